@@ -1,0 +1,40 @@
+"""The errors that a user can act on. Any other exception is a bug in uffmig."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from uffmig.results import Finding
+
+
+class UffmigError(Exception):
+    """Base class. `exit_status` is what the command line returns."""
+
+    exit_status = 2
+
+
+class InputError(UffmigError):
+    """A file or an option was refused. `blockers` holds the nodes at fault, if any."""
+
+    def __init__(self, message: str, blockers: Sequence[Finding] = ()) -> None:
+        super().__init__("\n".join([message, *(f"  - {blocker}" for blocker in blockers)]))
+        self.blockers = tuple(blockers)
+
+
+class MissingComponentError(UffmigError):
+    """Something that the job needs is not installed."""
+
+    exit_status = 3
+
+
+class NodeError(Exception):
+    """One node cannot be converted. Whoever catches this adds the node's name and goes on to the next."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence with the known names nearest to a mistyped one, or nothing."""
+    nearest = difflib.get_close_matches(name, list(known), n=3, cutoff=0.5)
+    return f" Nearest names: {', '.join(nearest)}." if nearest else ""

@@ -1,0 +1,48 @@
+"""Reading inputs and writing outputs without losing anything."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+from uffmig.errors import InputError
+
+AnyPath = str | os.PathLike[str]
+
+
+def read_bytes(path: Path) -> bytes:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name the file itself; a SavedModel must be frozen into one .pb first.")
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def check_destination(path: Path, *inputs: Path | None) -> None:
+    """Refuse, before any work is done, an output that would replace an input or a folder."""
+    if path.is_dir():
+        raise InputError(f"The output {path} is a folder. Give -o a file name.")
+    for source in inputs:
+        if source and path.exists() and source.exists() and path.samefile(source):
+            raise InputError(f"The output {path} would overwrite the input {source}. Choose another with -o.")
+
+
+@contextlib.contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` only if the block ends well."""
+    scratch = path.parent / f".uffmig-{uuid.uuid4().hex}.part"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place with -o.") from error
+    finally:
+        with contextlib.suppress(OSError):
+            scratch.unlink()

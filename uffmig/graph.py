@@ -1,0 +1,208 @@
+"""The source graph: `onnx_ir` nodes with TensorFlow's ops and meanings.
+
+An edge is an `ir.Value`, which knows its producer and its port. Readers describe nodes as `Spec`s
+and call `link`; from there on no `name:N` text exists.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx_ir as ir
+from numpy.typing import NDArray
+
+from uffmig.errors import InputError, NodeError
+from uffmig.results import Finding, group_findings
+
+DOMAIN = "org.tensorflow"
+MAX_PORTS = 4096
+
+Array = NDArray[Any]
+_REQUIRED: Any = object()
+_PORT_COUNT_ATTRS = {"Split": "num_split", "SplitV": "num_split", "Unpack": "num"}
+_TWO_PORTS = {"TopKV2", "TopK"}
+
+
+class Port(NamedTuple):
+    node: str
+    number: int = 0
+
+    @classmethod
+    def parse(cls, text: str) -> Port:
+        name, colon, number = text.rpartition(":")
+        return cls(name, int(number)) if colon and number.isdecimal() and len(number) < 10 else cls(text)
+
+    @property
+    def tensor_name(self) -> str:
+        """The name that TensorRT gives this output."""
+        return f"{self.node}_{self.number}" if self.number else self.node
+
+
+@dataclass
+class Spec:
+    """A node as a reader describes it. `inputs` and `after` are spent once the graph is linked."""
+
+    name: str
+    op: str
+    inputs: list[Port] = field(default_factory=list)
+    attrs: dict[str, Any] = field(default_factory=dict)
+    after: list[str] = field(default_factory=list)
+    plugin: bool = False
+    ports_lost: bool = False
+    # Both are reported only if an output turns out to need the node.
+    refusal: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def port_count(self) -> int:
+        """How many outputs the op has, not counting those that only training reads."""
+        count = self.attrs.get(_PORT_COUNT_ATTRS.get(self.op, ""), 2 if self.op in _TWO_PORTS else 1)
+        return count if isinstance(count, int) and count > 0 else 1
+
+
+@dataclass
+class Graph:
+    path: Path
+    format: str
+    nodes: dict[str, ir.Node]
+    op_counts: dict[str, int] = field(default_factory=dict)
+    outputs: list[tuple[Port, ir.Value]] = field(default_factory=list)
+    notes: list[tuple[str, str]] = field(default_factory=list)
+    blockers: list[Finding] = field(default_factory=list)
+
+    def value(self, port: Port) -> ir.Value:
+        return self.nodes[port.node].outputs[port.number]
+
+    def live_nodes(self, *, controls: bool = False) -> list[ir.Node]:
+        """The nodes that the outputs need, each after its inputs. A while loop is cut at its back edge."""
+        done: dict[ir.Node, None] = {}
+        entered: set[ir.Node] = set()
+        stack = [(producer(value), False) for _, value in reversed(self.outputs)]
+        loop_bodies: list[ir.Node] = []
+        while stack or loop_bodies:
+            node, inputs_done = stack.pop() if stack else (loop_bodies.pop(), False)
+            if inputs_done:
+                done[node] = None
+            elif node not in entered:
+                entered.add(node)
+                stack.append((node, True))
+                needs = [producer(value) for value in inputs(node)] + (after(node) if controls else [])
+                if node.op_type == "NextIteration":
+                    loop_bodies += needs
+                else:
+                    stack += [(need, False) for need in reversed(needs)]
+            elif node not in done:
+                raise InputError(f"{self.path} is damaged: node {node.name} depends on itself. Export it again.")
+        return list(done)
+
+    def reroute(self, replacements: dict[ir.Value, ir.Value]) -> None:
+        """Make every reader of a key read its value instead. Outputs keep their names."""
+        for old, new in replacements.items():
+            for reader, index in list(old.uses()):
+                reader.replace_input_with(index, new)
+        self.outputs = [(port, replacements.get(value, value)) for port, value in self.outputs]
+
+
+def link(path: Path, file_format: str, specs: Sequence[Spec]) -> Graph:
+    """Join the nodes of a file into a graph, refusing names that are repeated or lead nowhere."""
+    counts = {spec.name: spec.port_count for spec in specs}
+    faults = [(name, "two nodes have this name") for name, count in Counter(s.name for s in specs).items() if count > 1]
+    for spec in specs:
+        for port in [*spec.inputs, *map(Port, spec.after)]:
+            if port.node in counts:
+                counts[port.node] = max(counts[port.node], port.number + 1)
+            else:
+                faults.append((spec.name, f"reads {port.node}, which is not in the file"))
+    faults += [(name, f"has more than {MAX_PORTS} outputs") for name, count in counts.items() if count > MAX_PORTS]
+    if faults:
+        raise InputError(f"{path} is incomplete or damaged. Copy or export it again.", group_findings(faults))
+
+    values = {name: _outputs(name, count) for name, count in counts.items()}
+    nodes = {
+        spec.name: _node(spec, [values[port.node][port.number] for port in spec.inputs], values[spec.name])
+        for spec in specs
+    }
+    for spec in specs:
+        if spec.after:
+            nodes[spec.name].meta["after"] = [nodes[name] for name in spec.after]
+    return Graph(path, file_format, nodes)
+
+
+def new_node(name: str, op: str, arguments: Iterable[ir.Value] = (), **attrs: Any) -> ir.Value:
+    """Make a node with one output, and return that output."""
+    return _node(Spec(name, op, attrs=attrs), list(arguments), _outputs(name, 1)).outputs[0]
+
+
+def _outputs(name: str, count: int) -> list[ir.Value]:
+    return [ir.Value(name=Port(name, number).tensor_name) for number in range(count)]
+
+
+def _node(description: Spec, arguments: list[ir.Value], outputs: list[ir.Value]) -> ir.Node:
+    node = ir.Node(DOMAIN, description.op, arguments, outputs=outputs, name=description.name)
+    # TensorFlow's attributes (bools, types, shapes of unknown rank) do not all fit ONNX's kinds.
+    node.meta["spec"] = description
+    return node
+
+
+def spec_of(node: ir.Node) -> Spec:
+    description: Spec = node.meta["spec"]
+    return description
+
+
+def name_of(node: ir.Node) -> str:
+    return spec_of(node).name
+
+
+def attr(node: ir.Node, name: str, default: Any = _REQUIRED) -> Any:
+    value = spec_of(node).attrs.get(name)
+    if value is None and default is _REQUIRED:
+        raise NodeError(f"{node.op_type} lacks its attribute `{name}`. Convert the frozen graph as it was exported.")
+    return default if value is None else value
+
+
+def inputs(node: ir.Node) -> list[ir.Value]:
+    return [value for value in node.inputs if value is not None]
+
+
+def after(node: ir.Node) -> list[ir.Node]:
+    """The node's control inputs."""
+    controls: list[ir.Node] = node.meta.get("after", [])
+    return controls
+
+
+def producer(value: ir.Value) -> ir.Node:
+    node = value.producer()
+    assert node is not None  # inputs and constants are nodes too
+    return node
+
+
+def port_of(value: ir.Value) -> Port:
+    return Port(name_of(producer(value)), value.index() or 0)
+
+
+def origin(value: ir.Value) -> ir.Node:
+    """The node that computes a value, looking through Identity nodes."""
+    node = producer(value)
+    while node.op_type == "Identity" and node.inputs:
+        node = producer(inputs(node)[0])
+    return node
+
+
+def constant_of(value: ir.Value) -> Array | None:
+    node = origin(value)
+    array = attr(node, "value", None) if node.op_type == "Const" else None
+    return array if isinstance(array, np.ndarray) else None
+
+
+def readers(nodes: Iterable[ir.Node]) -> dict[ir.Value, list[ir.Node]]:
+    """Who reads each value, among `nodes` alone: `Value.uses` also counts nodes that were cut off."""
+    found: dict[ir.Value, list[ir.Node]] = {}
+    for node in nodes:
+        for value in inputs(node):
+            found.setdefault(value, []).append(node)
+    return found

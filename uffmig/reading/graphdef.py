@@ -1,0 +1,101 @@
+"""Read a frozen TensorFlow graph, without TensorFlow."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from uffmig.errors import InputError, NodeError
+from uffmig.graph import Array, Graph, Port, Spec, link
+from uffmig.reading.values import array_from_bytes, check_shape, set_attributes
+from uffmig.schema import graphdef_pb2 as pb
+
+# TensorFlow's type: NumPy's name for it, and the list that holds its values.
+_TYPES: dict[int, tuple[str, str]] = {
+    pb.DT_FLOAT: ("float32", "float_val"),
+    pb.DT_DOUBLE: ("float64", "double_val"),
+    pb.DT_HALF: ("float16", "half_val"),
+    pb.DT_INT8: ("int8", "int_val"),
+    pb.DT_INT16: ("int16", "int_val"),
+    pb.DT_INT32: ("int32", "int_val"),
+    pb.DT_INT64: ("int64", "int64_val"),
+    pb.DT_UINT8: ("uint8", "int_val"),
+    pb.DT_UINT16: ("uint16", "int_val"),
+    pb.DT_UINT32: ("uint32", "uint32_val"),
+    pb.DT_UINT64: ("uint64", "uint64_val"),
+    pb.DT_BOOL: ("bool", "bool_val"),
+}
+_UNKNOWN_RANK_IS_EXPLICIT = 22  # before this graph version, an empty placeholder shape meant "unknown"
+
+
+def read_graphdef(proto: pb.GraphDef, path: Path, file_format: str) -> Graph:
+    if not proto.node:
+        raise InputError(f"{path} holds no nodes. Export the frozen graph again.")
+    graph = link(path, file_format, [_describe(node, proto.versions.producer) for node in proto.node])
+    graph.op_counts = dict(Counter(node.op for node in proto.node))
+    return graph
+
+
+def _describe(node: pb.NodeDef, producer_version: int) -> Spec:
+    spec = Spec(node.name, node.op)
+    for text in node.input:
+        if text.startswith("^"):
+            spec.after.append(Port.parse(text[1:]).node)
+        else:
+            spec.inputs.append(Port.parse(text))
+    try:
+        attrs = {name: _attribute(value) for name, value in node.attr.items() if not name.startswith("_")}
+    except NodeError as error:
+        spec.refusal = str(error)
+        return spec
+    set_attributes(spec, attrs)
+    if node.op == "Placeholder":
+        if spec.attrs.get("shape") == () and producer_version < _UNKNOWN_RANK_IS_EXPLICIT:
+            spec.attrs["shape"] = None
+        if "dtype" in node.attr and node.attr["dtype"].type not in _TYPES:
+            spec.refusal = _unsupported_type(node.attr["dtype"].type)
+    return spec
+
+
+def _attribute(value: pb.AttrValue) -> Any:
+    kind = value.WhichOneof("value")
+    if kind == "list":
+        filled = value.list.ListFields()
+        return [_item(field.name, item) for field, items in filled for item in items]
+    return None if kind is None else _item(kind, getattr(value, kind))
+
+
+def _item(kind: str, item: Any) -> Any:
+    if kind == "s":
+        return item.decode(errors="replace")
+    if kind == "type":
+        return np.dtype(_TYPES[item][0]) if item in _TYPES else None
+    if kind == "shape":
+        return None if item.unknown_rank else tuple(dim.size for dim in item.dim)
+    return _tensor(item) if kind == "tensor" else item
+
+
+def _tensor(tensor: pb.TensorProto) -> Array:
+    if tensor.dtype not in _TYPES:
+        raise NodeError(_unsupported_type(tensor.dtype))
+    type_name, list_name = _TYPES[tensor.dtype]
+    dtype, shape = np.dtype(type_name), [dim.size for dim in tensor.tensor_shape.dim]
+    if raw := tensor.tensor_content:
+        return array_from_bytes(raw, shape, dtype)
+    check_shape(shape, dtype)
+    listed = np.array(list(getattr(tensor, list_name)) or [0])
+    values = listed.astype(np.uint16).view(dtype) if dtype == np.float16 else listed.astype(dtype)
+    if len(values) == 1:
+        return np.broadcast_to(values[0], shape)
+    if (missing := math.prod(shape) - len(values)) < 0:
+        raise NodeError(f"the constant of shape {shape} lists {len(values)} values. Export the graph again.")
+    return np.pad(values, (0, missing), mode="edge").reshape(shape)
+
+
+def _unsupported_type(code: int) -> str:
+    name = pb.DataType.Name(code) if code in pb.DataType.values() else f"type {code}"
+    return f"TensorRT has no {name} tensors. Export the graph without this node, or end it earlier with -O."

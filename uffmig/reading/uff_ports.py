@@ -1,0 +1,47 @@
+"""UFF names an input by node alone. Recover the ports that the structure gives away, and refuse the rest."""
+
+from __future__ import annotations
+
+from uffmig.graph import Port, Spec
+
+_MAX_NESTING = 8
+
+
+def restore_switch_ports(specs: dict[str, Spec]) -> None:
+    """`tf.cond` always lists the false branch first in its Merge, which tells each Switch reader's port."""
+    seen: set[tuple[str, tuple[int, ...]]] = set()
+    # Walking back, a Merge opens a branch and a Switch closes the innermost one.
+    pending: list[tuple[Spec, tuple[int, ...]]] = [(spec, ()) for spec in specs.values() if spec.op == "Merge"]
+    if any(spec.op == "NextIteration" for spec in specs.values()):
+        return  # a while loop uses the same ops in another way, and is refused later
+    while pending:
+        spec, branches = pending.pop()
+        if (spec.name, branches) in seen or len(branches) > _MAX_NESTING:
+            continue
+        seen.add((spec.name, branches))
+        for index, port in enumerate(spec.inputs[:1] if spec.op == "Switch" else spec.inputs):
+            inside = (*branches, min(index, 1)) if spec.op == "Merge" else branches
+            source = specs.get(port.node)
+            if source is not None and source.op == "Switch":
+                spec.inputs[index], inside = Port(port.node, port.number or inside[-1]), inside[:-1]
+            if source is not None and inside:
+                pending.append((source, inside))
+
+
+def resolve_data_ports(specs: dict[str, Spec]) -> None:
+    """Apply the parser's rule to multi-output nodes where it is certain to be what TensorFlow meant."""
+    numbered = {port.node for spec in specs.values() for port in spec.inputs if port.number}
+    for spec in specs.values():
+        for port in list(spec.inputs):
+            source = specs.get(port.node)
+            if source is None or source.port_count == 1 or port.node in numbered:
+                continue
+            if spec.op == "ConcatV2" and len(spec.inputs) == 2:
+                # A Concat that names the node once, and nothing else, receives all of its outputs.
+                spec.inputs[:1] = [Port(port.node, number) for number in range(source.port_count)]
+            else:
+                source.ports_lost = True
+                spec.refusal = (
+                    f"reads one of the {source.port_count} outputs of {source.name}, and a UFF file does not record "
+                    "which. Convert the frozen graph instead."
+                )

@@ -1,0 +1,42 @@
+"""What both readers need for constants and attributes."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from uffmig.errors import NodeError
+from uffmig.graph import Array, Spec
+
+MAX_CONSTANT_BYTES = 2**31 - 1  # what one protobuf file, and so one ONNX file, can hold
+
+# graphsurgeon's create_plugin_node marks each attribute with its Python type.
+_TYPE_SUFFIX = re.compile(r"_u_(int|bool|float|str|[ifbs]list)$")
+
+
+def check_shape(shape: Sequence[int], dtype: np.dtype[Any]) -> None:
+    """Refuse a constant's shape before anything is allocated for it."""
+    if len(shape) > 32 or any(size < 0 for size in shape):
+        raise NodeError(f"the constant has the impossible shape {list(shape)}. The file is damaged; copy it again.")
+    if math.prod(max(size, 1) for size in shape) * dtype.itemsize > MAX_CONSTANT_BYTES:
+        raise NodeError(f"the constant of shape {list(shape)} is larger than the 2 GiB that a model may hold.")
+
+
+def array_from_bytes(raw: bytes, shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
+    check_shape(shape, dtype)
+    if len(raw) != (needed := math.prod(shape) * dtype.itemsize):
+        raise NodeError(
+            f"the {dtype} constant of shape {list(shape)} needs {needed} bytes and has {len(raw)}. "
+            "Copy the file again, or convert the frozen graph."
+        )
+    return np.frombuffer(raw, dtype).reshape(shape)
+
+
+def set_attributes(spec: Spec, attrs: dict[str, Any]) -> None:
+    """Store attributes under their plain names. A suffix on any of them marks the node as a plugin."""
+    spec.attrs = {_TYPE_SUFFIX.sub("", name): value for name, value in attrs.items()}
+    spec.plugin = spec.attrs.keys() != attrs.keys() or spec.op.endswith("_TRT")
