@@ -1,0 +1,1 @@
+"""From the source graph to ONNX."""

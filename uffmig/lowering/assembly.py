@@ -1,0 +1,75 @@
+"""Finish a list of ONNX nodes into a model: layout, dead code, and names."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import onnx_ir as ir
+
+from uffmig.lowering.folding import OPSET
+from uffmig.lowering.layout import sink_transposes
+
+IR_VERSION = 7  # the one released with opset 13
+
+
+def assemble(nodes: Sequence[ir.Node], inputs: Sequence[ir.Value], outputs: dict[str, ir.Value], name: str) -> ir.Model:
+    nodes, results = sink_transposes(_needed(nodes, list(outputs.values())), list(outputs.values()))
+    for node in nodes:
+        _absorb_pad(node)
+    nodes = _needed(nodes, results)
+
+    bound = set(inputs)
+    for index, (binding, value) in enumerate(zip(outputs, results, strict=True)):
+        if value in bound or value.producer() is None:  # a binding needs a value of its own
+            results[index] = ir.Value(shape=value.shape, type=value.type)
+            nodes.append(ir.node("Identity", [value], outputs=[results[index]]))
+        results[index].name = binding
+        bound.add(results[index])
+
+    constants = list(dict.fromkeys(v for node in nodes for v in node.inputs if v and v.const_value is not None))
+    inner = [value for node in nodes for value in node.outputs if value not in bound]
+    _make_unique([*inputs, *results, *inner, *constants])
+    for node in nodes:
+        node.name = node.outputs[0].name
+    graph = ir.Graph(inputs, results, nodes=nodes, initializers=constants, opset_imports={"": OPSET}, name=name)
+    return ir.Model(graph, ir_version=IR_VERSION, producer_name="uffmig")
+
+
+def _needed(nodes: Sequence[ir.Node], outputs: Sequence[ir.Value]) -> list[ir.Node]:
+    wanted: set[ir.Value | None] = set(outputs)
+    kept = []
+    for node in reversed(nodes):
+        if not wanted.isdisjoint(node.outputs):
+            wanted.update(node.inputs)
+            kept.append(node)
+    return kept[::-1]
+
+
+def _absorb_pad(conv: ir.Node) -> None:
+    """Zero padding in front of a convolution becomes the convolution's own."""
+    data = conv.inputs[0]
+    pad = data.producer() if data and conv.op_type == "Conv" and "pads" in conv.attributes else None
+    if pad is None or pad.op_type != "Pad" or len(pad.inputs) > 2 or pad.attributes.get_string("mode") != "constant":
+        return
+    if pad.inputs[1] is None or (constant := pad.inputs[1].const_value) is None:
+        return
+    amounts = constant.numpy().reshape(2, -1)
+    if amounts.min() >= 0 and not amounts[:, :2].any():
+        total = amounts[:, 2:].ravel() + list(conv.attributes["pads"].as_ints())
+        conv.attributes["pads"] = ir.AttrInt64s("pads", total.tolist())
+        conv.replace_input_with(0, pad.inputs[0])
+
+
+def _make_unique(values: Sequence[ir.Value]) -> None:
+    """The first value to claim a name keeps it."""
+    taken = {value.name for value in values}
+    repeats: dict[str | None, int] = {}
+    for value in values:
+        wanted = value.name
+        if wanted not in repeats:
+            repeats[wanted] = 0
+            continue
+        while value.name in taken:
+            repeats[wanted] += 1
+            value.name = f"{wanted}__{repeats[wanted]}"
+        taken.add(value.name)

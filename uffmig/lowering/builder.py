@@ -1,0 +1,190 @@
+"""Emit ONNX nodes. Each is type-checked, given its shape, and folded if its inputs are known."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+import sympy
+from onnx import helper, numpy_helper, shape_inference
+
+from uffmig.errors import NodeError
+from uffmig.graph import Array
+from uffmig.lowering.folding import OPSET, fold_constants, fold_sizes
+from uffmig.lowering.tensor import BATCH, Dim, Tensor, has_batch, is_static, plain, show
+
+_SMALL = 64  # elements: shape inference reads the values of such constants only
+_MAX_FOLDED_GROWTH = 2**20  # elements: past this, a Tile or Expand is cheaper left as an op
+_MIX_ALONG_AXIS = ("Softmax", "LogSoftmax")
+
+
+class BatchIsFixedError(Exception):
+    """The graph works for one batch size only."""
+
+    def __init__(self, size: int | None = None) -> None:
+        self.size = size
+
+
+class Builder:
+    """`freed_batch` is the batch size that the source states, while trying whether it can be free instead."""
+
+    def __init__(self, freed_batch: int | None = None) -> None:
+        self.freed_batch = freed_batch
+        self.nodes: list[ir.Node] = []
+        self.notes: list[tuple[str, str]] = []
+        self.scope = ""  # the source node being lowered
+        self._named_sizes: dict[str, Dim] = {}
+        self._size_count = 0
+
+    def note(self, message: str) -> None:
+        self.notes.append((self.scope, message))
+
+    def free_size(self) -> Dim:
+        self._size_count += 1
+        return sympy.Symbol(f"size{self._size_count}", positive=True, integer=True)
+
+    def storable(self, dtype: Any) -> np.dtype[Any]:
+        wanted: np.dtype[Any] = np.dtype(dtype)
+        if wanted != np.float64:
+            return wanted
+        self.note("float64 becomes float32, since TensorRT has no double precision.")
+        return np.dtype("float32")
+
+    def tensor(self, dtype: Any, shape: Sequence[Dim], name: str) -> Tensor:
+        sizes = tuple(map(plain, shape))
+        dims: list[int | str] = [size if isinstance(size, int) else self._name(size) for size in sizes]
+        value = ir.Value(name=name, shape=ir.Shape(dims), type=_tensor_type(np.dtype(dtype)))
+        return Tensor(value, np.dtype(dtype), sizes)
+
+    def const(self, values: Any, dtype: Any = None) -> Tensor:
+        array = np.asarray(values, dtype)
+        array = array.astype(self.storable(array.dtype), copy=False)
+        tensor = self.tensor(array.dtype, array.shape, f"{self.scope}/const")
+        tensor.const, tensor.value.const_value = array, ir.Tensor(array)
+        return tensor
+
+    def ints(self, values: Any) -> Tensor:
+        return self.const(values, np.int64)
+
+    def op(self, op: str, *inputs: Tensor | None, shape: Sequence[Dim] | None = None, **attrs: Any) -> Tensor:
+        """`shape` is for results whose free sizes the caller knows better than ONNX's inference does."""
+        return self.multi_op(op, 1, *inputs, shape=shape, **attrs)[0]
+
+    def multi_op(
+        self, op: str, count: int, *inputs: Tensor | None, shape: Sequence[Dim] | None = None, **attrs: Any
+    ) -> list[Tensor]:
+        present = [tensor for tensor in inputs if tensor is not None]
+        results = self._infer(op, count, inputs, attrs, shape)
+        if all(tensor.const is not None for tensor in present) and _is_worth_folding(results, present):
+            arrays = fold_constants(op, [None if tensor is None else tensor.const for tensor in inputs], attrs, count)
+            return [self.const(array, dtype) for array, (dtype, _) in zip(arrays, results, strict=True)]
+        outputs = [self.tensor(dtype, sizes, f"{self.scope}/{op}") for dtype, sizes in results]
+        known = [tensor.known for tensor in present if tensor.known is not None]
+        if len(known) == len(present) and outputs[0].dtype.kind == "i":
+            outputs[0] = self.knowing(outputs[0], fold_sizes(op, known, attrs))
+        if outputs[0].const is None:
+            self._check_items_stay_apart(op, present, outputs, attrs)
+            values = [None if tensor is None else tensor.value for tensor in inputs]
+            self.nodes.append(ir.node(op, values, attrs, outputs=[tensor.value for tensor in outputs]))
+        return outputs
+
+    def knowing(self, tensor: Tensor, elements: Array | None) -> Tensor:
+        """Attach what is known of an integer tensor's elements. If all are numbers, it is a constant."""
+        if elements is not None and is_static(map(plain, elements.ravel())):
+            return self.const(elements, tensor.dtype)
+        tensor.symbolic = elements
+        return tensor
+
+    def require_equal(self, size: Dim, other: Dim, complaint: str) -> None:
+        """Two sizes must agree. Free ones are taken on trust, unless that fixes the batch."""
+        gap = plain(size - other)
+        if isinstance(gap, int):
+            if gap:
+                raise NodeError(complaint)
+        elif gap.free_symbols == {BATCH} and (slope := gap.diff(BATCH)).is_number:
+            solution = plain(-gap.subs(BATCH, 0) / slope)
+            if not isinstance(solution, int) or solution < 1:
+                raise NodeError(complaint)
+            raise BatchIsFixedError(solution)
+
+    def batch_for(self, size: Dim, source: Tensor) -> Dim:
+        """Read a leading size that spells out the freed batch as the batch, as the UFF parser did."""
+        return BATCH if size == self.freed_batch and source.rank and has_batch(source.shape[0]) else size
+
+    def _name(self, size: Dim) -> str:
+        name = _printed(size)
+        self._named_sizes[name] = size
+        return name
+
+    def _infer(
+        self, op: str, count: int, inputs: Sequence[Tensor | None], attrs: dict[str, Any], shape: Sequence[Dim] | None
+    ) -> list[tuple[np.dtype[Any], Sequence[Dim]]]:
+        named = {f"in{index}": tensor for index, tensor in enumerate(inputs) if tensor is not None}
+        names = [f"in{index}" if tensor is not None else "" for index, tensor in enumerate(inputs)]
+        node = helper.make_node(op, names, [f"out{index}" for index in range(count)], **attrs)
+        types = {name: self._type_proto(tensor) for name, tensor in named.items()}
+        data = {
+            name: numpy_helper.from_array(tensor.const)
+            for name, tensor in named.items()
+            if tensor.const is not None and tensor.const.size <= _SMALL
+        }
+        try:
+            inferred = shape_inference.infer_node_outputs(_schema(op), node, types, data)
+        except (shape_inference.InferenceError, onnx.checker.ValidationError) as error:
+            given = " and ".join(f"{tensor.dtype} {show(tensor.shape)}" for tensor in named.values())
+            cause = str(error).strip().splitlines()[0].split("] ")[-1]
+            raise NodeError(f"ONNX {op} cannot take {given} ({cause}). Check the inputs' shapes.") from error
+        results = []
+        for name in node.output:
+            result = inferred[name].tensor_type
+            if shape is None and not result.HasField("shape"):
+                raise NodeError("the rank of its result depends on run-time values. End the graph earlier with -O.")
+            sizes = [self._size(dim) for dim in result.shape.dim] if shape is None else list(map(plain, shape))
+            if any(isinstance(size, int) and size < 0 for size in sizes):
+                raise NodeError(f"its input {show(named['in0'].shape)} is too small for it. Check --shape.")
+            results.append((np.dtype(helper.tensor_dtype_to_np_dtype(result.elem_type)), sizes))
+        return list(results)
+
+    def _type_proto(self, tensor: Tensor) -> onnx.TypeProto:
+        dims = [size if isinstance(size, int) else self._name(size) for size in tensor.shape]
+        return helper.make_tensor_type_proto(_tensor_type(tensor.dtype).dtype, dims)
+
+    def _size(self, dim: onnx.TensorShapeProto.Dimension) -> Dim:
+        if dim.HasField("dim_value"):
+            return dim.dim_value
+        return self._named_sizes[dim.dim_param] if dim.dim_param in self._named_sizes else self.free_size()
+
+    def _check_items_stay_apart(
+        self, op: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor], attrs: dict[str, Any]
+    ) -> None:
+        """A stated batch may be freed only if no op mixes, drops or repeats the batch axis."""
+        if self.freed_batch is None or op == "Shape" or not any(has_batch(s) for t in inputs for s in t.shape):
+            return
+        mixes = op in _MIX_ALONG_AXIS and has_batch(inputs[0].shape[attrs["axis"]])
+        if mixes or any(sum(map(has_batch, tensor.shape)) != 1 for tensor in outputs):
+            raise BatchIsFixedError
+
+
+def _is_worth_folding(results: Sequence[tuple[Any, Sequence[Dim]]], inputs: Sequence[Tensor]) -> bool:
+    sizes = results[0][1]
+    allowed = max(_MAX_FOLDED_GROWTH, sum(math.prod(tensor.shape) for tensor in inputs))
+    return not is_static(sizes) or math.prod(sizes) <= allowed
+
+
+@functools.cache
+def _schema(op: str) -> onnx.defs.OpSchema:
+    return onnx.defs.get_schema(op, OPSET)
+
+
+@functools.lru_cache(maxsize=1024)
+def _printed(size: Dim) -> str:
+    return str(size)
+
+
+def _tensor_type(dtype: np.dtype[Any]) -> ir.TensorType:
+    return ir.TensorType(ir.DataType.from_numpy(dtype))

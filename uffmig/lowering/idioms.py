@@ -1,0 +1,118 @@
+"""Short ONNX sequences that many handlers share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from uffmig.errors import NodeError
+from uffmig.graph import attr
+from uffmig.lowering.builder import Builder
+from uffmig.lowering.tensor import Dim, Tensor, is_static, plain, show
+
+END = 2**31 - 1  # "to the end" in a Slice; TensorRT up to 8.6 narrows every int64 to this range
+
+
+def cast(b: Builder, x: Tensor, dtype: Any) -> Tensor:
+    wanted = b.storable(dtype)
+    return x if x.dtype == wanted else b.op("Cast", x, to=int(ir.DataType.from_numpy(wanted)))
+
+
+def same_type(b: Builder, *tensors: Tensor) -> list[Tensor]:
+    """UFF does not store integer widths, so int32 and int64 can meet where TensorFlow had one type."""
+    if len({tensor.dtype for tensor in tensors}) > 1 and all(tensor.dtype.kind == "i" for tensor in tensors):
+        return [cast(b, tensor, np.int64) for tensor in tensors]
+    return list(tensors)
+
+
+def transpose(b: Builder, x: Tensor, perm: Sequence[int]) -> Tensor:
+    return x if list(perm) == list(range(x.rank)) else b.op("Transpose", x, perm=list(perm))
+
+
+def unsqueeze(b: Builder, x: Tensor, axes: Sequence[int]) -> Tensor:
+    return b.op("Unsqueeze", x, b.ints(axes)) if axes else x
+
+
+def squeeze(b: Builder, x: Tensor, axes: Sequence[int]) -> Tensor:
+    for axis in axes:
+        b.require_equal(x.shape[axis], 1, f"cannot drop axis {axis} of {show(x.shape)}, which is not 1. Check --shape.")
+    return b.op("Squeeze", x, b.ints(axes)) if axes else x
+
+
+def shape_of(b: Builder, x: Tensor) -> Tensor:
+    if is_static(x.shape):
+        return b.ints(x.shape)
+    return b.knowing(b.op("Shape", x), np.array(x.shape, dtype=object))
+
+
+def sizes_in(b: Builder, vector: Tensor) -> list[Dim]:
+    """The sizes that a shape vector holds; a new free size for each that is unknown."""
+    if (sizes := vector.sizes()) is not None:
+        return sizes
+    if vector.rank != 1 or not is_static(vector.shape):
+        raise NodeError("the rank of its result depends on run-time values. End the graph earlier with -O.")
+    return [b.free_size() for _ in range(vector.shape[0])]
+
+
+def reshape(b: Builder, x: Tensor, target: Sequence[Dim], computed: Tensor | None = None) -> Tensor:
+    """`target` may hold one -1. `computed` is the same at run time, for when no constant can express it."""
+    sizes = _resolve(b, x, [plain(size) for size in target])
+    if tuple(sizes) == x.shape:
+        return x
+    # In ONNX, 0 copies a size from the input.
+    written = [s if isinstance(s, int) else 0 if x.shape[i : i + 1] == (s,) else -1 for i, s in enumerate(sizes)]
+    if x.const is not None and is_static(sizes):
+        return b.const(x.const.reshape(sizes))
+    if written.count(-1) <= 1:
+        return b.op("Reshape", x, b.ints(written), shape=sizes)
+    if computed is None:
+        raise NodeError(f"cannot rearrange {show(x.shape)} while so many sizes are free. Fix them with --shape.")
+    return b.op("Reshape", x, cast(b, computed, np.int64), shape=sizes)
+
+
+def _resolve(b: Builder, x: Tensor, target: list[Dim]) -> list[Dim]:
+    complaint = f"cannot reshape {show(x.shape)} to {show(target)}. Check --shape."
+    total, stated = math.prod(x.shape), math.prod(size for size in target if size != -1)
+    if target.count(-1) > 1 or any(isinstance(size, int) and size < -1 for size in target):
+        raise NodeError(complaint)
+    if -1 not in target:
+        b.require_equal(total, stated, complaint)
+        return target
+    if is_static([total, stated]):
+        if stated == 0 or total % stated:
+            raise NodeError(complaint)
+        rest = total // stated
+    else:
+        rest = plain(total / stated)
+        rest = rest if isinstance(rest, int) or rest.is_integer else b.free_size()
+    return [rest if size == -1 else size for size in target]
+
+
+def slice_axes(b: Builder, x: Tensor, cuts: dict[int, tuple[int, int, int]]) -> Tensor:
+    """`cuts` maps an axis to its (start, end, step)."""
+    if not cuts:
+        return x
+    starts, ends, steps = np.clip(list(cuts.values()), -END - 1, END).T
+    return b.op("Slice", x, b.ints(starts), b.ints(ends), b.ints(list(cuts)), b.ints(steps))
+
+
+def is_channels_last(node: ir.Node) -> bool:
+    layout = attr(node, "data_format", "NHWC")
+    if layout not in ("NHWC", "NCHW", "NDHWC", "NCDHW"):
+        raise NodeError(f"the layout {layout} is not supported. Export the graph as NHWC or NCHW.")
+    return bool(layout.endswith("C"))
+
+
+def channels_first(b: Builder, x: Tensor, channels_last: bool, compute: Callable[[Tensor], Tensor]) -> Tensor:
+    """Run `compute` in ONNX's layout. The layout pass cancels the transposes between neighbours."""
+    if not channels_last:
+        return compute(x)
+    result = compute(transpose(b, x, [0, x.rank - 1, *range(1, x.rank - 1)]))
+    restored = transpose(b, result, [0, *range(2, result.rank), 1])
+    if restored is not result:
+        restored.value.meta["restores_layout"] = True
+    return restored

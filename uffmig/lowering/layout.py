@@ -1,0 +1,275 @@
+"""Cancel the transposes that handlers put around channels-first ops.
+
+One sweep moves each Transpose forward past every op that does not care about the layout, until it
+meets its inverse or an op that needs the original order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from uffmig.graph import Array
+
+Perm = list[int]
+Dims = list[Any]
+
+_ELEMENTWISE = {
+    *("Abs", "Acos", "Acosh", "Add", "And", "Asin", "Asinh", "Atan", "Atanh", "Cast", "Ceil", "Clip", "Cos", "Cosh"),
+    *("Div", "Elu", "Equal", "Erf", "Exp", "Floor", "Greater", "GreaterOrEqual", "IsNaN", "LeakyRelu", "Less"),
+    *("LessOrEqual", "Log", "Max", "Min", "Mul", "Neg", "Not", "Or", "Pow", "Reciprocal", "Relu", "Round", "Selu"),
+    *("Sigmoid", "Sign", "Sin", "Sinh", "Softplus", "Softsign", "Sqrt", "Sub", "Tan", "Tanh", "Where"),
+}
+
+
+def sink_transposes(nodes: Sequence[ir.Node], outputs: Sequence[ir.Value]) -> tuple[list[ir.Node], list[ir.Value]]:
+    """Returns the new nodes in order, and the values that now are the outputs."""
+    sweep = _Sweep()
+    for node in nodes:
+        sweep.visit(node)
+    return sweep.nodes, [sweep.settled(value) for value in outputs]
+
+
+def _dims(value: ir.Value) -> Dims:
+    assert value.shape is not None
+    return list(value.shape)
+
+
+def _inverse(perm: Perm) -> Perm:
+    return sorted(range(len(perm)), key=perm.__getitem__)
+
+
+def _constant(array: Array, name: str | None) -> ir.Value:
+    tensor = ir.Tensor(array)
+    return ir.Value(name=name, shape=ir.Shape(array.shape), type=ir.TensorType(tensor.dtype), const_value=tensor)
+
+
+def _array(value: ir.Value | None) -> Array | None:
+    return None if value is None or value.const_value is None else value.const_value.numpy()
+
+
+def _reshape_target(old: Dims, new: Dims) -> list[int] | None:
+    """A constant that takes one shape to the other: 0 copies a free size, and one -1 is allowed."""
+    target = [size if isinstance(size, int) else 0 if old[i : i + 1] == [size] else -1 for i, size in enumerate(new)]
+    return target if target.count(-1) <= 1 and 0 not in new else None
+
+
+class _Sweep:
+    def __init__(self) -> None:
+        self.nodes: list[ir.Node] = []
+        # Values that are not computed as such: each is Transpose(base, perm), done only when someone needs it.
+        self._deferred: dict[ir.Value, tuple[ir.Value, Perm]] = {}
+        self._transposed: dict[tuple[ir.Value, tuple[int, ...]], ir.Value] = {}
+
+    def visit(self, node: ir.Node) -> None:
+        data = node.inputs[0]
+        assert data is not None
+        if node.op_type == "Transpose":
+            base, perm = self._view(data)
+            self._deferred[node.outputs[0]] = (base, [perm[axis] for axis in node.attributes["perm"].as_ints()])
+            return
+        if node.op_type in _ELEMENTWISE or node.op_type == "Concat":
+            self._move_past_joint(node)
+        elif node.op_type in _RULES and self._is_permuted(data):
+            base, perm = self._deferred[data]
+            if (result_perm := _RULES[node.op_type](node, perm)) is not None:
+                node.replace_input_with(0, base)
+                self._defer_outputs(node, result_perm)
+        elif node.op_type in ("Reshape", "Squeeze", "Unsqueeze") and self._is_permuted(data):
+            if self._move_past_reshape(data, node.outputs[0]):
+                return
+        elif node.op_type == "Shape" and self._is_permuted(data):
+            self._read_shape_through(node, *self._deferred[data])
+            return
+        self._emit(node)
+
+    def settled(self, value: ir.Value) -> ir.Value:
+        """The value in its own axis order."""
+        return self._arranged(value, list(range(len(_dims(value))))) if value in self._deferred else value
+
+    def _view(self, value: ir.Value) -> tuple[ir.Value, Perm]:
+        return self._deferred.get(value) or (value, list(range(len(_dims(value)))))
+
+    def _is_permuted(self, value: ir.Value | None) -> bool:
+        return value in self._deferred and self._deferred[value][1] != sorted(self._deferred[value][1])
+
+    def _emit(self, node: ir.Node) -> None:
+        inputs = [None if value is None else self.settled(value) for value in node.inputs]
+        outputs = [self._deferred[value][0] if value in self._deferred else value for value in node.outputs]
+        if outputs != list(node.outputs):
+            self._add(node.op_type, inputs, outputs, node.attributes)
+            return
+        for index, value in enumerate(inputs):
+            node.replace_input_with(index, value)
+        self.nodes.append(node)
+
+    def _add(self, op: str, inputs: Sequence[ir.Value | None], outputs: Sequence[ir.Value], attrs: Any = None) -> None:
+        self.nodes.append(ir.node(op, inputs, attrs, outputs=outputs))
+
+    def _like(self, value: ir.Value, dims: Dims, suffix: str = "") -> ir.Value:
+        return ir.Value(name=f"{value.name}{suffix}", shape=ir.Shape(dims), type=value.type)
+
+    def _defer_outputs(self, node: ir.Node, perm: Perm) -> None:
+        """The node now computes its outputs in another order. They keep their names."""
+        for value in node.outputs:
+            self._deferred[value] = (self._like(value, [_dims(value)[axis] for axis in _inverse(perm)]), perm)
+
+    def _arranged(self, value: ir.Value, order: Perm) -> ir.Value:
+        """Transpose(value, order), at the least cost. A value of lower rank is first extended as broadcasting does."""
+        base, perm = self._view(value)
+        if missing := len(order) - len(perm):
+            base = self._reshaped(base, [1] * missing + _dims(base))
+            perm = [*range(missing), *(axis + missing for axis in perm)]
+        total = [perm[axis] for axis in order]
+        if total == sorted(total):
+            return base
+        if (array := _array(base)) is not None:
+            return _constant(array.transpose(total), base.name)
+        if (base, tuple(total)) not in self._transposed:
+            old = _dims(base)
+            new, moved = [old[axis] for axis in total], [axis for axis in total if old[axis] != 1]
+            if moved == sorted(moved) and _reshape_target(old, new) is not None:
+                result = self._reshaped(base, new)
+            else:
+                result = self._like(base, new, "/Transpose")
+                self._add("Transpose", [base], [result], {"perm": total})
+            self._transposed[base, tuple(total)] = result
+        return self._transposed[base, tuple(total)]
+
+    def _reshaped(self, value: ir.Value, dims: Dims, named_as: ir.Value | None = None) -> ir.Value:
+        old = _dims(value)
+        if (array := _array(value)) is not None:
+            return _constant(array.reshape(dims), value.name)
+        if dims == old:
+            return value
+        result = self._like(named_as, dims) if named_as else self._like(value, dims, "/Reshape")
+        op, argument = "Reshape", _reshape_target(old, dims)
+        if argument is None:  # only when leading axes are added
+            op, argument = "Unsqueeze", list(range(len(dims) - len(old)))
+        self._add(op, [value, _constant(np.array(argument, np.int64), f"{result.name}/shape")], [result])
+        return result
+
+    def _move_past_joint(self, node: ir.Node) -> None:
+        """Bring all inputs of an elementwise op or a Concat into the order of its largest permuted one."""
+        rank = len(_dims(node.outputs[0]))
+        permuted = [v for v in node.inputs if v is not None and self._is_permuted(v) and len(_dims(v)) == rank]
+        if not permuted:
+            return
+        perm = self._deferred[min(permuted, key=lambda value: _dims(value).count(1))][1]
+        for index, value in enumerate(node.inputs):
+            if value is not None and _dims(value):
+                node.replace_input_with(index, self._arranged(value, _inverse(perm)))
+        if node.op_type == "Concat":
+            _along_axis(node, perm)
+        self._defer_outputs(node, perm)
+
+    def _move_past_reshape(self, data: ir.Value, result: ir.Value) -> bool:
+        """Possible when each run of axes that is merged or split lies together, in order, in the base too."""
+        base, perm = self._deferred[data]
+        old, new = _dims(data), _dims(result)
+        groups = _reshape_groups(old, new)
+        stored = sorted((axis for axis, size in enumerate(old) if size != 1), key=perm.__getitem__)
+        if groups is None:
+            return False
+        groups.sort(key=lambda group: perm[group[0][0]])
+        if [axis for sources, _ in groups for axis in sources] != stored:
+            return False
+        order = [axis for _, targets in groups for axis in targets]
+        for axis, size in enumerate(new):
+            if size == 1:  # may go anywhere: next to its left neighbour disturbs least
+                order.insert(order.index(axis - 1) + 1 if axis else 0, axis)
+        dims = [new[axis] for axis in order]
+        if _reshape_target(_dims(base), dims) is None:
+            return False
+        self._deferred[result] = (self._reshaped(base, dims, named_as=result), _inverse(order))
+        return True
+
+    def _read_shape_through(self, node: ir.Node, base: ir.Value, perm: Perm) -> None:
+        result = node.outputs[0]
+        stored, ordered = self._like(result, _dims(result), "/stored"), self._like(result, _dims(result))
+        self._add("Shape", [base], [stored])
+        self._add("Gather", [stored, _constant(np.array(perm, np.int64), f"{result.name}/order")], [ordered])
+        self._deferred[result] = (ordered, [0])
+
+
+def _reshape_groups(old: Dims, new: Dims) -> list[tuple[list[int], list[int]]] | None:
+    """Pair up the runs of axes that hold the same elements, leaving out axes of size 1."""
+    sources, targets = ([axis for axis, size in enumerate(dims) if size != 1] for dims in (old, new))
+    groups = []
+    while sources and targets:
+        group = [sources.pop(0)], [targets.pop(0)]
+        have, want = old[group[0][0]], new[group[1][0]]
+        while have != want:
+            if not (isinstance(have, int) and isinstance(want, int)):
+                return None
+            rest, dims, run = (sources, old, group[0]) if have < want else (targets, new, group[1])
+            if not rest or not isinstance(size := dims[rest[0]], int):
+                return None
+            run.append(rest.pop(0))
+            have, want = (have * size, want) if have < want else (have, want * size)
+        groups.append(group)
+    return None if sources or targets else groups
+
+
+# A rule adapts a node to read the base of a transposed input. It returns the permutation that its
+# results then need, or None to decline.
+
+
+def _rewrite_constant(node: ir.Node, index: int, rewrite: Callable[[Array], Any]) -> bool:
+    value = node.inputs[index] if index < len(node.inputs) else None
+    if value is None or (array := _array(value)) is None:
+        return False
+    node.replace_input_with(index, _constant(np.array(rewrite(array), np.int64), value.name))
+    return True
+
+
+def _along_axis(node: ir.Node, perm: Perm) -> Perm:
+    node.attributes["axis"] = ir.AttrInt64("axis", perm[node.attributes["axis"].as_int()])
+    return perm
+
+
+def _without(perm: Perm, axes: Sequence[int]) -> Perm:
+    kept = [stored for axis, stored in enumerate(perm) if axis not in axes]
+    return [sorted(kept).index(stored) for stored in kept]
+
+
+def _reduce(node: ir.Node, perm: Perm) -> Perm:
+    if "axis" in node.attributes:
+        axes = [node.attributes["axis"].as_int()]
+        _along_axis(node, perm)
+    elif "axes" in node.attributes:
+        axes = list(node.attributes["axes"].as_ints())
+        node.attributes["axes"] = ir.AttrInt64s("axes", sorted(perm[axis] for axis in axes))
+    else:
+        axes = np.ravel(np.asarray(_array(node.inputs[1]))).tolist()
+        _rewrite_constant(node, 1, lambda old: sorted(perm[axis] for axis in old))
+    return perm if node.attributes.get_int("keepdims", 1) else _without(perm, axes)
+
+
+def _gather(node: ir.Node, perm: Perm) -> Perm | None:
+    indices = node.inputs[1]
+    if indices is None or len(_dims(indices)) > 1:
+        return None
+    axis = node.attributes["axis"].as_int()
+    return _without(_along_axis(node, perm), [] if _dims(indices) else [axis])
+
+
+def _per_axis_constant(node: ir.Node, perm: Perm) -> Perm | None:
+    changed = _rewrite_constant(node, 1, lambda old: old.reshape(-1, len(perm))[:, _inverse(perm)].ravel())
+    return perm if changed else None
+
+
+def _slice(node: ir.Node, perm: Perm) -> Perm | None:
+    return perm if _rewrite_constant(node, 3, lambda axes: [perm[axis] for axis in axes]) else None
+
+
+_RULES: dict[str, Callable[[ir.Node, Perm], Perm | None]] = {
+    **dict.fromkeys(("LogSoftmax", "Softmax", "Split"), _along_axis),
+    **dict.fromkeys(("ArgMax", "ArgMin", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum"), _reduce),
+    **dict.fromkeys(("Pad", "Tile"), _per_axis_constant),
+    "Gather": _gather,
+    "Slice": _slice,
+}

@@ -1,0 +1,159 @@
+"""Lower a whole source graph, collecting every blocker on the way."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import onnx_ir as ir
+
+import uffmig.lowering.ops  # noqa: F401  (registers the handlers)
+from uffmig.errors import NodeError
+from uffmig.graph import Graph, inputs, name_of, port_of, producer, spec_of
+from uffmig.lowering.assembly import assemble
+from uffmig.lowering.builder import BatchIsFixedError, Builder
+from uffmig.lowering.registry import HANDLERS, Handler
+from uffmig.lowering.tensor import BATCH, Tensor
+from uffmig.surgery.inputs import Input
+
+_CONTROL_FLOW = ("Enter", "Exit", "If", "LoopCond", "Merge", "NextIteration", "StatelessIf", "StatelessWhile", "Switch")
+_END_EARLIER = "End the graph before it with -O."
+
+
+@dataclass
+class Lowering:
+    """One pass over the graph. `tensors` lacks whatever lies behind a blocker."""
+
+    graph: Graph
+    builder: Builder
+    tensors: dict[ir.Value, Tensor] = field(default_factory=dict)
+    blockers: list[tuple[str, str]] = field(default_factory=list)
+
+    def uses_half(self) -> bool:
+        return any(tensor.dtype == "float16" and tensor.const is None for tensor in self.tensors.values())
+
+    def to_onnx(self, bound: Sequence[Input]) -> ir.Model:
+        outputs = {name: self.tensors[value].value for name, value in output_names(self.graph, bound).items()}
+        return assemble(self.builder.nodes, [self.tensors[entry.value].value for entry in bound], outputs, "main")
+
+
+def output_names(graph: Graph, bound: Sequence[Input]) -> dict[str, ir.Value]:
+    """Output k of a node is `name_k`, as on TensorRT, unless a real node's binding has that name."""
+    taken = {entry.name for entry in bound} | {port.node for port, _ in graph.outputs if not port.number}
+    return {
+        f"{port.node}:{port.number}" if port.number and port.tensor_name in taken else port.tensor_name: value
+        for port, value in graph.outputs
+    }
+
+
+def lower(graph: Graph, bound: Sequence[Input]) -> Lowering:
+    """Lower with a free batch axis if the graph allows one, and else with the batch size that it is written for."""
+    nodes = graph.live_nodes()
+    leading = {entry.shape[0] if entry.shape and len(entry.shape) > 1 else None for entry in bound}
+    stated = leading.pop() if len(leading) == 1 and not any(entry.batch_is_stated for entry in bound) else None
+    batch = stated if stated is not None and stated > 0 else None
+    if batch is None:
+        try:
+            return _attempt(graph, nodes, bound, Builder())
+        except BatchIsFixedError as fixed:
+            batch = fixed.size
+    try:
+        freed = _attempt(graph, nodes, bound, Builder(freed_batch=batch))
+        if not freed.blockers and all(freed.tensors[value].shape[:1] == (BATCH,) for _, value in graph.outputs):
+            message = f"The graph is written for batch {batch}, but treats each item alone, so the batch axis is free."
+            freed.builder.notes += [(entry.name, message) for entry in bound]
+            return freed
+    except BatchIsFixedError:
+        pass
+    result = _attempt(graph, nodes, bound, Builder(), fixed_batch=batch)
+    if not result.blockers:
+        result.builder.notes += [(entry.name, f"The graph works for a first axis of {batch} only.") for entry in bound]
+    return result
+
+
+def _attempt(
+    graph: Graph, nodes: list[ir.Node], bound: Sequence[Input], b: Builder, fixed_batch: int | None = None
+) -> Lowering:
+    result = Lowering(graph, b)
+    for entry in bound:
+        if entry.shape is not None and entry.dtype is not None and not spec_of(producer(entry.value)).refusal:
+            b.scope = entry.name
+            shape = [size if size > 0 else b.free_size() if axis else BATCH for axis, size in enumerate(entry.shape)]
+            if shape and (shape[0] is BATCH or shape[0] == b.freed_batch):
+                shape[0] = fixed_batch or BATCH
+            result.tensors[entry.value] = b.tensor(b.storable(entry.dtype), shape, entry.name)
+    named = {tensor.value for tensor in result.tensors.values()}
+    for node in nodes:
+        b.scope = name_of(node)
+        b.notes += [(b.scope, note) for note in spec_of(node).notes]
+        try:
+            for value, tensor in zip(node.outputs, _lower_node(result, node), strict=False):
+                result.tensors[value] = tensor
+                _give_name(tensor.value, value.name, named)
+        except NodeError as error:
+            result.blockers.append((b.scope, str(error)))
+    for port, value in graph.outputs:
+        if any(entry.name == port.node for entry in bound):
+            result.blockers.append((port.node, "this input is also the output. Name a computed tensor with -O."))
+        elif value not in result.tensors and not result.blockers:
+            result.blockers.append((port.node, _no_such_output(value)))
+    return result
+
+
+def _lower_node(result: Lowering, node: ir.Node) -> Sequence[Tensor]:
+    """Nothing comes back for an input, or for a node behind an earlier blocker."""
+    if refusal := spec_of(node).refusal:
+        raise NodeError(refusal)
+    if node.outputs[0] in result.tensors:
+        return []
+    if (handler := HANDLERS.get(node.op_type)) is None:
+        raise NodeError(_unsupported(node))
+    for value in inputs(node):
+        if value not in result.tensors:
+            if producer(value).outputs[0] in result.tensors:
+                raise NodeError(f"reads a missing tensor: {_no_such_output(value)}")
+            return []
+    least, most = _input_counts(handler)
+    if not least <= len(node.inputs) <= (len(node.inputs) if most is None else most):
+        raise NodeError(f"{node.op_type} takes {least} inputs and has {len(node.inputs)}. Export the graph again.")
+    try:
+        lowered = handler(result.builder, node, *(result.tensors[value] for value in inputs(node)))
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        # A damaged attribute can be of any type or length; naming the node serves better than a traceback.
+        cause = f"{type(error).__name__}: {error}"
+        raise NodeError(f"{node.op_type} has unusable attributes or inputs ({cause}). Check --shape.") from error
+    return [lowered] if isinstance(lowered, Tensor) else lowered
+
+
+@functools.cache
+def _input_counts(handler: Handler) -> tuple[int, int | None]:
+    parameters = list(inspect.signature(handler).parameters.values())[2:]
+    single = [parameter for parameter in parameters if parameter.kind != parameter.VAR_POSITIONAL]
+    return sum(p.default is p.empty for p in single), len(single) if single == parameters else None
+
+
+def _give_name(value: ir.Value, name: str | None, named: set[ir.Value]) -> None:
+    """The name goes to the tensor that outlives the layout pass. Through an Identity, the first name stays."""
+    if value.meta.get("restores_layout") and (transposer := value.producer()) is not None:
+        value = inputs(transposer)[0]
+    if value not in named:
+        value.name = name
+        named.add(value)
+
+
+def _no_such_output(value: ir.Value) -> str:
+    port = port_of(value)
+    return f"output {port.number} of {port.node} does not exist, or serves only training. Choose outputs with -O."
+
+
+def _unsupported(node: ir.Node) -> str:
+    op = node.op_type
+    if op.startswith(("Variable", "VarHandleOp", "ReadVariableOp")):
+        return "the graph is not frozen: this variable's values are in a checkpoint. Freeze the graph first."
+    if op in _CONTROL_FLOW or op.startswith(("TensorArray", "TensorList", "While")):
+        return f"{op} belongs to a loop or a run-time branch, which is not supported. {_END_EARLIER}"
+    if spec_of(node).plugin:
+        return f"the plugin {op} has no ONNX form here. Convert the frozen graph that it was put into."
+    return f"the op {op} is not supported. {_END_EARLIER}"

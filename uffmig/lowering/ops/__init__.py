@@ -1,0 +1,25 @@
+"""One short handler for each TensorFlow op, in files by family. Importing this package registers them."""
+
+from uffmig.lowering.ops import (
+    blocks,
+    convolution,
+    elementwise,
+    normalization,
+    products,
+    reductions,
+    resize,
+    shapes,
+    slicing,
+)
+
+__all__ = [
+    "blocks",
+    "convolution",
+    "elementwise",
+    "normalization",
+    "products",
+    "reductions",
+    "resize",
+    "shapes",
+    "slicing",
+]

@@ -1,0 +1,186 @@
+"""Activations, arithmetic, comparisons and casts."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+import onnx_ir as ir
+
+from uffmig.errors import NodeError
+from uffmig.graph import attr
+from uffmig.lowering.builder import Builder
+from uffmig.lowering.idioms import cast, is_channels_last, same_type, unsqueeze
+from uffmig.lowering.registry import lowers
+from uffmig.lowering.tensor import Tensor
+
+_SAME_NAME = (
+    *("Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Ceil", "Cos", "Cosh", "Elu", "Erf", "Exp", "Floor"),
+    *("Log", "Neg", "Relu", "Round", "Selu", "Sigmoid", "Sign", "Sin", "Sinh", "Softplus", "Softsign", "Sqrt"),
+    *("Tan", "Tanh"),
+)
+_UNARY = {op: op for op in _SAME_NAME} | {
+    "Inv": "Reciprocal",
+    "IsNan": "IsNaN",
+    "LogicalNot": "Not",
+    "Reciprocal": "Reciprocal",
+    "Rint": "Round",
+}
+_BINARY = {
+    **dict.fromkeys(("Add", "AddV2"), "Add"),
+    **dict.fromkeys(("Div", "RealDiv"), "Div"),
+    "Greater": "Greater",
+    "GreaterEqual": "GreaterOrEqual",
+    "Less": "Less",
+    "LessEqual": "LessOrEqual",
+    "LogicalAnd": "And",
+    "LogicalOr": "Or",
+    "Maximum": "Max",
+    "Minimum": "Min",
+    "Mul": "Mul",
+    "Pow": "Pow",
+    "Sub": "Sub",
+}
+
+
+@lowers("Const")
+def const(b: Builder, node: ir.Node, *_controls: Tensor) -> Tensor:
+    return b.const(attr(node, "value"))
+
+
+@lowers("Identity", "StopGradient", "PreventGradient", "Snapshot", "CheckNumerics", "EnsureShape")
+@lowers("PlaceholderWithDefault")
+def identity(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
+    return x
+
+
+@lowers("IdentityN")
+def identity_n(b: Builder, node: ir.Node, *tensors: Tensor) -> tuple[Tensor, ...]:
+    return tensors
+
+
+@lowers("Cast")
+def convert_type(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
+    if (dtype := attr(node, "DstT", None)) is None:
+        raise NodeError("casts to a type that the file cannot state or TensorRT lacks. Convert the frozen graph.")
+    return cast(b, x, dtype)
+
+
+@lowers(*_UNARY)
+def unary(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
+    return b.op(_UNARY[node.op_type], x)
+
+
+@lowers(*_BINARY)
+def binary(b: Builder, node: ir.Node, left: Tensor, right: Tensor) -> Tensor:
+    return b.op(_BINARY[node.op_type], *same_type(b, left, right))
+
+
+@lowers("AddN")
+def add_n(b: Builder, node: ir.Node, first: Tensor, *rest: Tensor) -> Tensor:
+    return functools.reduce(lambda total, term: b.op("Add", total, term), rest, first)
+
+
+@lowers("BiasAdd", "BiasAddV1")
+def bias_add(b: Builder, node: ir.Node, x: Tensor, bias: Tensor) -> Tensor:
+    return b.op("Add", x, bias if is_channels_last(node) else unsqueeze(b, bias, range(1, x.rank - 1)))
+
+
+@lowers("Square")
+def square(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
+    return b.op("Mul", x, x)
+
+
+@lowers("SquaredDifference")
+def squared_difference(b: Builder, node: ir.Node, left: Tensor, right: Tensor) -> Tensor:
+    difference = b.op("Sub", left, right)
+    return b.op("Mul", difference, difference)
+
+
+@lowers("Rsqrt")
+def rsqrt(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
+    return b.op("Reciprocal", b.op("Sqrt", x))
+
+
+@lowers("Log1p")
+def log1p(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
+    return b.op("Log", b.op("Add", x, b.const(1, x.dtype)))
+
+
+@lowers("Expm1")
+def expm1(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
+    return b.op("Sub", b.op("Exp", x), b.const(1, x.dtype))
+
+
+@lowers("Erfc")
+def erfc(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
+    return b.op("Sub", b.const(1, x.dtype), b.op("Erf", x))
+
+
+@lowers("Relu6")
+def relu6(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
+    return b.op("Clip", x, b.const(0, x.dtype), b.const(6, x.dtype))
+
+
+@lowers("LeakyRelu")
+def leaky_relu(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
+    return b.op("LeakyRelu", x, alpha=float(attr(node, "alpha", 0.2)))
+
+
+@lowers("LReLU_TRT")
+def leaky_relu_plugin(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
+    return b.op("LeakyRelu", x, alpha=float(attr(node, "negSlope")))
+
+
+@lowers("ClipByValue")
+def clip_by_value(b: Builder, node: ir.Node, x: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    return b.op("Max", b.op("Min", x, high), low)
+
+
+@lowers("DivNoNan")
+def div_no_nan(b: Builder, node: ir.Node, left: Tensor, right: Tensor) -> Tensor:
+    zero = b.const(0, right.dtype)
+    return b.op("Where", b.op("Equal", right, zero), zero, b.op("Div", left, right))
+
+
+@lowers("FloorDiv")
+def floor_div(b: Builder, node: ir.Node, left: Tensor, right: Tensor) -> Tensor:
+    return _floor_div(b, *same_type(b, left, right))
+
+
+@lowers("FloorMod")
+def floor_mod(b: Builder, node: ir.Node, left: Tensor, right: Tensor) -> Tensor:
+    left, right = same_type(b, left, right)
+    return b.op("Sub", left, b.op("Mul", _floor_div(b, left, right), right))
+
+
+def _floor_div(b: Builder, left: Tensor, right: Tensor) -> Tensor:
+    if left.dtype.kind == "f":
+        return b.op("Floor", b.op("Div", left, right))
+    if left.const is not None and right.const is not None and right.const.all():
+        return b.const(left.const // right.const)
+    # Integer Div rounds toward zero: step down where the remainder's sign is not the divisor's.
+    quotient = b.op("Div", left, right)
+    remainder = b.op("Sub", left, b.op("Mul", quotient, right))
+    too_high = b.op("Less", b.op("Mul", remainder, b.op("Sign", right)), b.const(0, left.dtype))
+    result = b.op("Sub", quotient, cast(b, too_high, left.dtype))
+    if left.known is not None and right.const is not None and right.const.all():
+        return b.knowing(result, np.asarray(left.known // right.const.astype(object), dtype=object))
+    return result
+
+
+@lowers("Equal", "NotEqual")
+def equal(b: Builder, node: ir.Node, left: Tensor, right: Tensor) -> Tensor:
+    if left.dtype == bool:  # TensorRT before 8.5 cannot compare BOOL
+        left, right = cast(b, left, np.int32), cast(b, right, np.int32)
+    result = b.op("Equal", *same_type(b, left, right))
+    return result if node.op_type == "Equal" else b.op("Not", result)
+
+
+@lowers("Select", "SelectV2")
+def select(b: Builder, node: ir.Node, condition: Tensor, if_true: Tensor, if_false: Tensor) -> Tensor:
+    if node.op_type == "Select" and condition.rank == 1:  # the first version picks whole rows
+        condition = unsqueeze(b, condition, range(1, if_true.rank))
+    if if_true.dtype == bool:  # ONNX Runtime has no Where for BOOL
+        return b.op("Or", b.op("And", condition, if_true), b.op("And", b.op("Not", condition), if_false))
+    return b.op("Where", condition, *same_type(b, if_true, if_false))

@@ -1,0 +1,40 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+import onnx_ir as ir
+
+from uffmig.graph import attr
+from uffmig.lowering.builder import Builder
+from uffmig.lowering.idioms import reshape, transpose
+from uffmig.lowering.registry import lowers
+from uffmig.lowering.tensor import Tensor, show
+
+
+@lowers("MatMul")
+def matmul(b: Builder, node: ir.Node, left: Tensor, right: Tensor) -> Tensor:
+    if left.rank > 2 and sum(size != 1 for size in left.shape[1:]) <= 1:
+        left = reshape(b, left, [left.shape[0], -1])  # UFF's FullyConnected takes a pooled map as it is
+    left.require_rank(2)
+    right.require_rank(2)
+    return _multiply(b, left, right, attr(node, "transpose_a", False), attr(node, "transpose_b", False))
+
+
+@lowers("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
+def batch_matmul(b: Builder, node: ir.Node, left: Tensor, right: Tensor) -> Tensor:
+    return _multiply(b, left, right, attr(node, "adj_x", False), attr(node, "adj_y", False))
+
+
+def _multiply(b: Builder, left: Tensor, right: Tensor, flip_left: bool, flip_right: bool) -> Tensor:
+    left, right = (
+        transpose(b, side, [*range(side.axis(-2)), side.rank - 1, side.rank - 2]) if flip else side
+        for side, flip in ((left, flip_left), (right, flip_right))
+    )
+    complaint = f"cannot multiply {show(left.shape)} by {show(right.shape)}. Check --shape or --uff-input."
+    b.require_equal(left.shape[left.axis(-1)], right.shape[right.axis(-2)], complaint)
+    return b.op("MatMul", left, right)
+
+
+@lowers("Einsum")
+def einsum(b: Builder, node: ir.Node, *operands: Tensor) -> Tensor:
+    return b.op("Einsum", *operands, equation=attr(node, "equation"))

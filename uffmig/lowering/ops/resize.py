@@ -1,0 +1,120 @@
+"""Image resizing, in each of TensorFlow's three ways of placing pixels."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+
+import numpy as np
+import onnx_ir as ir
+import sympy
+
+from uffmig.errors import NodeError
+from uffmig.graph import Array, attr
+from uffmig.lowering.builder import Builder
+from uffmig.lowering.idioms import cast, channels_first, shape_of, sizes_in, slice_axes
+from uffmig.lowering.registry import lowers
+from uffmig.lowering.tensor import Tensor, is_static
+
+_CUBIC_TABLE = 1024  # TensorFlow rounds the offset within a pixel to this many steps
+
+
+def _placement(node: ir.Node) -> str:
+    if attr(node, "align_corners", False):
+        return "align_corners"
+    return "half_pixel" if attr(node, "half_pixel_centers", False) else "asymmetric"
+
+
+def _scale(placement: str, old: int, new: int) -> Fraction:
+    return Fraction(old - 1, new - 1) if placement == "align_corners" and new > 1 else Fraction(old, new)
+
+
+def _resize(b: Builder, x: Tensor, size: Tensor, **attrs: str) -> Tensor:
+    wanted = sizes_in(b, size)
+    shape = [*x.shape[:2], *wanted]
+    factors = [sympy.sympify(new) / old for new, old in zip(wanted, x.shape[2:], strict=True)]
+    if all(factor.is_Integer for factor in factors):  # other factors are not exact as floats
+        return b.op("Resize", x, None, b.const([1, 1, *factors], np.float32), shape=shape, **attrs)
+    sizes = b.op("Concat", slice_axes(b, shape_of(b, x), {0: (0, 2, 1)}), cast(b, size, np.int64), axis=0)
+    return b.op("Resize", x, None, None, sizes, shape=shape, **attrs)
+
+
+@lowers("ResizeBilinear")
+def resize_bilinear(b: Builder, node: ir.Node, x: Tensor, size: Tensor) -> Tensor:
+    x.require_rank(4)
+    attrs = {"mode": "linear", "coordinate_transformation_mode": _placement(node)}
+    return channels_first(b, cast(b, x, np.float32), True, lambda t: _resize(b, t, size, **attrs))
+
+
+@lowers("ResizeNearestNeighbor")
+def resize_nearest(b: Builder, node: ir.Node, x: Tensor, size: Tensor) -> Tensor:
+    x.require_rank(4)
+    placement = _placement(node)
+    rounding = "floor" if placement == "asymmetric" else "round_prefer_ceil"
+
+    def compute(t: Tensor) -> Tensor:
+        pairs = list(zip(t.shape[2:], sizes_in(b, size), strict=True))
+        if all(is_static(pair) for pair in pairs) and any(_hinges_on_rounding(placement, *pair) for pair in pairs):
+            for axis, pair in enumerate(pairs, 2):
+                t = b.op("Gather", t, b.ints(_nearest_indices(placement, *pair)), axis=axis)
+            return t
+        return _resize(b, t, size, mode="nearest", coordinate_transformation_mode=placement, nearest_mode=rounding)
+
+    return channels_first(b, x, True, compute)
+
+
+def _nearest_indices(placement: str, old: int, new: int) -> Array:
+    """TensorFlow's choice of source pixels, in its own float32 arithmetic."""
+    scale = _scale(placement, old, new)
+    centres = np.arange(new, dtype=np.float32) + np.float32(0.5 if placement == "half_pixel" else 0)
+    positions = (centres * (np.float32(scale.numerator) / np.float32(scale.denominator))).astype(np.float64)
+    indices: Array = np.minimum(np.floor(positions + (0.5 if placement == "align_corners" else 0)), old - 1)
+    return indices
+
+
+def _hinges_on_rounding(placement: str, old: int, new: int) -> bool:
+    """Whether a sample falls exactly between two pixels, where runtimes could each pick their own."""
+    scale, half = _scale(placement, old, new), Fraction(1, 2)
+    if placement != "align_corners" and new % old == 0 and new // old <= 32:
+        return False
+    shift, offset = (half if placement == "half_pixel" else 0), (half if placement == "align_corners" else 0)
+    return any(((index + shift) * scale + offset).denominator == 1 for index in range(placement == "asymmetric", new))
+
+
+@lowers("ResizeBicubic", "ResizeArea")
+def resize_by_matrices(b: Builder, node: ir.Node, x: Tensor, size: Tensor) -> Tensor:
+    """ONNX's Resize has neither of TensorFlow's kernels, but both are separable: one product for each axis."""
+    x.require_rank(4)
+    if not is_static(x.shape[1:3]):
+        raise NodeError("needs a fixed input size. Give it with --shape.")
+    weigh = _cubic_weights if node.op_type == "ResizeBicubic" else _area_weights
+    rows, columns = (weigh(_placement(node), *pair) for pair in zip(x.shape[1:3], size.ints("size"), strict=True))
+
+    def compute(t: Tensor) -> Tensor:
+        return b.op("MatMul", b.const(rows, np.float32), b.op("MatMul", t, b.const(columns.T, np.float32)))
+
+    return channels_first(b, cast(b, x, np.float32), True, compute)
+
+
+def _cubic_weights(placement: str, old: int, new: int) -> Array:
+    centred = placement == "half_pixel"
+    a, shift = (-0.5, np.float32(0.5)) if centred else (-0.75, np.float32(0))
+    positions = (np.arange(new, dtype=np.float32) + shift) * np.float32(_scale(placement, old, new)) - shift
+    taps = np.floor(positions).astype(int)[:, None] + np.arange(-1, 3)
+    offsets = np.rint((positions - np.floor(positions)) * _CUBIC_TABLE) / _CUBIC_TABLE
+    d = abs(offsets[:, None] - np.arange(-1, 3))
+    values = np.where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, ((a * d - 5 * a) * d + 8 * a) * d - 4 * a)
+    if centred:  # taps outside the image are dropped, not clamped
+        values = values * ((taps >= 0) & (taps < old))
+        values /= values.sum(axis=1, keepdims=True)
+    weights = np.zeros((new, old))
+    np.add.at(weights, (np.arange(new)[:, None], taps.clip(0, old - 1)), values)
+    return weights
+
+
+def _area_weights(placement: str, old: int, new: int) -> Array:
+    scale = float(_scale(placement, old, new)) or 1.0
+    starts, pixels = np.arange(new)[:, None] * scale, np.arange(int(np.ceil(new * scale)) + old)
+    covered = (np.minimum(starts + scale, pixels + 1) - np.maximum(starts, pixels)).clip(0) / scale
+    covered[:, old - 1] += covered[:, old:].sum(axis=1)
+    weights: Array = covered[:, :old]
+    return weights

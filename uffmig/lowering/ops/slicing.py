@@ -1,0 +1,191 @@
+"""Ops that cut, pick or pad."""
+
+from __future__ import annotations
+
+import numpy as np
+import onnx_ir as ir
+
+from uffmig.errors import NodeError
+from uffmig.graph import attr
+from uffmig.lowering.builder import Builder
+from uffmig.lowering.idioms import END, cast, reshape, sizes_in, slice_axes, squeeze, transpose, unsqueeze
+from uffmig.lowering.registry import lowers
+from uffmig.lowering.tensor import Dim, Tensor, is_static, plain, show
+
+
+@lowers("StridedSlice")
+def strided_slice(b: Builder, node: ir.Node, x: Tensor, begin: Tensor, end: Tensor, strides: Tensor) -> Tensor:
+    steps = strides.ints("strides")
+    from_start, to_end, ellipsis, new_axis, shrink = (
+        [bool(attr(node, f"{kind}_mask", 0) >> entry & 1) for entry in range(len(steps))]
+        for kind in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
+    )
+    skipped = x.rank - sum(not (dots or new) for dots, new in zip(ellipsis, new_axis, strict=True))
+    if skipped < 0 or 0 in steps:
+        raise NodeError(f"its strides {steps} do not fit {show(x.shape)}. Check --shape.")
+    dropped: list[int] = []
+    added: list[int] = []
+    cuts = _Cuts(b, x)
+    axis = 0
+    for entry, step in enumerate(steps):
+        if ellipsis[entry]:
+            axis += skipped
+            continue
+        if new_axis[entry]:
+            added.append(axis - len(dropped) + len(added))
+            continue
+        if shrink[entry]:
+            cuts.pick(axis, _element(b, begin, entry))
+            dropped.append(axis)
+        else:
+            first, last = (0, END) if step > 0 else (END, -END - 1)
+            start = first if from_start[entry] else _element(b, begin, entry)
+            cuts.add(axis, start, last if to_end[entry] else _element(b, end, entry), step)
+        axis += 1
+    return unsqueeze(b, squeeze(b, cuts.apply(), dropped), added)
+
+
+@lowers("Slice")
+def slice_block(b: Builder, node: ir.Node, x: Tensor, begin: Tensor, size: Tensor) -> Tensor:
+    cuts = _Cuts(b, x)
+    for axis in range(x.rank):
+        start, length = _element(b, begin, axis), _element(b, size, axis)
+        if isinstance(start, int) and isinstance(length, int):
+            if isinstance(x.shape[axis], int) and start + max(length, 0) > x.shape[axis]:
+                raise NodeError(f"its slice runs past the end of {show(x.shape)}. Check --shape.")
+            cuts.add(axis, start, END if length == -1 else start + length, 1)
+        else:
+            cuts.add(axis, start, END if length == -1 else b.op("Add", _vector(b, start), _vector(b, length)), 1)
+    return cuts.apply()
+
+
+Bound = int | Tensor  # a tensor of one element, where the bound is known only at run time
+
+
+def _element(b: Builder, vector: Tensor, index: int) -> Bound:
+    if vector.const is not None:
+        return int(vector.const.ravel()[index])
+    element = cast(b, slice_axes(b, vector, {0: (index, index + 1, 1)}), np.int64)
+    return element if element.const is None else element.integer("bound")
+
+
+def _vector(b: Builder, bound: Bound) -> Tensor:
+    return b.ints([bound]) if isinstance(bound, int) else bound
+
+
+class _Cuts:
+    """Collects a slice axis by axis. Constant bounds share one Slice; computed ones get their own."""
+
+    def __init__(self, b: Builder, x: Tensor) -> None:
+        self._b, self._x = b, x
+        self._constant: dict[int, tuple[int, int, int]] = {}
+
+    def add(self, axis: int, start: Bound, end: Bound, step: int, length: Dim | None = None) -> None:
+        b, size = self._b, self._x.shape[axis]
+        stop = end if isinstance(end, int) else (end.sizes() or [None])[0]
+        if start == 0 and step == 1 and (stop == size or (isinstance(stop, int) and stop >= END)):
+            return
+        if isinstance(start, int) and isinstance(end, int) and (length is None or isinstance(size, int)):
+            self._constant[axis] = (start, end, step)
+            return
+        shape = [*self._x.shape[:axis], length or b.free_size(), *self._x.shape[axis + 1 :]]
+        self._x = b.op(
+            "Slice", self._x, _vector(b, start), _vector(b, end), b.ints([axis]), b.ints([step]), shape=shape
+        )
+
+    def pick(self, axis: int, index: Bound) -> None:
+        b = self._b
+        if isinstance(index, int):
+            self.add(axis, index, END if index == -1 else index + 1, 1, length=1)
+        else:
+            self._x = b.op("Gather", self._x, index, axis=axis)
+
+    def apply(self) -> Tensor:
+        return slice_axes(self._b, self._x, self._constant)
+
+
+@lowers("ReverseV2")
+def reverse(b: Builder, node: ir.Node, x: Tensor, axes: Tensor) -> Tensor:
+    return slice_axes(b, x, {x.axis(axis): (-1, -END - 1, -1) for axis in axes.ints("axes")})
+
+
+@lowers("Split")
+def split(b: Builder, node: ir.Node, axis: Tensor, x: Tensor) -> list[Tensor]:
+    along, count = x.axis(axis.integer("axis")), attr(node, "num_split")
+    if isinstance(size := x.shape[along], int):
+        return _split(b, x, along, [size // count] * count)
+    return b.multi_op("Split", count, x, axis=along)
+
+
+@lowers("SplitV")
+def split_sizes(b: Builder, node: ir.Node, x: Tensor, sizes: Tensor, axis: Tensor) -> list[Tensor]:
+    along, lengths = x.axis(axis.integer("axis")), sizes.ints("sizes")
+    if -1 in lengths:
+        lengths[lengths.index(-1)] = plain(x.shape[along] - sum(lengths) - 1)
+    if not is_static(lengths):
+        raise NodeError(f"splits a free axis of {show(x.shape)}. Fix its size with --shape.")
+    return _split(b, x, along, lengths)
+
+
+@lowers("Unpack")
+def unpack(b: Builder, node: ir.Node, x: Tensor) -> list[Tensor]:
+    axis = x.axis(attr(node, "axis", 0))
+    return [squeeze(b, part, [axis]) for part in _split(b, x, axis, [1] * attr(node, "num"))]
+
+
+def _split(b: Builder, x: Tensor, axis: int, lengths: list[int]) -> list[Tensor]:
+    b.require_equal(
+        sum(lengths), x.shape[axis], f"cannot split axis {axis} of {show(x.shape)} as stated. Check --shape."
+    )
+    # Slices keep the known sizes of a shape vector, and let unread parts fall away.
+    ends = np.cumsum(lengths).tolist()
+    return [slice_axes(b, x, {axis: (end - length, end, 1)}) for end, length in zip(ends, lengths, strict=True)]
+
+
+@lowers("Gather", "GatherV2", "ResourceGather")
+def gather(b: Builder, node: ir.Node, x: Tensor, indices: Tensor, axis: Tensor | None = None) -> Tensor:
+    along = x.axis(0 if axis is None else axis.integer("axis"))
+    shared = attr(node, "batch_dims", 0)
+    shared += indices.rank if shared < 0 else 0
+    if not shared:
+        return b.op("Gather", x, indices, axis=along)
+    if along != shared or indices.rank != shared + 1:
+        raise NodeError("this use of batch_dims is not supported. End the graph earlier with -O.")
+    trailing = list(x.shape[along + 1 :])
+    if trailing:
+        indices = unsqueeze(b, indices, range(indices.rank, x.rank))
+        indices = b.op(
+            "Expand", indices, b.ints([1] * (along + 1) + trailing), shape=[*indices.shape[: along + 1], *trailing]
+        )
+    return b.op("GatherElements", x, indices, axis=along)
+
+
+@lowers("GatherNd")
+def gather_nd(b: Builder, node: ir.Node, x: Tensor, indices: Tensor) -> Tensor:
+    return b.op("GatherND", x, cast(b, indices, np.int64))
+
+
+@lowers("Pad", "PadV2", "MirrorPad")
+def pad(b: Builder, node: ir.Node, x: Tensor, amounts: Tensor, value: Tensor | None = None) -> Tensor:
+    if amounts.shape != (x.rank, 2):
+        raise NodeError(f"its paddings {show(amounts.shape)} do not fit {show(x.shape)}. Check --shape.")
+    if node.op_type != "MirrorPad":
+        return pad_axes(b, x, amounts, value)
+    if attr(node, "mode") == "REFLECT":
+        return pad_axes(b, x, amounts, mode="reflect")
+    flat = amounts.ints("paddings")  # SYMMETRIC repeats the edge, which ONNX's modes cannot
+    for axis, (before, after) in enumerate(zip(flat[::2], flat[1::2], strict=True)):
+        head = [slice_axes(b, x, {axis: (before - 1, -END - 1, -1)})] if before else []
+        tail = [slice_axes(b, x, {axis: (-1, -after - 1, -1)})] if after else []
+        x = b.op("Concat", *head, x, *tail, axis=axis) if before or after else x
+    return x
+
+
+def pad_axes(b: Builder, x: Tensor, amounts: Tensor, value: Tensor | None = None, mode: str = "constant") -> Tensor:
+    """`amounts` has a row of (before, after) for each axis."""
+    if amounts.const is not None and not amounts.const.any():
+        return x
+    pads = cast(b, reshape(b, transpose(b, amounts, [1, 0]), [-1]), np.int64)
+    sizes = sizes_in(b, pads)
+    shape = [size + sizes[axis] + sizes[axis + x.rank] for axis, size in enumerate(x.shape)]
+    return b.op("Pad", x, pads, *([] if value is None else [value]), shape=shape, mode=mode)

@@ -1,0 +1,22 @@
+"""The table of op handlers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from uffmig.lowering.tensor import Tensor
+
+# Called as handler(builder, node, *inputs). Its parameters say how many inputs the op takes.
+Handler = Callable[..., Tensor | Sequence[Tensor]]
+
+HANDLERS: dict[str, Handler] = {}
+
+
+def lowers(*ops: str) -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
+        if taken := HANDLERS.keys() & ops:
+            raise ValueError(f"two handlers for {sorted(taken)}")
+        HANDLERS.update(dict.fromkeys(ops, handler))
+        return handler
+
+    return register

@@ -1,0 +1,80 @@
+"""What lowering knows about a tensor: its type, its shape, and as much of its value as is known."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import onnx_ir as ir
+import sympy
+
+from uffmig.errors import NodeError
+from uffmig.graph import Array
+
+Dim: TypeAlias = Any  # an int, or a sympy expression over the free sizes
+BATCH = sympy.Symbol("batch", positive=True, integer=True)
+
+
+def plain(size: Dim) -> Dim:
+    """An expression without symbols becomes an int."""
+    return size if isinstance(size, sympy.Expr) and not size.is_Integer else int(size)
+
+
+def is_static(sizes: Iterable[Dim]) -> bool:
+    return all(isinstance(size, int) for size in sizes)
+
+
+def has_batch(size: Dim) -> bool:
+    return not isinstance(size, int) and size.has(BATCH)
+
+
+def show(sizes: Iterable[Dim]) -> str:
+    return f"[{', '.join(map(str, sizes))}]"
+
+
+@dataclass(eq=False)
+class Tensor:
+    value: ir.Value
+    dtype: np.dtype[Any]
+    shape: tuple[Dim, ...]
+    const: Array | None = None
+    # Shape arithmetic on free sizes: an object array of Dims.
+    symbolic: Array | None = None
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def known(self) -> Array | None:
+        return self.symbolic if self.const is None else self.const
+
+    def axis(self, axis: int, extra: int = 0) -> int:
+        """Count an axis from the front. `extra` is how many axes the op adds."""
+        rank = self.rank + extra
+        if not -rank <= axis < rank:
+            raise NodeError(f"axis {axis} does not exist in a tensor of shape {show(self.shape)}. Check --shape.")
+        return axis % rank
+
+    def require_rank(self, *ranks: int) -> None:
+        if self.rank not in ranks:
+            wanted = " or ".join(map(str, ranks))
+            raise NodeError(f"needs a tensor of rank {wanted} and gets {show(self.shape)}. Check --shape.")
+
+    def ints(self, what: str) -> list[int]:
+        if self.const is None:
+            remedy = "Fix the free sizes with --shape" if self.symbolic is not None else "End the graph earlier with -O"
+            raise NodeError(f"its {what} must be constant, but is computed at run time. {remedy}.")
+        return [int(item) for item in self.const.ravel()]
+
+    def integer(self, what: str) -> int:
+        values = self.ints(what)
+        if len(values) != 1:
+            raise NodeError(f"its {what} must be one number, not {len(values)}. Export the graph again.")
+        return values[0]
+
+    def sizes(self) -> list[Dim] | None:
+        """The elements as sizes, if each is a number or an expression over the free sizes."""
+        return None if self.known is None else [plain(item) for item in self.known.ravel()]

@@ -1,0 +1,62 @@
+"""Choose the graph's outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import onnx_ir as ir
+
+from uffmig.errors import InputError, suggest
+from uffmig.graph import Graph, Port, after, inputs, name_of, port_of, producer, spec_of
+
+# Ends of a graph that are there for training, saving or checking.
+_NOT_RESULTS = ("Apply", "Assert", "Assign", "Const", "NoOp", "Placeholder", "ResourceApply", "Restore", "Save")
+
+
+def select_outputs(graph: Graph, names: Sequence[str]) -> None:
+    """Take the named tensors; else those that the file marks; else the ends of the graph."""
+    if names:
+        ports = [port for name in names for port in _resolve(graph, name)]
+        graph.outputs = [(port, graph.value(port)) for port in dict.fromkeys(ports)]
+    elif not graph.outputs:
+        graph.outputs = [(port_of(value), value) for value in _ends(graph)]
+        if not graph.outputs:
+            raise InputError(f"{graph.path}: found no node that looks like an output. Name the outputs with -O.")
+        message = "Taken as an output, since nothing reads it. Choose other outputs, or their order, with -O."
+        graph.notes += [(port.tensor_name, message) for port, _ in graph.outputs]
+
+
+def _resolve(graph: Graph, name: str) -> list[Port]:
+    port = Port(name) if name in graph.nodes else Port.parse(name)
+    node = graph.nodes.get(port.node)
+    if node is None:
+        raise InputError(f"{graph.path} has no node {port.node} to use as an output.{suggest(port.node, graph.nodes)}")
+    if node.op_type == "MarkOutput":  # old applications often registered the marker, not the node
+        marked = {port_of(value).node for value in inputs(node)}
+        return [port for port, _ in graph.outputs if port.node in marked]
+    if port.number >= len(node.outputs):
+        raise InputError(f"{graph.path}: -O {name} is past the last output of {port.node}, :{len(node.outputs) - 1}.")
+    return [port]
+
+
+def _ends(graph: Graph) -> list[ir.Value]:
+    """The outputs of the nodes that depend on an input and that nothing reads."""
+    fed = {node for node in graph.nodes.values() if node.op_type.startswith("Placeholder")}
+    pending = list(fed)
+    while pending:
+        for reader in pending.pop().successors():
+            if reader not in fed:
+                fed.add(reader)
+                pending.append(reader)
+    awaited = {control for node in graph.nodes.values() for control in after(node)}
+    return [
+        value
+        for node in graph.nodes.values()
+        if node in fed and node not in awaited and not node.successors() and _is_result(node)
+        for value in node.outputs[: spec_of(node).port_count]
+    ]
+
+
+def _is_result(node: ir.Node) -> bool:
+    is_pivot = name_of(node).endswith(("switch_t", "switch_f")) and producer(inputs(node)[0]).op_type == "Switch"
+    return not (is_pivot or node.op_type.startswith(_NOT_RESULTS) or node.op_type.endswith("Summary"))
