@@ -1,0 +1,3 @@
+from uffmig.cli.app import main
+
+main()

@@ -1,0 +1,118 @@
+"""Build an engine from an ONNX file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from uffmig.engines.library import TensorRT, load_tensorrt, without_tf32
+from uffmig.errors import InputError, MissingComponentError, suggest
+from uffmig.files import atomic
+from uffmig.results import Binding, Engine, Finding
+
+
+def build_engine(
+    onnx_path: Path, destination: Path, source: Path, max_batch: int, shapes: Mapping[str, Sequence[int]]
+) -> Engine:
+    """`source` is the file that the user named, for messages."""
+    trt = load_tensorrt()
+    trt.take_errors()
+    with without_tf32(trt):
+        builder = _new_builder(trt)
+        flags, needs_flag = trt.api.NetworkDefinitionCreationFlag, not trt.is_rtx and trt.version < (10,)
+        network = builder.create_network(1 << int(flags.EXPLICIT_BATCH) if needs_flag else 0)
+        parser = trt.api.OnnxParser(network, trt.logger)
+        if not parser.parse_from_file(os.fspath(onnx_path)):
+            faults = [_parser_fault(parser.get_error(index)) for index in range(parser.num_errors)]
+            raise InputError(f"{trt.label} cannot parse {source}:{'' if faults else ' ' + trt.take_errors()}", faults)
+        inputs = [network.get_input(index) for index in range(network.num_inputs)]
+        _apply_shapes(source, inputs, shapes)
+        bindings = tuple(_binding(trt, tensor) for tensor in inputs)
+        require_buildable(source, bindings)
+        config = builder.create_builder_config()
+        config.clear_flag(trt.api.BuilderFlag.TF32)
+        is_free = _add_profile(builder, config, inputs, max_batch)
+        plan = builder.build_serialized_network(network, config)
+    if plan is None:
+        raise InputError(f"{trt.label} cannot build {source}: {trt.take_errors()}")
+    with atomic(destination) as scratch:
+        scratch.write_bytes(plan)
+    unused = Finding(message=f"--max-batch {max_batch} has no effect: the model's batch size is fixed.")
+    return Engine(
+        path=destination,
+        tensorrt=trt.label,
+        max_batch=max_batch if is_free else None,
+        inputs=bindings,
+        outputs=tuple(_binding(trt, network.get_output(index)) for index in range(network.num_outputs)),
+        notes=(unused,) if max_batch > 1 and not is_free else (),
+    )
+
+
+def require_buildable(source: Path, inputs: Sequence[Binding]) -> None:
+    """Only the batch has a range that can be assumed."""
+    blockers = []
+    for entry in inputs:
+        if entry.shape and not all(isinstance(size, int) for size in entry.shape[1:]):
+            sizes = [str(s) if isinstance(s, int) else "SIZE" if axis else "-1" for axis, s in enumerate(entry.shape)]
+            message = f"only its batch may be free. Give the other sizes with --shape {entry.name}:{'x'.join(sizes)}."
+            blockers.append(Finding(message=message, nodes=(entry.name,)))
+    if blockers:
+        raise InputError(f"Cannot build an engine from {source}:", blockers)
+
+
+def check_max_batch(max_batch: int) -> None:
+    if not 1 <= max_batch < 2**31:
+        raise InputError(f"--max-batch must be a positive number, not {max_batch}.")
+
+
+def _new_builder(trt: TensorRT) -> Any:
+    try:
+        return trt.api.Builder(trt.logger)
+    except (TypeError, RuntimeError) as error:  # the bindings raise TypeError for a null builder
+        raise MissingComponentError(
+            f"{trt.label} cannot start ({trt.take_errors()}). It needs a GPU and a driver; only TensorRT-RTX does not."
+        ) from error
+
+
+def _parser_fault(error: Any) -> Finding:
+    node = error.node_name() if hasattr(error, "node_name") else ""  # since TensorRT 10
+    return Finding(message=" ".join(error.desc().split())[:400], nodes=(node,) if node else ())
+
+
+def _apply_shapes(source: Path, inputs: list[Any], shapes: Mapping[str, Sequence[int]]) -> None:
+    by_name = {tensor.name: tensor for tensor in inputs}
+    for name, shape in shapes.items():
+        if name not in by_name:
+            raise InputError(f"{source} has no input {name}, which --shape names.{suggest(name, by_name)}")
+        declared = list(by_name[name].shape)
+        fits = len(declared) == len(shape) and all(
+            new == old or (old == -1 and 0 < new < 2**31) for old, new in zip(declared, shape, strict=True)
+        )
+        if not fits:
+            raise InputError(f"{source}: --shape gives {name} the shape {list(shape)}, which does not fit {declared}.")
+        by_name[name].shape = list(shape)
+
+
+def _add_profile(builder: Any, config: Any, inputs: list[Any], max_batch: int) -> bool:
+    """Batches from 1 to the largest, tuned for the largest, as an implicit-batch engine was."""
+    free = [tensor for tensor in inputs if -1 in list(tensor.shape)]
+    if free:
+        profile = builder.create_optimization_profile()
+        for tensor in free:
+            item = list(tensor.shape)[1:]
+            profile.set_shape(tensor.name, [1, *item], [max_batch, *item], [max_batch, *item])
+        config.add_optimization_profile(profile)
+    return bool(free)
+
+
+def _binding(trt: TensorRT, tensor: Any) -> Binding:
+    shape = tuple(size if size >= 0 else "?" if axis else "batch" for axis, size in enumerate(tensor.shape))
+    try:
+        dtype = np.dtype(trt.api.nptype(tensor.dtype)).name
+    except TypeError:  # BF16, FP8 and the like
+        dtype = tensor.dtype.name.lower()
+    return Binding(name=tensor.name, dtype=dtype, shape=shape)
