@@ -1,4 +1,4 @@
-"""Finish a list of ONNX nodes into a model: layout, dead code, and names."""
+"""Finish a list of ONNX nodes into a model: layout, types, dead code, and names."""
 
 from __future__ import annotations
 
@@ -6,17 +6,17 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from uffmig.lowering.folding import OPSET
+from uffmig.lowering.folding import IR_VERSION, OPSET
 from uffmig.lowering.layout import sink_transposes
 
-IR_VERSION = 7  # the one released with opset 13
+_BYTE, _FLOAT = ir.DataType.UINT8, ir.DataType.FLOAT
 
 
 def assemble(nodes: Sequence[ir.Node], inputs: Sequence[ir.Value], outputs: dict[str, ir.Value], name: str) -> ir.Model:
     nodes, results = sink_transposes(_needed(nodes, list(outputs.values())), list(outputs.values()))
     for node in nodes:
         _absorb_pad(node)
-    nodes = _needed(nodes, results)
+    nodes, results = _widen_bytes(_needed(nodes, results), results)
 
     bound = set(inputs)
     for index, (binding, value) in enumerate(zip(outputs, results, strict=True)):
@@ -58,6 +58,38 @@ def _absorb_pad(conv: ir.Node) -> None:
         total = amounts[:, 2:].ravel() + list(conv.attributes["pads"].as_ints())
         conv.attributes["pads"] = ir.AttrInt64s("pads", total.tolist())
         conv.replace_input_with(0, pad.inputs[0])
+
+
+def _widen_bytes(nodes: Sequence[ir.Node], outputs: Sequence[ir.Value]) -> tuple[list[ir.Node], list[ir.Value]]:
+    """TensorRT has uint8 only at the bindings, cast from or to a float. Between them, bytes travel as float32."""
+    result: list[ir.Node] = []
+    widened: dict[ir.Value, ir.Value] = {}
+    are_bytes = [value.dtype == _BYTE for value in outputs]
+
+    def converted(value: ir.Value, dtype: ir.DataType) -> ir.Value:
+        new = ir.Value(name=f"{value.name}/Cast", shape=value.shape, type=ir.TensorType(dtype))
+        if value.const_value is not None:
+            new.const_value = ir.Tensor(value.const_value.numpy().astype(dtype.numpy()))
+        else:
+            result.append(ir.node("Cast", [value], {"to": int(dtype)}, outputs=[new]))
+        return new
+
+    for node in nodes:
+        target = node.attributes.get_int("to") if node.op_type == "Cast" else None
+        for index, value in enumerate(node.inputs):
+            if value is not None and value.dtype == _BYTE and target != _FLOAT:
+                if value not in widened:
+                    widened[value] = converted(value, _FLOAT)
+                node.replace_input_with(index, widened[value])
+        if target == _BYTE and (source := node.inputs[0]) is not None:
+            node.replace_input_with(0, converted(source, ir.DataType.INT32))  # drops the fraction
+            node.attributes["to"] = ir.AttrInt64("to", int(_FLOAT))
+        for value in node.outputs:
+            if value.dtype == _BYTE:
+                value.type = ir.TensorType(_FLOAT)
+        result.append(node)
+    pairs = zip(outputs, are_bytes, strict=True)
+    return result, [converted(value, _BYTE) if is_byte and value.producer() else value for value, is_byte in pairs]
 
 
 def _make_unique(values: Sequence[ir.Value]) -> None:

@@ -20,7 +20,19 @@ from uffmig.lowering.tensor import BATCH, Dim, Tensor, has_batch, is_static, pla
 
 _SMALL = 64  # elements: shape inference reads the values of such constants only
 _MAX_FOLDED_GROWTH = 2**20  # elements: past this, a Tile or Expand is cheaper left as an op
-_MIX_ALONG_AXIS = ("Softmax", "LogSoftmax")
+_INFERRED_AS = {"GreaterOrEqual": "Greater", "LessOrEqual": "Less"}  # these lack shape inference in opset 13
+_MIX_ALONG_AXIS = ("Gather", "GatherElements", "LogSoftmax", "Softmax")
+_MIX_ALL_BUT_FIRST = (
+    "AveragePool",
+    "Conv",
+    "ConvTranspose",
+    "DepthToSpace",
+    "LRN",
+    "MaxPool",
+    "Resize",
+    "SpaceToDepth",
+)
+_TAKE_A_SHAPE = ("Expand", "Reshape", "Resize", "Tile")
 
 
 class BatchIsFixedError(Exception):
@@ -39,6 +51,7 @@ class Builder:
         self.notes: list[tuple[str, str]] = []
         self.scope = ""  # the source node being lowered
         self._named_sizes: dict[str, Dim] = {}
+        self._derived_sizes: dict[Dim, Dim] = {}
         self._size_count = 0
 
     def note(self, message: str) -> None:
@@ -47,6 +60,14 @@ class Builder:
     def free_size(self) -> Dim:
         self._size_count += 1
         return sympy.Symbol(f"size{self._size_count}", positive=True, integer=True)
+
+    def derived_size(self, formula: Dim) -> Dim:
+        """One free size for each formula, so that branches agree while formulas do not nest ever deeper."""
+        if isinstance(size := plain(formula), int) or size.is_polynomial():
+            return size
+        if size not in self._derived_sizes:
+            self._derived_sizes[size] = self.free_size()
+        return self._derived_sizes[size]
 
     def storable(self, dtype: Any) -> np.dtype[Any]:
         wanted: np.dtype[Any] = np.dtype(dtype)
@@ -79,14 +100,14 @@ class Builder:
         self, op: str, count: int, *inputs: Tensor | None, shape: Sequence[Dim] | None = None, **attrs: Any
     ) -> list[Tensor]:
         present = [tensor for tensor in inputs if tensor is not None]
-        results = self._infer(op, count, inputs, attrs, shape)
+        results = self._infer(_INFERRED_AS.get(op, op), count, inputs, attrs, shape)
         if all(tensor.const is not None for tensor in present) and _is_worth_folding(results, present):
             arrays = fold_constants(op, [None if tensor is None else tensor.const for tensor in inputs], attrs, count)
             return [self.const(array, dtype) for array, (dtype, _) in zip(arrays, results, strict=True)]
         outputs = [self.tensor(dtype, sizes, f"{self.scope}/{op}") for dtype, sizes in results]
         known = [tensor.known for tensor in present if tensor.known is not None]
-        if len(known) == len(present) and outputs[0].dtype.kind == "i":
-            outputs[0] = self.knowing(outputs[0], fold_sizes(op, known, attrs))
+        if len(known) == len(present) and any(tensor.const is None for tensor in present):
+            outputs[0] = self.knowing(outputs[0], fold_sizes(op, known, attrs, outputs[0].dtype))
         if outputs[0].const is None:
             self._check_items_stay_apart(op, present, outputs, attrs)
             values = [None if tensor is None else tensor.value for tensor in inputs]
@@ -94,7 +115,7 @@ class Builder:
         return outputs
 
     def knowing(self, tensor: Tensor, elements: Array | None) -> Tensor:
-        """Attach what is known of an integer tensor's elements. If all are numbers, it is a constant."""
+        """Attach what is known of a shape vector's elements. If all are numbers, it is a constant."""
         if elements is not None and is_static(map(plain, elements.ravel())):
             return self.const(elements, tensor.dtype)
         tensor.symbolic = elements
@@ -163,11 +184,37 @@ class Builder:
         self, op: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor], attrs: dict[str, Any]
     ) -> None:
         """A stated batch may be freed only if no op mixes, drops or repeats the batch axis."""
-        if self.freed_batch is None or op == "Shape" or not any(has_batch(s) for t in inputs for s in t.shape):
+        if self.freed_batch is None or op == "Shape":
             return
-        mixes = op in _MIX_ALONG_AXIS and has_batch(inputs[0].shape[attrs["axis"]])
-        if mixes or any(sum(map(has_batch, tensor.shape)) != 1 for tensor in outputs):
+        operands = inputs[:1] if op in _TAKE_A_SHAPE else inputs
+        if outputs[0].symbolic is None and any(map(_holds_batch_size, operands)):
+            raise BatchIsFixedError  # an item's result would depend on how many there are
+        if not any(has_batch(size) for tensor in inputs for size in tensor.shape):
+            return
+        places = [_batch_axis(tensor) for tensor in outputs]
+        source = inputs[0].shape
+        if op == "Reshape":  # items stay whole only if as many elements precede the batch as before
+            mixes = math.prod(source[: _batch_axis(inputs[0])]) != math.prod(outputs[0].shape[: places[0]])
+        elif op == "GatherND":
+            mixes = any(map(has_batch, source[: inputs[1].shape[-1]]))
+        elif op in _MIX_ALONG_AXIS:
+            mixes = has_batch(source[attrs.get("axis", 0)])
+        else:
+            mixes = op in _MIX_ALL_BUT_FIRST and places != [0]
+        if mixes:
             raise BatchIsFixedError
+
+
+def _holds_batch_size(tensor: Tensor) -> bool:
+    return tensor.symbolic is not None and any(has_batch(plain(size)) for size in tensor.symbolic.ravel())
+
+
+def _batch_axis(tensor: Tensor) -> int:
+    """The one axis that is a multiple of the batch."""
+    axes = [axis for axis, size in enumerate(tensor.shape) if has_batch(size)]
+    if len(axes) != 1 or has_batch(tensor.shape[axes[0]] / BATCH):
+        raise BatchIsFixedError
+    return axes[0]
 
 
 def _is_worth_folding(results: Sequence[tuple[Any, Sequence[Dim]]], inputs: Sequence[Tensor]) -> bool:

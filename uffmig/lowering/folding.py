@@ -6,11 +6,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import sympy
 from onnx import helper
 
+from uffmig.errors import NodeError
 from uffmig.graph import Array
 
 OPSET = 13  # the newest that TensorRT 8.0 documents, and enough for every op here
+IR_VERSION = 7  # the one released with it
 
 
 def _slice(data: Array, starts: Array, ends: Array, axes: Array, steps: Array) -> Array:
@@ -24,7 +27,7 @@ def _reshape(data: Array, shape: Array) -> Array:
     return data.reshape([size or data.shape[axis] for axis, size in enumerate(shape)])
 
 
-# These work on object arrays too, and spare most conversions the import of ONNX's evaluator.
+# These work on object arrays too.
 _ON_ANY_ELEMENTS: dict[str, Callable[..., Any]] = {
     "Add": np.add,
     "Sub": np.subtract,
@@ -39,28 +42,60 @@ _ON_ANY_ELEMENTS: dict[str, Callable[..., Any]] = {
     "Transpose": lambda data, perm: data.transpose(perm),
     "Unsqueeze": lambda data, axes: np.expand_dims(data, tuple(axes)),
 }
-_ONLY_DATA_MAY_BE_FREE = ("Gather", "Reshape", "Slice", "Squeeze", "Unsqueeze")
+_MOVES_ELEMENTS = ("Gather", "Reshape", "Slice", "Squeeze", "Unsqueeze")
+# Every unfused batch norm has these, and a session for each would be slow.
+_ON_NUMBERS: dict[str, Callable[..., Any]] = {
+    "Cast": lambda data, to: data.astype(helper.tensor_dtype_to_np_dtype(to)),
+    "Reciprocal": np.reciprocal,
+    "Sqrt": np.sqrt,
+}
 
 
 def fold_constants(op: str, arrays: Sequence[Array | None], attrs: dict[str, Any], count: int) -> list[Array]:
+    if (function := _ON_ANY_ELEMENTS.get(op) or _ON_NUMBERS.get(op)) is None:
+        return _run_alone(op, arrays, attrs, count)
     with np.errstate(all="ignore"):
-        if op in _ON_ANY_ELEMENTS:
-            return [np.asarray(_ON_ANY_ELEMENTS[op](*arrays, **attrs))]
-        if op == "Cast" and arrays[0] is not None:
-            return [arrays[0].astype(helper.tensor_dtype_to_np_dtype(attrs["to"]))]
-        from onnx.reference import ReferenceEvaluator
-
-        feed = {f"in{index}": array for index, array in enumerate(arrays) if array is not None}
-        names = [f"in{index}" if array is not None else "" for index, array in enumerate(arrays)]
-        node = helper.make_node(op, names, [f"out{index}" for index in range(count)], **attrs)
-        function = helper.make_function("", op, list(feed), node.output, [node], [helper.make_opsetid("", OPSET)])
-        return [np.asarray(result) for result in ReferenceEvaluator(function).run(None, feed, attributes={})]
+        return [np.asarray(function(*arrays, **attrs))]
 
 
-def fold_sizes(op: str, arrays: Sequence[Array], attrs: dict[str, Any]) -> Array | None:
-    """Follow integer arithmetic on free sizes. None where the result cannot be written down."""
+def _run_alone(op: str, arrays: Sequence[Array | None], attrs: dict[str, Any], count: int) -> list[Array]:
+    """With ONNX Runtime, since ONNX's own reference evaluator gets some ops wrong, such as LRN."""
+    import onnxruntime
+
+    feed = {f"in{index}": array for index, array in enumerate(arrays) if array is not None}
+    if op == "Div" and feed["in1"].dtype.kind != "f" and not feed["in1"].all():  # would crash the process
+        raise NodeError("divides an integer by zero. Check --shape.")
+    names = [f"in{index}" if array is not None else "" for index, array in enumerate(arrays)]
+    node = helper.make_node(op, names, [f"out{index}" for index in range(count)], **attrs)
+    given = [
+        helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape) for n, a in feed.items()
+    ]
+    graph = helper.make_graph([node], op, given, list(map(helper.make_empty_tensor_value_info, node.output)))
+    model = helper.make_model(graph, ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", OPSET)])
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    try:
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+        return list(session.run(None, feed))
+    except Exception as error:  # ONNX Runtime's errors share no base class
+        cause = str(error).strip().splitlines()[0][-200:]
+        raise NodeError(f"ONNX {op} fails on its constant inputs ({cause}). Check --shape.") from error
+
+
+def is_natural(elements: Array | None) -> bool:
+    """Whether the elements are known, and none can be negative."""
+    return elements is not None and all(sympy.sympify(item).is_nonnegative for item in elements.ravel())
+
+
+def fold_sizes(op: str, arrays: Sequence[Array], attrs: dict[str, Any], dtype: np.dtype[Any]) -> Array | None:
+    """Follow arithmetic on free sizes. None where the result cannot be written down."""
     if op == "Cast":
-        return arrays[0]
-    if op not in _ON_ANY_ELEMENTS or (op in _ONLY_DATA_MAY_BE_FREE and any(a.dtype == object for a in arrays[1:])):
+        return arrays[0] if dtype.kind in "if" and dtype.itemsize >= 4 else None
+    if op in _MOVES_ELEMENTS:
+        if any(array.dtype == object for array in arrays[1:]):
+            return None
+    elif dtype.kind != "i":
         return None
-    return np.asarray(_ON_ANY_ELEMENTS[op](*arrays, **attrs), dtype=object)
+    if op == "Div" and is_natural(arrays[0]) and arrays[1].dtype != object and (arrays[1] > 0).all():
+        return np.asarray(arrays[0] // arrays[1].astype(object), dtype=object)
+    return np.asarray(_ON_ANY_ELEMENTS[op](*arrays, **attrs), dtype=object) if op in _ON_ANY_ELEMENTS else None

@@ -49,6 +49,12 @@ def shape_of(b: Builder, x: Tensor) -> Tensor:
     return b.knowing(b.op("Shape", x), np.array(x.shape, dtype=object))
 
 
+def sizes_of(b: Builder, *runs: tuple[Tensor, int, int]) -> Tensor:
+    """A shape vector joined from runs of axes, each a (tensor, start, end)."""
+    parts = [slice_axes(b, shape_of(b, x), {0: (start, end, 1)}) for x, start, end in runs if start < end]
+    return b.op("Concat", *parts, axis=0) if len(parts) > 1 else parts[0]
+
+
 def sizes_in(b: Builder, vector: Tensor) -> list[Dim]:
     """The sizes that a shape vector holds; a new free size for each that is unknown."""
     if (sizes := vector.sizes()) is not None:
@@ -88,6 +94,8 @@ def _resolve(b: Builder, x: Tensor, target: list[Dim]) -> list[Dim]:
         rest = total // stated
     else:
         rest = plain(total / stated)
+        if not isinstance(rest, int) and rest.is_number:
+            raise NodeError(complaint)
         rest = rest if isinstance(rest, int) or rest.is_integer else b.free_size()
     return [rest if size == -1 else size for size in target]
 

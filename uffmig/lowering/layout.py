@@ -57,6 +57,17 @@ def _reshape_target(old: Dims, new: Dims) -> list[int] | None:
     return target if target.count(-1) <= 1 and 0 not in new else None
 
 
+def _only_ones_move(value: ir.Value, order: Perm) -> bool:
+    """Whether a Transpose would leave the elements where they are. Missing leading axes count as 1."""
+    dims = [1] * (len(order) - len(_dims(value))) + _dims(value)
+    moved = [axis for axis in order if dims[axis] != 1]
+    return moved == sorted(moved)
+
+
+def _without_ones(dims: Dims) -> Dims:
+    return [size for size in dims if size != 1]
+
+
 class _Sweep:
     def __init__(self) -> None:
         self.nodes: list[ir.Node] = []
@@ -78,6 +89,11 @@ class _Sweep:
             if (result_perm := _RULES[node.op_type](node, perm)) is not None:
                 node.replace_input_with(0, base)
                 self._defer_outputs(node, result_perm)
+        elif node.op_type in ("Pad", "Tile") and self._is_permuted(data):
+            base, perm = self._deferred[data]
+            node.replace_input_with(0, base)
+            node.replace_input_with(1, self._reordered(node.inputs[1], _inverse(perm)))
+            self._defer_outputs(node, perm)
         elif node.op_type in ("Reshape", "Squeeze", "Unsqueeze") and self._is_permuted(data):
             if self._move_past_reshape(data, node.outputs[0]):
                 return
@@ -129,15 +145,42 @@ class _Sweep:
         if (array := _array(base)) is not None:
             return _constant(array.transpose(total), base.name)
         if (base, tuple(total)) not in self._transposed:
-            old = _dims(base)
-            new, moved = [old[axis] for axis in total], [axis for axis in total if old[axis] != 1]
-            if moved == sorted(moved) and _reshape_target(old, new) is not None:
+            new = [_dims(base)[axis] for axis in total]
+            if _only_ones_move(base, total):
                 result = self._reshaped(base, new)
+            elif (remade := self._remade(base, total)) is not None:
+                result = remade
             else:
                 result = self._like(base, new, "/Transpose")
                 self._add("Transpose", [base], [result], {"perm": total})
             self._transposed[base, tuple(total)] = result
         return self._transposed[base, tuple(total)]
+
+    def _remade(self, value: ir.Value, order: Perm) -> ir.Value | None:
+        """A broadcast or a stack of thin tensors can just as well be made in the wanted order."""
+        node = value.producer()
+        if node is None or node.op_type not in ("Concat", "Expand"):
+            return None
+        parts = [part for part in node.inputs[: 1 if node.op_type == "Expand" else None] if part is not None]
+        if not all(part.const_value is not None or _only_ones_move(part, order) for part in parts):
+            return None
+        result = self._like(value, [_dims(value)[axis] for axis in order])
+        parts = [self._arranged(part, order) for part in parts]
+        if node.op_type == "Expand":
+            self._add("Expand", [*parts, self._reordered(node.inputs[1], order)], [result])
+        else:
+            self._add("Concat", parts, [result], {"axis": order.index(node.attributes["axis"].as_int())})
+        return result
+
+    def _reordered(self, vector: ir.Value | None, order: Perm) -> ir.Value:
+        """For a vector with an entry for each axis, or several such in a row."""
+        assert vector is not None
+        places = np.arange(_dims(vector)[0], dtype=np.int64).reshape(-1, len(order))[:, order].ravel()
+        if (array := _array(vector)) is not None:
+            return _constant(array[places], vector.name)
+        result = self._like(vector, _dims(vector))
+        self._add("Gather", [self.settled(vector), _constant(places, f"{vector.name}/order")], [result])
+        return result
 
     def _reshaped(self, value: ir.Value, dims: Dims, named_as: ir.Value | None = None) -> ir.Value:
         old = _dims(value)
@@ -146,10 +189,16 @@ class _Sweep:
         if dims == old:
             return value
         result = self._like(named_as, dims) if named_as else self._like(value, dims, "/Reshape")
-        op, argument = "Reshape", _reshape_target(old, dims)
-        if argument is None:  # only when leading axes are added
-            op, argument = "Unsqueeze", list(range(len(dims) - len(old)))
-        self._add(op, [value, _constant(np.array(argument, np.int64), f"{result.name}/shape")], [result])
+        if (target := _reshape_target(old, dims)) is not None:
+            steps = [("Reshape", target, result)]
+        else:  # several free sizes shift, because axes of size 1 come or go
+            dropped, added = ([axis for axis, size in enumerate(sizes) if size == 1] for sizes in (old, dims))
+            bare = self._like(value, _without_ones(old), "/Squeeze") if added else result
+            steps = [("Squeeze", dropped, bare), ("Unsqueeze", added, result)]
+        for op, argument, output in steps:
+            if argument or op == "Reshape":
+                self._add(op, [value, _constant(np.array(argument, np.int64), f"{result.name}/shape")], [output])
+                value = output
         return result
 
     def _move_past_joint(self, node: ir.Node) -> None:
@@ -167,7 +216,7 @@ class _Sweep:
         self._defer_outputs(node, perm)
 
     def _move_past_reshape(self, data: ir.Value, result: ir.Value) -> bool:
-        """Possible when each run of axes that is merged or split lies together, in order, in the base too."""
+        """Possible when each run of axes that is merged or split lies together in the base too."""
         base, perm = self._deferred[data]
         old, new = _dims(data), _dims(result)
         groups = _reshape_groups(old, new)
@@ -175,24 +224,27 @@ class _Sweep:
         if groups is None:
             return False
         groups.sort(key=lambda group: perm[group[0][0]])
-        if [axis for sources, _ in groups for axis in sources] != stored:
+        if [axis for sources, _ in groups for axis in sorted(sources, key=perm.__getitem__)] != stored:
             return False
+        if (wanted := [axis for sources, _ in groups for axis in sources]) != stored:
+            # A channel shuffle: its own transpose is done here, and the trunk's stays deferred.
+            swaps = dict(zip(stored, wanted, strict=True))
+            base = self._arranged(data, [swaps.get(axis, axis) for axis in _inverse(perm)])
         order = [axis for _, targets in groups for axis in targets]
         for axis, size in enumerate(new):
             if size == 1:  # may go anywhere: next to its left neighbour disturbs least
                 order.insert(order.index(axis - 1) + 1 if axis else 0, axis)
         dims = [new[axis] for axis in order]
-        if _reshape_target(_dims(base), dims) is None:
+        if _reshape_target(_dims(base), dims) is None and _without_ones(_dims(base)) != _without_ones(dims):
             return False
         self._deferred[result] = (self._reshaped(base, dims, named_as=result), _inverse(order))
         return True
 
     def _read_shape_through(self, node: ir.Node, base: ir.Value, perm: Perm) -> None:
         result = node.outputs[0]
-        stored, ordered = self._like(result, _dims(result), "/stored"), self._like(result, _dims(result))
+        stored = self._like(result, _dims(result))
         self._add("Shape", [base], [stored])
-        self._add("Gather", [stored, _constant(np.array(perm, np.int64), f"{result.name}/order")], [ordered])
-        self._deferred[result] = (ordered, [0])
+        self._deferred[result] = (self._reordered(stored, perm), [0])
 
 
 def _reshape_groups(old: Dims, new: Dims) -> list[tuple[list[int], list[int]]] | None:
@@ -257,11 +309,6 @@ def _gather(node: ir.Node, perm: Perm) -> Perm | None:
     return _without(_along_axis(node, perm), [] if _dims(indices) else [axis])
 
 
-def _per_axis_constant(node: ir.Node, perm: Perm) -> Perm | None:
-    changed = _rewrite_constant(node, 1, lambda old: old.reshape(-1, len(perm))[:, _inverse(perm)].ravel())
-    return perm if changed else None
-
-
 def _slice(node: ir.Node, perm: Perm) -> Perm | None:
     return perm if _rewrite_constant(node, 3, lambda axes: [perm[axis] for axis in axes]) else None
 
@@ -269,7 +316,6 @@ def _slice(node: ir.Node, perm: Perm) -> Perm | None:
 _RULES: dict[str, Callable[[ir.Node, Perm], Perm | None]] = {
     **dict.fromkeys(("LogSoftmax", "Softmax", "Split"), _along_axis),
     **dict.fromkeys(("ArgMax", "ArgMin", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum"), _reduce),
-    **dict.fromkeys(("Pad", "Tile"), _per_axis_constant),
     "Gather": _gather,
     "Slice": _slice,
 }

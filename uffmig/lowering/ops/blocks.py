@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import onnx_ir as ir
+import sympy
 
 from uffmig.errors import NodeError
 from uffmig.graph import attr
@@ -25,7 +27,11 @@ def trade_depth(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
         divided = [(t.shape[1], block**2)] if node.op_type == "DepthToSpace" else [(n, block) for n in t.shape[2:]]
         if any(isinstance(size, int) and size % divisor for size, divisor in divided):
             raise NodeError(f"its block size {block} does not divide {show(x.shape)}. Check --shape.")
-        return b.op(node.op_type, t, blocksize=block)
+        factor = sympy.Integer(block) ** (1 if node.op_type == "DepthToSpace" else -1)
+        sizes = [
+            b.derived_size(sympy.floor(size)) for size in (t.shape[1] / factor**2, *(n * factor for n in t.shape[2:]))
+        ]
+        return b.op(node.op_type, t, shape=[t.shape[0], *sizes], blocksize=block)
 
     return channels_first(b, x, is_channels_last(node), compute)
 
@@ -70,3 +76,9 @@ def batch_to_space(b: Builder, node: ir.Node, x: Tensor, block_shape: Tensor, cr
     whole = reshape(b, transpose(b, split, perm), [split.shape[count], *grown, *x.shape[count + 1 :]])
     pairs = enumerate(zip(amounts[::2], amounts[1::2], strict=True), 1)
     return slice_axes(b, whole, {axis: (first, -last or END, 1) for axis, (first, last) in pairs if first or last})
+
+
+@lowers("SpaceToBatch", "BatchToSpace")
+def trade_batch_in_squares(b: Builder, node: ir.Node, x: Tensor, amounts: Tensor) -> Tensor | Sequence[Tensor]:
+    general = space_to_batch if node.op_type == "SpaceToBatch" else batch_to_space
+    return general(b, node, x, b.ints([attr(node, "block_size")] * 2), amounts)

@@ -3,15 +3,28 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import onnx_ir as ir
 
 from uffmig.errors import NodeError
 from uffmig.graph import attr
 from uffmig.lowering.builder import Builder
-from uffmig.lowering.idioms import channels_first, is_channels_last, reshape, sizes_in, transpose
+from uffmig.lowering.idioms import (
+    cast,
+    channels_first,
+    is_channels_last,
+    reshape,
+    sizes_in,
+    sizes_of,
+    slice_axes,
+    transpose,
+)
+from uffmig.lowering.ops.resize import bilinear
+from uffmig.lowering.ops.slicing import mirror_pad
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.tensor import Dim, Tensor, is_static, plain, show
 
@@ -22,9 +35,10 @@ class _Window:
 
     node: ir.Node
     kernel: list[int]
+    elsewhere: dict[str, list[int]] = field(default_factory=dict)  # for ops that state these in another way
 
     def spatial(self, name: str) -> list[int]:
-        values = attr(self.node, name, [1] * (len(self.kernel) + 2))
+        values = self.elsewhere.get(name) or attr(self.node, name, [1] * (len(self.kernel) + 2))
         if len(values) != len(self.kernel) + 2 or min(values) < 1:
             raise NodeError(f"its {name} {values} do not fit a {len(self.kernel)}-D window. Export the graph again.")
         return _spatial(self.node, values)
@@ -37,25 +51,33 @@ class _Window:
         amounts = attr(self.node, "explicit_paddings")
         return _spatial(self.node, amounts[0::2]) + _spatial(self.node, amounts[1::2])
 
-    def onnx_attrs(self, x: Tensor) -> dict[str, Any]:
+    def slide(self, b: Builder, op: str, x: Tensor, *weights: Tensor, **attrs: Any) -> Tensor:
         """For a channels-first `x`."""
-        strides, padding = self.spatial("strides"), attr(self.node, "padding")
-        attrs: dict[str, Any] = {"kernel_shape": self.kernel, "strides": strides}
+        strides, padding, given = self.spatial("strides"), attr(self.node, "padding"), x.shape[2:]
         if padding == "SAME":
-            # With stride 1 the padding is the same for every size, free ones included.
-            sizes = [1 if stride == 1 else size for size, stride in zip(x.shape[2:], strides, strict=True)]
-            if not is_static(sizes):
-                if self.reach != self.kernel:
-                    raise NodeError("a strided, dilated SAME window needs a fixed input size. Give it with --shape.")
-                return attrs | {"auto_pad": "SAME_UPPER"}
-            totals = [max(r - (n - 1) % s - 1, 0) for n, s, r in zip(sizes, strides, self.reach, strict=True)]
-            pads = [total // 2 for total in totals] + [total - total // 2 for total in totals]
+            attrs |= self._same_padding(given)
+            spans = [size - 1 for size in given]
         else:
-            pads = self.explicit_pads() if padding == "EXPLICIT" else [0] * 2 * len(strides)
-        for axis, (size, reach) in enumerate(zip(x.shape[2:], self.reach, strict=True)):
-            if isinstance(size, int) and size + pads[axis] + pads[axis + len(strides)] < reach:
-                raise NodeError(f"its window {self.reach} is larger than its input {show(x.shape[2:])}. Check --shape.")
-        return attrs | {"pads": pads}
+            attrs["pads"] = pads = self.explicit_pads() if padding == "EXPLICIT" else [0] * 2 * len(given)
+            spans = [size + sum(pads[i :: len(given)]) - self.reach[i] for i, size in enumerate(given)]
+        if any(isinstance(span, int) and span < 0 for span in spans):
+            raise NodeError(f"its window {self.reach} is larger than its input {show(given)}. Check --shape.")
+        sizes = [b.derived_size(span // stride + 1) for span, stride in zip(spans, strides, strict=True)]
+        shape = [x.shape[0], weights[0].shape[0] if weights else x.shape[1], *sizes]
+        return b.op(op, x, *weights, shape=shape, kernel_shape=self.kernel, strides=strides, **attrs)
+
+    def _same_padding(self, sizes: tuple[Dim, ...]) -> dict[str, Any]:
+        strides, before, after = self.spatial("strides"), [], []
+        for size, stride, reach in zip(sizes, strides, self.reach, strict=True):
+            rests = [(size - 1) % stride] if isinstance(size, int) else range(stride)
+            totals = [max(reach - rest - 1, 0) for rest in rests]
+            if totals[0] // 2 != totals[-1] // 2:  # only the front must be the same for every size
+                if self.reach != self.kernel or any(r < s for r, s in zip(self.reach, strides, strict=True)):
+                    raise NodeError("this strided SAME window needs a fixed input size. Give it with --shape.")
+                return {"auto_pad": "SAME_UPPER"}
+            before.append(totals[0] // 2)
+            after.append(totals[0] - before[-1])
+        return {"pads": before + after}
 
 
 def _spatial(node: ir.Node, per_axis: list[Dim]) -> list[Dim]:
@@ -93,8 +115,31 @@ def convolve(b: Builder, node: ir.Node, x: Tensor, weights: Tensor) -> Tensor:
     _require_channels(b, node, x, groups * per_group)
     kernel = transpose(b, weights, [x.rank - 1, x.rank - 2, *range(x.rank - 2)])
     extra = {"dilations": window.spatial("dilations"), "group": groups}
+    return channels_first(b, x, is_channels_last(node), lambda t: window.slide(b, "Conv", t, kernel, **extra))
+
+
+@lowers("FusedPadConv2D", "FusedResizeAndPadConv2D")
+def convolve_fused(b: Builder, node: ir.Node, x: Tensor, *rest: Tensor) -> Tensor | Sequence[Tensor]:
+    """`optimize_for_inference` writes these."""
+    *size, amounts, weights = rest
+    if size:
+        x = bilinear(b, x, size[0], "align_corners" if attr(node, "resize_align_corners", False) else "asymmetric")
+    return convolve(b, node, mirror_pad(b, node, x, amounts), weights)
+
+
+@lowers("ExtractImagePatches")
+def extract_patches(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
+    """Each filter of a depthwise convolution picks one pixel of the window. YOLOv2's reorg is written with this op."""
+    x.require_rank(4)
+    window = _Window(node, _spatial(node, attr(node, "ksizes")), {"dilations": attr(node, "rates")})
+    channels, count = x.shape[-1], math.prod(window.kernel)
+    if not isinstance(channels, int):
+        raise NodeError(f"needs a fixed number of channels, and gets {show(x.shape)}. Give it with --shape.")
+    picks = b.const(np.tile(np.eye(count), (channels, 1)).reshape(-1, 1, *window.kernel), x.dtype)
+    order = b.ints(np.arange(channels * count).reshape(channels, count).T.ravel())
+    extra = {"dilations": window.spatial("dilations"), "group": channels}
     return channels_first(
-        b, x, is_channels_last(node), lambda t: b.op("Conv", t, kernel, **window.onnx_attrs(t), **extra)
+        b, x, True, lambda t: b.op("Gather", window.slide(b, "Conv", t, picks, **extra), order, axis=1)
     )
 
 
@@ -111,18 +156,35 @@ def convolve_transposed(b: Builder, node: ir.Node, result_shape: Tensor, weights
     kernel = transpose(b, weights, [x.rank - 1, x.rank - 2, *range(x.rank - 2)])
 
     def compute(t: Tensor) -> Tensor:
-        attrs = _transposed_attrs(window, t.shape[2:], sizes)
+        windows = zip(t.shape[2:], window.spatial("strides"), window.reach, sizes, strict=True)
+        # How much larger the full result is than the wanted one. Negative where rows must be added.
+        excess = [plain((n - 1) * stride + reach - wanted) for n, stride, reach, wanted in windows]
+        if not is_static(excess):
+            return _transpose_and_crop(b, window, t, kernel, result_shape)
+        attrs = _transposed_attrs(window, t.shape[2:], sizes, excess)
         return b.op("ConvTranspose", t, kernel, shape=[t.shape[0], weights.shape[-2], *sizes], **attrs)
 
     return channels_first(b, x, is_channels_last(node), compute)
 
 
-def _transposed_attrs(window: _Window, given: tuple[Dim, ...], wanted: list[Dim]) -> dict[str, Any]:
+def _transpose_and_crop(b: Builder, window: _Window, x: Tensor, kernel: Tensor, result_shape: Tensor) -> Tensor:
+    """Where the stated size is known only at run time: compute the largest one possible, and cut."""
+    strides, padding, count = window.spatial("strides"), attr(window.node, "padding"), x.rank - 2
+    first = _spatial(window.node, list(range(x.rank)))[0] if result_shape.shape == (x.rank,) else 0
+    wanted = cast(b, slice_axes(b, result_shape, {0: (first, first + count, 1)}), np.int64)
+    start = b.ints(window.explicit_pads()[:count] if padding == "EXPLICIT" else [0] * count)
+    if padding == "SAME":
+        grown = b.op("Mul", sizes_of(b, (x, 2, x.rank)), b.ints(strides))
+        excess = b.op("Sub", b.op("Add", grown, b.ints(np.subtract(window.reach, strides))), wanted)
+        start = b.op("Div", b.op("Max", excess, b.ints(0)), b.ints(2))
+    extra = {"dilations": window.spatial("dilations"), "output_padding": [stride - 1 for stride in strides]}
+    full = b.op("ConvTranspose", x, kernel, strides=strides, **extra)
+    bounds = start, b.op("Add", start, wanted), b.ints(range(2, x.rank)), b.ints([1] * count)
+    return b.op("Slice", full, *bounds, shape=[*full.shape[:2], *sizes_in(b, wanted)])
+
+
+def _transposed_attrs(window: _Window, given: tuple[Dim, ...], wanted: list[Dim], excess: list[int]) -> dict[str, Any]:
     strides, padding = window.spatial("strides"), attr(window.node, "padding")
-    # How much larger the full result is than the wanted one. Negative where rows must be added.
-    excess = [plain((n - 1) * s + r - w) for n, s, r, w in zip(given, strides, window.reach, wanted, strict=True)]
-    if not is_static(excess):
-        raise NodeError("its output size is not a fixed multiple of its input's. Fix the free sizes with --shape.")
     before = [max(extra, 0) // 2 if padding == "SAME" else 0 for extra in excess]
     if padding == "EXPLICIT":
         before = window.explicit_pads()[: len(strides)]
@@ -140,22 +202,22 @@ def _transposed_attrs(window: _Window, given: tuple[Dim, ...], wanted: list[Dim]
     }
 
 
-@lowers("MaxPool", "AvgPool", "MaxPool3D", "AvgPool3D")
-def pool(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
-    sizes = attr(node, "ksize")
+@lowers("MaxPool", "MaxPoolV2", "AvgPool", "MaxPool3D", "AvgPool3D")
+def pool(b: Builder, node: ir.Node, x: Tensor, ksize: Tensor | None = None, strides: Tensor | None = None) -> Tensor:
+    sizes = attr(node, "ksize") if ksize is None else ksize.ints("window")
+    steps = attr(node, "strides", [1] * len(sizes)) if strides is None else strides.ints("strides")
     x.require_rank(len(sizes))
-    window = _Window(node, _spatial(node, sizes))
+    window = _Window(node, _spatial(node, sizes), {"strides": steps})
     if math.prod(sizes) != math.prod(window.kernel):
-        return _pool_channels(b, node, x)
+        return _pool_channels(b, node, x, sizes, steps)
     # Both frameworks leave padding out of an average's divisor.
     op = "MaxPool" if node.op_type.startswith("Max") else "AveragePool"
-    return channels_first(b, x, is_channels_last(node), lambda t: b.op(op, t, **window.onnx_attrs(t)))
+    return channels_first(b, x, is_channels_last(node), lambda t: window.slide(b, op, t))
 
 
-def _pool_channels(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
-    sizes, channels = attr(node, "ksize"), x.shape[-1]
-    width = sizes[-1]
-    is_plain = node.op_type == "MaxPool" and is_channels_last(node) and isinstance(channels, int)
-    if not (is_plain and attr(node, "strides") == sizes == [1, 1, 1, width] and channels % width == 0):
+def _pool_channels(b: Builder, node: ir.Node, x: Tensor, sizes: list[int], steps: list[int]) -> Tensor:
+    width, channels = sizes[-1], x.shape[-1]
+    is_plain = node.op_type.startswith("Max") and is_channels_last(node) and isinstance(channels, int)
+    if not (is_plain and steps == sizes == [1, 1, 1, width] and channels % width == 0):
         raise NodeError(f"TensorFlow itself does not run the window {sizes} on {show(x.shape)}. Check --shape.")
     return b.op("ReduceMax", reshape(b, x, [*x.shape[:-1], channels // width, width]), axes=[4], keepdims=0)

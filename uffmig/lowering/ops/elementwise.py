@@ -10,6 +10,7 @@ import onnx_ir as ir
 from uffmig.errors import NodeError
 from uffmig.graph import attr
 from uffmig.lowering.builder import Builder
+from uffmig.lowering.folding import is_natural
 from uffmig.lowering.idioms import cast, is_channels_last, same_type, unsqueeze
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.tensor import Tensor
@@ -63,12 +64,17 @@ def identity_n(b: Builder, node: ir.Node, *tensors: Tensor) -> tuple[Tensor, ...
 def convert_type(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
     if (dtype := attr(node, "DstT", None)) is None:
         raise NodeError("casts to a type that the file cannot state or TensorRT lacks. Convert the frozen graph.")
+    if dtype == np.uint8 and x.dtype.kind == "i":  # bytes end up as float32, which would not wrap around
+        x = _floor_mod(b, cast(b, x, np.int32), b.const(256, np.int32))
     return cast(b, x, dtype)
 
 
 @lowers(*_UNARY)
 def unary(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
-    return b.op(_UNARY[node.op_type], x)
+    op = _UNARY[node.op_type]
+    if x.dtype.kind != "f" and op in ("Relu", "Round"):  # ONNX has these for floats only
+        return b.op("Max", x, b.const(0, x.dtype)) if op == "Relu" else x
+    return b.op(op, x)
 
 
 @lowers(*_BINARY)
@@ -137,6 +143,24 @@ def clip_by_value(b: Builder, node: ir.Node, x: Tensor, low: Tensor, high: Tenso
     return b.op("Max", b.op("Min", x, high), low)
 
 
+@lowers("FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel")
+def fake_quantize(b: Builder, node: ir.Node, x: Tensor, *limits: Tensor) -> Tensor:
+    """TensorFlow's float32 arithmetic step by step, since a last bit decides how a value is rounded."""
+    stated = [np.array(attr(node, *entry), np.float32) for entry in (("min", -6), ("max", 6))]
+    low, high = [limit.const for limit in limits] if limits else stated
+    if low is None or high is None:
+        raise NodeError("its range is computed at run time, as in training. Export the evaluation graph.")
+    if not (low.any() or high.any()):  # a range that was never trained
+        return b.op("Mul", x, b.const(0, x.dtype))
+    first, last = np.float32(attr(node, "narrow_range", False)), np.float32(2 ** attr(node, "num_bits", 8) - 1)
+    step = (high - low) / (last - first)
+    zero = np.floor((first - low / step).clip(first, last) + np.float32(0.5))
+    least, most = b.const((first - zero) * step), b.const((last - zero) * step)
+    shifted = b.op("Sub", b.op("Max", b.op("Min", x, most), least), least)
+    levels = b.op("Add", b.op("Mul", shifted, b.const((last - first) / (high - low))), b.const(0.5, x.dtype))
+    return b.op("Add", b.op("Mul", b.op("Floor", levels), b.const(step)), least)
+
+
 @lowers("DivNoNan")
 def div_no_nan(b: Builder, node: ir.Node, left: Tensor, right: Tensor) -> Tensor:
     zero = b.const(0, right.dtype)
@@ -150,7 +174,10 @@ def floor_div(b: Builder, node: ir.Node, left: Tensor, right: Tensor) -> Tensor:
 
 @lowers("FloorMod")
 def floor_mod(b: Builder, node: ir.Node, left: Tensor, right: Tensor) -> Tensor:
-    left, right = same_type(b, left, right)
+    return _floor_mod(b, *same_type(b, left, right))
+
+
+def _floor_mod(b: Builder, left: Tensor, right: Tensor) -> Tensor:
     return b.op("Sub", left, b.op("Mul", _floor_div(b, left, right), right))
 
 
@@ -159,6 +186,8 @@ def _floor_div(b: Builder, left: Tensor, right: Tensor) -> Tensor:
         return b.op("Floor", b.op("Div", left, right))
     if left.const is not None and right.const is not None and right.const.all():
         return b.const(left.const // right.const)
+    if is_natural(left.symbolic) and is_natural(right.known):
+        return b.op("Div", left, right)
     # Integer Div rounds toward zero: step down where the remainder's sign is not the divisor's.
     quotient = b.op("Div", left, right)
     remainder = b.op("Sub", left, b.op("Mul", quotient, right))

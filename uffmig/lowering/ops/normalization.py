@@ -44,6 +44,16 @@ def batch_norm(
     return channels_first(b, x, is_channels_last(node), compute)
 
 
+@lowers("BatchNormWithGlobalNormalization")
+def early_batch_norm(
+    b: Builder, node: ir.Node, x: Tensor, mean: Tensor, variance: Tensor, offset: Tensor, scale: Tensor
+) -> Tensor:
+    """The op of the first Inception graphs."""
+    spread = b.op("Sqrt", b.op("Add", variance, b.const(attr(node, "variance_epsilon"), x.dtype)))
+    factor = b.op("Div", scale, spread) if attr(node, "scale_after_normalization") else b.op("Reciprocal", spread)
+    return b.op("Add", b.op("Mul", b.op("Sub", x, mean), factor), offset)
+
+
 @lowers("LRN")
 def local_response_norm(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
     x.require_rank(4)

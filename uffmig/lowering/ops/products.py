@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import string
+
 import onnx_ir as ir
 
 from uffmig.graph import attr
@@ -37,4 +39,8 @@ def _multiply(b: Builder, left: Tensor, right: Tensor, flip_left: bool, flip_rig
 
 @lowers("Einsum")
 def einsum(b: Builder, node: ir.Node, *operands: Tensor) -> Tensor:
-    return b.op("Einsum", *operands, equation=attr(node, "equation"))
+    equation = attr(node, "equation")
+    capitals = sorted(set(equation) & set(string.ascii_uppercase))  # TensorRT reads only small letters
+    unused = [letter for letter in string.ascii_lowercase if letter not in equation]
+    renamed = equation.translate(str.maketrans(dict(zip(capitals, unused, strict=False))))
+    return b.op("Einsum", *operands, equation=renamed)

@@ -8,7 +8,7 @@ import onnx_ir as ir
 from uffmig.errors import NodeError
 from uffmig.graph import attr
 from uffmig.lowering.builder import BatchIsFixedError, Builder
-from uffmig.lowering.idioms import cast
+from uffmig.lowering.idioms import cast, squeeze, unsqueeze
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.tensor import Tensor, has_batch
 
@@ -29,13 +29,17 @@ def reduce(b: Builder, node: ir.Node, x: Tensor, axes: Tensor) -> Tensor:
 
 @lowers("ArgMax", "ArgMin")
 def arg_extreme(b: Builder, node: ir.Node, x: Tensor, axis: Tensor) -> Tensor:
-    indices = b.op(node.op_type, x, axis=x.axis(axis.integer("axis")), keepdims=0)
-    return cast(b, indices, attr(node, "output_type", np.int64))
+    along = x.axis(axis.integer("axis"))
+    lead = [0] if x.rank == 1 else []  # TensorRT ranks only in tensors of two or more axes
+    indices = b.op(node.op_type, unsqueeze(b, x, lead), axis=along + len(lead), keepdims=0)
+    return cast(b, squeeze(b, indices, lead), attr(node, "output_type", np.int64))
 
 
 @lowers("TopKV2")
 def top_k(b: Builder, node: ir.Node, x: Tensor, k: Tensor) -> list[Tensor]:
-    values, indices = b.multi_op("TopK", 2, x, b.ints([k.integer("k")]), axis=x.axis(-1))
+    lead = [0] if x.rank == 1 else []
+    results = b.multi_op("TopK", 2, unsqueeze(b, x, lead), b.ints([k.integer("k")]), axis=x.axis(-1) + len(lead))
+    values, indices = (squeeze(b, result, lead) for result in results)
     return [values, cast(b, indices, attr(node, "index_type", np.int32))]
 
 

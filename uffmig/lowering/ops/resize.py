@@ -11,9 +11,9 @@ import sympy
 from uffmig.errors import NodeError
 from uffmig.graph import Array, attr
 from uffmig.lowering.builder import Builder
-from uffmig.lowering.idioms import cast, channels_first, shape_of, sizes_in, slice_axes
+from uffmig.lowering.idioms import cast, channels_first, sizes_in, sizes_of, slice_axes, squeeze
 from uffmig.lowering.registry import lowers
-from uffmig.lowering.tensor import Tensor, is_static
+from uffmig.lowering.tensor import Dim, Tensor, is_static
 
 _CUBIC_TABLE = 1024  # TensorFlow rounds the offset within a pixel to this many steps
 
@@ -34,14 +34,18 @@ def _resize(b: Builder, x: Tensor, size: Tensor, **attrs: str) -> Tensor:
     factors = [sympy.sympify(new) / old for new, old in zip(wanted, x.shape[2:], strict=True)]
     if all(factor.is_Integer for factor in factors):  # other factors are not exact as floats
         return b.op("Resize", x, None, b.const([1, 1, *factors], np.float32), shape=shape, **attrs)
-    sizes = b.op("Concat", slice_axes(b, shape_of(b, x), {0: (0, 2, 1)}), cast(b, size, np.int64), axis=0)
+    sizes = b.op("Concat", sizes_of(b, (x, 0, 2)), cast(b, size, np.int64), axis=0)
     return b.op("Resize", x, None, None, sizes, shape=shape, **attrs)
 
 
 @lowers("ResizeBilinear")
 def resize_bilinear(b: Builder, node: ir.Node, x: Tensor, size: Tensor) -> Tensor:
+    return bilinear(b, x, size, _placement(node))
+
+
+def bilinear(b: Builder, x: Tensor, size: Tensor, placement: str) -> Tensor:
     x.require_rank(4)
-    attrs = {"mode": "linear", "coordinate_transformation_mode": _placement(node)}
+    attrs = {"mode": "linear", "coordinate_transformation_mode": placement}
     return channels_first(b, cast(b, x, np.float32), True, lambda t: _resize(b, t, size, **attrs))
 
 
@@ -53,29 +57,40 @@ def resize_nearest(b: Builder, node: ir.Node, x: Tensor, size: Tensor) -> Tensor
 
     def compute(t: Tensor) -> Tensor:
         pairs = list(zip(t.shape[2:], sizes_in(b, size), strict=True))
-        if all(is_static(pair) for pair in pairs) and any(_hinges_on_rounding(placement, *pair) for pair in pairs):
-            for axis, pair in enumerate(pairs, 2):
-                t = b.op("Gather", t, b.ints(_nearest_indices(placement, *pair)), axis=axis)
-            return t
-        return _resize(b, t, size, mode="nearest", coordinate_transformation_mode=placement, nearest_mode=rounding)
+        if t.dtype.kind == "f" and not any(_hinges_on_rounding(placement, *pair) for pair in pairs):
+            return _resize(b, t, size, mode="nearest", coordinate_transformation_mode=placement, nearest_mode=rounding)
+        for axis, (_, new) in enumerate(pairs, 2):  # TensorRT resizes only floats
+            lengths = sizes_of(b, (t, axis, axis + 1)), slice_axes(b, size, {0: (axis - 2, axis - 1, 1)})
+            t = b.op("Gather", t, _nearest_indices(b, placement, *lengths, count=new), axis=axis)
+        return t
 
     return channels_first(b, x, True, compute)
 
 
-def _nearest_indices(placement: str, old: int, new: int) -> Array:
-    """TensorFlow's choice of source pixels, in its own float32 arithmetic."""
-    scale = _scale(placement, old, new)
-    centres = np.arange(new, dtype=np.float32) + np.float32(0.5 if placement == "half_pixel" else 0)
-    positions = (centres * (np.float32(scale.numerator) / np.float32(scale.denominator))).astype(np.float64)
-    indices: Array = np.minimum(np.floor(positions + (0.5 if placement == "align_corners" else 0)), old - 1)
-    return indices
+def _nearest_indices(b: Builder, placement: str, old: Tensor, new: Tensor, count: Dim) -> Tensor:
+    """TensorFlow's choice of source pixels, in its own float32 arithmetic. With fixed sizes it all folds."""
+    half, one = b.const(0.5, np.float32), b.const(1, np.float32)
+    places = b.op("Range", b.ints(0), squeeze(b, cast(b, new, np.int64), [0]), b.ints(1), shape=[count])
+    places, old, new = (cast(b, tensor, np.float32) for tensor in (places, old, new))
+    last = b.op("Sub", old, one)
+    if placement == "align_corners":
+        positions = b.op("Mul", places, b.op("Div", last, b.op("Max", b.op("Sub", new, one), one)))
+        positions = b.op("Add", positions, half)
+    else:
+        positions = b.op(
+            "Mul", b.op("Add", places, half) if placement == "half_pixel" else places, b.op("Div", old, new)
+        )
+    return cast(b, b.op("Min", b.op("Floor", positions), last), np.int32)
 
 
-def _hinges_on_rounding(placement: str, old: int, new: int) -> bool:
-    """Whether a sample falls exactly between two pixels, where runtimes could each pick their own."""
-    scale, half = _scale(placement, old, new), Fraction(1, 2)
-    if placement != "align_corners" and new % old == 0 and new // old <= 32:
+def _hinges_on_rounding(placement: str, old: Dim, new: Dim) -> bool:
+    """Whether a sample can fall exactly between two pixels, where runtimes could each pick their own."""
+    factor = sympy.sympify(new) / old
+    if placement != "align_corners" and factor.is_Integer and factor <= 32:
         return False
+    if not is_static([old, new]):
+        return True
+    scale, half = _scale(placement, old, new), Fraction(1, 2)
     shift, offset = (half if placement == "half_pixel" else 0), (half if placement == "align_corners" else 0)
     return any(((index + shift) * scale + offset).denominator == 1 for index in range(placement == "asymmetric", new))
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
+
 import numpy as np
 import onnx_ir as ir
 
 from uffmig.errors import NodeError
 from uffmig.graph import attr
 from uffmig.lowering.builder import Builder
-from uffmig.lowering.idioms import END, cast, reshape, sizes_in, slice_axes, squeeze, transpose, unsqueeze
+from uffmig.lowering.idioms import END, cast, reshape, sizes_in, sizes_of, slice_axes, squeeze, transpose, unsqueeze
 from uffmig.lowering.registry import lowers
-from uffmig.lowering.tensor import Dim, Tensor, is_static, plain, show
+from uffmig.lowering.tensor import BATCH, Dim, Tensor, plain, show
 
 
 @lowers("StridedSlice")
@@ -55,7 +57,8 @@ def slice_block(b: Builder, node: ir.Node, x: Tensor, begin: Tensor, size: Tenso
                 raise NodeError(f"its slice runs past the end of {show(x.shape)}. Check --shape.")
             cuts.add(axis, start, END if length == -1 else start + length, 1)
         else:
-            cuts.add(axis, start, END if length == -1 else b.op("Add", _vector(b, start), _vector(b, length)), 1)
+            end = END if length == -1 else b.op("Add", _vector(b, start), _vector(b, length))
+            cuts.add(axis, start, end, 1, None if length == -1 else sizes_in(b, _vector(b, length))[0])
     return cuts.apply()
 
 
@@ -83,8 +86,11 @@ class _Cuts:
     def add(self, axis: int, start: Bound, end: Bound, step: int, length: Dim | None = None) -> None:
         b, size = self._b, self._x.shape[axis]
         stop = end if isinstance(end, int) else (end.sizes() or [None])[0]
-        if start == 0 and step == 1 and (stop == size or (isinstance(stop, int) and stop >= END)):
+        enough = b.freed_batch if b.freed_batch and size == BATCH else END
+        if start == 0 and step == 1 and (stop == size or (isinstance(stop, int) and stop >= enough)):
             return
+        if (start, end, step) in ((0, 1, 1), (-1, END, 1)):  # a free size is at least 1
+            length = 1
         if isinstance(start, int) and isinstance(end, int) and (length is None or isinstance(size, int)):
             self._constant[axis] = (start, end, step)
             return
@@ -122,8 +128,6 @@ def split_sizes(b: Builder, node: ir.Node, x: Tensor, sizes: Tensor, axis: Tenso
     along, lengths = x.axis(axis.integer("axis")), sizes.ints("sizes")
     if -1 in lengths:
         lengths[lengths.index(-1)] = plain(x.shape[along] - sum(lengths) - 1)
-    if not is_static(lengths):
-        raise NodeError(f"splits a free axis of {show(x.shape)}. Fix its size with --shape.")
     return _split(b, x, along, lengths)
 
 
@@ -133,13 +137,18 @@ def unpack(b: Builder, node: ir.Node, x: Tensor) -> list[Tensor]:
     return [squeeze(b, part, [axis]) for part in _split(b, x, axis, [1] * attr(node, "num"))]
 
 
-def _split(b: Builder, x: Tensor, axis: int, lengths: list[int]) -> list[Tensor]:
+def _split(b: Builder, x: Tensor, axis: int, lengths: list[Dim]) -> list[Tensor]:
     b.require_equal(
         sum(lengths), x.shape[axis], f"cannot split axis {axis} of {show(x.shape)} as stated. Check --shape."
     )
     # Slices keep the known sizes of a shape vector, and let unread parts fall away.
-    ends = np.cumsum(lengths).tolist()
-    return [slice_axes(b, x, {axis: (end - length, end, 1)}) for end, length in zip(ends, lengths, strict=True)]
+    total, parts = sum(lengths), []
+    cuts = [plain(cut) for cut in itertools.accumulate([0, *lengths])]
+    cuts = [cut if isinstance(cut, int) else int(cut - total) or END for cut in cuts]  # past a free part: from the end
+    for start, end, length in zip(cuts, cuts[1:], lengths, strict=False):
+        bounds = (b.ints([bound]) for bound in (start, end, axis, 1))
+        parts.append(b.op("Slice", x, *bounds, shape=[*x.shape[:axis], length, *x.shape[axis + 1 :]]))
+    return parts
 
 
 @lowers("Gather", "GatherV2", "ResourceGather")
@@ -149,15 +158,14 @@ def gather(b: Builder, node: ir.Node, x: Tensor, indices: Tensor, axis: Tensor |
     shared += indices.rank if shared < 0 else 0
     if not shared:
         return b.op("Gather", x, indices, axis=along)
-    if along != shared or indices.rank != shared + 1:
-        raise NodeError("this use of batch_dims is not supported. End the graph earlier with -O.")
-    trailing = list(x.shape[along + 1 :])
-    if trailing:
-        indices = unsqueeze(b, indices, range(indices.rank, x.rank))
-        indices = b.op(
-            "Expand", indices, b.ints([1] * (along + 1) + trailing), shape=[*indices.shape[: along + 1], *trailing]
-        )
-    return b.op("GatherElements", x, indices, axis=along)
+    # GatherElements wants the indices on one axis, and repeated along every axis that is not shared.
+    flat = reshape(b, indices, [*indices.shape[:shared], -1])
+    spread = unsqueeze(b, flat, [other for other in range(shared, x.rank) if other != along])
+    if x.rank > shared + 1:
+        sizes = sizes_of(b, (x, 0, along), (flat, shared, shared + 1), (x, along + 1, x.rank))
+        spread = b.op("Expand", spread, sizes, shape=sizes_in(b, sizes))
+    sizes = sizes_of(b, (x, 0, along), (indices, shared, indices.rank), (x, along + 1, x.rank))
+    return reshape(b, b.op("GatherElements", x, spread, axis=along), sizes_in(b, sizes), computed=sizes)
 
 
 @lowers("GatherNd")
@@ -171,6 +179,10 @@ def pad(b: Builder, node: ir.Node, x: Tensor, amounts: Tensor, value: Tensor | N
         raise NodeError(f"its paddings {show(amounts.shape)} do not fit {show(x.shape)}. Check --shape.")
     if node.op_type != "MirrorPad":
         return pad_axes(b, x, amounts, value)
+    return mirror_pad(b, node, x, amounts)
+
+
+def mirror_pad(b: Builder, node: ir.Node, x: Tensor, amounts: Tensor) -> Tensor:
     if attr(node, "mode") == "REFLECT":
         return pad_axes(b, x, amounts, mode="reflect")
     flat = amounts.ints("paddings")  # SYMMETRIC repeats the edge, which ONNX's modes cannot
