@@ -85,7 +85,9 @@ def tensorflow(remedy: str) -> Modules:
 
 
 def tensorrt(refusal: Refusal) -> Modules:
-    names = ("tensorrt.legacy.infer", "tensorrt.legacy.parsers.uffparser", "tensorrt.parsers.uffparser")
+    """With pycuda, which scripts import along with it and whose import needs a GPU."""
+    names = ["tensorrt.legacy.infer", "tensorrt.legacy.parsers.uffparser", "tensorrt.parsers.uffparser"]
+    names += ["pycuda.autoinit", "pycuda.driver"]
     return inert({"tensorrt": {"__version__": "7.2.3.4"}, **{name: {} for name in names}}, refusal)
 
 

@@ -63,7 +63,7 @@ def _explained(error: Exception, path: Path, filename: str, folder: Path) -> Uff
     if isinstance(error, MissingComponentError | NotProvidedError):
         return MissingComponentError(message)
     explained = InputError(message)
-    explained.blockers = getattr(error, "blockers", ()) if isinstance(error, InputError) else ()
+    explained.blockers = error.blockers if isinstance(error, InputError) else ()
     return explained
 
 
