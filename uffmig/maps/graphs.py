@@ -12,7 +12,7 @@ from typing import Any
 
 from google.protobuf import text_format
 
-from uffmig.errors import InputError, suggest
+from uffmig.errors import InputError, UffmigError, suggest
 from uffmig.files import AnyPath, atomic, check_destination
 from uffmig.maps import editing, records
 from uffmig.maps.collapsing import collapse
@@ -207,10 +207,12 @@ class DynamicGraph(StaticGraph):
         collapse(self._internal_graphdef, plugins, excluded, unique_inputs, stated)
 
 
-class _NoSuchNodeError(KeyError):
+class _NoSuchNodeError(KeyError, UffmigError):
+    """Scripts may catch it as a KeyError, so the search for near names waits until it is shown."""
+
     def __str__(self) -> str:
         name, nodes = self.args
-        return f"the graph has no node {name}.{suggest(str(name), nodes)}"
+        return f"The graph has no node {name}.{suggest(str(name), nodes)}"
 
 
 class _NodeMap(dict[str, pb.NodeDef]):

@@ -1,0 +1,146 @@
+import builtins
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.legacy.files import run_uff, uff_nodes
+from tests.support.models import assert_same, noise
+from uffmig import InputError, MissingComponentError
+
+SPLIT_SCRIPT = """
+    import graphsurgeon as gs
+    import pycuda.autoinit
+    import tensorflow as tf
+    import tensorrt as trt
+    import uff
+
+    class Calibrator(trt.IInt8EntropyCalibrator2):
+        pass
+
+    EXPLICIT = 1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH)
+    trt.init_libnvinfer_plugins(trt.Logger(trt.Logger.INFO), "")
+    with tf.gfile.GFile("model.pb", "rb") as file:
+        graphdef = tf.GraphDef()
+        graphdef.ParseFromString(file.read())
+    graph = gs.DynamicGraph(graphdef)
+    graph.collapse_namespaces({"split": gs.create_plugin_node("Halves", op="Split_TRT", axis=1, num=2)})
+    gs.extras.process_softmax(graph)
+    content = uff.from_tensorflow(graph.as_graph_def(), ["out"], output_filename="model.uff")
+    assert content == open("model.uff", "rb").read()
+"""
+
+
+def test_a_script_with_a_two_output_plugin(script):
+    assert script(SPLIT_SCRIPT) == 0
+    nodes = uff_nodes("model.uff")
+    assert nodes["Halves"].operation == "_Split_TRT"
+    assert len(set(nodes["out"].inputs)) == 2
+    assert all(name in nodes for node in nodes.values() for name in node.inputs)
+
+
+def test_the_written_file_computes_the_graph(script, model):
+    script("import uff\nuff.from_tensorflow_frozen_model('model.pb', output_filename='model.uff')")
+    x = noise(2, 3)
+    assert_same(run_uff("model.uff", x=x), [np.subtract(*np.split(np.maximum(x, 0) @ model, 2, axis=1))])
+
+
+def test_the_script_sees_what_python_would_show_it(script, capsys):
+    Path("beside.py").write_text("import graphsurgeon\nWORD = 'found'")
+    before = list(sys.argv), list(sys.path), sys.modules["__main__"]
+    script("import sys, beside, __main__\nprint(__name__, sys.argv, sys.path[0], __main__.beside.WORD)", "-v", "2")
+    assert capsys.readouterr().out == f"__main__ ['script.py', '-v', '2'] {Path.cwd().resolve()} found\n"
+    assert (sys.argv, sys.path, sys.modules["__main__"]) == before
+    assert not {"beside", "uff", "graphsurgeon"} & sys.modules.keys()
+
+
+@pytest.mark.parametrize(("code", "status", "printed"), [("", 0, ""), ("7", 7, ""), ("'no model'", 1, "no model\n")])
+def test_exit_status(script, capsys, code, status, printed):
+    assert script(f"import sys\nsys.exit({code})") == status
+    assert capsys.readouterr().err == printed
+
+
+def test_an_error_shows_the_lines_of_the_script_and_its_neighbour(script):
+    Path("beside.py").write_text("def fail():\n    return 1 / 0")
+    with pytest.raises(InputError, match=r"script.py, line 2: beside.fail\(\)\n.*beside.py, line 2: .*\n  ZeroDiv"):
+        script("import beside\nbeside.fail()")
+
+
+def test_going_on_to_the_parser_names_the_next_command(script):
+    with pytest.raises(MissingComponentError, match=r"trt.UffParser\(\)\n.*`uffmig migrate model.uff -o DIR`"):
+        script(SPLIT_SCRIPT + "    trt.UffParser()")
+    assert "out" in uff_nodes("model.uff")
+
+
+def test_a_session_without_tensorflow(script):
+    with pytest.raises(MissingComponentError, match=r"tensorflow.Session needs the real TensorFlow.*uffmig\[tf\]"):
+        script("import tensorflow as tf\ntf.Session()")
+
+
+def test_graph_info_and_stray_keywords(script, capsys):
+    script("""
+        import uff
+        content, inputs, outputs = uff.from_tensorflow_frozen_model("model.pb", return_graph_info=True, quiet=True)
+        print(type(content).__name__, [(n.name, n.op) for n in inputs + outputs])
+        uff.from_tensorflow_frozen_model("model.pb", "out", out_filename="model.uff")
+    """)
+    out, err = capsys.readouterr()
+    assert out.startswith("bytes [('x', 'Placeholder'), ('out', 'Sub')]\n")
+    assert err.startswith("note: from_tensorflow has no keyword out_filename")
+    assert not Path("model.uff").exists()
+
+
+@pytest.mark.parametrize("target", ["model.pb", "script.py"])
+def test_an_input_is_never_overwritten(script, target):
+    before = Path("model.pb").read_bytes()
+    with pytest.raises(InputError, match="would overwrite"):
+        script(SPLIT_SCRIPT.replace('"model.uff"', repr(target)))
+    assert Path("model.pb").read_bytes() == before
+
+
+def test_a_script_that_freezes_its_graph_gets_tensorflow(script):
+    tf = pytest.importorskip("tensorflow")
+    before = builtins.__import__, tf.executing_eagerly(), tf.compat.v1.control_flow_v2_enabled()
+    text = """
+        import numpy as np
+        import tensorflow as tf
+        import uff
+        from tensorflow.python.framework import graph_util, importer
+
+        FLOAT = tf.float32
+        with tf.Graph().as_default(), tf.Session() as session:
+            x = tf.placeholder(FLOAT, [None, 3], name="x")
+            tf.nn.relu(tf.matmul(x, tf.Variable(np.eye(3)[::-1], dtype=tf.float32)), name="out")
+            session.run(tf.global_variables_initializer())
+            frozen = graph_util.convert_variables_to_constants(session, session.graph_def, ["out"])
+        frozen.node.extend([tf.NodeDef(name="idle", op="NoOp")])
+        with tf.Graph().as_default() as graph:
+            importer.import_graph_def(tf.graph_util.remove_training_nodes(frozen), name="")
+        uff.from_tensorflow(graph.as_graph_def(), ["out"], output_filename="frozen.uff")
+        assert not tf.executing_eagerly()
+    """
+    assert script(text, tensorflow=True) == 0
+    assert (builtins.__import__, tf.executing_eagerly(), tf.compat.v1.control_flow_v2_enabled()) == before
+    x = noise(2, 3)
+    assert_same(run_uff("frozen.uff", x=x), [np.maximum(x[:, ::-1], 0)])
+
+
+def test_a_script_that_freezes_a_keras_model(script):
+    pytest.importorskip("tensorflow")
+    text = """
+        import numpy as np
+        import tensorflow as tf
+        import uff
+        from tensorflow.keras.layers import Dense
+        from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+        model = tf.keras.Sequential([tf.keras.Input([3]), Dense(4, activation="tanh")])
+        function = tf.function(lambda x: model(x)).get_concrete_function(tf.TensorSpec([None, 3], tf.float32))
+        graphdef = convert_variables_to_constants_v2(function).graph.as_graph_def()
+        uff.from_tensorflow(graphdef, ["Identity"], output_filename="keras.uff")
+        np.save("expected.npy", model(np.load("x.npy")))
+    """
+    np.save("x.npy", noise(2, 3))
+    script(text, tensorflow=True)
+    assert_same(run_uff("keras.uff", x=noise(2, 3)), [np.load("expected.npy")])

@@ -1,0 +1,56 @@
+"""`run` and `convert_to_uff`: the old ways to make a UFF file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from uffmig.files import AnyPath
+
+
+def run(script: AnyPath, arguments: Sequence[str] = ()) -> int:
+    """Run an old conversion script unchanged, with uffmig's `graphsurgeon` and `uff`, and return its exit status.
+
+    An exception that ends the script is raised as an `UffmigError` that shows the script's line.
+    The script runs in this process, and changes `sys.modules` and `sys.argv` while it does.
+    """
+    from uffmig.commands.uff_writing import graphdef_to_uff
+    from uffmig.legacy.converter import Converter
+    from uffmig.legacy.scripts import run_script
+    from uffmig.maps.loading import apply_map_here
+
+    converter = Converter(graphdef_to_uff, apply_map_here, Path(script).absolute())
+    return run_script(Path(script), [os.fspath(argument) for argument in arguments], converter)
+
+
+def convert_to_uff(
+    model: AnyPath,
+    out: AnyPath | None = None,
+    *,
+    outputs: Sequence[str] = (),
+    input_nodes: Sequence[str] = (),
+    preprocessor: AnyPath | None = None,
+    text: bool = False,
+    write_preprocessed: bool = False,
+    list_nodes: bool = False,
+    quiet: bool = False,
+    debug: bool = False,
+) -> None:
+    """Do what NVIDIA's `convert-to-uff` did. `out` is the model's name with `.uff` unless given."""
+    from uffmig.commands.uff_writing import graphdef_to_uff
+    from uffmig.legacy.converter import Converter
+    from uffmig.maps.loading import apply_map
+
+    Converter(graphdef_to_uff, apply_map).from_tensorflow_frozen_model(
+        model,
+        outputs,
+        preprocessor,
+        output_filename=out or Path(model).parent / f"{Path(model).stem}.uff",
+        input_node=input_nodes,
+        text=text,
+        write_preprocessed=write_preprocessed,
+        list_nodes=list_nodes,
+        quiet=quiet,
+        debug_mode=debug,
+    )

@@ -1,0 +1,1 @@
+"""Old conversion scripts: our own `uff` package, and what runs a script with it."""
