@@ -29,14 +29,16 @@ class Case:
     build: Callable
     shapes: dict
     fed: dict = field(default_factory=dict)
+    dtype: type = np.float32
 
     def feed(self):
         shapes = {name: [size or BATCH for size in shape] for name, shape in self.shapes.items()} | self.fed
-        return {name: noise(*shape, seed=seed) for seed, (name, shape) in enumerate(shapes.items())}
+        arrays = {name: noise(*shape, seed=seed) for seed, (name, shape) in enumerate(shapes.items())}
+        return {name: a if a.dtype == self.dtype else (abs(a) * 50).astype(self.dtype) for name, a in arrays.items()}
 
 
-def case(build, fed=None, **shapes):
-    return Case(build, shapes or {"x": IMAGE}, fed or {})
+def case(build, fed=None, dtype=np.float32, **shapes):
+    return Case(build, shapes or {"x": IMAGE}, fed or {}, dtype)
 
 
 def each(cases):
@@ -44,7 +46,7 @@ def each(cases):
 
 
 def convert(case, folder):
-    frozen = freeze(folder / "model.pb", case.build, **case.shapes)
+    frozen = freeze(folder / "model.pb", case.build, case.dtype, **case.shapes)
     return frozen, uffmig.convert(frozen.path, folder / "model.onnx", outputs=frozen.outputs)
 
 

@@ -19,6 +19,7 @@ APART = {
     "classifier": lambda x, n: tf.nn.softmax(tf.matmul(back(conv(x, 2), n), weights(48, 5))),
     "deconv": lambda x, n: tf.nn.conv2d_transpose(x, weights(3, 3, 2, 3), [n, 8, 12, 2], 2),
     "rows": lambda x, n: tf.reshape(tf.nn.softmax(tf.reshape(x, [-1, 3])), [n, *ITEM]),
+    "dense_on_pixels": lambda x, n: tf.tensordot(x, weights(3, 5), 1),
     "read_shape": lambda x, n: tf.reshape(x, [raw.Shape(input=x)[0], -1]) + weights(1, 72),
     "halved_shape": lambda x, n: tf.image.resize_bilinear(x, (raw.Shape(input=x) // 2)[1:3]),
     "float_shape": lambda x, n: x / tf.cast(raw.Shape(input=x), tf.float32)[1],
@@ -42,6 +43,9 @@ MIXING = {
     "lookup": lambda x, n: tf.gather(x, tf.cast(x[:, 0, 0, 0] > 9, tf.int32)),
     "lookup_nd": lambda x, n: tf.gather_nd(x, tf.cast(x[:, 0, 0, :2] > 9, tf.int32)),
     "window": lambda x, n: tf.transpose(conv(tf.transpose(x, [1, 0, 2, 3]), 2), [1, 0, 2, 3]),
+    "over_all_rows": lambda x, n: back(tf.nn.softmax(tf.reshape(x, [n * 24, 3]), 0), n),
+    "rolled_rows": lambda x, n: back(tf.roll(tf.reshape(x, [n * 24, 3]), 1, 0), n),
+    "padded_rows": lambda x, n: back(tf.pad(tf.reshape(x, [n * 24, 3]), [[2, 0], [0, 0]]), n),
     "tile": lambda x, n: back(tf.tile(x, [2, 1, 1, 1]), n),
     "stacked": lambda x, n: back(tf.concat([x, -x], 0), n),
 }

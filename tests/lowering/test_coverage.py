@@ -19,7 +19,7 @@ RETIRED = {"BatchNormWithGlobalNormalization", "ResourceGather"}
 def test_every_tensorflow_op_with_a_handler_has_a_case(tmp_path):
     covered = set(RETIRED)
     for case in (case for family in FAMILIES for case in family.CASES.values()):
-        frozen = freeze(tmp_path / "model.pb", case.build, **case.shapes)
+        frozen = freeze(tmp_path / "model.pb", case.build, case.dtype, **case.shapes)
         outputs = [name.partition(":")[0] for name in frozen.outputs]
         covered |= {node.op for node in tf.graph_util.extract_sub_graph(frozen.graph.as_graph_def(), outputs).node}
     # Plugins and our own ops are the handlers whose names TensorFlow does not know.

@@ -61,6 +61,7 @@ def logic(x, y):
         *apply("Equal NotEqual Less LessEqual Greater GreaterEqual", ("x", tf.round(x)), ("y", tf.round(y))),
         *apply("Equal NotEqual LogicalAnd LogicalOr", ("x", p), ("y", q)),
         *(tf.logical_not(p), tf.is_nan(tf.sqrt(x)), tf.where(p, x, -2 * x), tf.where(x[:, 0, 0] > 0, x, -2 * x)),
+        tf.is_finite(tf.log(tf.round(x))),
         *(tf.where_v2(q, x, 0.5), tf.where_v2(q, p, x < -1), tf.where_v2(True, x, y)),
     ]
 
@@ -78,12 +79,12 @@ def casts(x):
     ]
 
 
-def byte_images(x):
-    image = tf.cast(abs(x) * 40, tf.uint8)
+def byte_images(image):
     return [
         tf.image.resize_nearest_neighbor(image[:, 1:], (12, 20)),
         tf.image.resize_bilinear(tf.pad(image, [[0, 0], [1, 2], [0, 1], [0, 0]], constant_values=9), (5, 6)),
-        tf.cast(tf.cast(x * 300, tf.int32), tf.uint8),
+        tf.cast(tf.cast(image, tf.int32) * 9 - 300, tf.uint8),
+        tf.cast(image, tf.float32),
         tf.cast(tf.argmax(image, 3), tf.uint8),
         image > 30,
     ]
@@ -134,7 +135,7 @@ CASES = {
     "int64": integers(tf.int64),
     "logic": case(logic, **PAIR),
     "casts": case(casts),
-    "byte_images": case(byte_images),
+    "byte_images": case(byte_images, dtype=np.uint8),
     "quantized": case(quantized),
     "pass_through": case(pass_through),
     "biases": case(biases),

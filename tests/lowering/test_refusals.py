@@ -19,6 +19,8 @@ REFUSED = {
     "free_bicubic": (lambda x: tf.image.resize_bicubic(x, (4, 5)), FREE, "fixed input size.*--shape"),
     "free_blocks": (lambda x: tf.space_to_batch_nd(x, [2], [[0, 0]]), FREE, "needs fixed sizes.*--shape"),
     "free_sparse_window": (lambda x: tf.nn.max_pool2d(x, 3, 4, "SAME"), FREE, "fixed input size.*--shape"),
+    "free_roll": (lambda x: tf.roll(x, 1, 1), FREE, "rolls a free axis.*--shape"),
+    "free_band": (lambda x: tf.linalg.band_part(x, 0, 1), FREE, "fixed size.*--shape"),
     "zero_divisor": (lambda x: x[:, tf.div(4, tf.size(x[0, 0]) - 40)], IMAGE, "divides an integer by zero"),
 }
 MISFITS = {

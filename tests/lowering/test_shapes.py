@@ -51,6 +51,7 @@ def fills(x):
         tf.broadcast_to(weights(4), [n, 2, 4]),
         tf.fill([n, h], 1.5) * x[..., 0, 0],
         tf.fill([n, 2], x[0, 0, 0, 0]),
+        x * raw.LinSpace(start=-1.0, stop=2.0, num=4) + tf.linspace(0.5, 1.0, 4),
         *(op(x=x) + x for op in (raw.ZerosLike, raw.OnesLike)),
         x[..., 0, 0] * tf.cast(tf.range(h), tf.float32),
         x[:, 1::2, 0, 0] * tf.range(1.0, tf.cast(h, tf.float32), 2.0),

@@ -42,6 +42,8 @@ def computed_bounds(x):
         x[:, -height:, :width],
         x[: tf.shape(x)[0], 1:],
         tf.slice(x, [0, (height - 4) // 2, 1, 0], [-1, 4, width - 2, -1]),
+        tf.slice(x, [0, 1, 2, 0], [-1, tf.minimum(height, 4), tf.minimum(width, -1), -1]),
+        tf.image.resize_image_with_crop_or_pad(x, 4, 13),
         tf.slice(x, [0, 1, 0, 0], tf.shape(x) - [0, 1, 2, 0]),
     ]
 
@@ -55,6 +57,14 @@ def pieces(x):
         *tf.unstack(x, axis=-1),
         tf.slice(x, [0, 1, 2, 0], [-1, 3, -1, 2]),
         *(tf.reverse(x, axes) for axes in ([1], [-1, 2], [0], [])),
+    ]
+
+
+def rearranged(x):
+    return [
+        tf.roll(x, [-2, 13, 4], [1, 2, -1]),
+        *(tf.linalg.band_part(x, *widths) for widths in [(-1, 0), (2, 1), (0, -1)]),
+        tf.linalg.band_part(x > 0, 1, 0),
     ]
 
 
@@ -103,7 +113,7 @@ CASES = {
     "sweep_free_batch": sweep(1, x=IMAGE),
     "sweep_free_sizes": sweep(2, **FREE),
     "sweep_folded": on_constants(sweep(3).build),
-    **{build.__name__: case(build) for build in (computed_bounds, pieces, gathers, batched_gathers, pads)},
+    **{build.__name__: case(build) for build in (computed_bounds, pieces, rearranged, gathers, batched_gathers, pads)},
     **{f"free_{build.__name__}": case(build, **FREE) for build in (computed_bounds, pieces, batched_gathers, pads)},
     **{f"folded_{build.__name__}": on_constants(build) for build in (pieces, gathers, batched_gathers, pads)},
 }

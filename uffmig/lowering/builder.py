@@ -61,6 +61,10 @@ class Builder:
         self._size_count += 1
         return sympy.Symbol(f"size{self._size_count}", positive=True, integer=True)
 
+    def unknown_integer(self) -> Dim:
+        self._size_count += 1
+        return sympy.Symbol(f"size{self._size_count}", integer=True)
+
     def derived_size(self, formula: Dim) -> Dim:
         """One free size for each formula, so that branches agree while formulas do not nest ever deeper."""
         if isinstance(size := plain(formula), int) or size.is_polynomial():
@@ -134,8 +138,10 @@ class Builder:
             raise BatchIsFixedError(solution)
 
     def batch_for(self, size: Dim, source: Tensor) -> Dim:
-        """Read a leading size that spells out the freed batch as the batch, as the UFF parser did."""
-        return BATCH if size == self.freed_batch and source.rank and has_batch(source.shape[0]) else size
+        """Read a leading size that spells out the freed batch, or a multiple, as that of the batch."""
+        if self.freed_batch and isinstance(size, int) and size > 0 and size % self.freed_batch == 0:
+            return size // self.freed_batch * BATCH if source.rank and has_batch(source.shape[0]) else size
+        return size
 
     def _name(self, size: Dim) -> str:
         name = _printed(size)

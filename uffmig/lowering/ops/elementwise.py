@@ -123,6 +123,11 @@ def erfc(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
     return b.op("Sub", b.const(1, x.dtype), b.op("Erf", x))
 
 
+@lowers("IsFinite")
+def is_finite(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
+    return b.op("Less", b.op("Abs", x), b.const(np.inf, x.dtype))
+
+
 @lowers("Relu6")
 def relu6(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
     return b.op("Clip", x, b.const(0, x.dtype), b.const(6, x.dtype))

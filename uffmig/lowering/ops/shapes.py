@@ -115,6 +115,10 @@ def _join(b: Builder, parts: list[Tensor], axis: int) -> Tensor:
         b.require_equal(part.rank, parts[0].rank, complaint)
         for other in set(range(part.rank)) - {axis}:
             b.require_equal(part.shape[other], parts[0].shape[other], complaint)
+    if parts[0].rank == 1 and parts[0].dtype.kind == "i" and any(part.known is not None for part in parts):
+        for part in parts:  # one computed entry should not hide what is known of a shape's others
+            if part.known is None and part.shape in ((1,), (2,), (3,)):
+                b.knowing(part, np.array([b.unknown_integer() for _ in range(part.shape[0])], dtype=object))
     return b.op("Concat", *same_type(b, *parts), axis=axis) if len(parts) > 1 else parts[0]
 
 
@@ -132,6 +136,11 @@ def broadcast_to(b: Builder, node: ir.Node, x: Tensor, target: Tensor) -> Tensor
     return b.op("Expand", x, cast(b, target, np.int64), shape=sizes_in(b, target))
 
 
+@lowers("BroadcastArgs")
+def broadcast_shapes(b: Builder, node: ir.Node, left: Tensor, right: Tensor) -> Tensor:
+    return b.const(np.broadcast_shapes(tuple(left.ints("first shape")), tuple(right.ints("second shape"))), left.dtype)
+
+
 @lowers("Fill")
 def fill(b: Builder, node: ir.Node, target: Tensor, value: Tensor) -> Tensor:
     return b.op("Expand", value, cast(b, target, np.int64), shape=sizes_in(b, target))
@@ -146,3 +155,9 @@ def fill_like(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
 def arange(b: Builder, node: ir.Node, start: Tensor, limit: Tensor, step: Tensor) -> Tensor:
     counts_from_zero = start.dtype.kind == "i" and (start.sizes(), step.sizes()) == ([0], [1])
     return b.op("Range", start, limit, step, shape=limit.sizes() if counts_from_zero else None)
+
+
+@lowers("LinSpace")
+def evenly_spaced(b: Builder, node: ir.Node, start: Tensor, stop: Tensor, count: Tensor) -> Tensor:
+    fractions = b.const(np.linspace(0, 1, count.integer("count")), start.dtype)
+    return b.op("Add", start, b.op("Mul", b.op("Sub", stop, start), fractions))

@@ -10,9 +10,10 @@ import onnx_ir as ir
 from uffmig.errors import NodeError
 from uffmig.graph import attr
 from uffmig.lowering.builder import Builder
+from uffmig.lowering.folding import is_natural
 from uffmig.lowering.idioms import END, cast, reshape, sizes_in, sizes_of, slice_axes, squeeze, transpose, unsqueeze
 from uffmig.lowering.registry import lowers
-from uffmig.lowering.tensor import BATCH, Dim, Tensor, plain, show
+from uffmig.lowering.tensor import BATCH, Dim, Tensor, is_static, plain, show
 
 
 @lowers("StridedSlice")
@@ -57,8 +58,12 @@ def slice_block(b: Builder, node: ir.Node, x: Tensor, begin: Tensor, size: Tenso
                 raise NodeError(f"its slice runs past the end of {show(x.shape)}. Check --shape.")
             cuts.add(axis, start, END if length == -1 else start + length, 1)
         else:
-            end = END if length == -1 else b.op("Add", _vector(b, start), _vector(b, length))
-            cuts.add(axis, start, end, 1, None if length == -1 else sizes_in(b, _vector(b, length))[0])
+            count = _vector(b, length)
+            end = b.op("Add", _vector(b, start), count)
+            if isinstance(length, int) or is_natural(count.known):
+                cuts.add(axis, start, END if length == -1 else end, 1, None if length == -1 else sizes_in(b, count)[0])
+            else:  # it may turn out to be -1
+                cuts.add(axis, start, b.op("Where", b.op("Less", count, b.ints(0)), b.ints([END]), end), 1)
     return cuts.apply()
 
 
@@ -113,6 +118,26 @@ class _Cuts:
 @lowers("ReverseV2")
 def reverse(b: Builder, node: ir.Node, x: Tensor, axes: Tensor) -> Tensor:
     return slice_axes(b, x, {x.axis(axis): (-1, -END - 1, -1) for axis in axes.ints("axes")})
+
+
+@lowers("Roll")
+def roll(b: Builder, node: ir.Node, x: Tensor, shifts: Tensor, axes: Tensor) -> Tensor:
+    for shift, axis in zip(shifts.ints("shifts"), map(x.axis, axes.ints("axes")), strict=True):
+        if not isinstance(size := x.shape[axis], int):
+            raise NodeError(f"rolls a free axis of {show(x.shape)}. Fix its size with --shape.")
+        if cut := -shift % size:
+            x = b.op("Concat", *reversed(_split(b, x, axis, [cut, size - cut])), axis=axis)
+    return x
+
+
+@lowers("MatrixBandPart")
+def band_part(b: Builder, node: ir.Node, x: Tensor, lower: Tensor, upper: Tensor) -> Tensor:
+    if not is_static(x.shape[-2:]):
+        raise NodeError(f"needs matrices of a fixed size, and gets {show(x.shape)}. Give it with --shape.")
+    below, above = (END if (width := side.integer("width")) < 0 else width for side in (lower, upper))
+    offsets = np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None]
+    inside = b.const((-below <= offsets) & (offsets <= above))
+    return b.op("And", inside, x) if x.dtype == bool else b.op("Where", inside, x, b.const(0, x.dtype))
 
 
 @lowers("Split")
