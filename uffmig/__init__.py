@@ -4,11 +4,14 @@ The names in `__all__` are the public interface. Every submodule is private.
 """
 
 from uffmig.commands.build import build
-from uffmig.commands.convert import convert
+from uffmig.commands.convert import convert, fix
 from uffmig.commands.inspect import inspect
 from uffmig.commands.migrate import migrate
+from uffmig.commands.run import run
 from uffmig.errors import InputError, MissingComponentError, UffmigError
+from uffmig.options import ModelOptions
 from uffmig.results import Binding, Check, Conversion, Engine, Finding, Inspection, PortUse, Report, load_report
+from uffmig.user_plugins import plugin
 
 __version__ = "0.1.0"
 
@@ -21,12 +24,16 @@ __all__ = [
     "InputError",
     "Inspection",
     "MissingComponentError",
+    "ModelOptions",
     "PortUse",
     "Report",
     "UffmigError",
     "build",
     "convert",
+    "fix",
     "inspect",
     "load_report",
     "migrate",
+    "plugin",
+    "run",
 ]

@@ -17,7 +17,9 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from uffmig.errors import InputError, NodeError
+from uffmig.replaced import Replaced
 from uffmig.results import Finding, group_findings
+from uffmig.uff_names import INDEX_ATTR
 
 DOMAIN = "org.tensorflow"
 MAX_PORTS = 4096
@@ -52,7 +54,10 @@ class Spec:
     inputs: list[Port] = field(default_factory=list)
     attrs: dict[str, Any] = field(default_factory=dict)
     after: list[str] = field(default_factory=list)
+    stored_attrs: dict[str, Any] = field(default_factory=dict)  # of a custom node, with their type suffixes
     plugin: bool = False
+    replaced: Replaced | None = None
+    ports: int | None = None  # where the op does not tell how many outputs it has
     ports_lost: bool = False
     # Both are reported only if an output turns out to need the node.
     refusal: str | None = None
@@ -61,6 +66,10 @@ class Spec:
     @property
     def port_count(self) -> int:
         """How many outputs the op has, not counting those that only training reads."""
+        if INDEX_ATTR in self.attrs:
+            return 1
+        if self.ports or (self.replaced and self.replaced.outputs):
+            return self.ports or len(self.replaced.outputs if self.replaced else ())
         count = self.attrs.get(_PORT_COUNT_ATTRS.get(self.op, ""), 2 if self.op in _TWO_PORTS else 1)
         return count if isinstance(count, int) and count > 0 else 1
 
@@ -74,6 +83,8 @@ class Graph:
     outputs: list[tuple[Port, ir.Value]] = field(default_factory=list)
     notes: list[tuple[str, str]] = field(default_factory=list)
     blockers: list[Finding] = field(default_factory=list)
+    rerouted: dict[ir.Value, ir.Value] = field(default_factory=dict)
+    plugins: tuple[str, ...] = ()
 
     def value(self, port: Port) -> ir.Value:
         return self.nodes[port.node].outputs[port.number]
@@ -105,6 +116,7 @@ class Graph:
         for old, new in replacements.items():
             for reader, index in list(old.uses()):
                 reader.replace_input_with(index, new)
+        self.rerouted |= replacements
         self.outputs = [(port, replacements.get(value, value)) for port, value in self.outputs]
 
 
@@ -130,12 +142,16 @@ def link(path: Path, file_format: str, specs: Sequence[Spec]) -> Graph:
     for spec in specs:
         if spec.after:
             nodes[spec.name].meta["after"] = [nodes[name] for name in spec.after]
-    return Graph(path, file_format, nodes)
+    return Graph(path, file_format, nodes, plugins=tuple(sorted({spec.op for spec in specs if spec.plugin})))
 
 
 def new_node(name: str, op: str, arguments: Iterable[ir.Value] = (), **attrs: Any) -> ir.Value:
     """Make a node with one output, and return that output."""
-    return _node(Spec(name, op, attrs=attrs), list(arguments), _outputs(name, 1)).outputs[0]
+    return new_multi_node(name, op, arguments, 1, **attrs).outputs[0]
+
+
+def new_multi_node(name: str, op: str, arguments: Iterable[ir.Value], count: int, **attrs: Any) -> ir.Node:
+    return _node(Spec(name, op, attrs=attrs, ports=count), list(arguments), _outputs(name, count))
 
 
 def _outputs(name: str, count: int) -> list[ir.Value]:

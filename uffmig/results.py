@@ -106,6 +106,7 @@ class Engine(_Result):
     path: Path
     tensorrt: str
     max_batch: int | None
+    precise: bool
     inputs: tuple[Binding, ...]
     outputs: tuple[Binding, ...]
     notes: tuple[Finding, ...] = ()
@@ -120,6 +121,8 @@ class Report(_Result):
     checks: tuple[Check, ...]
     conversion: Conversion
     engine: Engine | None
+    uff: Conversion | None = None
+    uff_engine: Engine | None = None
     missing: tuple[str, ...] = ()
 
 
@@ -149,8 +152,8 @@ _NESTED: dict[str, type] = {
     **dict.fromkeys(("inputs", "outputs", "inputs_before", "outputs_before"), Binding),
     "notes": Finding,
     "checks": Check,
-    "conversion": Conversion,
-    "engine": Engine,
+    **dict.fromkeys(("conversion", "uff"), Conversion),
+    **dict.fromkeys(("engine", "uff_engine"), Engine),
     "model": Path,
     "path": Path,
 }

@@ -7,8 +7,12 @@ from typing import Annotated
 import typer
 
 import uffmig
+from uffmig.cli import legacy
 from uffmig.cli.display import show, show_error, show_progress
-from uffmig.cli.options import Json, MaxBatch, Model, Outputs, Shapes, UffInputs, UffNhwc, binding_options
+from uffmig.cli.options import Bind, Json, MaxBatch, Model, PluginLibs, bind_choices, takes_model_options
+from uffmig.options import ModelOptions
+
+_PRECISE = "Split long sums, which rounds less and runs slower."
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -30,27 +34,34 @@ def _root(
 
 
 @app.command()
+@takes_model_options
 def migrate(
     model: Model,
-    out: Annotated[Path, typer.Option("-o", "--out", metavar="DIR", help="The folder for the three files.")],
-    outputs: Outputs = None,
-    shapes: Shapes = None,
-    uff_inputs: UffInputs = None,
-    uff_nhwc: UffNhwc = False,
+    out: Annotated[Path, typer.Option("-o", "--out", metavar="DIR", help="The folder to write into.")],
+    options: ModelOptions,
     max_batch: MaxBatch = 1,
-    source: Annotated[
-        Path | None, typer.Option(metavar="MODEL.pb", help="The frozen graph that a UFF came from, as the reference.")
+    precise: Annotated[
+        bool | None, typer.Option("--precise/--no-precise", help=f"{_PRECISE} By default, only where needed.")
     ] = None,
+    plugin_libs: PluginLibs = None,
     inputs: Annotated[
-        Path | None, typer.Option(metavar="FILE.npz", help="Inputs to compare on, in place of random ones.")
+        Path | None, typer.Option("--inputs", metavar="FILE.npz", help="Inputs to compare on, not random ones.")
     ] = None,
+    bind: Bind = None,
     as_json: Json = False,
 ) -> None:
-    """Convert to ONNX, build an engine, compare the numbers and report."""
-    bindings = binding_options(outputs, shapes, uff_inputs, uff_nhwc)
+    """Convert, build, compare the numbers and report."""
     with show_progress() as progress:
         report = uffmig.migrate(
-            model, out, max_batch=max_batch, source=source, inputs=inputs, progress=progress, **bindings
+            model,
+            out,
+            max_batch=max_batch,
+            precise=precise,
+            plugin_libs=plugin_libs or (),
+            inputs=inputs,
+            bind=bind_choices(bind),
+            progress=progress,
+            **options,
         )
     _print(report, as_json)
     if report.verdict == "failed":
@@ -60,53 +71,66 @@ def migrate(
 
 
 @app.command()
+@takes_model_options
 def convert(
     model: Model,
-    out: Annotated[Path, typer.Option("-o", "--out", metavar="OUT.onnx", help="The file to write.")],
-    outputs: Outputs = None,
-    shapes: Shapes = None,
-    uff_inputs: UffInputs = None,
-    uff_nhwc: UffNhwc = False,
+    out: Annotated[Path, typer.Option("-o", "--out", metavar="OUT.onnx|OUT.uff", help="The file to write.")],
+    options: ModelOptions,
+    bind: Bind = None,
     as_json: Json = False,
 ) -> None:
-    """Write a .uff file or a frozen graph as ONNX."""
-    bindings = binding_options(outputs, shapes, uff_inputs, uff_nhwc)
+    """Write a .uff file or a frozen graph as ONNX or as UFF."""
     with show_progress() as progress:
-        conversion = uffmig.convert(model, out, progress=progress, **bindings)
+        conversion = uffmig.convert(model, out, bind=bind_choices(bind), progress=progress, **options)
     _print(conversion, as_json)
 
 
 @app.command()
-def inspect(
-    model: Model,
-    outputs: Outputs = None,
-    shapes: Shapes = None,
-    uff_inputs: UffInputs = None,
-    uff_nhwc: UffNhwc = False,
-    as_json: Json = False,
-) -> None:
-    """Show a model's bindings, ops, plugins and ports, and what is missing."""
-    bindings = binding_options(outputs, shapes, uff_inputs, uff_nhwc)
+@takes_model_options
+def inspect(model: Model, options: ModelOptions, as_json: Json = False) -> None:
+    """Show bindings, ops, plugins and ports, and what is missing."""
     with show_progress() as progress:
-        inspection = uffmig.inspect(model, progress=progress, **bindings)
+        inspection = uffmig.inspect(model, progress=progress, **options)
     _print(inspection, as_json)
 
 
 @app.command()
+@takes_model_options
+def fix(
+    model: Model,
+    out: Annotated[Path, typer.Option("-o", "--out", metavar="OUT.uff", help="The mended copy to write.")],
+    options: ModelOptions,
+    bind: Bind = None,
+    as_json: Json = False,
+) -> None:
+    """Mend a .uff file whose readers get the wrong output."""
+    with show_progress() as progress:
+        conversion = uffmig.fix(model, out, bind=bind_choices(bind), progress=progress, **options)
+    _print(conversion, as_json)
+
+
+@app.command()
+@takes_model_options
 def build(
     model: Model,
     out: Annotated[Path, typer.Option("-o", "--out", metavar="OUT.engine", help="The file to write.")],
-    outputs: Outputs = None,
-    shapes: Shapes = None,
-    uff_inputs: UffInputs = None,
-    uff_nhwc: UffNhwc = False,
+    options: ModelOptions,
     max_batch: MaxBatch = 1,
+    precise: Annotated[bool, typer.Option("--precise", help=_PRECISE)] = False,
+    plugin_libs: PluginLibs = None,
     as_json: Json = False,
 ) -> None:
-    """Build a TensorRT engine from ONNX, a .uff file or a frozen graph."""
-    bindings = binding_options(outputs, shapes, uff_inputs, uff_nhwc)
+    """Build an engine from ONNX, a .uff file or a frozen graph."""
     with show_progress() as progress:
-        engine = uffmig.build(model, out, max_batch=max_batch, progress=progress, **bindings)
+        engine = uffmig.build(
+            model,
+            out,
+            max_batch=max_batch,
+            precise=precise,
+            plugin_libs=plugin_libs or (),
+            progress=progress,
+            **options,
+        )
     _print(engine, as_json)
 
 
@@ -115,6 +139,9 @@ def _print(result: uffmig.Inspection | uffmig.Conversion | uffmig.Engine | uffmi
         sys.stdout.write(result.to_json())
     else:
         show(result)
+
+
+legacy.register(app)
 
 
 def main() -> None:

@@ -119,10 +119,11 @@ def _show_inspection(console: Console, found: Inspection) -> None:
 
 def _show_report(console: Console, report: Report) -> None:
     _show_changes(console, report.conversion)
-    _show_findings(console, "Notes", report.conversion.notes + (report.engine.notes if report.engine else ()))
+    results = [result for result in (report.conversion, report.engine, report.uff, report.uff_engine) if result]
+    notes = dict.fromkeys(note for result in results for note in result.notes)
+    _show_findings(console, "Notes", list(notes))
     _section(console, "Checks", ((_text(c.status, _COLOURS[c.status]), c.name, c.detail) for c in report.checks))
-    onnx_path = report.conversion.path
-    written = [onnx_path, *([report.engine.path] if report.engine else []), onnx_path.with_name("report.json")]
+    written = [*(result.path for result in results), report.conversion.path.with_name("report.json")]
     _section(console, "Files", [[path] for path in written])
     verdict = _text(report.verdict.capitalize(), _COLOURS[report.verdict])
     console.print(Text.assemble(verdict, ". ", _text(report.summary)))

@@ -1,57 +1,104 @@
 """The options that mean the same in every command, and their parsing."""
 
-from __future__ import annotations
-
+import functools
+import inspect
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, TypedDict
+from typing import Annotated, Any
 
 import typer
 
 from uffmig.errors import InputError
+from uffmig.options import ModelOptions
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="The model file. Its content tells its format.")]
 Outputs = Annotated[
     list[str] | None,
     typer.Option("-O", "--output-node", metavar="NAME[:N]", help="An output; repeat for more, in order."),
 ]
-Shapes = Annotated[
-    list[str] | None,
-    typer.Option("--shape", metavar="NAME:1x28x28x1", help="An input's shape in the graph's own layout; -1 is free."),
-]
-UffInputs = Annotated[
-    list[str] | None,
-    typer.Option("--uff-input", metavar="NAME,C,H,W", help="What the old application passed to registerInput."),
-]
-UffNhwc = Annotated[bool, typer.Option("--uff-nhwc", help="The sizes of --uff-input are H,W,C, registered as kNHWC.")]
 MaxBatch = Annotated[int, typer.Option("--max-batch", metavar="N", help="The largest batch that the engine takes.")]
+PluginLibs = Annotated[
+    list[Path] | None, typer.Option("--plugin-lib", metavar="LIB.so", help="A plugin library to load for the build.")
+]
+Bind = Annotated[
+    list[str] | None,
+    typer.Option("--bind", metavar="[NODE=]METHOD", help="How UFF binds multi-output nodes: concat, index or slices."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
-class BindingOptions(TypedDict):
-    outputs: list[str]
-    shapes: dict[str, list[int]]
-    uff_inputs: dict[str, list[int]]
-    uff_nhwc: bool
-
-
-def binding_options(
-    outputs: list[str] | None, shapes: list[str] | None, uff_inputs: list[str] | None, uff_nhwc: bool
-) -> BindingOptions:
-    return BindingOptions(
+def _model_options(
+    plugin_map: Annotated[
+        str | None,
+        typer.Option("-p", "--plugin-map", metavar="config.py[:FUNCTION]", help="A plugin map: Python, or TOML."),
+    ] = None,
+    outputs: Outputs = None,
+    shapes: Annotated[
+        list[str] | None,
+        typer.Option("--shape", metavar="NAME:1x28x28x1", help="An input's shape in the graph's layout; -1 is free."),
+    ] = None,
+    uff_inputs: Annotated[
+        list[str] | None,
+        typer.Option("--uff-input", metavar="NAME,C,H,W", help="What the old application passed to registerInput."),
+    ] = None,
+    uff_nhwc: Annotated[bool, typer.Option("--uff-nhwc", help="The sizes of --uff-input are H,W,C (kNHWC).")] = False,
+    source: Annotated[
+        Path | None, typer.Option("--source", metavar="MODEL.pb", help="The frozen graph that a UFF came from.")
+    ] = None,
+    ports: Annotated[
+        list[str] | None,
+        typer.Option("--port", metavar="READER=NODE:N,...", help="The ports that a node of a UFF file reads."),
+    ] = None,
+    lowerings: Annotated[
+        Path | None, typer.Option("--lowerings", metavar="FILE.py", help="Your @uffmig.plugin functions.")
+    ] = None,
+    keep_plugins: Annotated[bool, typer.Option("--keep-plugins", help="Keep private plugins as ONNX nodes.")] = False,
+) -> ModelOptions:
+    stated = _pairs(ports, "--port", r"(.+?)=(.+:\d+)", "conv/Conv2D=split:1")
+    return ModelOptions(
+        plugin_map=plugin_map,
         outputs=outputs or [],
-        shapes=_parse(shapes, "--shape", r"(.+):((?:-?\d+[xX,])*-?\d+|)", "input:-1x28x28x1"),
-        uff_inputs=_parse(uff_inputs, "--uff-input", r"(.+?)((?:, *\d+){3})", "input,3,224,224"),
+        shapes=_sizes(_pairs(shapes, "--shape", r"(.+):((?:-?\d+[xX,])*-?\d+|)", "input:-1x28x28x1")),
+        uff_inputs=_sizes(_pairs(uff_inputs, "--uff-input", r"(.+?)((?:, *\d+){3})", "input,3,224,224")),
         uff_nhwc=uff_nhwc,
+        source=source,
+        ports={reader: [text.strip() for text in texts.split(",")] for reader, texts in stated.items()},
+        lowerings=lowerings,
+        keep_plugins=keep_plugins,
     )
 
 
-def _parse(texts: list[str] | None, flag: str, pattern: str, example: str) -> dict[str, list[int]]:
-    found: dict[str, list[int]] = {}
+def takes_model_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the shared flags, in place of its parameter `options`, which receives them parsed."""
+    shared = inspect.signature(_model_options).parameters
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        command(options=_model_options(**{name: given.pop(name) for name in shared}), **given)
+
+    own = inspect.signature(command).parameters.values()
+    parameters = [each for one in own for each in (shared.values() if one.name == "options" else [one])]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def bind_choices(texts: list[str] | None) -> dict[str, str]:
+    """A method given without a node applies to all, under the empty name."""
+    return {node: method for node, _, method in (text.rpartition("=") for text in texts or [])}
+
+
+def _pairs(texts: list[str] | None, flag: str, pattern: str, example: str) -> dict[str, str]:
+    found: dict[str, str] = {}
     for text in texts or []:
         if not (match := re.fullmatch(pattern, text.strip())):
             raise InputError(f"Cannot read {flag} {text}. Write it like {flag} {example}.")
         if match[1] in found:
-            raise InputError(f"{flag} names {match[1]} twice. Give each input once.")
-        found[match[1]] = [int(size) for size in re.findall(r"-?\d+", match[2])]
+            raise InputError(f"{flag} names {match[1]} twice. Give each node once.")
+        found[match[1]] = match[2]
     return found
+
+
+def _sizes(texts: dict[str, str]) -> dict[str, list[int]]:
+    return {name: [int(size) for size in re.findall(r"-?\d+", text)] for name, text in texts.items()}

@@ -1,45 +1,82 @@
-"""`uffmig convert`."""
+"""`uffmig convert` and `uffmig fix`."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from uffmig.errors import InputError
-from uffmig.files import AnyPath, check_destination
+from uffmig.files import AnyPath
+from uffmig.options import ModelOptions
 from uffmig.progress import Progress, quiet
 from uffmig.results import Conversion
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 def convert(
     model: AnyPath,
     destination: AnyPath,
     *,
-    outputs: Sequence[str] = (),
-    shapes: Mapping[str, Sequence[int]] | None = None,
-    uff_inputs: Mapping[str, Sequence[int]] | None = None,
-    uff_nhwc: bool = False,
+    bind: str | Mapping[str, str] | None = None,
     progress: Progress = quiet,
+    **options: Unpack[ModelOptions],
 ) -> Conversion:
-    """Write a UFF file or a frozen graph as ONNX.
+    """Write a UFF file or a frozen graph as ONNX, or as UFF if `destination` ends in .uff.
 
     Args:
-        model: A .uff file or a frozen GraphDef, binary or text. The suffix does not matter.
-        destination: The ONNX file to write.
-        outputs: Tensors as `name` or `name:N`, in order. By default, those that the file marks or ends in.
-        shapes: Input shapes in the graph's own layout, batch included. -1 is a free size.
-        uff_inputs: The three sizes that the old application passed to `registerInput`, for each input.
-        uff_nhwc: Those sizes are H, W, C and not C, H, W.
+        model: A .uff file or a frozen GraphDef, binary or text. Its suffix does not matter.
+        bind: For UFF: how to bind multi-output nodes, `concat`, `index` or `slices`, for all or by node.
         progress: Called with a line of text as each long step starts.
+        options: See `ModelOptions`.
 
     Raises:
         InputError: The model was refused. `blockers` lists every node at fault.
     """
+    from uffmig.commands.loading import load, protect_inputs
     from uffmig.commands.pipeline import translate
+    from uffmig.commands.uff_writing import write_uff
     from uffmig.reading.formats import open_model
 
     source, path = Path(model), Path(destination)
-    check_destination(path, source)
-    if path.suffix.lower() in (".uff", ".pb", ".engine", ".plan"):
-        raise InputError(f"convert writes ONNX, which does not belong in {path}. Give -o a name that ends in .onnx.")
-    return translate(open_model(source), outputs, shapes, uff_inputs, uff_nhwc, progress).write_onnx(path)
+    protect_inputs(path, source, options)
+    suffix = path.suffix.lower()
+    if suffix == ".uff":
+        return write_uff(load(open_model(source), options, progress), bind, progress).save(path)
+    if suffix in (".pb", ".engine", ".plan"):
+        raise InputError(f"convert writes no {suffix} file. Give -o a name that ends in .onnx or .uff.")
+    if bind:
+        raise InputError(f"--bind is for writing UFF, and {path} will be ONNX, which names ports. Leave it out.")
+    return translate(load(open_model(source), options, progress), progress).write_onnx(path)
+
+
+def fix(
+    model: AnyPath,
+    destination: AnyPath,
+    *,
+    bind: str | Mapping[str, str] | None = None,
+    progress: Progress = quiet,
+    **options: Unpack[ModelOptions],
+) -> Conversion:
+    """Write a copy of a UFF file in which the legacy parser gives every reader the right output.
+
+    The ports come from `source`, from `ports`, or from the file's own `node:N` inputs. Training
+    switches and dropout are removed. The arguments are those of `convert`.
+
+    Raises:
+        InputError: The file is no UFF, or some port is still unknown.
+    """
+    from uffmig.commands.loading import load, protect_inputs
+    from uffmig.commands.uff_writing import write_uff
+    from uffmig.reading.formats import UFF, UFF_TEXT, open_model
+
+    source, path = Path(model), Path(destination)
+    protect_inputs(path, source, options)
+    file = open_model(source)
+    if file.format not in (UFF, UFF_TEXT):
+        raise InputError(f"fix mends UFF files, and {source} is a {file.format} file. Use `uffmig convert` or `build`.")
+    if path.suffix.lower() == ".onnx":
+        raise InputError(f"fix writes UFF. For {path}, use `uffmig convert` with the same options.")
+    return write_uff(load(file, options, progress), bind, progress).save(path)

@@ -7,13 +7,16 @@ from collections.abc import Iterator, Mapping
 
 import onnx
 
-from uffmig.commands.pipeline import Translation
+from uffmig.commands.loading import Model
+from uffmig.commands.pipeline import translate
 from uffmig.graph import Graph, name_of, readers, spec_of
+from uffmig.progress import Progress
 from uffmig.reading.formats import ModelFile
 from uffmig.results import Binding, Inspection, PortUse
 
 
-def describe_source(translation: Translation) -> Inspection:
+def describe_source(model: Model, progress: Progress) -> Inspection:
+    translation = translate(model, progress)
     graph = translation.graph
     resolved = zip(translation.inputs(), translation.declared_inputs(), strict=True)
     return Inspection(
@@ -22,7 +25,7 @@ def describe_source(translation: Translation) -> Inspection:
         inputs=tuple(declared if bound.shape is None else bound for bound, declared in resolved),
         outputs=translation.outputs(),
         ops=_commonest_first(graph.op_counts),
-        plugins=tuple(sorted({node.op_type for node in graph.nodes.values() if spec_of(node).plugin})),
+        plugins=graph.plugins,
         ports=tuple(_port_uses(graph)),
         blockers=translation.blockers,
         notes=translation.notes,

@@ -2,35 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from uffmig.files import AnyPath
+from uffmig.options import ModelOptions
 from uffmig.progress import Progress, quiet
 from uffmig.results import Inspection
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
-def inspect(
-    model: AnyPath,
-    *,
-    outputs: Sequence[str] = (),
-    shapes: Mapping[str, Sequence[int]] | None = None,
-    uff_inputs: Mapping[str, Sequence[int]] | None = None,
-    uff_nhwc: bool = False,
-    progress: Progress = quiet,
-) -> Inspection:
+
+def inspect(model: AnyPath, *, progress: Progress = quiet, **options: Unpack[ModelOptions]) -> Inspection:
     """Describe a UFF file, its text dump, a frozen graph or an ONNX model. Nothing is written.
 
-    The arguments are those of `convert`, and the result lists what `convert` would refuse with them.
+    The result lists what `convert` would refuse, given the same options.
 
     Raises:
         InputError: The file is not a model, or is too damaged to describe.
     """
     from uffmig.commands.describing import describe_onnx, describe_source
-    from uffmig.commands.pipeline import translate
+    from uffmig.commands.loading import load
     from uffmig.reading.formats import ONNX, open_model
 
     file = open_model(Path(model))
-    if file.format == ONNX:
-        return describe_onnx(file)
-    return describe_source(translate(file, outputs, shapes, uff_inputs, uff_nhwc, progress))
+    return describe_onnx(file) if file.format == ONNX else describe_source(load(file, options, progress), progress)

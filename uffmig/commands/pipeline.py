@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import onnx
 import onnx_ir as ir
 
+from uffmig.commands.loading import Model
 from uffmig.errors import InputError
 from uffmig.files import atomic
-from uffmig.graph import Graph
+from uffmig.graph import Graph, Port, port_of
 from uffmig.lowering.lower import Lowering, lower, output_names
-from uffmig.lowering.tensor import Dim
+from uffmig.lowering.registry import HANDLERS
+from uffmig.lowering.tensor import Dim, Tensor
 from uffmig.progress import Progress
-from uffmig.reading.formats import ModelFile
-from uffmig.reading.source import read_source
 from uffmig.reading.values import MAX_CONSTANT_BYTES
 from uffmig.results import Binding, Conversion, Finding, group_findings
 from uffmig.surgery.inputs import Input, bind_inputs
+from uffmig.surgery.outputs import select_outputs
+from uffmig.surgery.plugins import resolve_plugins
 from uffmig.surgery.prepare import prepare_for_inference
 
 
@@ -30,6 +32,7 @@ class Translation:
     graph: Graph
     bound: list[Input]
     lowering: Lowering
+    map_notes: list[Finding]
 
     @property
     def blockers(self) -> tuple[Finding, ...]:
@@ -37,7 +40,7 @@ class Translation:
 
     @property
     def notes(self) -> tuple[Finding, ...]:
-        return group_findings([*self.graph.notes, *self.lowering.builder.notes])
+        return (*self.map_notes, *group_findings([*self.graph.notes, *self.lowering.builder.notes]))
 
     def declared_inputs(self) -> tuple[Binding, ...]:
         return tuple(
@@ -59,6 +62,9 @@ class Translation:
         if (tensor := self.lowering.tensors.get(value)) is None:
             return Binding(name=name, dtype=None, shape=None)
         return Binding(name=name, dtype=tensor.dtype.name, shape=tuple(map(_public_size, tensor.shape)))
+
+    def facts(self) -> dict[Port, Tensor]:
+        return {port_of(value): tensor for value, tensor in self.lowering.tensors.items()}
 
     def constant_outputs(self) -> set[str]:
         """The outputs that no input's values reach."""
@@ -87,38 +93,41 @@ class Translation:
                 onnx.checker.check_model(scratch, full_check=True)
             except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
                 raise InputError(f"{source} gives an invalid ONNX model, so none was written: {error}") from error
-        outputs = self.outputs()
+        return self.conversion(path, self.inputs(), self.outputs(), self.notes)
+
+    def conversion(
+        self, path: Path, inputs: Sequence[Binding], outputs: Sequence[Binding], notes: Sequence[Finding]
+    ) -> Conversion:
+        """Pair the bindings of a written file with those of the source."""
+        declared = self.declared_inputs()
+        position = {entry.name: at for at, entry in enumerate(declared)}
+        names = [f"{port.node}:{port.number}" if port.number else port.node for port, _ in self.graph.outputs]
         return Conversion(
-            model=source,
+            model=self.graph.path,
             model_format=self.graph.format,
             path=path,
-            inputs_before=self.declared_inputs(),
-            outputs_before=tuple(
-                Binding(
-                    name=f"{port.node}:{port.number}" if port.number else port.node, dtype=new.dtype, shape=new.shape
-                )
-                for (port, _), new in zip(self.graph.outputs, outputs, strict=True)
-            ),
-            inputs=self.inputs(),
-            outputs=outputs,
-            notes=self.notes,
+            inputs_before=declared,
+            outputs_before=tuple(replace(new, name=name) for name, new in zip(names, outputs, strict=True)),
+            inputs=tuple(sorted(inputs, key=lambda entry: position.get(entry.name, len(position)))),
+            outputs=tuple(outputs),
+            notes=tuple(notes),
         )
 
 
-def translate(
-    file: ModelFile,
-    outputs: Sequence[str],
-    shapes: Mapping[str, Sequence[int]] | None,
-    uff_inputs: Mapping[str, Sequence[int]] | None,
-    uff_nhwc: bool,
-    progress: Progress,
-) -> Translation:
-    progress(f"Reading {file.path}")
-    graph = read_source(file)
-    prepare_for_inference(graph, [outputs] if isinstance(outputs, str) else outputs)
-    bound = bind_inputs(graph, shapes or {}, uff_inputs or {}, uff_nhwc)
+def translate(model: Model, progress: Progress, *, keep_plugins: bool = True) -> Translation:
+    """`keep_plugins` False overrides the option of that name."""
+    options, graph = model.options, model.read()
+    shapes = dict(options.get("shapes") or {})
+    select_outputs(graph, options.get("outputs", ()))
+    resolve_plugins(graph, HANDLERS, keep_plugins and options.get("keep_plugins", False), shapes)
+    if options.get("keep_plugins"):  # the shapes of plugins' outputs are spent by now
+        others = [node for node in graph.nodes.values() if not node.op_type.startswith("Placeholder")]
+        spent = {port_of(value).tensor_name for node in others for value in node.outputs}
+        shapes = {name: shape for name, shape in shapes.items() if name not in spent}
+    prepare_for_inference(graph)
+    bound = bind_inputs(graph, shapes, options.get("uff_inputs") or {}, options.get("uff_nhwc", False))
     progress("Converting to ONNX")
-    return Translation(graph, bound, lower(graph, bound))
+    return Translation(graph, bound, lower(graph, bound), model.notes)
 
 
 def _public_size(size: Dim) -> int | str:

@@ -3,31 +3,51 @@
 from __future__ import annotations
 
 import os
+import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from uffmig.engines.library import TensorRT, load_tensorrt, without_tf32
+from uffmig.engines.library import TensorRT, load_plugins, load_tensorrt, without_tf32
+from uffmig.engines.short_sums import write_with_short_sums
 from uffmig.errors import InputError, MissingComponentError, suggest
 from uffmig.files import atomic
 from uffmig.results import Binding, Engine, Finding
 
 
+@dataclass(frozen=True)
+class Settings:
+    max_batch: int
+    precise: bool
+    plugin_libs: tuple[Path, ...]
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.max_batch < 2**31:
+            raise InputError(f"--max-batch must be a positive number, not {self.max_batch}.")
+
+
 def build_engine(
-    onnx_path: Path, destination: Path, source: Path, max_batch: int, shapes: Mapping[str, Sequence[int]]
+    onnx_path: Path, destination: Path, source: Path, settings: Settings, shapes: Mapping[str, Sequence[int]]
 ) -> Engine:
     """`source` is the file that the user named, for messages."""
-    trt = load_tensorrt()
+    trt, max_batch = load_tensorrt(), settings.max_batch
+    load_plugins(trt, settings.plugin_libs)
     trt.take_errors()
-    with without_tf32(trt):
+    with without_tf32(trt), tempfile.TemporaryDirectory(prefix="uffmig-") as folder:
+        if settings.precise:
+            write_with_short_sums(onnx_path, Path(folder, "precise.onnx"))
+            onnx_path = Path(folder, "precise.onnx")
         builder = _new_builder(trt)
         flags, needs_flag = trt.api.NetworkDefinitionCreationFlag, not trt.is_rtx and trt.version < (10,)
         network = builder.create_network(1 << int(flags.EXPLICIT_BATCH) if needs_flag else 0)
         parser = trt.api.OnnxParser(network, trt.logger)
         if not parser.parse_from_file(os.fspath(onnx_path)):
             faults = [_parser_fault(parser.get_error(index)) for index in range(parser.num_errors)]
+            if trt.is_rtx and any("plugin" in fault.message.lower() for fault in faults):
+                faults.append(Finding(message="Plugins written for TensorRT need TensorRT itself, not TensorRT-RTX."))
             raise InputError(f"{trt.label} cannot parse {source}:{'' if faults else ' ' + trt.take_errors()}", faults)
         inputs = [network.get_input(index) for index in range(network.num_inputs)]
         _apply_shapes(source, inputs, shapes)
@@ -46,6 +66,7 @@ def build_engine(
         path=destination,
         tensorrt=trt.label,
         max_batch=max_batch if is_free else None,
+        precise=settings.precise,
         inputs=bindings,
         outputs=tuple(_binding(trt, network.get_output(index)) for index in range(network.num_outputs)),
         notes=(unused,) if max_batch > 1 and not is_free else (),
@@ -62,11 +83,6 @@ def require_buildable(source: Path, inputs: Sequence[Binding]) -> None:
             blockers.append(Finding(message=message, nodes=(entry.name,)))
     if blockers:
         raise InputError(f"Cannot build an engine from {source}:", blockers)
-
-
-def check_max_batch(max_batch: int) -> None:
-    if not 1 <= max_batch < 2**31:
-        raise InputError(f"--max-batch must be a positive number, not {max_batch}.")
 
 
 def _new_builder(trt: TensorRT) -> Any:

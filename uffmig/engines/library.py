@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 import importlib
 import importlib.util
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from uffmig.errors import MissingComponentError
+from uffmig.errors import InputError, MissingComponentError
 
 _INSTALL = 'Install the extra `rtx`: pip install ".[rtx]" in the uffmig folder.'
 _OLDEST = (8, 6)
@@ -56,6 +58,17 @@ def load_tensorrt() -> TensorRT:
                 errors.append(" ".join(text.split())[:400])
 
     return TensorRT(api, name == "tensorrt_rtx", version, Collector(), errors)
+
+
+def load_plugins(trt: TensorRT, libraries: Sequence[Path]) -> None:
+    """A plugin library registers its creators as it loads. The stock ones need a call."""
+    if hasattr(trt.api, "init_libnvinfer_plugins"):
+        trt.api.init_libnvinfer_plugins(trt.logger, "")
+    for path in libraries:
+        try:
+            ctypes.CDLL(os.fspath(path.resolve()), mode=ctypes.RTLD_GLOBAL)
+        except OSError as error:
+            raise InputError(f"Cannot load the plugin library {path} ({error}). Build it for {trt.label}.") from error
 
 
 @contextlib.contextmanager

@@ -9,14 +9,17 @@ from dataclasses import dataclass, field
 
 import onnx_ir as ir
 
-import uffmig.lowering.ops  # noqa: F401  (registers the handlers)
 from uffmig.errors import NodeError
-from uffmig.graph import Graph, inputs, name_of, port_of, producer, spec_of
+from uffmig.graph import Graph, attr, inputs, name_of, port_of, producer, spec_of
 from uffmig.lowering.assembly import assemble
 from uffmig.lowering.builder import BatchIsFixedError, Builder
+from uffmig.lowering.ops.plugins import PLUGIN_DOMAIN, lower_by_user
 from uffmig.lowering.registry import HANDLERS, Handler
 from uffmig.lowering.tensor import BATCH, Tensor
 from uffmig.surgery.inputs import Input
+from uffmig.surgery.plugins import is_private_plugin
+from uffmig.uff_names import INDEX_ATTR
+from uffmig.user_plugins import USER_LOWERINGS
 
 _CONTROL_FLOW = ("Enter", "Exit", "If", "LoopCond", "Merge", "NextIteration", "StatelessIf", "StatelessWhile", "Switch")
 _END_EARLIER = "End the graph before it with -O."
@@ -31,12 +34,18 @@ class Lowering:
     tensors: dict[ir.Value, Tensor] = field(default_factory=dict)
     blockers: list[tuple[str, str]] = field(default_factory=list)
 
+    def keeps_plugins(self) -> bool:
+        return any(node.domain == PLUGIN_DOMAIN for node in self.builder.nodes)
+
     def uses_half(self) -> bool:
         return any(tensor.dtype == "float16" and tensor.const is None for tensor in self.tensors.values())
 
     def to_onnx(self, bound: Sequence[Input]) -> ir.Model:
         outputs = {name: self.tensors[value].value for name, value in output_names(self.graph, bound).items()}
-        return assemble(self.builder.nodes, [self.tensors[entry.value].value for entry in bound], outputs, "main")
+        model = assemble(self.builder.nodes, [self.tensors[entry.value].value for entry in bound], outputs, "main")
+        if self.keeps_plugins():
+            model.opset_imports[PLUGIN_DOMAIN] = 1
+        return model
 
 
 def output_names(graph: Graph, bound: Sequence[Input]) -> dict[str, ir.Value]:
@@ -81,7 +90,7 @@ def _attempt(
         if entry.shape is not None and entry.dtype is not None and not spec_of(producer(entry.value)).refusal:
             b.scope = entry.name
             shape = [size if size > 0 else b.free_size() if axis else BATCH for axis, size in enumerate(entry.shape)]
-            if shape and (shape[0] is BATCH or shape[0] == b.freed_batch):
+            if shape and (shape[0] is BATCH or (shape[0] == b.freed_batch and not entry.batch_is_stated)):
                 shape[0] = fixed_batch or BATCH
             result.tensors[entry.value] = b.tensor(b.storable(entry.dtype), shape, entry.name)
     named = {tensor.value for tensor in result.tensors.values()}
@@ -108,8 +117,7 @@ def _lower_node(result: Lowering, node: ir.Node) -> Sequence[Tensor]:
         raise NodeError(refusal)
     if node.outputs[0] in result.tensors:
         return []
-    if (handler := HANDLERS.get(node.op_type)) is None:
-        raise NodeError(_unsupported(node))
+    handler = _handler_for(node)
     for value in inputs(node):
         if value not in result.tensors:
             if producer(value).outputs[0] in result.tensors:
@@ -124,7 +132,19 @@ def _lower_node(result: Lowering, node: ir.Node) -> Sequence[Tensor]:
         # A damaged attribute can be of any type or length; naming the node serves better than a traceback.
         cause = f"{type(error).__name__}: {error}"
         raise NodeError(f"{node.op_type} has unusable attributes or inputs ({cause}). Check --shape.") from error
-    return [lowered] if isinstance(lowered, Tensor) else lowered
+    results = [lowered] if isinstance(lowered, Tensor) else lowered
+    index = attr(node, INDEX_ATTR, None)
+    return results[index : index + 1] if isinstance(index, int) and len(results) > 1 else results
+
+
+def _handler_for(node: ir.Node) -> Handler:
+    """A private plugin that shares its name with a TensorFlow op need not share its meaning."""
+    is_private = is_private_plugin(node, HANDLERS)
+    if is_private and node.op_type in USER_LOWERINGS:
+        return lower_by_user
+    if is_private or node.op_type not in HANDLERS:
+        raise NodeError(_unsupported(node))
+    return HANDLERS[node.op_type]
 
 
 @functools.cache
@@ -155,5 +175,8 @@ def _unsupported(node: ir.Node) -> str:
     if op in _CONTROL_FLOW or op.startswith(("TensorArray", "TensorList", "While")):
         return f"{op} belongs to a loop or a run-time branch, which is not supported. {_END_EARLIER}"
     if spec_of(node).plugin:
-        return f"the plugin {op} has no ONNX form here. Convert the frozen graph that it was put into."
+        return (
+            f"nothing says what the plugin {op} computes. Give the frozen graph and its map with --source and -p, "
+            "a function of your own with --lowerings, or keep it as a plugin with --keep-plugins."
+        )
     return f"the op {op} is not supported. {_END_EARLIER}"

@@ -59,6 +59,13 @@ def open_model(path: Path) -> ModelFile:
     return ModelFile(path, found, content)
 
 
+def open_frozen_graph(path: Path) -> ModelFile:
+    file = open_model(path)
+    if file.format not in (GRAPHDEF, GRAPHDEF_TEXT):
+        raise InputError(f"--source takes a frozen graph, and {path} is a {file.format} file.")
+    return file
+
+
 def _text_format(content: bytes) -> str | None:
     opening = re.search(rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*(node|graphs)\s*:?\s*[{<]", content)
     return None if opening is None else GRAPHDEF_TEXT if opening[1] == b"node" else UFF_TEXT

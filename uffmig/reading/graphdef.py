@@ -8,11 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
 from uffmig.errors import InputError, NodeError
 from uffmig.graph import Array, Graph, Port, Spec, link
 from uffmig.reading.values import array_from_bytes, check_shape, set_attributes
+from uffmig.replaced import Replaced
 from uffmig.schema import graphdef_pb2 as pb
+from uffmig.user_plugins import USER_LOWERINGS
 
 # TensorFlow's type: NumPy's name for it, and the list that holds its values.
 _TYPES: dict[int, tuple[str, str]] = {
@@ -35,12 +38,12 @@ _UNKNOWN_RANK_IS_EXPLICIT = 22  # before this graph version, an empty placeholde
 def read_graphdef(proto: pb.GraphDef, path: Path, file_format: str) -> Graph:
     if not proto.node:
         raise InputError(f"{path} holds no nodes. Export the frozen graph again.")
-    graph = link(path, file_format, [_describe(node, proto.versions.producer) for node in proto.node])
+    graph = link(path, file_format, [describe(node, proto.versions.producer) for node in proto.node])
     graph.op_counts = dict(Counter(node.op for node in proto.node))
     return graph
 
 
-def _describe(node: pb.NodeDef, producer_version: int) -> Spec:
+def describe(node: pb.NodeDef, producer_version: int = _UNKNOWN_RANK_IS_EXPLICIT) -> Spec:
     spec = Spec(node.name, node.op)
     for text in node.input:
         if text.startswith("^"):
@@ -53,12 +56,33 @@ def _describe(node: pb.NodeDef, producer_version: int) -> Spec:
         spec.refusal = str(error)
         return spec
     set_attributes(spec, attrs)
+    spec.replaced = _replaced(node, spec.inputs)
+    if spec.replaced is None and spec.op in USER_LOWERINGS:
+        spec.ports = USER_LOWERINGS[spec.op].port_count(spec.attrs)
     if node.op == "Placeholder":
         if spec.attrs.get("shape") == () and producer_version < _UNKNOWN_RANK_IS_EXPLICIT:
             spec.attrs["shape"] = None
         if "dtype" in node.attr and node.attr["dtype"].type not in _TYPES:
             spec.refusal = _unsupported_type(node.attr["dtype"].type)
     return spec
+
+
+def type_code(dtype: np.dtype[Any] | None) -> Any:
+    return next((code for code, (name, _) in _TYPES.items() if dtype == name), pb.DT_FLOAT)
+
+
+def _replaced(node: pb.NodeDef, ports: list[Port]) -> Replaced | None:
+    """A map may reorder a plugin's inputs after collapsing. Those that kept their names are matched by name."""
+    try:
+        replaced = Replaced.load(node)
+    except (DecodeError, UnicodeDecodeError):
+        return None
+    if replaced is not None and len(replaced.inputs) == len(ports):
+        recorded = [Port.parse(text) for text in replaced.inputs]
+        renamed = (port for port in recorded if port not in ports)
+        matched = [port if port in recorded else next(renamed, port) for port in ports]
+        replaced.inputs = [f"{port.node}:{port.number}" for port in matched]
+    return replaced
 
 
 def _attribute(value: pb.AttrValue) -> Any:

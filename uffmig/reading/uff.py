@@ -3,83 +3,113 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
 
 from uffmig.errors import InputError, NodeError
-from uffmig.graph import MAX_PORTS, Graph, Port, Spec, link
-from uffmig.reading.formats import ModelFile
+from uffmig.graph import MAX_PORTS, Graph, Port, Spec, link, spec_of
 from uffmig.reading.uff_fields import decode_fields
+from uffmig.reading.uff_numbering import PortHints, number_ports
 from uffmig.reading.uff_ops import TRANSLATORS, UffNode
-from uffmig.reading.uff_ports import resolve_data_ports, restore_switch_ports
+from uffmig.reading.uff_switches import restore_switch_ports
 from uffmig.reading.values import set_attributes
 from uffmig.results import Finding
 from uffmig.schema import uff_pb2 as pb
+from uffmig.uff_names import INDEX_ATTR, source_names
+from uffmig.user_plugins import USER_LOWERINGS
 
-_MARKER = "MarkOutput"
+MARKER = "MarkOutput"
 _NO_OUTPUT = ("_Assert", "_NoOp")
+_NO_WEIGHTS = (
+    "This is the converter's text dump, which leaves out the weights. "
+    "Use the binary .uff that was written beside it, or the frozen graph."
+)
 
 
-def read_uff(file: ModelFile) -> Graph:
-    meta = file.parse(pb.MetaGraph)
-    if not meta.graphs or not meta.graphs[0].nodes:
-        raise InputError(f"{file.path} holds no nodes. Copy it again, or convert the frozen graph.")
-    stored = next((graph for graph in meta.graphs if graph.id == "main"), meta.graphs[0]).nodes
+def main_graph(meta: pb.MetaGraph) -> pb.Graph:
+    return next((graph for graph in meta.graphs if graph.id == "main"), meta.graphs[0])
+
+
+def read_uff(
+    meta: pb.MetaGraph,
+    path: Path,
+    file_format: str,
+    source: Graph | None,
+    hints: PortHints,
+    stated_counts: Mapping[str, int],
+) -> Graph:
+    """`source` is the frozen graph after its plugin map. The inputs in `meta` get the port numbers that are known."""
+    if not meta.graphs or not main_graph(meta).nodes:
+        raise InputError(f"{path} holds no nodes. Copy it again, or convert the frozen graph.")
+    stored = main_graph(meta).nodes
     referenced = {entry.key: entry.value for entry in meta.referenced_data}
+    nodes = [_decode(node, referenced, source) for node in stored]
+    counts = {node.spec.name: min(node.spec.port_count, MAX_PORTS + 1) for node in nodes}
+    counts |= {name: max(count, counts[name]) for name, count in stated_counts.items() if name in counts}
+    notes = number_ports(path, stored, counts, hints)
+
     operations = {node.id: node.operation for node in stored}
     shapes = {
         n.id: list(n.fields["shape"].i_list.val) for n in stored if n.operation == "Const" and "shape" in n.fields
     }
-
-    nodes = [_translate(node, referenced, operations, shapes) for node in stored]
+    by_name = {node.spec.name: node.spec for node in nodes}
+    for node, original in zip(nodes, stored, strict=True):
+        node.constant_shapes, node.spec.ports = shapes, counts[original.id]
+        # The converter turns control edges into plain inputs.
+        texts = [text for text in original.inputs if operations.get(text) not in _NO_OUTPUT]
+        node.spec.inputs = [Port(text) if text in operations else Port.parse(text) for text in texts]
+        _translate(node, original.operation)
+        for name in texts:
+            if counts.get(name, 1) > 1 and operations[name] != "_Switch":
+                by_name[name].ports_lost = True
+                node.spec.refusal = _lost_port(name, counts[name])
     specs = [spec for node in nodes for spec in (node.spec, *node.helpers)]
-    by_name = {spec.name: spec for spec in specs if spec.op != _MARKER and spec.port_count <= MAX_PORTS}
-    restore_switch_ports(by_name)
-    resolve_data_ports(by_name)
+    restore_switch_ports({spec.name: spec for spec in specs})
 
-    graph = link(file.path, file.format, specs)
-    graph.op_counts = dict(Counter(node.operation for node in stored))
-    marked = [port for spec in specs if spec.op == _MARKER for port in spec.inputs]
-    graph.outputs = [(port, graph.value(port)) for port in _bindings(marked, by_name)]
+    graph = link(path, file_format, specs)
+    graph.op_counts, graph.notes = dict(Counter(node.operation for node in stored)), notes
+    marked = dict.fromkeys(port for spec in specs if spec.op == MARKER for port in spec.inputs)
+    graph.outputs = [(port, graph.value(port)) for port in marked]
     if any(node.lacks_weights for node in nodes):
-        graph.blockers.append(
-            Finding(
-                message="This is the converter's text dump, which leaves out the weights. "
-                "Use the binary .uff that was written beside it, or the frozen graph."
-            )
-        )
+        graph.blockers.append(Finding(message=_NO_WEIGHTS))
     return graph
 
 
-def _bindings(marked: list[Port], specs: dict[str, Spec]) -> list[Port]:
-    """A marked node gives a binding for each of its outputs."""
-    ports = []
-    for port in marked:
-        count = specs[port.node].port_count if port.node in specs else 1
-        ports += [port] if port.number else [Port(port.node, number) for number in range(count)]
-    return list(dict.fromkeys(ports))
+def _lost_port(name: str, count: int) -> str:
+    return (
+        f"reads one of the {count} outputs of {name}, and the file does not record which. Give the frozen graph with "
+        f"--source (and its map with -p), or state each reader's ports with --port READER={name}:N."
+    )
 
 
-def _translate(
-    stored: pb.Node, referenced: dict[str, pb.Data], operations: dict[str, str], shapes: dict[str, list[int]]
-) -> UffNode:
-    # Only a patched converter writes `node:1`. The stock one turns control edges into plain inputs.
-    ports = [Port(text) if text in operations else Port.parse(text) for text in stored.inputs]
-    ports = [port for port in ports if operations.get(port.node) not in _NO_OUTPUT]
-    node = UffNode(Spec(stored.id, stored.operation, ports), {}, shapes)
+def _decode(stored: pb.Node, referenced: dict[str, pb.Data], source: Graph | None) -> UffNode:
+    node = UffNode(Spec(stored.id, stored.operation), {})
     try:
         node.fields = decode_fields(stored, referenced)
-        if stored.operation.startswith("_"):
-            node.spec.op = stored.operation[1:]
-            set_attributes(node.spec, node.fields)
-        elif stored.operation in TRANSLATORS:
-            count, translator = TRANSLATORS[stored.operation]
-            if len(ports) < (count or 0):
-                raise NodeError(f"{stored.operation} needs {count} inputs and has {len(ports)}. Copy the file again.")
-            node.spec.inputs = ports[:count]
-            translator(node)
-        else:
-            node.spec.attrs = node.fields
+    except NodeError as error:
+        node.spec.refusal = str(error)
+    if stored.operation.startswith("_"):
+        spec = node.spec
+        spec.op = stored.operation[1:]
+        set_attributes(spec, node.fields)
+        names = source_names(spec.name, spec.attrs.get(INDEX_ATTR))
+        originals = [spec_of(source.nodes[name]) for name in names if name in source.nodes] if source else []
+        spec.replaced = next((original.replaced for original in originals if original.op == spec.op), None)
+        if spec.replaced is None and spec.op in USER_LOWERINGS:
+            spec.ports = USER_LOWERINGS[spec.op].port_count(spec.attrs)
+    return node
+
+
+def _translate(node: UffNode, operation: str) -> None:
+    if operation not in TRANSLATORS or node.spec.refusal:
+        return
+    count, translator = TRANSLATORS[operation]
+    try:
+        if len(node.spec.inputs) < (count or 0):
+            raise NodeError(f"{operation} needs {count} inputs and has {len(node.spec.inputs)}. Copy the file again.")
+        node.spec.inputs = node.spec.inputs[:count]
+        translator(node)
     except NodeError as error:
         node.spec.refusal = str(error)
     except (TypeError, ValueError, IndexError, OverflowError, AttributeError) as error:
-        node.spec.refusal = f"{stored.operation} has a field of the wrong kind ({error}). Copy the file again."
-    return node
+        node.spec.refusal = f"{operation} has a field of the wrong kind ({error}). Copy the file again."

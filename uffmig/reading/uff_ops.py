@@ -18,9 +18,9 @@ from uffmig.reading.values import array_from_bytes, check_shape
 _SKIPPED_BLOB = re.compile(rb"\(\.\.\.\d+ bytes skipped\.\.\.\)")
 _USE_THE_SOURCE = "Convert the frozen graph instead."
 
-_BINARY = {"add": "AddV2", "sub": "Sub", "mul": "Mul", "div": "Div", "min": "Minimum", "max": "Maximum", "pow": "Pow"}
-_UNARY = "neg exp log abs sqrt rsqrt square sin cos tan sinh cosh asin acos atan asinh acosh atanh ceil floor"
-_ACTIVATIONS = "relu relu6 sigmoid tanh elu selu softsign softplus"
+BINARY = {"add": "AddV2", "sub": "Sub", "mul": "Mul", "div": "Div", "min": "Minimum", "max": "Maximum", "pow": "Pow"}
+UNARY = "neg exp log abs sqrt rsqrt square sin cos tan sinh cosh asin acos atan asinh acosh atanh ceil floor"
+ACTIVATIONS = "relu relu6 sigmoid tanh elu selu softsign softplus"
 
 
 @dataclass
@@ -29,7 +29,7 @@ class UffNode:
 
     spec: Spec
     fields: dict[str, Any]
-    constant_shapes: dict[str, list[int]]
+    constant_shapes: dict[str, list[int]] = field(default_factory=dict)
     helpers: list[Spec] = field(default_factory=list)
     lacks_weights: bool = False
 
@@ -119,19 +119,19 @@ def _unchanged(node: UffNode) -> None:
 
 @translates("Binary", inputs=2)
 def _binary(node: UffNode) -> None:
-    node.becomes(_BINARY[node.func(" ".join(_BINARY))])
+    node.becomes(BINARY[node.func(" ".join(BINARY))])
 
 
 @translates("Unary", inputs=1)
 def _unary(node: UffNode) -> None:
     if node["func"] == "pow":
         raise NodeError(f"the UFF converter wrote Pow without its exponent. {_USE_THE_SOURCE}")
-    node.becomes(node.func(_UNARY).capitalize())
+    node.becomes(node.func(UNARY).capitalize())
 
 
 @translates("Activation", inputs=1)
 def _activation(node: UffNode) -> None:
-    node.becomes(node.func(_ACTIVATIONS).capitalize())
+    node.becomes(node.func(ACTIVATIONS).capitalize())
 
 
 @translates("Reduce", inputs=1)

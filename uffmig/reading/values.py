@@ -11,6 +11,7 @@ import numpy as np
 
 from uffmig.errors import NodeError
 from uffmig.graph import Array, Spec
+from uffmig.uff_names import INDEX_ATTR
 
 MAX_CONSTANT_BYTES = 2**31 - 1  # what one protobuf file, and so one ONNX file, can hold
 
@@ -38,5 +39,6 @@ def array_from_bytes(raw: bytes, shape: Sequence[int], dtype: np.dtype[Any]) -> 
 
 def set_attributes(spec: Spec, attrs: dict[str, Any]) -> None:
     """Store attributes under their plain names. A suffix on any of them marks the node as a plugin."""
+    spec.stored_attrs = attrs
     spec.attrs = {_TYPE_SUFFIX.sub("", name): value for name, value in attrs.items()}
-    spec.plugin = spec.attrs.keys() != attrs.keys() or spec.op.endswith("_TRT")
+    spec.plugin = bool(spec.attrs.keys() - attrs.keys() - {INDEX_ATTR}) or spec.op.endswith("_TRT")

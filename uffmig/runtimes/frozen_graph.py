@@ -8,18 +8,19 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from uffmig.errors import InputError, MissingComponentError
-from uffmig.graph import Port, attr, name_of
+from uffmig.graph import Port, name_of
 from uffmig.reading import formats
-from uffmig.reading.graphdef import read_graphdef
+from uffmig.reading.graphdef import describe, read_graphdef, type_code
 from uffmig.runtimes.base import Feed, Results, RunError
 from uffmig.schema import graphdef_pb2 as pb
 from uffmig.surgery.inputs import Input
+from uffmig.surgery.outputs import select_outputs
 from uffmig.surgery.prepare import InferenceMode, prepare_for_inference
 
 # The CPU keeps TF32 out of the reference. oneDNN gives it the NCHW kernels that it otherwise lacks.
@@ -31,22 +32,28 @@ class FrozenGraph:
 
     name = "TensorFlow"
 
-    def __init__(self, path: Path, bound: Sequence[Input], outputs: Sequence[Port], written_batch: int | None) -> None:
-        file = formats.open_model(path)
-        if file.format not in (formats.GRAPHDEF, formats.GRAPHDEF_TEXT):
-            raise InputError(f"--source takes a frozen graph, and {path} is a {file.format} file.")
+    def __init__(
+        self, path: Path, fed: Mapping[str, Input], outputs: Sequence[Port], written_batch: int | None
+    ) -> None:
+        """`fed` maps nodes of the graph to the bindings that feed them. A plugin map may cut in past the inputs."""
+        file = formats.open_frozen_graph(path)
         proto = file.parse(pb.GraphDef)
+        self.input_types = {}
+        for node in proto.node:
+            if (entry := fed.get(node.name)) is not None:
+                is_input = node.op.startswith("Placeholder")
+                dtype = node.attr["dtype"].type if is_input else type_code(entry.dtype)
+                node.CopyFrom(pb.NodeDef(name=node.name, op="Placeholder", attr={"dtype": pb.AttrValue(type=dtype)}))
+                self.input_types[entry.name] = describe(node).attrs["dtype"]
         graph = read_graphdef(proto, path, file.format)
         self._outputs = [f"{port.node}:{port.number}" for port in outputs]
-        mode = prepare_for_inference(graph, self._outputs)
-        fed = {name_of(node): node for node in graph.live_nodes() if node.op_type.startswith("Placeholder")}
-        needed = {name for name, node in fed.items() if node.op_type == "Placeholder"}
-        if not needed <= {entry.name for entry in bound} <= fed.keys():
-            names = ", ".join(entry.name for entry in bound)
-            raise InputError(f"{path} has the inputs {', '.join(fed)}, not {names}. Is it the model's frozen graph?")
-        self.input_types = {entry.name: attr(fed[entry.name], "dtype", entry.dtype) for entry in bound}
-        self._graph = _for_inference(proto, mode, outputs, self.input_types.keys())
-        self._bound, self._written_batch = bound, written_batch
+        select_outputs(graph, self._outputs)
+        mode = prepare_for_inference(graph)
+        needed = [name_of(node) for node in graph.live_nodes() if node.op_type == "Placeholder"]
+        if set(needed) != fed.keys():
+            raise InputError(f"{path} has the inputs {needed}, not {list(fed)}. Is it the model's frozen graph?")
+        self._graph = _for_inference(proto, mode, outputs)
+        self._fed, self._written_batch = fed, written_batch
 
     def run(self, feeds: Sequence[Feed]) -> list[Results]:
         if importlib.util.find_spec("tensorflow") is None:
@@ -69,10 +76,10 @@ class FrozenGraph:
     def _run(self, feeds: Sequence[Feed]) -> list[Results]:
         with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
             folder = Path(scratch)
-            job = {"inputs": [f"{e.name}:0" for e in self._bound], "outputs": self._outputs, "runs": len(feeds)}
+            job = {"inputs": [f"{name}:0" for name in self._fed], "outputs": self._outputs, "runs": len(feeds)}
             (folder / "job.json").write_text(json.dumps(job))
             (folder / "graph.pb").write_bytes(self._graph.SerializeToString())
-            np.savez(folder / "feeds.npz", *(e.for_graph(feed[e.name]) for feed in feeds for e in self._bound))
+            np.savez(folder / "feeds.npz", *(e.for_graph(feed[e.name]) for feed in feeds for e in self._fed.values()))
             command = [sys.executable, os.fspath(Path(__file__).with_name("tf_worker.py")), scratch]
             ended = subprocess.run(command, env=os.environ | _ENVIRONMENT, capture_output=True, check=False)
             if ended.returncode:
@@ -85,8 +92,8 @@ class FrozenGraph:
         return [arrays[start : start + count] for start in range(0, len(arrays), count)]
 
 
-def _for_inference(proto: pb.GraphDef, mode: InferenceMode, outputs: Sequence[Port], fed: Iterable[str]) -> pb.GraphDef:
-    """The nodes that the outputs need, as they are in the file but for flags, dropout and declared shapes."""
+def _for_inference(proto: pb.GraphDef, mode: InferenceMode, outputs: Sequence[Port]) -> pb.GraphDef:
+    """The nodes that the outputs need, as they are in the file but for flags and dropout."""
     nodes = {node.name: node for node in proto.node}
     for name, value in mode.flags.items():
         dtype = nodes[name].attr["dtype"].type
@@ -96,8 +103,6 @@ def _for_inference(proto: pb.GraphDef, mode: InferenceMode, outputs: Sequence[Po
     for name, kept in mode.dropouts.items():
         source = f"{kept.node}:{kept.number}"
         nodes[name] = pb.NodeDef(name=name, op="Identity", input=[source], attr={"T": nodes[name].attr["T"]})
-    for name in fed:
-        nodes[name] = pb.NodeDef(name=name, op="Placeholder", attr={"dtype": nodes[name].attr["dtype"]})
     needed, pending = set(), [port.node for port in outputs]
     while pending:
         if (name := pending.pop()) not in needed:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,18 +10,13 @@ import numpy as np
 import onnx_ir as ir
 
 from uffmig.errors import InputError, NodeError, suggest
-from uffmig.graph import Array, Graph, Port, attr, constant_of, inputs, name_of, new_node, readers, spec_of
+from uffmig.graph import Array, Graph, Port, attr, new_node, producer, readers, spec_of
 from uffmig.reading.formats import UFF, UFF_TEXT
+from uffmig.surgery.layouts import Layer, first_layer
 
 Shape = tuple[int, ...]  # -1 is a free size
 
 _TO_CHANNELS_LAST, _TO_CHANNELS_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
-_CONVOLUTIONS = ("Conv2D", "DepthwiseConv2dNative")
-_HAVE_A_LAYOUT = (*_CONVOLUTIONS, "MaxPool", "AvgPool", "FusedBatchNorm", "FusedBatchNormV3", "ResizeBilinear")
-_KEEP_THE_AXES = (
-    *("Identity", "Cast", "Pad", "PadV2", "PadSpace", "MirrorPad", "Add", "AddV2", "BiasAdd", "Sub", "Mul", "Div"),
-    *("RealDiv", "Maximum", "Minimum", "Relu", "Relu6", "Tanh", "Sigmoid"),
-)
 
 
 @dataclass
@@ -37,20 +31,16 @@ class Input:
     permutation: Shape | None = None
     item_shape: Shape | None = None
 
+    @property
+    def graph_shape(self) -> Shape | None:
+        """The shape to declare in a UFF file, where `registerInput` and not the graph deals with the layout."""
+        return self.shape if self.batch_is_stated else None
+
     def for_graph(self, array: Array) -> Array:
         """Rearrange data that fits the binding, so that the original graph can take it."""
         if self.permutation:
             return array.transpose(self.permutation)
         return array if self.item_shape is None else array.reshape(-1, *self.item_shape)
-
-
-@dataclass(frozen=True)
-class _FirstLayer:
-    """The first node with a layout that an input reaches with its axes unmoved."""
-
-    name: str
-    channels_last: bool
-    channels: int | None
 
 
 def bind_inputs(
@@ -72,7 +62,7 @@ def bind_inputs(
         declared = attr(node, "shape", None)
         declared = None if declared is None else tuple(max(size, -1) for size in declared)
         entry = Input(name, node.outputs[0], attr(node, "dtype", None), declared, declared)
-        first = _first_layer(entry.value, users)
+        first = first_layer(entry.value)
         try:
             _settle_type(entry, node, users)
             if name in registered:
@@ -99,21 +89,6 @@ def _by_node(graph: Graph, given: Mapping[str, Sequence[int]], flag: str) -> dic
     return found
 
 
-def _first_layer(start: ir.Value, users: dict[ir.Value, list[ir.Node]]) -> _FirstLayer | None:
-    pending, seen = deque([start]), set()
-    while pending:
-        value = pending.popleft()
-        for node in users.get(value, []):
-            if node.op_type in _HAVE_A_LAYOUT and node.inputs[0] is value:
-                weights = constant_of(inputs(node)[-1]) if node.op_type in _CONVOLUTIONS else None
-                channels = weights.shape[2] if weights is not None and weights.ndim == 4 else None
-                return _FirstLayer(name_of(node), attr(node, "data_format", "NHWC") == "NHWC", channels)
-            if node.op_type in _KEEP_THE_AXES and node not in seen:
-                seen.add(node)
-                pending.append(node.outputs[0])
-    return None
-
-
 def _settle_type(entry: Input, node: ir.Node, users: dict[ir.Value, list[ir.Node]]) -> None:
     if entry.dtype is not None:
         return
@@ -128,7 +103,7 @@ def _settle_type(entry: Input, node: ir.Node, users: dict[ir.Value, list[ir.Node
     )
 
 
-def _bind_shape(graph: Graph, entry: Input, given: Sequence[int] | None, first: _FirstLayer | None) -> None:
+def _bind_shape(graph: Graph, entry: Input, given: Sequence[int] | None, first: Layer | None) -> None:
     is_uff = graph.format in (UFF, UFF_TEXT)
     if given is not None:
         entry.shape, entry.batch_is_stated = tuple(given), True
@@ -139,7 +114,9 @@ def _bind_shape(graph: Graph, entry: Input, given: Sequence[int] | None, first: 
         raise NodeError(f"the file has no shape for this input. Give it with --shape {entry.name}:{example}{old_call}.")
     elif is_uff and first and len(entry.shape) == 3:
         entry.shape = (-1, *entry.shape)  # hand-built files leave the batch out
-    if is_uff and first and first.channels_last and len(entry.shape) == 4:
+    # Plugin maps declare their own input as the application registers it.
+    is_from_a_map = spec_of(producer(entry.value)).replaced is not None
+    if (is_uff or is_from_a_map) and first and first.channels_last and len(entry.shape) == 4:
         channels_if_first, channels_if_last = entry.shape[1], entry.shape[3]
         if channels_if_first == first.channels != channels_if_last and entry.shape[1:] == (entry.declared or ())[1:]:
             entry.permutation = _TO_CHANNELS_LAST
@@ -147,7 +124,7 @@ def _bind_shape(graph: Graph, entry: Input, given: Sequence[int] | None, first: 
             graph.notes.append((entry.name, message))
 
 
-def _bind_registered(entry: Input, sizes: Shape, nhwc: bool, first: _FirstLayer | None) -> None:
+def _bind_registered(entry: Input, sizes: Shape, nhwc: bool, first: Layer | None) -> None:
     """The binding is what the application registered, with a batch axis. The graph may expect another layout."""
     if len(sizes) != 3 or min(sizes) < 1:
         raise NodeError(f"--uff-input takes three positive sizes, as in {entry.name},3,224,224.")
@@ -184,7 +161,7 @@ def _fits(declared: Shape, sizes: Shape) -> bool:
     return len(declared) == len(sizes) and all(want in (-1, size) for want, size in zip(declared, sizes, strict=True))
 
 
-def _refuse_channels(name: str, sizes: Shape, nhwc: bool, first: _FirstLayer) -> None:
+def _refuse_channels(name: str, sizes: Shape, nhwc: bool, first: Layer) -> None:
     message = f"--uff-input gives {sizes[-1 if nhwc else 0]} channels, but {first.name} takes {first.channels}."
     if sizes[0 if nhwc else -1] != first.channels:
         raise NodeError(f"{message} The order is {'H,W,C with --uff-nhwc' if nhwc else 'C,H,W'}.")

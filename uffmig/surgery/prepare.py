@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from uffmig.graph import Graph, Port
 from uffmig.surgery.branches import resolve_branches
 from uffmig.surgery.dilation import fuse_dilations
 from uffmig.surgery.dropout import remove_dropout
-from uffmig.surgery.outputs import select_outputs
 
 
 @dataclass(frozen=True)
@@ -20,9 +18,8 @@ class InferenceMode:
     dropouts: dict[str, Port]
 
 
-def prepare_for_inference(graph: Graph, outputs: Sequence[str]) -> InferenceMode:
+def prepare_for_inference(graph: Graph) -> InferenceMode:
     """Asserts need no step: only control edges lead to them, and those are not followed after the branches."""
-    select_outputs(graph, outputs)
     flags = resolve_branches(graph)
     dropouts = remove_dropout(graph)
     fuse_dilations(graph)

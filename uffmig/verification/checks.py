@@ -7,20 +7,19 @@ from dataclasses import dataclass, field
 
 from uffmig.errors import MissingComponentError
 from uffmig.progress import Progress
-from uffmig.results import Check, Conversion, Engine, Status, Verdict
+from uffmig.results import Binding, Check, Engine, Status, Verdict
 from uffmig.runtimes.base import Feed, Results, RunError, Runtime
 from uffmig.runtimes.engine import EngineRuntime
-from uffmig.runtimes.onnx_runtime import OnnxRuntime
-from uffmig.verification.judging import HALF_TOLERANCE, TOLERANCE, Flaw, flaw_of, worst_difference
+from uffmig.verification.judging import Flaw, flaw_of, worst_difference
 from uffmig.verification.samples import Samples
 
-RESPONDS = "Outputs depend on the input"
-ONNX_MATCHES = "ONNX Runtime matches TensorFlow"
+_RESPONDS = "Outputs depend on the input"
+_MATCHES = " matches "
 
 
 @dataclass
 class _Trial:
-    """ONNX Runtime's results on one set of samples."""
+    """One runtime's results on one set of samples."""
 
     samples: Samples
     results: list[Results]
@@ -29,120 +28,122 @@ class _Trial:
 
 @dataclass
 class Verifier:
-    conversion: Conversion
+    """`start` settles the inputs and the reference. Every later comparison uses the same ones."""
+
+    inputs: Sequence[Binding]
+    output_names: Sequence[str]
     constant_outputs: set[str]  # such as anchors: compared, but not expected to move
-    uses_half: bool
+    tolerance: float
     progress: Progress
+    _trial: _Trial | None = None
+    _reference_name: str = "TensorFlow"
+    _expected: list[Results] = field(default_factory=list)
 
-    @property
-    def _names(self) -> list[str]:
-        return [output.name for output in self.conversion.outputs]
-
-    @property
-    def _tolerance(self) -> float:
-        return HALF_TOLERANCE if self.uses_half else TOLERANCE
-
-    def run(self, candidates: Sequence[Samples], tensorflow: Runtime | None, engine: Engine | None) -> list[Check]:
-        self.progress("Running ONNX Runtime")
+    def start(self, candidates: Sequence[Samples], onnx: Runtime | str, tensorflow: Runtime | str) -> list[Check]:
+        """A runtime that cannot be had is given as the reason why."""
+        name = f"ONNX Runtime{_MATCHES}TensorFlow"
+        first = tensorflow if isinstance(onnx, str) else onnx
+        if isinstance(first, str):
+            return [_not_run(_RESPONDS, first), _not_run(name, str(onnx))]
+        self.progress(f"Running {first.name}")
         try:
-            trial = self._best_trial(candidates)
+            trial = self._best_trial(first, candidates)
+        except (MissingComponentError, RunError) as error:
+            status: Status = "failed" if first is onnx else "not run"
+            return [
+                Check(name=_RESPONDS, status=status, detail=str(error)),
+                _not_run(name, f"{first.name} did not run"),
+            ]
+        self._trial, self._reference_name, self._expected = trial, first.name, trial.results
+        if isinstance(onnx, str) or isinstance(tensorflow, str):
+            return [self._response(trial), _not_run(name, onnx if isinstance(onnx, str) else str(tensorflow))]
+        self.progress(f"Running {tensorflow.name}")
+        try:
+            self._expected, self._reference_name = tensorflow.run(trial.samples.feeds), tensorflow.name
+        except (MissingComponentError, RunError) as error:
+            return [self._response(trial), _not_run(name, str(error))]
+        return [self._response(trial), self._compare(name, trial, trial.results, range(len(trial.results)))]
+
+    def check(self, subject: str, runtime: Runtime | str, max_batch: int | None = None, where: str = "") -> Check:
+        name = f"{subject}{_MATCHES}{self._reference_name}"
+        if isinstance(runtime, str) or self._trial is None:
+            return _not_run(name, runtime if isinstance(runtime, str) else "there is no reference to compare with")
+        feeds = self._trial.samples.feeds
+        runs = [at for at, feed in enumerate(feeds) if max_batch is None or self._batch(feed) <= max_batch]
+        self.progress(f"Running {runtime.name}")
+        try:
+            return self._compare(name, self._trial, runtime.run([feeds[at] for at in runs]), runs, where)
         except RunError as error:
-            names = (ONNX_MATCHES, "Engine matches " + (tensorflow or OnnxRuntime).name)
-            skipped = [Check(name=name, status="not run", detail="the ONNX model does not run") for name in names]
-            return [Check(name=RESPONDS, status="failed", detail=str(error)), *skipped]
+            return Check(name=name, status="failed", detail=str(error))
 
-        reference_name, expected = OnnxRuntime.name, trial.results
-        detail = "no frozen graph to compare with; if you have it, pass --source"
-        onnx_check = Check(name=ONNX_MATCHES, status="not run", detail=detail)
-        if tensorflow is not None:
-            self.progress("Running TensorFlow")
-            try:
-                reference_name, expected = tensorflow.name, tensorflow.run(trial.samples.feeds)
-                onnx_check = self._compare(ONNX_MATCHES, trial, trial.results, expected, trial.samples.feeds)
-            except (MissingComponentError, RunError) as error:
-                onnx_check = Check(name=ONNX_MATCHES, status="not run", detail=str(error))
-        engine_check = self._check_engine(f"Engine matches {reference_name}", engine, trial, expected)
-        return [self._response(trial), onnx_check, engine_check]
+    def check_engine(self, subject: str, engine: Engine | None) -> Check:
+        if engine is None:
+            return self.check(subject, "there is no engine")
+        try:
+            runtime = EngineRuntime(engine.path, [output.name for output in engine.outputs])
+        except MissingComponentError as error:
+            return self.check(subject, str(error))
+        return self.check(subject, runtime, engine.max_batch, f", {runtime.name}, TF32 off")
 
-    def _best_trial(self, candidates: Sequence[Samples]) -> _Trial:
+    def _best_trial(self, runtime: Runtime, candidates: Sequence[Samples]) -> _Trial:
         """A file does not say what range its inputs have. Take the first in which every output tells something."""
-        runtime, trials, errors = OnnxRuntime(self.conversion.path), [], []
+        trials, errors = [], []
+        exempt = self.constant_outputs if len(self.constant_outputs) < len(self.output_names) else set()
         for samples in candidates:
             try:
                 trial = _Trial(samples, runtime.run(samples.feeds))
             except RunError as error:
                 errors.append(error)
                 continue
-            exempt = self.constant_outputs if len(self.constant_outputs) < len(self._names) else set()
-            for name, runs in zip(self._names, zip(*trial.results, strict=True), strict=True):
-                if name not in exempt and (flaw := flaw_of(runs, self._tolerance)):
+            for name, runs in zip(self.output_names, zip(*trial.results, strict=True), strict=True):
+                if name not in exempt and (flaw := flaw_of(runs, self.tolerance)):
                     trial.flaws[name] = Flaw.FLAT if name in self.constant_outputs else flaw
             if not trial.flaws:
                 return trial
             trials.append(trial)
         if not trials:
             raise errors[0]
-        # An output that is flat in one range and saturated in another has still not been seen to respond.
         return min(trials, key=lambda trial: (Flaw.NOT_FINITE in trial.flaws.values(), len(trial.flaws)))
 
     def _response(self, trial: _Trial) -> Check:
         if not trial.flaws:
-            return Check(name=RESPONDS, status="passed", detail=f"on {trial.samples.description}")
+            return Check(name=_RESPONDS, status="passed", detail=f"on {trial.samples.description}")
         status: Status = "failed" if any(flaw.is_failure for flaw in trial.flaws.values()) else "not run"
         found = "; ".join(f"{name} {flaw.value}" for name, flaw in trial.flaws.items())
         detail = f"{found}, on {trial.samples.description}. Try real data with --inputs"
-        return Check(name=RESPONDS, status=status, detail=detail)
+        return Check(name=_RESPONDS, status=status, detail=detail)
 
-    def _check_engine(self, name: str, engine: Engine | None, trial: _Trial, expected: list[Results]) -> Check:
-        if engine is None:
-            return Check(name=name, status="not run", detail="there is no engine")
-        fitting = [at for at, feed in enumerate(trial.samples.feeds) if _fits(engine, feed)]
-        feeds = [trial.samples.feeds[at] for at in fitting]
-        try:
-            runtime = EngineRuntime(engine.path, self._names)
-            self.progress(f"Running {runtime.name}")
-            got = runtime.run(feeds)
-        except MissingComponentError as error:
-            return Check(name=name, status="not run", detail=str(error))
-        except RunError as error:
-            return Check(name=name, status="failed", detail=str(error))
-        return self._compare(name, trial, got, [expected[at] for at in fitting], feeds, f", {runtime.name}, TF32 off")
-
-    def _compare(
-        self, name: str, trial: _Trial, got: list[Results], expected: list[Results], feeds: list[Feed], where: str = ""
-    ) -> Check:
-        worst = worst_difference(self._names, got, expected, self._tolerance)
+    def _compare(self, name: str, trial: _Trial, got: list[Results], runs: Sequence[int], where: str = "") -> Check:
+        worst = worst_difference(self.output_names, got, [self._expected[at] for at in runs], self.tolerance)
         if worst.fault:
             return Check(name=name, status="failed", detail=f"{worst.output} {worst.fault}")
-        figures = f"{worst.error:.1e} in {worst.output} (allowed {worst.allowed:.0e}){self._batches(feeds)}{where}"
+        sizes = sorted({self._batch(trial.samples.feeds[at]) for at in runs} - {0})
+        batches = f", at batch {' and '.join(map(str, sizes))}" if sizes else ""
+        figures = f"{worst.error:.1e} in {worst.output} (allowed {worst.allowed:.0e}){batches}{where}"
         if not worst.passes:
             return Check(name=name, status="failed", detail=f"off by {figures}", error=worst.error)
-        if trial.flaws.keys() | self.constant_outputs >= set(self._names):
-            return Check(
-                name=name, status="not run", detail="the outputs agree, but on these inputs that proves nothing"
-            )
+        if trial.flaws.keys() | self.constant_outputs >= set(self.output_names):
+            return _not_run(name, "the outputs agree, but on these inputs that proves nothing")
         return Check(name=name, status="passed", detail=f"largest error {figures}", error=worst.error)
 
-    def _batches(self, feeds: list[Feed]) -> str:
-        free = [entry.name for entry in self.conversion.inputs if entry.shape and entry.shape[0] == "batch"]
-        sizes = sorted({len(feed[name]) for feed in feeds for name in free})
-        return f", at batch {' and '.join(map(str, sizes))}" if sizes else ""
+    def _batch(self, feed: Feed) -> int:
+        """0 if the batch is not free."""
+        return max((len(feed[e.name]) for e in self.inputs if e.shape and e.shape[0] == "batch"), default=0)
 
 
-def _fits(engine: Engine, feed: Feed) -> bool:
-    free = [entry.name for entry in engine.inputs if entry.shape and entry.shape[0] == "batch"]
-    return all(len(feed[name]) <= (engine.max_batch or 1) for name in free)
+def _not_run(name: str, why: str) -> Check:
+    return Check(name=name, status="not run", detail=why)
 
 
 def verdict_of(checks: Sequence[Check]) -> tuple[Verdict, str]:
-    """The verdict, and one sentence on what it rests on."""
+    """The verdict, and what it rests on."""
     failed, passed, skipped = (
         [check.name for check in checks if check.status == status] for status in ("failed", "passed", "not run")
     )
     if failed:
-        return "failed", f"Do not deploy this model. Failed: {'; '.join(failed)}."
+        return "failed", f"Do not deploy this model yet. What failed: {'; '.join(failed)}."
     if not skipped:
-        return "verified", "The ONNX model and the engine give TensorFlow's numbers."
-    if compared := [name for name in passed if " matches " in name]:
+        return "verified", "Every model and engine written gives TensorFlow's numbers."
+    if compared := [name for name in passed if _MATCHES in name]:
         return "partly verified", f"{'; '.join(compared)}. Not run: {'; '.join(skipped)}."
     return "not verified", "The model converts, but no numbers could be compared here."

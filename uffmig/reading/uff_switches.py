@@ -1,4 +1,4 @@
-"""UFF names an input by node alone. Recover the ports that the structure gives away, and refuse the rest."""
+"""Tell which port of each Switch a reader in a UFF file meant."""
 
 from __future__ import annotations
 
@@ -26,22 +26,3 @@ def restore_switch_ports(specs: dict[str, Spec]) -> None:
                 spec.inputs[index], inside = Port(port.node, port.number or inside[-1]), inside[:-1]
             if source is not None and inside:
                 pending.append((source, inside))
-
-
-def resolve_data_ports(specs: dict[str, Spec]) -> None:
-    """Apply the parser's rule to multi-output nodes where it is certain to be what TensorFlow meant."""
-    numbered = {port.node for spec in specs.values() for port in spec.inputs if port.number}
-    for spec in specs.values():
-        for port in list(spec.inputs):
-            source = specs.get(port.node)
-            if source is None or source.port_count == 1 or port.node in numbered:
-                continue
-            if spec.op == "ConcatV2" and len(spec.inputs) == 2:
-                # A Concat that names the node once, and nothing else, receives all of its outputs.
-                spec.inputs[:1] = [Port(port.node, number) for number in range(source.port_count)]
-            else:
-                source.ports_lost = True
-                spec.refusal = (
-                    f"reads one of the {source.port_count} outputs of {source.name}, and a UFF file does not record "
-                    "which. Convert the frozen graph instead."
-                )

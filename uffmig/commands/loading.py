@@ -1,0 +1,99 @@
+"""Open a source model together with its plugin map and its frozen graph."""
+
+from __future__ import annotations
+
+import re
+import runpy
+import traceback
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from uffmig.errors import InputError
+from uffmig.files import check_destination, read_bytes
+from uffmig.graph import Graph
+from uffmig.maps.loading import apply_map, map_file
+from uffmig.options import ModelOptions, check_options
+from uffmig.progress import Progress
+from uffmig.reading import formats
+from uffmig.reading.graphdef import read_graphdef
+from uffmig.reading.uff import read_uff
+from uffmig.reading.uff_numbering import PortHints
+from uffmig.results import Finding
+from uffmig.schema import graphdef_pb2, uff_pb2
+
+
+@dataclass
+class Model:
+    """A decoded file. A frozen graph has its plugin map applied."""
+
+    path: Path
+    format: str
+    proto: graphdef_pb2.GraphDef | uff_pb2.MetaGraph
+    options: ModelOptions
+    source: Graph | None = None
+    notes: list[Finding] = field(default_factory=list)
+    trusts_source_ports: bool = True
+    _stored_inputs: list[list[str]] = field(default_factory=list)
+
+    def read(self) -> Graph:
+        """A new graph each time, since surgery edits it."""
+        if isinstance(self.proto, graphdef_pb2.GraphDef):
+            return read_graphdef(self.proto, self.path, self.format)
+        # Reading numbers the inputs in place, so each time starts from those of the file.
+        nodes = [node for graph in self.proto.graphs for node in graph.nodes]
+        self._stored_inputs = self._stored_inputs or [list(node.inputs) for node in nodes]
+        for node, stored in zip(nodes, self._stored_inputs, strict=True):
+            node.inputs[:] = stored
+        hints = PortHints(self.source if self.trusts_source_ports else None, self.options.get("ports") or {})
+        return read_uff(self.proto, self.path, self.format, self.source, hints, self._stated_counts())
+
+    def _stated_counts(self) -> dict[str, int]:
+        """The shapes given for a kept plugin's outputs also tell how many it has."""
+        shapes = (self.options.get("shapes") or {}) if self.options.get("keep_plugins") else {}
+        numbered = [found for name in shapes if (found := re.fullmatch(r"(.+)_(\d{1,3})", name))]
+        return {name: count for count, name in sorted((int(m[2]) + 1, m[1]) for m in numbered if m[1] in shapes)}
+
+
+def protect_inputs(destination: Path, model: Path, options: ModelOptions, *others: Path | None) -> None:
+    check_options(options)
+    plugin_map = options.get("plugin_map")
+    files = [Path(name) for name in (options.get("source"), options.get("lowerings")) if name]
+    check_destination(destination, model, *files, map_file(plugin_map) if plugin_map else None, *others)
+
+
+def load(file: formats.ModelFile, options: ModelOptions, progress: Progress) -> Model:
+    check_options(options)
+    progress(f"Reading {file.path}")
+    if file.format == formats.ONNX:
+        raise InputError(f"{file.path} is an ONNX model already. `uffmig build` makes an engine from it.")
+    if lowerings := options.get("lowerings"):
+        _execute(Path(lowerings))
+    source = options.get("source")
+    if file.format in (formats.GRAPHDEF, formats.GRAPHDEF_TEXT):
+        if source or options.get("ports"):
+            raise InputError(f"{file.path} is a frozen graph. --source and --port are for UFF files; leave them out.")
+        return _frozen(file, options)
+    model = Model(file.path, file.format, file.parse(uff_pb2.MetaGraph), options)
+    if source:
+        frozen = _frozen(formats.open_frozen_graph(Path(source)), options)
+        model.source, model.notes = frozen.read(), frozen.notes
+    elif options.get("plugin_map"):
+        raise InputError(f"A plugin map edits a frozen graph, and {file.path} is a UFF file. Add --source MODEL.pb.")
+    return model
+
+
+def _frozen(file: formats.ModelFile, options: ModelOptions) -> Model:
+    proto, notes = file.parse(graphdef_pb2.GraphDef), list[Finding]()
+    if plugin_map := options.get("plugin_map"):
+        proto, notes = apply_map(proto, plugin_map)
+    return Model(file.path, file.format, proto, options, notes=notes)
+
+
+def _execute(path: Path) -> None:
+    read_bytes(path)
+    try:
+        runpy.run_path(str(path))
+    except Exception as error:
+        own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        where = f", line {own[-1].lineno}: {own[-1].line}\n" if own else ": "
+        raise InputError(f"{path}{where}{type(error).__name__}: {error}. Correct the file.") from error

@@ -1,0 +1,140 @@
+"""The steps that end in a UFF file: from a frozen graph, or from a UFF file to be mended."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import uffmig.writing.ops
+import uffmig.writing.windows  # noqa: F401  (both register op writers)
+from uffmig.commands.loading import Model
+from uffmig.commands.pipeline import Translation, translate
+from uffmig.errors import InputError
+from uffmig.files import atomic
+from uffmig.graph import Graph, Port, name_of, port_of, producer, spec_of
+from uffmig.progress import Progress, quiet
+from uffmig.reading.formats import GRAPHDEF
+from uffmig.reading.uff import MARKER
+from uffmig.reading.uff_fields import decode_fields
+from uffmig.results import Binding, Conversion, Finding, group_findings
+from uffmig.schema import graphdef_pb2, uff_pb2
+from uffmig.surgery.branches import resolve_branches
+from uffmig.surgery.dropout import remove_dropout
+from uffmig.surgery.outputs import select_outputs
+from uffmig.surgery.plugins import expand_plugin
+from uffmig.surgery.prepare import prepare_for_inference
+from uffmig.writing.binding import METHODS, Pairs, bind_ports
+from uffmig.writing.messages import Editor
+from uffmig.writing.writer import Writer
+
+Bind = str | Mapping[str, str] | None
+
+
+@dataclass
+class WrittenUff:
+    meta: uff_pb2.MetaGraph
+    inputs: tuple[Binding, ...]
+    outputs: tuple[Binding, ...]
+    notes: tuple[Finding, ...]
+    translation: Translation
+
+    def save(self, path: Path) -> Conversion:
+        with atomic(path) as scratch:
+            scratch.write_bytes(self.meta.SerializeToString(deterministic=True))
+        return self.translation.conversion(path, self.inputs, self.outputs, self.notes)
+
+
+def graphdef_to_uff(proto: graphdef_pb2.GraphDef, label: Path, outputs: Sequence[str]) -> WrittenUff:
+    """For the legacy API, which holds a graph and not a file."""
+    return write_uff(Model(label, GRAPHDEF, proto, {"outputs": outputs}), None, quiet)
+
+
+def write_uff(model: Model, bind: Bind, progress: Progress) -> WrittenUff:
+    choices = _choices(bind)
+    # Lowering to ONNX tells the shapes. Where it stops short, UFF may still do without them.
+    translation = translate(model, progress, keep_plugins=False)
+    progress("Writing UFF")
+    graph = model.read()
+    select_outputs(graph, model.options.get("outputs", ()))
+    if isinstance(model.proto, uff_pb2.MetaGraph):
+        editor, notes, blockers = _mend(model.proto, graph)
+    else:
+        for node in graph.live_nodes():
+            wants_no_plugin = len(node.outputs) > 1 and choices.get(name_of(node), choices.get("")) == "slices"
+            if wants_no_plugin and expand_plugin(graph, node):
+                choices.pop(name_of(node), None)
+        prepare_for_inference(graph)
+        shapes = {entry.name: entry.graph_shape for entry in translation.bound}
+        writer = Writer(graph, translation.facts(), shapes)
+        writer.write()
+        editor, notes, blockers = writer.editor, writer.notes, writer.blockers
+    if not blockers:
+        counts = {name_of(node): len(node.outputs) for node in graph.live_nodes()}
+        editor.finish()
+        bound, blockers = bind_ports(editor, translation.facts(), counts, choices)
+        notes += bound
+    if blockers or graph.blockers:
+        raise InputError(f"Cannot write {model.path} as UFF:", [*graph.blockers, *group_findings(blockers)])
+    editor.finish()
+    findings = (*model.notes, *group_findings([*graph.notes, *notes]))
+    return WrittenUff(editor.meta, _inputs(editor), _outputs(editor, graph, translation), findings, translation)
+
+
+def _choices(bind: Bind) -> dict[str, str]:
+    choices = {"": bind} if isinstance(bind, str) else dict(bind or {})
+    if unknown := set(choices.values()) - set(METHODS):
+        raise InputError(f"--bind takes {', '.join(METHODS)} or NODE=one of those, not {min(unknown)}.")
+    return choices
+
+
+def _mend(meta: uff_pb2.MetaGraph, graph: Graph) -> tuple[Editor, Pairs, Pairs]:
+    """Edit the file in place, so that whatever needs no mending stays as it was. Its ports are numbered by now."""
+    editor = Editor(meta)
+    resolve_branches(graph)
+    remove_dropout(graph)
+
+    def text(port: Port) -> str:
+        return f"{port.node}:{port.number}" if spec_of(graph.nodes[port.node]).port_count > 1 else port.node
+
+    pruned = {name_of(producer(old)): text(port_of(new)) for old, new in graph.rerouted.items()}
+    for name, target in pruned.items():  # dropout may follow a pruned branch
+        pruned[name] = pruned.get(target, target)
+    bindings = {port.node for port, _ in graph.outputs}
+    for node in editor.nodes:
+        if node.operation == MARKER:
+            editor.discard(node)
+        elif node.id in pruned and node.id in bindings:
+            node.operation, node.inputs[:] = "Identity", [pruned.pop(node.id)]
+            node.fields.clear()
+    editor.redirect(pruned)
+    for index, (port, _) in enumerate(graph.outputs):
+        editor.add(editor.fresh(f"{MARKER}_{index}"), MARKER, [text(port)])
+    blockers = [(name_of(node), refusal) for node in graph.live_nodes() if (refusal := spec_of(node).refusal)]
+    return editor, [], blockers
+
+
+def _inputs(editor: Editor) -> tuple[Binding, ...]:
+    nodes = [node for node in editor.nodes if node.operation == "Input"]
+    fields = [decode_fields(node, {}) for node in nodes]
+    return tuple(
+        Binding(
+            name=node.id,
+            dtype=getattr(field.get("dtype"), "name", None),
+            shape=tuple(size if size >= 0 else "?" for size in field.get("shape") or ()) or None,
+        )
+        for node, field in zip(nodes, fields, strict=True)
+    )
+
+
+def _outputs(editor: Editor, graph: Graph, translation: Translation) -> tuple[Binding, ...]:
+    """A marker names one binding, or all of a multi-output node's."""
+    marked = [node.inputs[0] for node in editor.nodes if node.operation == MARKER]
+    names = iter(marked)
+    outputs = []
+    for (port, _), binding in zip(graph.outputs, translation.outputs(), strict=True):
+        follows = port.number and port.node in marked and len(marked) < len(graph.outputs)
+        outputs.append(
+            Binding(name=port.tensor_name if follows else next(names), dtype=binding.dtype, shape=binding.shape)
+        )
+    return tuple(outputs)

@@ -1,0 +1,67 @@
+"""Tell from its neighbours which layout a feature map has."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from uffmig.graph import attr, constant_of, inputs, name_of, producer, spec_of
+
+_CONVOLUTIONS = ("Conv2D", "DepthwiseConv2dNative")
+_HAVE_A_LAYOUT = (
+    *_CONVOLUTIONS,
+    *("MaxPool", "AvgPool", "FusedBatchNorm", "FusedBatchNormV3", "ResizeBilinear", "ResizeNearestNeighbor", "LRN"),
+)
+_KEEP_THE_AXES = (
+    *("Identity", "IdentityN", "Cast", "Pad", "PadV2", "PadSpace", "MirrorPad", "ConcatV2", "Switch", "Merge"),
+    *("Add", "AddV2", "BiasAdd", "Sub", "Mul", "Div", "RealDiv", "Maximum", "Minimum"),
+    *("Relu", "Relu6", "LeakyRelu", "Elu", "Selu", "Tanh", "Sigmoid", "KeptPlugin"),
+)
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    channels_last: bool
+    channels: int | None  # that it takes, where its weights tell
+
+
+def first_layer(start: ir.Value) -> Layer | None:
+    """The first node with a layout that a tensor reaches with its axes unmoved."""
+    pending, seen = deque([(start, True)]), set()
+    while pending:
+        value, same_channels = pending.popleft()
+        for node, index in value.uses():
+            if node.op_type in _HAVE_A_LAYOUT and index == 0:
+                weights = constant_of(inputs(node)[-1]) if node.op_type in _CONVOLUTIONS and same_channels else None
+                channels = weights.shape[2] if weights is not None and weights.ndim == 4 else None
+                return Layer(name_of(node), _says_channels_last(node), channels)
+            if _keeps_the_axes(node) and node not in seen:
+                seen.add(node)
+                may_widen = node.op_type in ("ConcatV2", "KeptPlugin") or spec_of(node).plugin
+                pending.append((node.outputs[0], same_channels and not may_widen))
+    return None
+
+
+def is_channels_last_map(start: ir.Value) -> bool:
+    """Plugins state no layout. The layer that made the tensor tells it, or else the next one to read it."""
+    pending, seen = deque([start]), set()
+    while pending:
+        node = producer(pending.popleft())
+        if node.op_type in (*_HAVE_A_LAYOUT, "Conv2DBackpropInput"):
+            return _says_channels_last(node)
+        if (_keeps_the_axes(node) or node.op_type == "StridedSlice") and node not in seen:
+            seen.add(node)
+            pending += inputs(node)
+    following = first_layer(start)
+    return following is None or following.channels_last
+
+
+def _keeps_the_axes(node: ir.Node) -> bool:
+    return node.op_type in _KEEP_THE_AXES or spec_of(node).plugin
+
+
+def _says_channels_last(node: ir.Node) -> bool:
+    return bool(attr(node, "data_format", "NHWC") == "NHWC")

@@ -1,0 +1,140 @@
+"""Make and edit the messages of a UFF file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from uffmig.errors import NodeError
+from uffmig.graph import Array, Port
+from uffmig.reading.uff import MARKER, main_graph
+from uffmig.reading.uff_fields import COUNT_UP, DTYPES
+from uffmig.schema import uff_pb2 as pb
+
+_CODES = {dtype: code for code, dtype in DTYPES.items()}
+_ORDERS = {
+    "NC+": [0, 1, 2, COUNT_UP],
+    "N+C": [0, 2, COUNT_UP, 1],
+    "+CK": [2, COUNT_UP, 1, 0],
+    "+KC": [2, COUNT_UP, 0, 1],
+    "NC": [0, 1],
+    "KC": [0, 1],
+    "CN": [1, 0],
+    "CK": [1, 0],
+}
+
+
+def new_file() -> pb.MetaGraph:
+    extension = pb.Descriptor(id="tensorflow_extension", version=1)
+    return pb.MetaGraph(version=1, descriptor_core_version=1, descriptors=[extension], graphs=[pb.Graph(id="main")])
+
+
+def encode(value: Any) -> pb.Data:
+    if isinstance(value, pb.Data):
+        return value
+    if isinstance(value, np.dtype):
+        if value not in _CODES:
+            raise NodeError(f"UFF has no {value} type. Convert to ONNX, or put this node inside a plugin.")
+        return pb.Data(dtype=_CODES[value])  # type: ignore[arg-type]
+    kinds: dict[type, str] = {bool: "b", int: "i", float: "d", str: "s"}
+    if type(value) in kinds:
+        return pb.Data(**{kinds[type(value)]: value})
+    if isinstance(value, list | tuple):
+        kind = type(value[0]) if value else int
+        lists: dict[type, Any] = {bool: pb.Bools, int: pb.Ints, float: pb.Doubles, str: pb.Strings}
+        if kind in lists:
+            return pb.Data(**{f"{kinds[kind]}_list": lists[kind](val=value)})
+        if kind is not tuple and all(isinstance(item, np.dtype) for item in value):
+            return pb.Data(dtype_list=pb.DataTypes(val=[encode(item).dtype for item in value]))
+    raise NodeError(f"UFF has no field for a {type(value).__name__} attribute. Give the plugin a flat list instead.")
+
+
+class Editor:
+    """Adds nodes to a file, each under a name that is free."""
+
+    def __init__(self, meta: pb.MetaGraph, reserved: Iterable[str] = ()) -> None:
+        self.meta = meta
+        self.nodes = main_graph(meta).nodes
+        self.taken = {*reserved, *(node.id for node in self.nodes)}
+        self._keys = {entry.key for entry in meta.referenced_data}
+
+    def fresh(self, wanted: str) -> str:
+        while wanted in self.taken:
+            wanted += "_"
+        self.taken.add(wanted)
+        return wanted
+
+    def add(self, name: str, operation: str, inputs: Iterable[str], fields: Mapping[str, Any] | None = None) -> str:
+        """A field that is None is left out."""
+        encoded = {key: encode(value) for key, value in (fields or {}).items() if value is not None}
+        self.nodes.add(id=name, operation=operation, inputs=list(inputs), fields=encoded)
+        self.taken.add(name)
+        return name
+
+    def constant(self, name: str, array: Array) -> str:
+        fields = {"shape": list(array.shape), "dtype": encode(array.dtype)}
+        values = self._share(f"weights_{name}", pb.Data(blob=array.tobytes()))
+        return self.add(name, "Const", (), fields | {"values": values})
+
+    def ints(self, wanted_name: str, values: Any) -> str:
+        return self.constant(self.fresh(wanted_name), np.array(values, np.int32))
+
+    def orders(self, *layouts: str) -> pb.Data:
+        orders = [pb.DimensionOrders(orders={-1: pb.Ints(val=_ORDERS[layout])}) for layout in layouts]
+        return self._share("orders_" + "_".join(layouts), pb.Data(dim_orders_list=pb.DimensionOrdersList(val=orders)))
+
+    def strided_slice(self, name: str, data: str, rows: list[tuple[int | None, int | None, int]], shrink: int) -> str:
+        """`rows` has (begin, end, stride) for each axis; None runs to the edge."""
+        columns = zip(("begin", "end", "strides"), zip(*rows, strict=True), strict=True)
+        vectors = [self.ints(f"{name}/{what}", [bound or 0 for bound in column]) for what, column in columns]
+        begin_mask, end_mask = (sum((row[side] is None) << at for at, row in enumerate(rows)) for side in (0, 1))
+        masks = {"begin_mask": begin_mask, "end_mask": end_mask, "shrink_axis_mask": shrink}
+        return self.add(name, "StridedSlice", [data, *vectors], masks)
+
+    def discard(self, node: pb.Node) -> None:
+        """Free a node's name. `finish` removes it."""
+        node.operation = ""
+        self.taken.discard(node.id)
+
+    def redirect(self, targets: Mapping[str, str]) -> None:
+        for node in self.nodes:
+            if not targets.keys().isdisjoint(node.inputs):
+                node.inputs[:] = [targets.get(text, text) for text in node.inputs]
+
+    def finish(self) -> None:
+        """Drop what no output needs, put the markers last, and declare custom nodes if there are any."""
+        by_id = {node.id: node for node in self.nodes if node.operation}
+        needed, pending = set(), [node.id for node in self.nodes if node.operation == MARKER]
+        while pending:
+            if (name := pending.pop()) not in needed:
+                needed.add(name)
+                pending += [text if text in by_id else Port.parse(text).node for text in by_id[name].inputs]
+        kept = sorted((node for name, node in by_id.items() if name in needed), key=lambda n: n.operation == MARKER)
+        graph = pb.Graph(nodes=kept)
+        del self.nodes[:]
+        self.nodes.extend(graph.nodes)
+
+        links = {entry.key: entry.value.ref for entry in self.meta.referenced_data}
+        used: set[str] = set()
+        for key in (data.ref for node in self.nodes for data in node.fields.values()):
+            while key in links and key not in used:
+                used.add(key)
+                key = links[key]
+        for at in reversed(range(len(self.meta.referenced_data))):
+            if self.meta.referenced_data[at].key not in used:
+                del self.meta.referenced_data[at]
+
+        others = [pb.Descriptor(id=d.id, version=d.version, optional=d.optional) for d in self.meta.descriptors]
+        has_custom = any(node.operation.startswith("_") for node in self.nodes)
+        del self.meta.descriptors[:]
+        self.meta.descriptors.extend(entry for entry in others if entry.id != "custom")
+        if has_custom:
+            self.meta.descriptors.add(id="custom", version=1)
+
+    def _share(self, key: str, data: pb.Data) -> pb.Data:
+        if key not in self._keys:
+            self._keys.add(key)
+            self.meta.referenced_data.add(key=key, value=data)
+        return pb.Data(ref=key)

@@ -1,0 +1,126 @@
+"""Walk a source graph back from its outputs, writing a UFF node for each op."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import onnx_ir as ir
+
+from uffmig.errors import NodeError
+from uffmig.graph import Array, Graph, Port, constant_of, inputs, name_of, port_of, producer, spec_of
+from uffmig.lowering.tensor import Tensor
+from uffmig.reading.uff import MARKER
+from uffmig.writing.messages import Editor, new_file
+
+Facts = Mapping[Port, Tensor]  # shapes and constants, as far as lowering could tell
+OpWriter = Callable[["Writer", ir.Node], None]
+
+OP_WRITERS: dict[str, OpWriter] = {}
+TO_ONNX = "Convert to ONNX instead, or put this node inside a plugin."
+
+
+def writes(*ops: str) -> Callable[[OpWriter], OpWriter]:
+    def register(writer: OpWriter) -> OpWriter:
+        OP_WRITERS.update(dict.fromkeys(ops, writer))
+        return writer
+
+    return register
+
+
+class Writer:
+    """Inputs that name a multi-output node come out as `node:N`, for `bind_ports` to restructure."""
+
+    def __init__(self, graph: Graph, facts: Facts, input_shapes: Mapping[str, tuple[int, ...] | None]) -> None:
+        self.graph, self.facts, self.input_shapes = graph, facts, input_shapes
+        self.editor = Editor(new_file(), graph.nodes)
+        self.notes: list[tuple[str, str]] = []
+        self.blockers: list[tuple[str, str]] = []
+        self._pending: list[ir.Node] = []
+        self._seen: set[ir.Node] = set()
+
+    def write(self) -> None:
+        for index, (port, value) in enumerate(self.graph.outputs):
+            text = self._name(_through_stand_ins(value))
+            if Port.parse(text).node != port.node and text != port.node:  # a pruned node keeps its name as a binding
+                text = self.editor.add(port.tensor_name, "Identity", [text])
+            self.editor.add(self.editor.fresh(f"{MARKER}_{index}"), MARKER, [text])
+        live = set(self.graph.live_nodes())
+        for node in reversed(self.graph.nodes.values()):  # written first, so that the inputs keep their order
+            if node.op_type == "Placeholder" and node in live:
+                self._name(node.outputs[0])
+        while self._pending:
+            node = self._pending.pop()
+            spec = spec_of(node)
+            try:
+                if spec.refusal:
+                    raise NodeError(spec.refusal)
+                is_builtin = node.op_type in OP_WRITERS and (not spec.plugin or spec.op in ("ConcatV2", "Placeholder"))
+                (OP_WRITERS[node.op_type] if is_builtin else write_custom)(self, node)
+            except NodeError as error:
+                self.blockers.append((spec.name, str(error)))
+                self.refer(inputs(node))  # so that every blocker is listed
+            except (LookupError, TypeError, ValueError) as error:
+                self.blockers.append((spec.name, f"has unusable attributes or inputs ({error}). Export it again."))
+
+    def ref(self, value: ir.Value) -> str:
+        """The input text for a value. As in NVIDIA's converter, one Identity is skipped."""
+        value = _through_stand_ins(value)
+        node = producer(value)
+        return self._name(_through_stand_ins(inputs(node)[0]) if node.op_type == "Identity" and node.inputs else value)
+
+    def refer(self, values: Iterable[ir.Value]) -> list[str]:
+        return [self.ref(value) for value in values]
+
+    def emit(self, node: ir.Node, operation: str, arguments: Iterable[str], **fields: Any) -> None:
+        self.editor.add(name_of(node), operation, arguments, fields)
+
+    def helper(self, node: ir.Node, operation: str, arguments: Iterable[str], **fields: Any) -> str:
+        return self.editor.add(self.editor.fresh(f"{name_of(node)}/{operation}"), operation, arguments, fields)
+
+    def fact(self, value: ir.Value) -> Tensor | None:
+        return self.facts.get(port_of(value))
+
+    def known(self, value: ir.Value) -> Array | None:
+        fact = self.fact(value)
+        return constant_of(value) if fact is None else fact.const
+
+    def constant(self, value: ir.Value, what: str) -> Any:
+        """A value that UFF stores in a field, as a number or a list."""
+        if (array := self.known(value)) is None:
+            raise NodeError(f"UFF needs its {what} to be constant. Give the input's size with --shape. {TO_ONNX}")
+        return array.tolist()
+
+    def rank(self, value: ir.Value) -> int:
+        if (fact := self.fact(value)) is None:
+            raise NodeError("UFF can express it only where the shapes are known. Give them with --shape.")
+        return fact.rank
+
+    def _name(self, value: ir.Value) -> str:
+        node = producer(value)
+        if node not in self._seen:
+            self._seen.add(node)
+            self._pending.append(node)
+        port = port_of(value)
+        return f"{port.node}:{port.number}" if len(node.outputs) > 1 and _has_ports(node, port) else port.node
+
+
+def _has_ports(node: ir.Node, port: Port) -> bool:
+    """A batch norm's further outputs serve only training."""
+    return bool(port.number) or spec_of(node).port_count > 1
+
+
+def _through_stand_ins(value: ir.Value) -> ir.Value:
+    while (node := producer(value)).op_type == "IdentityN":
+        value = inputs(node)[value.index() or 0]
+    return value
+
+
+def write_custom(writer: Writer, node: ir.Node) -> None:
+    """A plugin, or a TensorFlow op that UFF lacks: the parser looks for a plugin of that name."""
+    spec = spec_of(node)
+    if spec.op in ("Switch", "Merge", "Enter", "Exit", "NextIteration") or spec.op.startswith("Var"):
+        raise NodeError(f"UFF has no loops, run-time branches or variables, so no {spec.op}. Freeze the graph without.")
+    if not spec.plugin and spec.replaced is None and spec.port_count == 1:
+        writer.notes.append((spec.name, f"UFF has no {spec.op}: the parser needs a plugin of that name."))
+    writer.editor.add(spec.name, f"_{spec.op}", writer.refer(inputs(node)), spec.stored_attrs)
