@@ -26,8 +26,8 @@ MAX_PORTS = 4096
 
 Array = NDArray[Any]
 _REQUIRED: Any = object()
-_PORT_COUNT_ATTRS = {"Split": "num_split", "SplitV": "num_split", "Unpack": "num"}
-_TWO_PORTS = {"TopKV2", "TopK"}
+PORT_COUNT_ATTRS = {"Split": "num_split", "SplitV": "num_split", "Unpack": "num", "ShapeN": "N"}
+TWO_PORTS = {"TopKV2", "TopK", "ListDiff"}
 
 
 class Port(NamedTuple):
@@ -68,9 +68,13 @@ class Spec:
         """How many outputs the op has, not counting those that only training reads."""
         if INDEX_ATTR in self.attrs:
             return 1
-        if self.ports or (self.replaced and self.replaced.outputs):
-            return self.ports or len(self.replaced.outputs if self.replaced else ())
-        count = self.attrs.get(_PORT_COUNT_ATTRS.get(self.op, ""), 2 if self.op in _TWO_PORTS else 1)
+        if self.ports:
+            return self.ports
+        if self.replaced and self.replaced.outputs:
+            return len(self.replaced.outputs)
+        if self.op == "IdentityN":
+            return max(len(self.inputs), 1)
+        count = self.attrs.get(PORT_COUNT_ATTRS.get(self.op, ""), 2 if self.op in TWO_PORTS else 1)
         return count if isinstance(count, int) and count > 0 else 1
 
 

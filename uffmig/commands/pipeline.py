@@ -64,7 +64,10 @@ class Translation:
         return Binding(name=name, dtype=tensor.dtype.name, shape=tuple(map(_public_size, tensor.shape)))
 
     def facts(self) -> dict[Port, Tensor]:
-        return {port_of(value): tensor for value, tensor in self.lowering.tensors.items()}
+        """What is known of each tensor, as the graph sees it: for an input, after its change of layout."""
+        tensors = self.lowering.tensors
+        adapted = {Port(entry.name): tensors[entry.adapted] for entry in self.bound if entry.adapted in tensors}
+        return {port_of(value): tensor for value, tensor in tensors.items()} | adapted
 
     def constant_outputs(self) -> set[str]:
         """The outputs that no input's values reach."""

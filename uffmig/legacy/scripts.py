@@ -34,7 +34,7 @@ def run_script(script: Path, arguments: Sequence[str], converter: Converter) -> 
         if importlib.util.find_spec("tensorflow"):
             undo.enter_context(tensorflow_on_demand(text))
         else:
-            modules |= stand_ins.tensorflow("Install it with `pip install 'uffmig[tf]'`.")
+            modules |= stand_ins.tensorflow("Install the extra: pip install '.[tf]' in the uffmig folder.")
         undo.enter_context(stand_ins.installed(modules))
         undo.callback(setattr, sys, "argv", sys.argv)
         sys.argv = [str(script), *arguments]

@@ -78,6 +78,9 @@ class _Sweep:
     def visit(self, node: ir.Node) -> None:
         data = node.inputs[0]
         assert data is not None
+        if node.domain:  # a plugin may share an op's name
+            self._emit(node)
+            return
         if node.op_type == "Transpose":
             base, perm = self._view(data)
             self._deferred[node.outputs[0]] = (base, [perm[axis] for axis in node.attributes["perm"].as_ints()])

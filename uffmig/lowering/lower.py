@@ -16,6 +16,7 @@ from uffmig.lowering.builder import BatchIsFixedError, Builder
 from uffmig.lowering.ops.plugins import PLUGIN_DOMAIN, lower_by_user
 from uffmig.lowering.registry import HANDLERS, Handler
 from uffmig.lowering.tensor import BATCH, Tensor
+from uffmig.stock import STOCK_PLUGINS
 from uffmig.surgery.inputs import Input
 from uffmig.surgery.plugins import is_private_plugin
 from uffmig.uff_names import INDEX_ATTR
@@ -174,9 +175,11 @@ def _unsupported(node: ir.Node) -> str:
         return "the graph is not frozen: this variable's values are in a checkpoint. Freeze the graph first."
     if op in _CONTROL_FLOW or op.startswith(("TensorArray", "TensorList", "While")):
         return f"{op} belongs to a loop or a run-time branch, which is not supported. {_END_EARLIER}"
+    if op in STOCK_PLUGINS:
+        return f"TensorRT's plugin {op} has no ONNX form here. End the graph before it with -O, or see --lowerings."
     if spec_of(node).plugin:
         return (
             f"nothing says what the plugin {op} computes. Give the frozen graph and its map with --source and -p, "
             "a function of your own with --lowerings, or keep it as a plugin with --keep-plugins."
         )
-    return f"the op {op} is not supported. {_END_EARLIER}"
+    return f"the op {op} is not supported. End the graph before it with -O, or give its ONNX form with --lowerings."

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from uffmig.lowering.tensor import Tensor
 
 # Called as handler(builder, node, *inputs). Its parameters say how many inputs the op takes.
 Handler = Callable[..., Tensor | Sequence[Tensor]]
 
+_Handler = TypeVar("_Handler", bound=Handler)
+
 HANDLERS: dict[str, Handler] = {}
 
 
-def lowers(*ops: str) -> Callable[[Handler], Handler]:
-    def register(handler: Handler) -> Handler:
+def lowers(*ops: str) -> Callable[[_Handler], _Handler]:
+    def register(handler: _Handler) -> _Handler:
         if taken := HANDLERS.keys() & ops:
             raise ValueError(f"two handlers for {sorted(taken)}")
         HANDLERS.update(dict.fromkeys(ops, handler))

@@ -6,19 +6,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from uffmig.errors import InputError, suggest
-from uffmig.graph import MAX_PORTS, Port
+from uffmig.graph import MAX_PORTS, PORT_COUNT_ATTRS, TWO_PORTS, Port
 from uffmig.maps.edges import data_inputs, short, source
 from uffmig.maps.notes import note
 from uffmig.maps.records import has_record
 from uffmig.replaced import Replaced
 from uffmig.schema import graphdef_pb2 as pb
+from uffmig.stock import STOCK_PLUGINS
 
-_STOCK_PLUGINS = """
-    BatchedNMS_TRT BatchedNMSDynamic_TRT BatchTilePlugin_TRT Clip_TRT CropAndResize CropAndResizeDynamic
-    CustomClipPlugin DetectionLayer_TRT FlattenConcat_TRT GridAnchor_TRT GridAnchorRect_TRT InstanceNormalization_TRT
-    LReLU_TRT NMS_TRT NMSDynamic_TRT Normalize_TRT PriorBox_TRT Proposal ProposalDynamic ProposalLayer_TRT
-    PyramidROIAlign_TRT Region_TRT Reorg_TRT ResizeNearest_TRT SpecialSlice_TRT
-"""
 _TENSORFLOW_OPS = """
     Abs Acos Acosh Add AddN AddV2 ArgMax ArgMin Asin Asinh Atan Atanh AvgPool BatchMatMul BatchMatMulV2 BatchToSpaceND
     BiasAdd Cast Ceil Concat ConcatV2 Const Conv2D Conv2DBackpropInput Cos Cosh DepthToSpace DepthwiseConv2dNative Div
@@ -29,9 +24,8 @@ _TENSORFLOW_OPS = """
     Sum Tan Tanh Tile Transpose
 """
 TENSORFLOW_OPS = frozenset(_TENSORFLOW_OPS.split())
-_FIXED_OUTPUTS = TENSORFLOW_OPS | frozenset(_STOCK_PLUGINS.split())
+_FIXED_OUTPUTS = TENSORFLOW_OPS | STOCK_PLUGINS
 _MERGING_IS_USUAL = ("Placeholder", "GridAnchor", "NMS", "BatchedNMS")
-_COUNT_ATTRS = {"Split": "num_split", "SplitV": "num_split", "Unpack": "num"}
 _NO_RESULT = {"NoOp", "Assert"}
 
 
@@ -87,9 +81,9 @@ def _port_count(node: pb.NodeDef) -> int | None:
     """The number of outputs, for a node whose numbering a plugin takes over."""
     if has_record(node) and (record := Replaced.load(node)):
         return len(record.outputs) if len(record.outputs) > 1 else None
-    if (key := _COUNT_ATTRS.get(node.op, "")) in node.attr:
+    if (key := PORT_COUNT_ATTRS.get(node.op, "")) in node.attr:
         return node.attr[key].i if 0 < node.attr[key].i <= MAX_PORTS else None
-    return 2 if node.op in ("TopKV2", "TopK") else None
+    return 2 if node.op in TWO_PORTS else None
 
 
 def _ends(group: Group, read: Collection[str]) -> list[Port]:

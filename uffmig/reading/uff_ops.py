@@ -138,7 +138,9 @@ def _activation(node: UffNode) -> None:
 def _reduce(node: UffNode) -> None:
     # Early converters wrote no keepdims, and the parser always kept the axes.
     keep = node.get("keepdims", True)
-    if not keep:
+    if node.fields.get("keepdims") is None:
+        node.spec.notes.append("The file does not state keepdims. The axes are kept with size 1, as the parser did.")
+    elif not keep:
         node.spec.notes.append(
             "The reduced axes are dropped, as in TensorFlow. The UFF parser ignored keepdims and kept them with size 1."
         )

@@ -30,6 +30,7 @@ class Input:
     # The way from the binding to the tensor that the graph expects: at most one of the two.
     permutation: Shape | None = None
     item_shape: Shape | None = None
+    adapted: ir.Value | None = None  # the result of either
 
     @property
     def graph_shape(self) -> Shape | None:
@@ -179,6 +180,6 @@ def _adapt(graph: Graph, entry: Input) -> None:
         return
     uses = list(entry.value.uses())
     constant = new_node(f"{entry.name}/{op}/argument", "Const", value=np.array(argument, np.int32))
-    adapted = new_node(f"{entry.name}/{op}", op, [entry.value, constant])
+    adapted = entry.adapted = new_node(f"{entry.name}/{op}", op, [entry.value, constant])
     for reader, index in uses:
         reader.replace_input_with(index, adapted)

@@ -8,11 +8,11 @@ import onnx_ir as ir
 
 from uffmig.graph import Graph, Port, Spec, attr, inputs, link, name_of, new_multi_node, spec_of
 from uffmig.reading.graphdef import describe
+from uffmig.stock import STOCK_PLUGINS
 from uffmig.surgery.layouts import is_channels_last_map
 from uffmig.uff_names import INDEX_ATTR
 from uffmig.user_plugins import USER_LOWERINGS
 
-STOCK_PLUGINS = ("LReLU_TRT", "Clip_TRT", "CustomClipPlugin", "ResizeNearest_TRT")
 # Ops that maps create with `create_plugin_node`, and that still mean what TensorFlow means.
 _NEVER_PLUGINS = ("Placeholder", "Const", "ConcatV2", "Identity")
 _RESOLVED_LATER = ("Switch", "Merge", "Assert", "NoOp", "RandomUniform")
@@ -20,7 +20,9 @@ _RESOLVED_LATER = ("Switch", "Merge", "Assert", "NoOp", "RandomUniform")
 
 def is_private_plugin(node: ir.Node, known_ops: Collection[str]) -> bool:
     spec = spec_of(node)
-    if spec.op in STOCK_PLUGINS or spec.op in _NEVER_PLUGINS:
+    if spec.op in STOCK_PLUGINS:
+        return spec.op in USER_LOWERINGS
+    if spec.op in _NEVER_PLUGINS:
         return False
     return spec.plugin or (spec.op not in known_ops and (spec.replaced is not None or spec.op in USER_LOWERINGS))
 
@@ -37,7 +39,7 @@ def resolve_plugins(
             spec = spec_of(node)
             if spec.op == "ResizeNearest_TRT":
                 spec.attrs["channels_last"] = bool(node.inputs) and is_channels_last_map(inputs(node)[0])
-            is_custom = keep and spec.op not in (*known_ops, *_NEVER_PLUGINS, *_RESOLVED_LATER)
+            is_custom = keep and spec.op not in (*known_ops, *STOCK_PLUGINS, *_NEVER_PLUGINS, *_RESOLVED_LATER)
             if not (is_private_plugin(node, known_ops) or is_custom):
                 continue
             spec.plugin = True
@@ -51,7 +53,7 @@ def resolve_plugins(
 
 
 def _prefers_subgraph(spec: Spec, known_ops: Collection[str]) -> bool:
-    if spec.replaced is None:
+    if spec.replaced is None or spec.op in STOCK_PLUGINS:
         return False
     is_supported = all(node.op in known_ops or node.op in _RESOLVED_LATER for node in spec.replaced.nodes)
     return is_supported or spec.op not in USER_LOWERINGS

@@ -8,6 +8,7 @@ from uffmig.graph import Graph, Port
 from uffmig.surgery.branches import resolve_branches
 from uffmig.surgery.dilation import fuse_dilations
 from uffmig.surgery.dropout import remove_dropout
+from uffmig.surgery.softmax import unwrap_softmaxes
 
 
 @dataclass(frozen=True)
@@ -23,4 +24,5 @@ def prepare_for_inference(graph: Graph) -> InferenceMode:
     flags = resolve_branches(graph)
     dropouts = remove_dropout(graph)
     fuse_dilations(graph)
+    unwrap_softmaxes(graph)
     return InferenceMode(flags, dropouts)

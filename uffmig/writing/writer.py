@@ -122,5 +122,8 @@ def write_custom(writer: Writer, node: ir.Node) -> None:
     if spec.op in ("Switch", "Merge", "Enter", "Exit", "NextIteration") or spec.op.startswith("Var"):
         raise NodeError(f"UFF has no loops, run-time branches or variables, so no {spec.op}. Freeze the graph without.")
     if not spec.plugin and spec.replaced is None and spec.port_count == 1:
+        if (array := writer.known(node.outputs[0])) is not None:  # no plugin is needed to compute a constant
+            writer.editor.constant(spec.name, array)
+            return
         writer.notes.append((spec.name, f"UFF has no {spec.op}: the parser needs a plugin of that name."))
     writer.editor.add(spec.name, f"_{spec.op}", writer.refer(inputs(node)), spec.stored_attrs)
