@@ -11,6 +11,8 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # NCHW kernels on the CPU
 tf = pytest.importorskip("tensorflow").compat.v1
 tf.disable_control_flow_v2()  # Switch and Merge, as in the graphs of the UFF years
+AS_WRITTEN = tf.ConfigProto()
+AS_WRITTEN.graph_options.rewrite_options.disable_meta_optimizer = True  # some of its fusions fail on valid graphs
 
 
 def weights(*shape, seed=0, scale=0.5):
@@ -29,7 +31,7 @@ class Frozen:
     outputs: list[str]
 
     def run(self, feed):
-        with tf.Session(graph=self.graph) as session:
+        with tf.Session(graph=self.graph, config=AS_WRITTEN) as session:
             return session.run(self.outputs, {f"{name}:0": array for name, array in feed.items()})
 
 

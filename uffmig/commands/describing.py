@@ -36,7 +36,8 @@ def _port_uses(graph: Graph) -> Iterator[PortUse]:
     nodes = graph.live_nodes()
     users, outputs = readers(nodes), {value for _, value in graph.outputs}
     for node in nodes:
-        if len(node.outputs) == 1 or node.op_type in ("Switch", "Merge"):
+        is_in_the_file = graph.nodes.get(name_of(node)) is node  # and not inside a plugin's subgraph
+        if len(node.outputs) == 1 or node.op_type in ("Switch", "Merge") or not is_in_the_file:
             continue
         lost = spec_of(node).ports_lost
         for number, value in enumerate(node.outputs[:1] if lost else node.outputs):

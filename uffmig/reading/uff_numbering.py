@@ -39,12 +39,14 @@ def number_ports(
     for node in nodes:
         if several.isdisjoint(node.inputs):
             continue
+        everything = [text for name in node.inputs for text in _all_ports(name, counts, several)]
         if node.operation == "MarkOutput":
-            node.inputs[:] = [text for name in node.inputs for text in _all_ports(name, counts, several)]
+            node.inputs[:] = everything
         elif source is not None and node.id in source.nodes and _restore(node, source.nodes[node.id], by_id, several):
-            notes.append((node.id, f"The ports that this node reads are taken from {source.path.name}."))
+            if node.operation != "Concat" or node.inputs != everything:
+                notes.append((node.id, f"The ports that this node reads are taken from {source.path.name}."))
         elif node.operation == "Concat" and len(node.inputs) == 1:
-            node.inputs[:] = _all_ports(node.inputs[0], counts, several)  # the parser's rule, and no guess
+            node.inputs[:] = everything  # the parser's rule, and no guess
         elif is_patched:
             node.inputs[:] = [f"{name}:0" if name in several else name for name in node.inputs]
     return notes

@@ -23,9 +23,6 @@ from uffmig.surgery.inputs import Input
 from uffmig.surgery.outputs import select_outputs
 from uffmig.surgery.prepare import InferenceMode, prepare_for_inference
 
-# The CPU keeps TF32 out of the reference. oneDNN gives it the NCHW kernels that it otherwise lacks.
-_ENVIRONMENT = {"CUDA_VISIBLE_DEVICES": "-1", "TF_ENABLE_ONEDNN_OPTS": "1"}
-
 
 class FrozenGraph:
     """Takes feeds that fit the new bindings. `written_batch` is the batch size, if the graph has only one."""
@@ -73,6 +70,12 @@ class FrozenGraph:
             for count in counts
         ]
 
+    def _environment(self) -> dict[str, str]:
+        """The CPU keeps TF32 out. oneDNN has the only NCHW kernels there, but its fusions break some graphs."""
+        layouts = {node.attr["data_format"].s for node in self._graph.node if "data_format" in node.attr}
+        needs_onednn = any(layout.startswith(b"NC") for layout in layouts)
+        return os.environ | {"CUDA_VISIBLE_DEVICES": "-1", "TF_ENABLE_ONEDNN_OPTS": str(int(needs_onednn))}
+
     def _run(self, feeds: Sequence[Feed]) -> list[Results]:
         with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
             folder = Path(scratch)
@@ -81,7 +84,7 @@ class FrozenGraph:
             (folder / "graph.pb").write_bytes(self._graph.SerializeToString())
             np.savez(folder / "feeds.npz", *(e.for_graph(feed[e.name]) for feed in feeds for e in self._fed.values()))
             command = [sys.executable, os.fspath(Path(__file__).with_name("tf_worker.py")), scratch]
-            ended = subprocess.run(command, env=os.environ | _ENVIRONMENT, capture_output=True, check=False)
+            ended = subprocess.run(command, env=self._environment(), capture_output=True, check=False)
             if ended.returncode:
                 log = folder / "error.txt"
                 cause = log.read_text(encoding="utf-8") if log.exists() else f"it exited with {ended.returncode}"
@@ -97,7 +100,9 @@ def _for_inference(proto: pb.GraphDef, mode: InferenceMode, outputs: Sequence[Po
     nodes = {node.name: node for node in proto.node}
     for name, value in mode.flags.items():
         dtype = nodes[name].attr["dtype"].type
-        tensor = pb.TensorProto(dtype=dtype, bool_val=[value], int_val=[value], int64_val=[value], float_val=[value])
+        tensor = pb.TensorProto(
+            dtype=dtype, tensor_content=np.array(value, describe(nodes[name]).attrs["dtype"]).tobytes()
+        )
         attrs = {"dtype": pb.AttrValue(type=dtype), "value": pb.AttrValue(tensor=tensor)}
         nodes[name] = pb.NodeDef(name=name, op="Const", attr=attrs)
     for name, kept in mode.dropouts.items():

@@ -17,9 +17,12 @@ def main(folder: Path) -> None:
     job = json.loads((folder / "job.json").read_text())
     feeds = np.load(folder / "feeds.npz")
     results = []
+    # Each op runs as written: some of the optimizer's fusions fail on valid graphs.
+    config = tf.compat.v1.ConfigProto()
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
     with tf.Graph().as_default():
         tf.import_graph_def(tf.compat.v1.GraphDef.FromString((folder / "graph.pb").read_bytes()), name="")
-        with tf.compat.v1.Session() as session:
+        with tf.compat.v1.Session(config=config) as session:
             for run in range(job["runs"]):
                 feed = {name: feeds[f"arr_{run * len(job['inputs']) + at}"] for at, name in enumerate(job["inputs"])}
                 results += session.run(job["outputs"], feed)

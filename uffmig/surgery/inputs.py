@@ -135,7 +135,8 @@ def _bind_registered(entry: Input, sizes: Shape, nhwc: bool, first: Layer | None
     declared = entry.declared
     if first is not None:
         channels = sizes[-1 if nhwc else 0]
-        if first.channels and channels % first.channels:
+        is_turned = channels != first.channels == sizes[0 if nhwc else -1]
+        if first.channels and (is_turned or channels % first.channels):
             _refuse_channels(entry.name, sizes, nhwc, first)
         entry.permutation = swap if first.channels_last != nhwc else None
     elif declared is None:

@@ -1,0 +1,105 @@
+"""Training switches, dropout and asserts are pruned, also from a UFF file that lost the switch's ports."""
+
+import numpy as np
+import pytest
+
+import uffmig
+from tests.support.frozen import conv, freeze, tf, weights
+from tests.support.models import assert_same, noise, op_counts, run_onnx
+from tests.support.uff_files import UffFile
+
+STATS = [np.abs(weights(4, seed=seed)) + 0.2 for seed in range(4)]
+FEED = {"x": noise(3, 6, 5, 2)}
+
+
+def inferring(y):
+    return tf.nn.fused_batch_norm(y, *STATS, is_training=False)[0]
+
+
+def training(y):
+    return tf.nn.dropout(tf.nn.fused_batch_norm(y, *STATS[:2])[0], rate=0.5)
+
+
+def flag(name, default=None):
+    return tf.placeholder(bool, (), name) if default is None else tf.placeholder_with_default(default, (), name)
+
+
+def switched(condition, y):
+    return tf.cond(condition, lambda: training(y), lambda: inferring(y))
+
+
+def old_dropout(y):
+    keep = tf.placeholder(tf.float32, name="keep_prob")
+    return y / keep * tf.floor(keep + tf.random_uniform(tf.shape(y)))
+
+
+def asserted(y):
+    with tf.control_dependencies([tf.assert_less(tf.reduce_max(y), 1e6)]):
+        return tf.identity(y)
+
+
+FORMS = {
+    "keras flag": lambda y: switched(flag("keras_learning_phase", False), y),
+    "flag without a default": lambda y: switched(flag("phase"), y),
+    "flag that defaults to training": lambda y: switched(flag("is_training", True), y),
+    "flag that means inference": lambda y: tf.cond(flag("deploy"), lambda: inferring(y), lambda: training(y)),
+    "negated flag": lambda y: switched(tf.logical_not(flag("deploy")), y),
+    "constant": lambda y: switched(tf.constant(False), y),
+    "nested": lambda y: tf.cond(f := flag("phase"), lambda: training(y), lambda: switched(f, y)),
+    "select": lambda y: tf.where_v2(flag("phase"), training(y), inferring(y)),
+    "dropout": lambda y: inferring(tf.nn.dropout(y, rate=0.3)),
+    "dropout with a fed keep_prob": lambda y: inferring(old_dropout(y)),
+    "assert": lambda y: inferring(asserted(y)),
+}
+
+
+def graphs(form, tmp_path):
+    frozen = freeze(tmp_path / "m.pb", lambda x: tf.tanh(FORMS[form](conv(x, 4)), "y"), x=[None, 6, 5, 2])
+    plain = freeze(tmp_path / "plain.pb", lambda x: tf.tanh(inferring(conv(x, 4))), x=[None, 6, 5, 2])
+    return frozen.path, plain.run(FEED)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_only_inference_is_left(form, tmp_path):
+    model, expected = graphs(form, tmp_path)
+    conversion = uffmig.convert(model, tmp_path / "m.onnx")
+    assert [entry.name for entry in conversion.inputs + conversion.outputs] == ["x", "y"]
+    assert op_counts(conversion.path) == {"Conv": 1, "BatchNormalization": 1, "Tanh": 1, "Transpose": 2}
+    assert_same(run_onnx(conversion.path, FEED), expected)
+    uffmig.convert(model, tmp_path / "m.uff")
+    assert_same(run_onnx(uffmig.convert(tmp_path / "m.uff", tmp_path / "uff.onnx").path, FEED), expected)
+
+
+@pytest.mark.parametrize("form", ["flag that defaults to training", "dropout with a fed keep_prob"])
+def test_tensorflow_is_run_in_the_same_mode(form, tmp_path):
+    checks = {check.name: check.status for check in uffmig.migrate(graphs(form, tmp_path)[0], tmp_path).checks}
+    assert checks["ONNX Runtime matches TensorFlow"] == "passed"
+
+
+def test_a_branch_on_data_is_refused(tmp_path):
+    frozen = freeze(tmp_path / "m.pb", lambda x: tf.cond(x[0, 0] > 0, lambda: -x, lambda: x * x), x=[None, 3])
+    with pytest.raises(uffmig.InputError, match="run-time branch"):
+        uffmig.convert(frozen.path, tmp_path / "m.onnx")
+
+
+@pytest.mark.parametrize("mend_first", [False, True])
+def test_uff_that_lost_its_switch_ports(mend_first, tmp_path):
+    u = UffFile()
+    phase = u.node("phase", "_PlaceholderWithDefault", u.const("phase/input", False), shape=[])
+    x, empty = u.input("x", [-1, 6, 5, 4]), u.const("empty", [], np.float32)
+    vectors = [u.const(f"v{index}", vector) for index, vector in enumerate(STATS)]
+
+    def branch(name, *given):
+        gated = [u.node(f"{name}/Switch_{at}", "_Switch", value, phase) for at, value in enumerate(given)]
+        return u.node(name, "BatchNorm", *gated, *[empty] * (5 - len(gated)), orders="N+C", epsilon=1e-3)
+
+    model = u.save(
+        tmp_path / "m.uff", u.node("y", "_Merge", branch("infer", x, *vectors), branch("train", x, *vectors[:2]))
+    )
+    if mend_first:
+        model = uffmig.fix(model, tmp_path / "fixed.uff").path
+        assert not [op for op in uffmig.inspect(model).ops if op.startswith("_")]
+    feed = {"x": noise(3, 6, 5, 4)}
+    conversion = uffmig.convert(model, tmp_path / "m.onnx")
+    assert conversion.outputs[0].name == "y"
+    assert_same(run_onnx(conversion.path, feed), freeze(tmp_path / "m.pb", inferring, x=[None, 6, 5, 4]).run(feed))
