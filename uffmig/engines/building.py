@@ -17,6 +17,8 @@ from uffmig.errors import InputError, MissingComponentError, suggest
 from uffmig.files import atomic
 from uffmig.results import Binding, Engine, Finding
 
+_RTX_ROUNDS = "For float32 accuracy, run TensorRT-RTX engines with NVIDIA_TF32_OVERRIDE=0 in the environment."
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -61,7 +63,9 @@ def build_engine(
         raise InputError(f"{trt.label} cannot build {source}: {trt.take_errors()}")
     with atomic(destination) as scratch:
         scratch.write_bytes(plan)
-    unused = Finding(message=f"--max-batch {max_batch} has no effect: the model's batch size is fixed.")
+    notes = [_RTX_ROUNDS] if trt.is_rtx else []
+    if max_batch > 1 and not is_free:
+        notes.append(f"--max-batch {max_batch} has no effect: the model's batch size is fixed.")
     return Engine(
         path=destination,
         tensorrt=trt.label,
@@ -69,7 +73,7 @@ def build_engine(
         precise=settings.precise,
         inputs=bindings,
         outputs=tuple(_binding(trt, network.get_output(index)) for index in range(network.num_outputs)),
-        notes=(unused,) if max_batch > 1 and not is_free else (),
+        notes=tuple(Finding(message=note) for note in notes),
     )
 
 
