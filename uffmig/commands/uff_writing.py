@@ -16,7 +16,7 @@ from uffmig.graph import Graph, Port, name_of, port_of, producer, spec_of
 from uffmig.progress import Progress, quiet
 from uffmig.reading.formats import GRAPHDEF
 from uffmig.reading.uff import MARKER
-from uffmig.reading.uff_fields import decode_fields
+from uffmig.reading.uff_fields import DTYPES
 from uffmig.results import Binding, Conversion, Finding, group_findings
 from uffmig.schema import graphdef_pb2, uff_pb2
 from uffmig.surgery.branches import resolve_branches
@@ -70,7 +70,7 @@ def write_uff(model: Model, bind: Bind, progress: Progress) -> WrittenUff:
         writer.write()
         editor, notes, blockers = writer.editor, writer.notes, writer.blockers
     if not blockers:
-        counts = {name_of(node): len(node.outputs) for node in graph.live_nodes()}
+        counts = {name_of(node): len(node.outputs) for node in [*graph.nodes.values(), *graph.live_nodes()]}
         editor.finish()
         bound, blockers = bind_ports(editor, translation.facts(), counts, choices)
         notes += bound
@@ -115,16 +115,14 @@ def _mend(meta: uff_pb2.MetaGraph, graph: Graph) -> tuple[Editor, Pairs, Pairs]:
 
 
 def _inputs(editor: Editor) -> tuple[Binding, ...]:
-    nodes = [node for node in editor.nodes if node.operation == "Input"]
-    fields = [decode_fields(node, {}) for node in nodes]
-    return tuple(
-        Binding(
-            name=node.id,
-            dtype=getattr(field.get("dtype"), "name", None),
-            shape=tuple(size if size >= 0 else "?" for size in field.get("shape") or ()) or None,
-        )
-        for node, field in zip(nodes, fields, strict=True)
-    )
+    bindings = []
+    for node in editor.nodes:
+        if node.operation == "Input":
+            dtype, shape = (node.fields.get(key, uff_pb2.Data()) for key in ("dtype", "shape"))
+            sizes = tuple(size if size >= 0 else "?" for size in shape.i_list.val)
+            name = DTYPES[dtype.dtype].name if dtype.dtype in DTYPES else None
+            bindings.append(Binding(name=node.id, dtype=name, shape=sizes or None))
+    return tuple(bindings)
 
 
 def _outputs(editor: Editor, graph: Graph, translation: Translation) -> tuple[Binding, ...]:

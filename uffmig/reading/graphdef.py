@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 
 from uffmig.errors import InputError, NodeError
 from uffmig.graph import Array, Graph, Port, Spec, link
-from uffmig.reading.values import array_from_bytes, check_shape, set_attributes
+from uffmig.reading.values import array_from_bytes, check_attributes, check_shape, set_attributes
 from uffmig.replaced import Replaced
 from uffmig.schema import graphdef_pb2 as pb
 from uffmig.user_plugins import USER_LOWERINGS
@@ -56,6 +56,7 @@ def describe(node: pb.NodeDef, producer_version: int = _UNKNOWN_RANK_IS_EXPLICIT
         spec.refusal = str(error)
         return spec
     set_attributes(spec, attrs)
+    check_attributes(spec)
     spec.replaced = _replaced(node, spec.inputs)
     if spec.replaced is None and spec.op in USER_LOWERINGS:
         spec.ports = USER_LOWERINGS[spec.op].port_count(spec.attrs)

@@ -12,7 +12,7 @@ from uffmig.reading.uff_fields import decode_fields
 from uffmig.reading.uff_numbering import PortHints, number_ports
 from uffmig.reading.uff_ops import TRANSLATORS, UffNode
 from uffmig.reading.uff_switches import restore_switch_ports
-from uffmig.reading.values import set_attributes
+from uffmig.reading.values import check_attributes, set_attributes
 from uffmig.results import Finding
 from uffmig.schema import uff_pb2 as pb
 from uffmig.uff_names import INDEX_ATTR, source_names
@@ -46,6 +46,9 @@ def read_uff(
     nodes = [_decode(node, referenced, source) for node in stored]
     counts = {node.spec.name: min(node.spec.port_count, MAX_PORTS + 1) for node in nodes}
     counts |= {name: max(count, counts[name]) for name, count in stated_counts.items() if name in counts}
+    markers = {node.id for node in stored if node.operation == MARKER}
+    if reader := next((node.id for node in stored for text in node.inputs if Port.parse(text).node in markers), None):
+        raise InputError(f"{path} is damaged: {reader} reads an output marker. Copy it again.")
     notes = number_ports(path, stored, counts, hints)
 
     operations = {node.id: node.operation for node in stored}
@@ -92,6 +95,7 @@ def _decode(stored: pb.Node, referenced: dict[str, pb.Data], source: Graph | Non
         spec = node.spec
         spec.op = stored.operation[1:]
         set_attributes(spec, node.fields)
+        check_attributes(spec)
         names = source_names(spec.name, spec.attrs.get(INDEX_ATTR))
         originals = [spec_of(source.nodes[name]) for name in names if name in source.nodes] if source else []
         spec.replaced = next((original.replaced for original in originals if original.op == spec.op), None)
@@ -109,6 +113,7 @@ def _translate(node: UffNode, operation: str) -> None:
             raise NodeError(f"{operation} needs {count} inputs and has {len(node.spec.inputs)}. Copy the file again.")
         node.spec.inputs = node.spec.inputs[:count]
         translator(node)
+        check_attributes(node.spec)
     except NodeError as error:
         node.spec.refusal = str(error)
     except (TypeError, ValueError, IndexError, OverflowError, AttributeError) as error:

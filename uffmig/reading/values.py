@@ -42,3 +42,19 @@ def set_attributes(spec: Spec, attrs: dict[str, Any]) -> None:
     spec.stored_attrs = attrs
     spec.attrs = {_TYPE_SUFFIX.sub("", name): value for name, value in attrs.items()}
     spec.plugin = bool(spec.attrs.keys() - attrs.keys() - {INDEX_ATTR}) or spec.op.endswith("_TRT")
+
+
+def check_attributes(spec: Spec) -> None:
+    """Surgery trusts these attributes. One of the wrong kind is dropped, and refuses its node."""
+    kinds = dict.fromkeys(("data_format", "padding"), str) | dict.fromkeys(("strides", "dilations", "ksize"), list)
+    expected: dict[str, Any] = {INDEX_ATTR: int} if spec.plugin else {INDEX_ATTR: int, **kinds}
+    if spec.op.startswith("Placeholder"):
+        expected |= {"dtype": np.dtype, "shape": list | tuple}
+    elif spec.op == "Const":
+        expected["value"] = np.ndarray
+    for name, kind in expected.items():
+        value = spec.attrs.get(name)
+        holds_ints = not isinstance(value, list | tuple) or all(isinstance(item, int) for item in value)
+        if value is not None and not (isinstance(value, kind) and holds_ints):
+            spec.refusal = f"its attribute `{name}` is of the wrong kind. The file is damaged; copy it again."
+            del spec.attrs[name]
