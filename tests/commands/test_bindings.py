@@ -36,6 +36,7 @@ def test_uff_input_gives_the_planar_binding(cli, tmp_path):
         ([], {"uff_inputs": {"x": [9, 7, 3]}, "uff_nhwc": True}, False),
         ([9, 7, 3], {}, False),
         ([1, 9, 7, 3], {}, False),
+        ([3, 9, 7], {}, True),
         ([1, 3, 9, 7], {}, True),
         ([1, 3, 9, 7], {"uff_inputs": {"x": [3, 9, 7]}}, True),
     ],
@@ -100,3 +101,14 @@ def test_a_port_name_yields_to_a_real_node(tmp_path):
 
 def test_the_marker_can_be_named_as_the_output():
     assert uffmig.inspect(CLASSIFIER, outputs=["MarkOutput_0"]).outputs[0].name == "output"
+
+
+def test_a_training_graph_needs_its_outputs_named(tmp_path):
+    def build(x):
+        variable = tf.raw_ops.VariableV2(shape=[], dtype=tf.float32)
+        return tf.raw_ops.ApplyGradientDescent(var=variable, alpha=0.1, delta=tf.reduce_sum(tf.negative(x, name="y")))
+
+    frozen = freeze(tmp_path / "m.pb", build, x=[None, 6])
+    with pytest.raises(uffmig.InputError, match="Name them with -O"):
+        uffmig.inspect(frozen.path)
+    assert uffmig.inspect(frozen.path, outputs=["y"]).blockers == ()

@@ -16,7 +16,7 @@ COUNTS = {"_Split": 3, "_Thirds_TRT": 3}
 
 def patched_file(path, plugin=False):
     u = UffFile()
-    x = u.input("x", [-1, 5, 6])
+    x = u.input("x", [-1, 5, 6]) + ":0"
     if plugin:
         u.node("split", "_Thirds_TRT", x, parts_u_int=3)
     else:
@@ -106,3 +106,16 @@ def test_impossible_bind_is_refused(bind, words, tmp_path):
     frozen = freeze(tmp_path / "m.pb", lambda x: tf.nn.top_k(x, 2), x=[None, 5])
     with pytest.raises(uffmig.InputError, match=words):
         uffmig.convert(frozen.path, tmp_path / "m.uff", bind=bind)
+
+
+@pytest.mark.parametrize(("op", "status"), [("_Split_TRT", 2), ("_Swish_TRT", 0)])
+def test_a_plugin_that_is_read_twice_is_never_passed_in_silence(op, status, cli, tmp_path):
+    u = UffFile()
+    u.node("p", op, u.input("x", [-1, 6]))
+    model = u.save(tmp_path / "m.uff", u.node("y", "Binary", "p", "p", func="sub"))
+    for command in (
+        ["fix", model, "-o", tmp_path / "f.uff"],
+        ["convert", model, "--keep-plugins", "-o", tmp_path / "o"],
+    ):
+        outcome = cli(*command)
+        assert (outcome.status, "--port" in outcome.out + outcome.err) == (status, True)

@@ -88,7 +88,7 @@ def convert(
 @app.command()
 @takes_model_options
 def inspect(model: Model, options: ModelOptions, as_json: Json = False) -> None:
-    """Show bindings, ops, plugins and ports, and what is missing."""
+    """Show bindings, ops, plugins, ports and blockers."""
     with show_progress() as progress:
         inspection = uffmig.inspect(model, progress=progress, **options)
     _print(inspection, as_json)

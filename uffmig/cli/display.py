@@ -73,7 +73,10 @@ def _section(console: Console, title: str, rows: Iterable[Sequence[object]], hea
         table.add_row(*(cell if isinstance(cell, Text) else _text(cell) for cell in row))
     if table.row_count:
         console.print(_text(title, "bold"))
-        console.print(Padding(table, (0, 0, 0, 2), expand=False))
+        for segments in console.render_lines(Padding(table, (0, 0, 0, 2), expand=False), pad=False):
+            line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+            line.rstrip()
+            console.print(line, soft_wrap=True)
         console.print()
 
 

@@ -40,7 +40,7 @@ def convert_to_uff(
     quiet: Annotated[bool, typer.Option("-q", "--quiet", help="Print errors only.")] = False,
     debug: Annotated[bool, typer.Option("-d", "--debug", help="Print every node written.")] = False,
 ) -> None:
-    """Write a frozen graph as UFF, with the flags of NVIDIA's convert-to-uff."""
+    """Write UFF, with the flags of the old command."""
     _convert_to_uff(
         model,
         out,

@@ -37,9 +37,9 @@ def _port_uses(graph: Graph) -> Iterator[PortUse]:
     users, outputs = readers(nodes), {value for _, value in graph.outputs}
     for node in nodes:
         is_in_the_file = graph.nodes.get(name_of(node)) is node  # and not inside a plugin's subgraph
-        if len(node.outputs) == 1 or node.op_type in ("Switch", "Merge") or not is_in_the_file:
-            continue
         lost = spec_of(node).ports_lost
+        if (len(node.outputs) == 1 and not lost) or node.op_type in ("Switch", "Merge") or not is_in_the_file:
+            continue
         for number, value in enumerate(node.outputs[:1] if lost else node.outputs):
             names = [*dict.fromkeys(map(name_of, users.get(value, []))), *(["(output)"] if value in outputs else [])]
             yield PortUse(node=name_of(node), port=None if lost else number, readers=tuple(names))

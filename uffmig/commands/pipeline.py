@@ -129,7 +129,7 @@ def translate(model: Model, progress: Progress, *, keep_plugins: bool = True) ->
         shapes = {name: shape for name, shape in shapes.items() if name not in spent}
     prepare_for_inference(graph)
     bound = bind_inputs(graph, shapes, options.get("uff_inputs") or {}, options.get("uff_nhwc", False))
-    progress("Converting to ONNX")
+    progress("Working out ops and shapes")
     return Translation(graph, bound, lower(graph, bound), model.notes)
 
 

@@ -110,8 +110,9 @@ def _mend(meta: uff_pb2.MetaGraph, graph: Graph) -> tuple[Editor, Pairs, Pairs]:
     editor.redirect(pruned)
     for index, (port, _) in enumerate(graph.outputs):
         editor.add(editor.fresh(f"{MARKER}_{index}"), MARKER, [text(port)])
-    blockers = [(name_of(node), refusal) for node in graph.live_nodes() if (refusal := spec_of(node).refusal)]
-    return editor, [], blockers
+    specs = [spec_of(node) for node in graph.live_nodes()]
+    notes = [(spec.name, note) for spec in specs if spec.plugin for note in spec.notes]
+    return editor, notes, [(spec.name, spec.refusal) for spec in specs if spec.refusal]
 
 
 def _inputs(editor: Editor) -> tuple[Binding, ...]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from uffmig.errors import InputError, NodeError
@@ -15,11 +16,13 @@ from uffmig.reading.uff_switches import restore_switch_ports
 from uffmig.reading.values import check_attributes, set_attributes
 from uffmig.results import Finding
 from uffmig.schema import uff_pb2 as pb
+from uffmig.stock import STOCK_PLUGINS
 from uffmig.uff_names import INDEX_ATTR, source_names
 from uffmig.user_plugins import USER_LOWERINGS
 
 MARKER = "MarkOutput"
 _NO_OUTPUT = ("_Assert", "_NoOp")
+_SOUNDS_LIKE_A_SPLIT = re.compile(r"split|unpack|unstack|top_?k", re.IGNORECASE)
 _NO_WEIGHTS = (
     "This is the converter's text dump, which leaves out the weights. "
     "Use the binary .uff that was written beside it, or the frozen graph."
@@ -65,7 +68,8 @@ def read_uff(
         for name in texts:
             if counts.get(name, 1) > 1 and operations[name] != "_Switch":
                 by_name[name].ports_lost = True
-                node.spec.refusal = _lost_port(name, counts[name])
+                node.spec.refusal = _lost_port(name, f"the {counts[name]} outputs")
+    _doubt_plugin_ports(by_name, stored)
     specs = [spec for node in nodes for spec in (node.spec, *node.helpers)]
     restore_switch_ports({spec.name: spec for spec in specs})
 
@@ -78,9 +82,32 @@ def read_uff(
     return graph
 
 
-def _lost_port(name: str, count: int) -> str:
+def _doubt_plugin_ports(specs: dict[str, Spec], stored: Sequence[pb.Node]) -> None:
+    """A file does not say how many outputs a private plugin has. It matters only if the plugin is read twice."""
+    readers = defaultdict(list)
+    for node in stored:
+        for name in node.inputs:
+            readers[name].append(specs[node.id])
+    for name, found in readers.items():
+        spec = specs.get(name)
+        if spec is None or not spec.plugin or len(found) < 2 or spec.port_count > 1 or INDEX_ATTR in spec.attrs:
+            continue
+        if spec.replaced or spec.op in (*STOCK_PLUGINS, *USER_LOWERINGS):
+            continue
+        if _SOUNDS_LIKE_A_SPLIT.search(spec.op):
+            spec.ports_lost = True
+            for reader in found:
+                reader.refusal = _lost_port(name, "the outputs")
+        else:
+            spec.notes.append(
+                "All readers of this plugin get its output 0, as under the UFF parser. If it has more outputs, "
+                "their ports were lost: give --source and -p, or --port."
+            )
+
+
+def _lost_port(name: str, outputs: str) -> str:
     return (
-        f"reads one of the {count} outputs of {name}, and the file does not record which. Give the frozen graph with "
+        f"reads one of {outputs} of {name}, and the file does not record which. Give the frozen graph with "
         f"--source (and its map with -p), or state each reader's ports with --port READER={name}:N."
     )
 

@@ -119,7 +119,7 @@ def _bind_shape(graph: Graph, entry: Input, given: Sequence[int] | None, first: 
     is_from_a_map = spec_of(producer(entry.value)).replaced is not None
     if (is_uff or is_from_a_map) and first and first.channels_last and len(entry.shape) == 4:
         channels_if_first, channels_if_last = entry.shape[1], entry.shape[3]
-        if channels_if_first == first.channels != channels_if_last and entry.shape[1:] == (entry.declared or ())[1:]:
+        if channels_if_first == first.channels != channels_if_last and entry.shape[1:] == (entry.declared or ())[-3:]:
             entry.permutation = _TO_CHANNELS_LAST
             message = f"Declared channels-first, although {first.name} is channels-last. The binding stays CHW."
             graph.notes.append((entry.name, message))

@@ -19,6 +19,8 @@ def select_outputs(graph: Graph, names: Sequence[str]) -> None:
         ports = [port for name in names for port in _resolve(graph, name)]
         graph.outputs = [(port, graph.value(port)) for port in dict.fromkeys(ports)]
     elif not graph.outputs:
+        if any(node.op_type.startswith(("Apply", "ResourceApply")) for node in graph.nodes.values()):
+            raise InputError(f"{graph.path} still holds its optimizer, so its ends are no results. Name them with -O.")
         graph.outputs = [(port_of(value), value) for value in _ends(graph)]
         if not graph.outputs:
             raise InputError(f"{graph.path}: found no node that looks like an output. Name the outputs with -O.")

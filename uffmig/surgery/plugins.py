@@ -113,6 +113,7 @@ def _mark_kept(graph: Graph, node: ir.Node, stated_shapes: Mapping[str, Sequence
         shapes=[stated_shapes.get(name) for name in names],
         channels_last=bool(node.inputs) and is_channels_last_map(inputs(node)[0]),
     )
-    spec_of(kept).refusal, spec_of(kept).ports_lost = spec.refusal, spec.ports_lost
+    mark = spec_of(kept)
+    mark.refusal, mark.ports_lost, mark.notes = spec.refusal, spec.ports_lost, spec.notes
     graph.reroute(dict(zip(node.outputs, kept.outputs, strict=True)))
     graph.nodes[spec.name] = kept

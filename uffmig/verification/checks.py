@@ -144,6 +144,7 @@ def verdict_of(checks: Sequence[Check]) -> tuple[Verdict, str]:
         return "failed", f"Do not deploy this model yet. What failed: {'; '.join(failed)}."
     if not skipped:
         return "verified", "Every model and engine written gives TensorFlow's numbers."
-    if compared := [name for name in passed if _MATCHES in name]:
+    # Two of our own conversions on one runtime are no evidence for either.
+    if compared := [name for name in passed if _MATCHES in name and name != f"Fixed UFF{_MATCHES}ONNX Runtime"]:
         return "partly verified", f"{'; '.join(compared)}. Not run: {'; '.join(skipped)}."
     return "not verified", "The model converts, but no numbers could be compared here."

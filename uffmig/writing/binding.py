@@ -58,6 +58,9 @@ def bind_ports(
             reads[port.node].append((reader, port.number))
     binder, blockers = _Binder(editor, facts), []
     for name, found in reads.items():
+        if counts[name] == 1:
+            binder.targets[f"{name}:0"] = name
+            continue
         fork = _Fork(by_id[name], [facts.get(Port(name, number)) for number in range(counts[name])], found)
         try:
             binder.bind(fork, choices.get(name) or choices.get(""))

@@ -107,7 +107,7 @@ class Writer:
 
 def _has_ports(node: ir.Node, port: Port) -> bool:
     """A batch norm's further outputs serve only training."""
-    return bool(port.number) or spec_of(node).port_count > 1
+    return bool(port.number) or not node.op_type.startswith("FusedBatchNorm")
 
 
 def _through_stand_ins(value: ir.Value) -> ir.Value:

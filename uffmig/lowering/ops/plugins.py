@@ -79,7 +79,7 @@ def _kept_results(b: Builder, node: ir.Node, first: Tensor, models: Sequence[Ten
     if models:
         return [(model.dtype, list(model.shape)) for model in models]
     if stated == [None]:
-        b.note(f"The plugin's output is taken to have its input's shape. If not, give --shape {name_of(node)}:SIZES.")
+        b.note(f"Taken to have one output, shaped as its input. If not, give --shape {name_of(node)}:SIZES.")
         return [(first.dtype, list(first.shape))]
     if None in stated:
         flags = " ".join(f"--shape {Port(name_of(node), number).tensor_name}:SIZES" for number in range(len(stated)))
