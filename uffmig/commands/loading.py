@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import re
-import runpy
-import traceback
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from uffmig.errors import InputError
-from uffmig.files import check_destination, read_bytes
+from uffmig.files import check_destination
 from uffmig.graph import Graph
 from uffmig.maps.loading import apply_map, map_file
+from uffmig.maps.user_code import executed
 from uffmig.options import ModelOptions, check_options
 from uffmig.progress import Progress
 from uffmig.reading import formats
@@ -67,7 +66,8 @@ def load(file: formats.ModelFile, options: ModelOptions, progress: Progress) -> 
     if file.format == formats.ONNX:
         raise InputError(f"{file.path} is an ONNX model already. `uffmig build` makes an engine from it.")
     if lowerings := options.get("lowerings"):
-        _execute(Path(lowerings))
+        with executed(Path(lowerings), "uffmig_lowerings"):
+            pass  # its decorators have registered the functions
     source = options.get("source")
     if file.format in (formats.GRAPHDEF, formats.GRAPHDEF_TEXT):
         if source or options.get("ports"):
@@ -87,13 +87,3 @@ def _frozen(file: formats.ModelFile, options: ModelOptions) -> Model:
     if plugin_map := options.get("plugin_map"):
         proto, notes = apply_map(proto, plugin_map)
     return Model(file.path, file.format, proto, options, notes=notes)
-
-
-def _execute(path: Path) -> None:
-    read_bytes(path)
-    try:
-        runpy.run_path(str(path))
-    except Exception as error:
-        own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
-        where = f", line {own[-1].lineno}: {own[-1].line}\n" if own else ": "
-        raise InputError(f"{path}{where}{type(error).__name__}: {error}. Correct the file.") from error
