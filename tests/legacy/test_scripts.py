@@ -74,7 +74,7 @@ def test_going_on_to_the_parser_names_the_next_command(script):
 
 
 def test_a_session_without_tensorflow(script):
-    with pytest.raises(MissingComponentError, match=r"tensorflow.Session needs the real TensorFlow.*uffmig\[tf\]"):
+    with pytest.raises(MissingComponentError, match=r"tensorflow.Session needs the real TensorFlow.*install .*\[tf\]"):
         script("import tensorflow as tf\ntf.Session()")
 
 
