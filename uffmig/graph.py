@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from uffmig.errors import InputError, NodeError
 from uffmig.replaced import Replaced
 from uffmig.results import Finding, group_findings
+from uffmig.stock import stock_port_count
 from uffmig.uff_names import INDEX_ATTR
 
 DOMAIN = "org.tensorflow"
@@ -70,6 +71,8 @@ class Spec:
             return 1
         if self.ports:
             return self.ports
+        if stock := stock_port_count(self.op, self.attrs):
+            return stock
         if self.replaced and self.replaced.outputs:
             return len(self.replaced.outputs)
         if self.op == "IdentityN":

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
+from uffmig.errors import InputError
 from uffmig.files import AnyPath
 
 
@@ -27,6 +28,10 @@ class ModelOptions(TypedDict, total=False):
     """A Python file to execute first, for its `@uffmig.plugin` functions."""
     keep_plugins: bool
     """Write private plugins as ONNX plugin nodes."""
+    plugin_options: Mapping[str, str | float | Sequence[float]] | None
+    """Attributes of stock plugins, and values that were compiled into them, keyed `OP_OR_NODE.name`."""
+    nms: str
+    """How a detector suppresses: `exact` in standard ops (the default), `efficient` by EfficientNMS_TRT, or `none`."""
 
 
 def check_options(options: ModelOptions) -> None:
@@ -34,3 +39,5 @@ def check_options(options: ModelOptions) -> None:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     if isinstance(options.get("outputs"), str):
         raise TypeError("outputs must be a sequence of names, not one string")
+    if options.get("nms", "exact") not in ("exact", "efficient", "none"):
+        raise InputError(f"--nms takes exact, efficient or none, not {options['nms']}.")

@@ -1,5 +1,13 @@
 """The plugins that shipped with TensorRT. Their definitions fix their outputs, whatever subgraph they replaced."""
 
+from collections.abc import Mapping
+from typing import Any
+
+GRID_ANCHORS = ("GridAnchor_TRT", "GridAnchorRect_TRT")
+NMS = ("NMS_TRT", "NMSDynamic_TRT")
+BATCHED_NMS = ("BatchedNMS_TRT", "BatchedNMSDynamic_TRT")
+_PORT_COUNTS = dict.fromkeys(GRID_ANCHORS, 6) | dict.fromkeys(NMS, 2) | dict.fromkeys(BATCHED_NMS, 4)
+
 STOCK_PLUGINS = frozenset(
     {
         *("BatchedNMS_TRT", "BatchedNMSDynamic_TRT", "BatchTilePlugin_TRT", "Clip_TRT", "CropAndResize"),
@@ -7,5 +15,12 @@ STOCK_PLUGINS = frozenset(
         *("GridAnchorRect_TRT", "InstanceNormalization_TRT", "LReLU_TRT", "NMS_TRT", "NMSDynamic_TRT"),
         *("Normalize_TRT", "PriorBox_TRT", "Proposal", "ProposalDynamic", "ProposalLayer_TRT", "PyramidROIAlign_TRT"),
         *("Region_TRT", "Reorg_TRT", "ResizeNearest_TRT", "SpecialSlice_TRT"),
+        *("GenerateDetection_TRT", "MultilevelCropAndResize_TRT", "MultilevelProposeROI_TRT"),
     }
 )
+
+
+def stock_port_count(op: str, attrs: Mapping[str, Any]) -> int | None:
+    """The number of outputs, for the stock plugins that have several."""
+    layers = attrs.get("numLayers") if op in GRID_ANCHORS else None
+    return layers if isinstance(layers, int) and layers > 0 else _PORT_COUNTS.get(op)

@@ -54,6 +54,13 @@ def _model_options(
         Path | None, typer.Option("--lowerings", metavar="FILE.py", help="Your @uffmig.plugin functions.")
     ] = None,
     keep_plugins: Annotated[bool, typer.Option("--keep-plugins", help="Keep private plugins as ONNX nodes.")] = False,
+    plugin_options: Annotated[
+        list[str] | None,
+        typer.Option("--plugin-option", metavar="OP_OR_NODE.name=VALUE", help="Set a value of a stock plugin."),
+    ] = None,
+    nms: Annotated[
+        str, typer.Option("--nms", metavar="exact|efficient|none", help="Standard ops, EfficientNMS_TRT, or no NMS.")
+    ] = "exact",
 ) -> ModelOptions:
     stated = _pairs(ports, "--port", r"(.+?)=(.+:\d+)", "conv/Conv2D=split:1")
     return ModelOptions(
@@ -66,6 +73,8 @@ def _model_options(
         ports={reader: [text.strip() for text in texts.split(",")] for reader, texts in stated.items()},
         lowerings=lowerings,
         keep_plugins=keep_plugins,
+        plugin_options=_pairs(plugin_options, "--plugin-option", r"(.+\.\w+)=(.+)", "ROI.image_size=3,512,512"),
+        nms=nms,
     )
 
 

@@ -19,10 +19,14 @@ from uffmig.lowering.tensor import Dim, Tensor
 from uffmig.progress import Progress
 from uffmig.reading.values import MAX_CONSTANT_BYTES
 from uffmig.results import Binding, Conversion, Finding, group_findings
+from uffmig.surgery.detectors import settle_detectors
 from uffmig.surgery.inputs import Input, bind_inputs
 from uffmig.surgery.outputs import select_outputs
+from uffmig.surgery.plugin_options import apply_plugin_options
 from uffmig.surgery.plugins import resolve_plugins
 from uffmig.surgery.prepare import prepare_for_inference
+from uffmig.surgery.regions import mark_region_heads
+from uffmig.surgery.ssd_export import DETECTIONS, cut_ssd, find_ssd
 
 
 @dataclass
@@ -118,16 +122,24 @@ class Translation:
 
 
 def translate(model: Model, progress: Progress, *, keep_plugins: bool = True) -> Translation:
-    """`keep_plugins` False overrides the option of that name."""
+    """`keep_plugins` False is for writing UFF: it overrides that option and `nms`."""
     options, graph = model.options, model.read()
     shapes = dict(options.get("shapes") or {})
-    select_outputs(graph, options.get("outputs", ()))
+    outputs = options.get("outputs", ())
+    wants_detections = {Port.parse(name).node for name in outputs} <= set(DETECTIONS)
+    if keep_plugins and wants_detections and not options.get("plugin_map") and (export := find_ssd(graph)):
+        cut_ssd(graph, export)
+    else:
+        select_outputs(graph, outputs)
+    apply_plugin_options(graph, options.get("plugin_options") or {})
     resolve_plugins(graph, HANDLERS, keep_plugins and options.get("keep_plugins", False), shapes)
     if options.get("keep_plugins"):  # the shapes of plugins' outputs are spent by now
         others = [node for node in graph.nodes.values() if not node.op_type.startswith("Placeholder")]
         spent = {port_of(value).tensor_name for node in others for value in node.outputs}
         shapes = {name: shape for name, shape in shapes.items() if name not in spent}
+    settle_detectors(graph, options.get("nms", "exact"), for_uff=not keep_plugins)
     prepare_for_inference(graph)
+    mark_region_heads(graph)
     bound = bind_inputs(graph, shapes, options.get("uff_inputs") or {}, options.get("uff_nhwc", False))
     progress("Converting to ONNX")
     return Translation(graph, bound, lower(graph, bound), model.notes)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -143,6 +144,15 @@ class Builder:
             return size // self.freed_batch * BATCH if source.rank and has_batch(source.shape[0]) else size
         return size
 
+    @contextlib.contextmanager
+    def allowing_batch_size(self) -> Iterator[None]:
+        """Ops in this block may read the batch's size without fixing it."""
+        freed, self.freed_batch = self.freed_batch, None
+        try:
+            yield
+        finally:
+            self.freed_batch = freed
+
     def _name(self, size: Dim) -> str:
         name = _printed(size)
         self._named_sizes[name] = size
@@ -202,7 +212,7 @@ class Builder:
         if op == "Reshape":  # items stay whole only if as many elements precede the batch as before
             mixes = math.prod(source[: _batch_axis(inputs[0])]) != math.prod(outputs[0].shape[: places[0]])
         elif op == "GatherND":
-            mixes = any(map(has_batch, source[: inputs[1].shape[-1]]))
+            mixes = any(map(has_batch, source[attrs.get("batch_dims", 0) :][: inputs[1].shape[-1]]))
         elif op in _MIX_ALONG_AXIS:
             mixes = has_batch(source[attrs.get("axis", 0)])
         else:

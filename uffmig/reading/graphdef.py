@@ -11,10 +11,11 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from uffmig.errors import InputError, NodeError
-from uffmig.graph import Array, Graph, Port, Spec, link
+from uffmig.graph import MAX_PORTS, Array, Graph, Port, Spec, link
 from uffmig.reading.values import array_from_bytes, check_shape, set_attributes
 from uffmig.replaced import Replaced
 from uffmig.schema import graphdef_pb2 as pb
+from uffmig.stock import GRID_ANCHORS
 from uffmig.user_plugins import USER_LOWERINGS
 
 # TensorFlow's type: NumPy's name for it, and the list that holds its values.
@@ -38,9 +39,21 @@ _UNKNOWN_RANK_IS_EXPLICIT = 22  # before this graph version, an empty placeholde
 def read_graphdef(proto: pb.GraphDef, path: Path, file_format: str) -> Graph:
     if not proto.node:
         raise InputError(f"{path} holds no nodes. Export the frozen graph again.")
-    graph = link(path, file_format, [describe(node, proto.versions.producer) for node in proto.node])
+    specs = [describe(node, proto.versions.producer) for node in proto.node]
+    _join_every_layer(specs)
+    graph = link(path, file_format, specs)
     graph.op_counts = dict(Counter(node.op for node in proto.node))
     return graph
+
+
+def _join_every_layer(specs: list[Spec]) -> None:
+    """A map names a GridAnchor once in the Concat of its layers, and the parser gave that Concat all of them."""
+    counts = {spec.name: min(spec.port_count, MAX_PORTS) for spec in specs if spec.op in GRID_ANCHORS}
+    for spec in specs:
+        if counts and spec.op in ("Concat", "ConcatV2") and not any(p.number and p.node in counts for p in spec.inputs):
+            spec.inputs = [
+                Port(port.node, port.number + at) for port in spec.inputs for at in range(counts.get(port.node, 1))
+            ]
 
 
 def describe(node: pb.NodeDef, producer_version: int = _UNKNOWN_RANK_IS_EXPLICIT) -> Spec:

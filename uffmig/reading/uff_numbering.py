@@ -14,6 +14,7 @@ import onnx_ir as ir
 from uffmig.errors import InputError, suggest
 from uffmig.graph import MAX_PORTS, Graph, Port, inputs, name_of, port_of, producer, spec_of
 from uffmig.schema import uff_pb2 as pb
+from uffmig.stock import STOCK_PLUGINS
 
 
 class PortHints(NamedTuple):
@@ -32,6 +33,7 @@ def number_ports(
         if port.node in counts and port.number < MAX_PORTS and by_id[port.node].operation.startswith("_"):
             counts[port.node] = max(counts[port.node], port.number + 1)
     several = {name for name, count in counts.items() if count > 1 and by_id[name].operation != "_Switch"}
+    stock = {name for name in several if by_id[name].operation[1:] in STOCK_PLUGINS}
     for reader, texts in stated.items():
         _state(path, by_id, reader, [Port.parse(text) for text in texts])
 
@@ -45,7 +47,9 @@ def number_ports(
             notes.append((node.id, f"The ports that this node reads are taken from {source.path.name}."))
         elif node.operation == "Concat" and len(node.inputs) == 1:
             node.inputs[:] = _all_ports(node.inputs[0], counts, several)  # the parser's rule, and no guess
-        elif is_patched:
+        elif node.operation == "Concat" and several.intersection(node.inputs) <= stock and not is_patched:
+            node.inputs[:] = [text for name in node.inputs for text in _all_ports(name, counts, several)]
+        elif is_patched or several.intersection(node.inputs) <= stock:  # a stock plugin's ports were never TensorFlow's
             node.inputs[:] = [f"{name}:0" if name in several else name for name in node.inputs]
     return notes
 

@@ -41,6 +41,9 @@ def reshape(b: Builder, node: ir.Node, x: Tensor, target: Tensor) -> Tensor:
     sizes = sizes_in(b, target)
     if target.known is None:
         return b.op("Reshape", x, cast(b, target, np.int64), shape=sizes)
+    if sizes[:1] == [-1] and -1 in sizes[1:] and x.rank:  # a converter wrote the unknown batch size as a number
+        b.note("The target shape has -1 twice. The first is read as the batch.")
+        return idioms.reshape(b, x, [x.shape[0], *sizes[1:]])
     if sizes and (leading := b.batch_for(sizes[0], x)) != sizes[0]:
         return idioms.reshape(b, x, [leading, *sizes[1:]])
     return idioms.reshape(b, x, sizes, computed=target)

@@ -1,0 +1,103 @@
+"""The plugins that make anchor boxes. Their results are constants, which every batch item shares."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import onnx_ir as ir
+
+from uffmig.errors import NodeError
+from uffmig.graph import Array, attr
+from uffmig.lowering.builder import Builder
+from uffmig.lowering.registry import lowers
+from uffmig.lowering.ssd.fields import FIX_THE_MAP, field, floats
+from uffmig.lowering.tensor import Tensor, is_static
+from uffmig.stock import GRID_ANCHORS
+
+_FIRST_SCALE = 0.1  # compiled into GridAnchor_TRT
+_MAX_CELLS = 2**22
+
+
+@lowers(*GRID_ANCHORS)
+def grid_anchors(b: Builder, node: ir.Node, *ignored: Tensor) -> list[Tensor]:
+    maps, ratios = stated_maps(node), floats(node, "aspectRatios")
+    if len(maps) < 2 or len(ratios) < 3 or min(ratios) <= 0:
+        raise NodeError(f"{node.op_type} needs two layers or more, and three positive aspectRatios. {FIX_THE_MAP}")
+    if len(maps) > len(node.outputs):
+        raise NodeError("--plugin-option cannot add layers. Correct the plugin map, and convert the frozen graph.")
+    if any(height != width for height, width in maps):
+        b.note("Columns are spaced by 1/width, as since TensorRT 8.5. Older versions used 1/height, in error.")
+    scales = [*np.linspace(attr(node, "minSize", 0.2), attr(node, "maxSize", 0.95), len(maps)), 1.0]
+    results = []
+    for layer, (height, width) in enumerate(maps):
+        scale = scales[layer]
+        if layer:
+            kinds = [*((scale, ratio) for ratio in ratios), (math.sqrt(scale * scales[layer + 1]), 1.0)]
+        else:
+            kinds = list(zip((_FIRST_SCALE, scale, scale), ratios, strict=False))
+        centres = (np.arange(width) + 0.5) / width, (np.arange(height) + 0.5) / height
+        results.append(_with_variances(b, node, _boxes(*centres, kinds)))
+    return results
+
+
+def stated_maps(node: ir.Node) -> list[tuple[int, int]]:
+    """The height and width of each of a GridAnchor's layers."""
+    sizes = [int(size) for size in floats(node, "featureMapShapes")]
+    layers = attr(node, "numLayers", 6)
+    step = 2 if node.op_type == "GridAnchorRect_TRT" else 1
+    if len(sizes) != layers * step:
+        fitting = f" numLayers={len(sizes) // step} fits." if sizes and not len(sizes) % step else ""
+        raise NodeError(f"featureMapShapes has {len(sizes)} sizes for {layers} layers.{fitting} {FIX_THE_MAP}")
+    if min(sizes, default=0) < 1 or max(sizes) ** 2 > _MAX_CELLS:
+        raise NodeError(f"featureMapShapes={sizes} are no sizes of feature maps. {FIX_THE_MAP}")
+    return list(zip(sizes[::step], sizes[step - 1 :: step], strict=True))
+
+
+@lowers("PriorBox_TRT")
+def prior_box(b: Builder, node: ir.Node, features: Tensor, image: Tensor) -> Tensor:
+    layouts = attr(node, "channels_last")
+    height, width = _extent(features, layouts[0])
+    image_size = attr(node, "imgH", 0), attr(node, "imgW", 0)
+    image_height, image_width = image_size if all(image_size) else _extent(image, layouts[1])
+    steps = attr(node, "stepH", 0), attr(node, "stepW", 0)
+    step_y, step_x = steps if all(steps) else (image_height / height, image_width / width)
+
+    ratios = [1.0]
+    for ratio in floats(node, "aspectRatios", optional=True):
+        if all(abs(ratio - known) >= 1e-6 for known in ratios):
+            ratios += [ratio, 1 / ratio] if field(node, "flip") else [ratio]
+    smallest, largest = floats(node, "minSize"), floats(node, "maxSize", optional=True)
+    if not smallest or len(largest) not in (0, len(smallest)):
+        raise NodeError(f"maxSize must be empty, or have a size for each of minSize={smallest}. {FIX_THE_MAP}")
+    kinds = []
+    for at, size in enumerate(smallest):
+        kinds += [(size, 1.0), *([(math.sqrt(size * largest[at]), 1.0)] if largest else [])]
+        kinds += [(size, ratio) for ratio in ratios[1:]]
+
+    offset = field(node, "offset")
+    boxes = _boxes((np.arange(width) + offset) * step_x, (np.arange(height) + offset) * step_y, kinds)
+    boxes /= [image_width, image_height] * 2
+    return _with_variances(b, node, boxes.clip(0, 1) if field(node, "clip") else boxes)
+
+
+def _extent(x: Tensor, channels_last: bool) -> Sequence[int]:
+    x.require_rank(4)
+    sizes = x.shape[1:3] if channels_last else x.shape[2:]
+    if not is_static(sizes):
+        raise NodeError("its anchors need a fixed input size. Give it with --shape.")
+    return sizes
+
+
+def _boxes(xs: Array, ys: Array, kinds: Sequence[tuple[float, float]]) -> Array:
+    """Corners, x first, by row, column and kind. A kind is a scale and a ratio of width to height."""
+    halves = np.array([(scale * math.sqrt(ratio), scale / math.sqrt(ratio)) for scale, ratio in kinds]) / 2
+    centres = np.stack(np.meshgrid(xs, ys), -1)[:, :, None]
+    return np.concatenate([centres - halves, centres + halves], -1).reshape(-1, 4)
+
+
+def _with_variances(b: Builder, node: ir.Node, boxes: Array) -> Tensor:
+    if len(variances := floats(node, "variance")) != 4:
+        raise NodeError(f"variance must be four numbers, not {len(variances)}. {FIX_THE_MAP}")
+    return b.const(np.stack([boxes, np.broadcast_to(variances, boxes.shape)]).reshape(1, 2, -1, 1), np.float32)

@@ -1,0 +1,160 @@
+"""The plugins that end a detector, with their outputs packed as old applications read them."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import onnx_ir as ir
+
+from uffmig.errors import NodeError
+from uffmig.graph import attr, inputs
+from uffmig.lowering.builder import Builder
+from uffmig.lowering.idioms import cast, reshape, shape_of, slice_axes, unsqueeze
+from uffmig.lowering.registry import lowers
+from uffmig.lowering.ssd.decoding import TF_CENTER, decode, swap_x_and_y
+from uffmig.lowering.ssd.fields import FIX_THE_MAP, field
+from uffmig.lowering.ssd.layers import item_size
+from uffmig.lowering.ssd.roles import sort_inputs
+from uffmig.lowering.ssd.selection import Rules, clipped, columns, is_in_view, select, select_by_plugin
+from uffmig.lowering.suppression import plus
+from uffmig.lowering.tensor import Tensor, show
+from uffmig.stock import BATCHED_NMS, NMS
+
+_MOST_KEPT = 4096  # the plugins' own limit
+
+
+@lowers(*NMS)
+def detection_output(b: Builder, node: ir.Node, one: Tensor, two: Tensor, three: Tensor, *more: Tensor) -> list[Tensor]:
+    offsets, scores, priors = (cast(b, x, np.float32) for x in sort_inputs(b, node, [one, two, three, *more]))
+    batch, count = scores.shape[0], item_size(priors) // 8
+    if attr(node, "isBatchAgnostic", 1) and priors.shape[0] != 1 and _depends_on_data(priors.value):
+        priors = slice_axes(b, priors, {0: (0, 1, 1)})
+    priors = reshape(b, priors, [priors.shape[0], 2, count, 1, 4])
+    corners, variances = (b.op("Gather", priors, b.ints(at), axis=1) for at in (0, 1))
+    code_type = attr(node, "codeType", TF_CENTER)
+    has_variances = code_type == TF_CENTER or not field(node, "varianceEncodedInTarget")
+    offsets = reshape(b, offsets, [batch, count, item_size(offsets) // (4 * count), 4])
+    boxes = decode(b, offsets, corners, variances if has_variances else None, code_type)
+    scores = reshape(b, scores, [batch, count, field(node, "numClasses")])
+    if field(node, "confSigmoid"):
+        scores = b.op("Sigmoid", scores)
+    if attr(node, "nms") == "none":
+        return [boxes, scores]
+    extra = float(not field(node, "isNormalized"))
+    rules = _rules(b, node, "confidenceThreshold", "nmsThreshold", extra, extra)
+    return _rows_of_seven(b, _selected(b, node, boxes, scores, rules), 0)
+
+
+@lowers(*BATCHED_NMS)
+def batched_nms(b: Builder, node: ir.Node, boxes: Tensor, scores: Tensor) -> list[Tensor]:
+    boxes.require_rank(3, 4)
+    batch, count, classes = boxes.shape[0], boxes.shape[1], field(node, "numClasses")
+    places = 1 if field(node, "shareLocation") else classes
+    if item_size(boxes) != count * places * 4 or item_size(scores) != count * classes:
+        fitting = f"numClasses={item_size(scores) // count} with shareLocation={int(item_size(boxes) == count * 4)}"
+        advice = "no numClasses" if item_size(scores) % count else fitting
+        raise NodeError(
+            f"its boxes are {show(boxes.shape)} and its scores {show(scores.shape)}: {advice} fits. {FIX_THE_MAP}"
+        )
+    boxes = reshape(b, cast(b, boxes, np.float32), [batch, count, places, 4])
+    scores = reshape(b, cast(b, scores, np.float32), [batch, count, classes])
+    if attr(node, "nms") == "none":
+        return [boxes, scores]
+    extra = float(not field(node, "isNormalized"))
+    rules = _rules(b, node, "scoreThreshold", "iouThreshold", extra, extra * bool(attr(node, "caffeSemantics", 1)))
+    rows = _selected(b, node, boxes, scores, rules)
+    numbers, scores = (b.op("Gather", rows, b.ints(at), axis=2) for at in (0, 1))
+    boxes = columns(b, rows, 2, 6)
+    return [
+        reshape(b, _count(b, rows), [batch, 1] if "Dynamic" in node.op_type else [batch]),
+        clipped(b, boxes) if attr(node, "clipBoxes", 1) else boxes,
+        scores,
+        plus(b, numbers, -1),
+    ]
+
+
+@lowers("SsdPostprocessor")
+def postprocess(b: Builder, node: ir.Node, offsets: Tensor, scores: Tensor, anchors: Tensor) -> list[Tensor]:
+    """Our own op: the rules of an Object Detection API export, with the outputs of NMS_TRT."""
+    batch, count, classes = offsets.shape[0], item_size(offsets) // 4, attr(node, "classes")
+    has_background = scores.shape[-1] - classes
+    if has_background not in (0, 1) or math.prod(anchors.shape) != 4 * count:
+        raise NodeError(
+            f"the offsets {show(offsets.shape)}, scores {show(scores.shape)} and anchors {show(anchors.shape)} are "
+            f"not those of an SSD with {classes} classes. Check --shape, or give a plugin map with -p."
+        )
+    anchors = swap_x_and_y(b, reshape(b, anchors, [1, count, 1, 4]))
+    variances = swap_x_and_y(b, b.const(1 / np.array(attr(node, "scales")), np.float32))
+    boxes = decode(b, reshape(b, offsets, [batch, count, 1, 4]), anchors, variances, TF_CENTER)
+    scores = reshape(b, scores, [batch, count, scores.shape[-1]])
+    if attr(node, "nms") == "none":
+        return [boxes, scores]
+    if attr(node, "clips_first"):
+        boxes = clipped(b, boxes)
+        scores = b.op("Where", is_in_view(b, boxes), scores, b.const(-1, np.float32))
+    rules = Rules(
+        background=has_background - 1,
+        score_threshold=attr(node, "score_threshold"),
+        iou_threshold=attr(node, "iou_threshold"),
+        candidates=attr(node, "topK"),
+        kept=attr(node, "keepTopK"),
+        kept_per_class=attr(node, "kept_per_class"),
+        drops_outside=not attr(node, "clips_first"),
+    )
+    if rules.candidates < count and attr(node, "nms") == "exact":
+        b.note(f"The best {rules.candidates} of each class's {count} boxes enter suppression; TensorFlow takes all.")
+    return _rows_of_seven(b, _selected(b, node, boxes, scores, rules), attr(node, "first_class") - has_background)
+
+
+def _rules(b: Builder, node: ir.Node, score: str, iou: str, area_extra: float, overlap_extra: float) -> Rules:
+    candidates, kept = field(node, "topK"), field(node, "keepTopK")
+    if not (0 < candidates <= _MOST_KEPT and 0 < kept <= _MOST_KEPT):
+        raise NodeError(f"topK={candidates} and keepTopK={kept} must lie between 1 and {_MOST_KEPT}. {FIX_THE_MAP}")
+    if kept > candidates:
+        b.note(f"With keepTopK={kept} above topK={candidates} the plugin gave no detections. This model gives them.")
+    return Rules(
+        background=field(node, "backgroundLabelId"),
+        score_threshold=field(node, score),
+        iou_threshold=field(node, iou),
+        candidates=candidates,
+        kept=kept,
+        area_extra=area_extra,
+        overlap_extra=overlap_extra,
+    )
+
+
+def _selected(b: Builder, node: ir.Node, boxes: Tensor, scores: Tensor, rules: Rules) -> Tensor:
+    return (select_by_plugin if attr(node, "nms") == "efficient" else select)(b, boxes, scores, rules)
+
+
+def _rows_of_seven(b: Builder, rows: Tensor, class_shift: int) -> list[Tensor]:
+    """The item's index, class, score and clipped box; and the count, which the plugin too stored as int32."""
+    batch, zero = rows.shape[0], b.const(0, np.float32)
+    numbers = columns(b, rows, 0, 1)
+    if class_shift:
+        numbers = b.op("Where", b.op("Greater", numbers, zero), plus(b, numbers, class_shift), zero)
+    # An item's index is the one thing in its result that depends on the batch, and must not fix the batch's size.
+    with b.allowing_batch_size():
+        size = cast(b, b.op("Gather", shape_of(b, rows), b.ints(0), axis=0), np.int32)
+        indices = b.op("Range", b.const(0, np.int32), size, b.const(1, np.int32), shape=[batch])
+    items = b.op("Add", unsqueeze(b, cast(b, indices, np.float32), [1, 2]), b.const(np.zeros((rows.shape[1], 1)), "f4"))
+    parts = [items, plus(b, numbers, -1), columns(b, rows, 1, 2), clipped(b, columns(b, rows, 2, 6))]
+    return [unsqueeze(b, b.op("Concat", *parts, axis=2), [1]), unsqueeze(b, _count(b, rows), [1])]
+
+
+def _count(b: Builder, rows: Tensor) -> Tensor:
+    return cast(b, b.op("ReduceSum", clipped(b, columns(b, rows, 0, 1)), b.ints([1]), keepdims=1), np.int32)
+
+
+def _depends_on_data(start: ir.Value) -> bool:
+    pending, seen = [start], {start}
+    while pending:
+        value = pending.pop()
+        if (node := value.producer()) is None:
+            if value.const_value is None:
+                return True
+        elif node.op_type != "Shape":
+            pending += [earlier for earlier in inputs(node) if earlier not in seen]
+            seen.update(inputs(node))
+    return False

@@ -1,0 +1,51 @@
+"""Tell the plugins of single-shot detectors what the UFF parser knew of them, and how to suppress."""
+
+from __future__ import annotations
+
+import onnx_ir as ir
+
+from uffmig.graph import Graph, Port, inputs, name_of, producer, spec_of
+from uffmig.stock import BATCHED_NMS, GRID_ANCHORS, NMS
+from uffmig.surgery.layouts import is_channels_last_map
+from uffmig.user_plugins import USER_LOWERINGS
+
+SUPPRESSORS = (*NMS, *BATCHED_NMS, "SsdPostprocessor")
+_FORGET_THE_LAYOUT = ("Reshape", "Flatten", "Transpose", "ExpandDims", "Pack", "BatchTilePlugin_TRT", *GRID_ANCHORS)
+
+
+def settle_detectors(graph: Graph, nms: str, *, for_uff: bool) -> None:
+    """`for_uff` leaves the wiring as it is, since that is what will be written."""
+    for node in graph.live_nodes():
+        spec = spec_of(node)
+        if spec.op in USER_LOWERINGS:
+            continue
+        if spec.op in GRID_ANCHORS and not for_uff:
+            node.resize_inputs(0)  # the parser wanted some, and the plugin never read them
+        elif spec.op == "FlattenConcat_TRT":
+            spec.attrs["channels_last"] = [_is_a_map(x) and is_channels_last_map(x) for x in inputs(node)]
+        elif spec.op in ("PriorBox_TRT", "Normalize_TRT"):
+            spec.attrs["channels_last"] = list(map(is_channels_last_map, inputs(node)))
+        elif spec.op in SUPPRESSORS:
+            spec.attrs["nms"] = "exact" if for_uff else nms
+            if spec.attrs["nms"] == "none":
+                _end_at_boxes(graph, node)
+
+
+def _is_a_map(value: ir.Value) -> bool:
+    """Whether a tensor still has the axes that a convolution or a pool gave it."""
+    node, seen = producer(value), set()
+    while node.inputs and node.op_type not in (*_FORGET_THE_LAYOUT, "FlattenConcat_TRT") and node not in seen:
+        if "strides" in spec_of(node).attrs:
+            return True
+        seen.add(node)
+        node = producer(inputs(node)[0])
+    return False
+
+
+def _end_at_boxes(graph: Graph, node: ir.Node) -> None:
+    name, others = name_of(node), [(port, value) for port, value in graph.outputs if producer(value) is not node]
+    graph.outputs = others
+    if node in graph.live_nodes():
+        spec_of(node).refusal = "--nms none ends the graph here, but other nodes read its detections. Use --nms exact."
+    graph.outputs = [*others, (Port(f"{name}_boxes"), node.outputs[0]), (Port(f"{name}_scores"), node.outputs[1])]
+    graph.notes.append((name, "The model ends at decoded boxes and scores. The application must suppress and clip."))
