@@ -18,6 +18,13 @@ _KEEP_THE_AXES = (
     *("Identity", "IdentityN", "Cast", "Pad", "PadV2", "PadSpace", "MirrorPad", "ConcatV2", "Switch", "Merge"),
     *("Add", "AddV2", "BiasAdd", "Sub", "Mul", "Div", "RealDiv", "Maximum", "Minimum"),
     *("Relu", "Relu6", "LeakyRelu", "Elu", "Selu", "Tanh", "Sigmoid", "KeptPlugin"),
+    *("InstanceNormalization_TRT", "Region_TRT", "Reorg_TRT"),
+)
+# For each plugin that crops regions, which input is a feature map.
+CROPPERS = {"CropAndResize": 0, "CropAndResizeDynamic": 0, "PyramidROIAlign_TRT": 1, "MultilevelCropAndResize_TRT": 1}
+_RETURN_BOXES = (
+    *("Proposal", "ProposalDynamic", "ProposalLayer_TRT", "MultilevelProposeROI_TRT"),
+    *("DetectionLayer_TRT", "GenerateDetection_TRT", "SpecialSlice_TRT"),
 )
 
 
@@ -38,15 +45,25 @@ def first_layer(start: ir.Value) -> Layer | None:
                 weights = constant_of(inputs(node)[-1]) if node.op_type in _CONVOLUTIONS and same_channels else None
                 channels = weights.shape[2] if weights is not None and weights.ndim == 4 else None
                 return Layer(name_of(node), _says_channels_last(node), channels)
-            if _keeps_the_axes(node) and node not in seen:
+            is_boxes = node.op_type in CROPPERS and (index == 0) != (CROPPERS[node.op_type] == 0)
+            if _keeps_the_axes(node) and not is_boxes and node not in seen:
                 seen.add(node)
-                may_widen = node.op_type in ("ConcatV2", "KeptPlugin") or spec_of(node).plugin
+                may_widen = node.op_type in ("ConcatV2", "KeptPlugin", "Reorg_TRT") or spec_of(node).plugin
                 pending.append((node.outputs[0], same_channels and not may_widen))
     return None
 
 
 def is_channels_last_map(start: ir.Value) -> bool:
     """Plugins state no layout. The layer that made the tensor tells it, or else the next one to read it."""
+    return _neighbours_say_channels_last(start) is not False
+
+
+def reaches_plugin_channels_last(start: ir.Value) -> bool:
+    """For a plugin that indexes CHW. Where no layer tells a layout, the parser passed the data on as it lay."""
+    return _neighbours_say_channels_last(start) is True
+
+
+def _neighbours_say_channels_last(start: ir.Value) -> bool | None:
     pending, seen = deque([start]), set()
     while pending:
         node = producer(pending.popleft())
@@ -56,11 +73,11 @@ def is_channels_last_map(start: ir.Value) -> bool:
             seen.add(node)
             pending += inputs(node)
     following = first_layer(start)
-    return following is None or following.channels_last
+    return None if following is None else following.channels_last
 
 
 def _keeps_the_axes(node: ir.Node) -> bool:
-    return node.op_type in _KEEP_THE_AXES or spec_of(node).plugin
+    return node.op_type in _KEEP_THE_AXES or (spec_of(node).plugin and node.op_type not in _RETURN_BOXES)
 
 
 def _says_channels_last(node: ir.Node) -> bool:

@@ -25,6 +25,7 @@ from uffmig.lowering.idioms import (
 )
 from uffmig.lowering.ops.resize import bilinear
 from uffmig.lowering.ops.slicing import mirror_pad
+from uffmig.lowering.regions import per_region
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.tensor import Dim, Tensor, is_static, plain, show
 
@@ -103,6 +104,8 @@ def _require_channels(b: Builder, node: ir.Node, x: Tensor, wanted: int) -> None
 
 @lowers("Conv2D", "Conv3D", "DepthwiseConv2dNative")
 def convolve(b: Builder, node: ir.Node, x: Tensor, weights: Tensor) -> Tensor:
+    if x.rank == 5 and node.op_type != "Conv3D":
+        return per_region(b, x, lambda t: convolve(b, node, t, weights))
     window = _Window(node, _kernel_shape(x, weights, 5 if node.op_type == "Conv3D" else 4))
     per_group, filters = weights.shape[-2:]
     if node.op_type == "DepthwiseConv2dNative":
@@ -145,6 +148,12 @@ def extract_patches(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
 
 @lowers("Conv2DBackpropInput", "Conv3DBackpropInputV2")
 def convolve_transposed(b: Builder, node: ir.Node, result_shape: Tensor, weights: Tensor, x: Tensor) -> Tensor:
+    if x.rank == 5 and node.op_type == "Conv2DBackpropInput":
+        # The stated batch counts regions, for whichever batch size the graph was exported.
+        stated = sizes_in(b, result_shape)
+        first = max(len(stated) - 4, 0) + (len(stated) > 2) * (1 if is_channels_last(node) else 2)
+        area = slice_axes(b, result_shape, {0: (first, first + 2, 1)})
+        return per_region(b, x, lambda t: convolve_transposed(b, node, area, weights, t))
     window = _Window(node, _kernel_shape(x, weights, 4 if node.op_type == "Conv2DBackpropInput" else 5))
     _require_channels(b, node, x, weights.shape[-1])
     sizes = sizes_in(b, result_shape)
@@ -206,6 +215,8 @@ def _transposed_attrs(window: _Window, given: tuple[Dim, ...], wanted: list[Dim]
 def pool(b: Builder, node: ir.Node, x: Tensor, ksize: Tensor | None = None, strides: Tensor | None = None) -> Tensor:
     sizes = attr(node, "ksize") if ksize is None else ksize.ints("window")
     steps = attr(node, "strides", [1] * len(sizes)) if strides is None else strides.ints("strides")
+    if (x.rank, len(sizes)) == (5, 4):
+        return per_region(b, x, lambda t: pool(b, node, t, ksize, strides))
     x.require_rank(len(sizes))
     window = _Window(node, _spatial(node, sizes), {"strides": steps})
     if math.prod(sizes) != math.prod(window.kernel):

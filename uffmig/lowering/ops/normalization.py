@@ -8,6 +8,7 @@ import onnx_ir as ir
 from uffmig.graph import attr
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import cast, channels_first, is_channels_last, reshape
+from uffmig.lowering.regions import per_region
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.tensor import Tensor, show
 
@@ -19,6 +20,8 @@ def batch_norm(
     b: Builder, node: ir.Node, x: Tensor, scale: Tensor, offset: Tensor, mean: Tensor, variance: Tensor
 ) -> Tensor:
     x.require_rank(2, 3, 4, 5)
+    if x.rank == 5 and attr(node, "region_channels", None):
+        return per_region(b, x, lambda t: batch_norm(b, node, t, scale, offset, mean, variance))
     epsilon = float(attr(node, "epsilon", 1e-4))
     uses_batch_statistics = attr(node, "is_training", True)
     if uses_batch_statistics:
@@ -75,4 +78,13 @@ def local_response_norm(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
 
 @lowers("Softmax", "LogSoftmax")
 def softmax(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
-    return b.op(node.op_type, x, axis=x.axis(attr(node, "axis", -1)))
+    axis = x.axis(attr(node, "axis", -1))
+    if channels := attr(node, "region_channels", None):
+        # The parser saw (regions, K, 1, 1), and took the third axis from the end.
+        if x.rank == 5 and (axis == 1 or x.shape[3:] == (1, 1)):
+            axis = channels
+        elif x.rank == 3 and attr(node, "after_dense"):
+            axis = 2
+        elif axis != x.rank - 1:
+            b.note(f"Softmax runs over axis {axis}, as the file says. The UFF parser chose its own axis.")
+    return b.op(node.op_type, x, axis=axis)

@@ -9,12 +9,16 @@ import onnx_ir as ir
 from uffmig.graph import attr
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import reshape, transpose
+from uffmig.lowering.regions import per_region
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.tensor import Tensor, show
 
 
 @lowers("MatMul")
 def matmul(b: Builder, node: ir.Node, left: Tensor, right: Tensor) -> Tensor:
+    if left.rank in (3, 5) and attr(node, "region_channels", None):
+        # UFF's FullyConnected flattens each region by itself. The parser's (K, 1, 1) would misplace a bias.
+        return per_region(b, reshape(b, left, [*left.shape[:2], -1]), lambda t: matmul(b, node, t, right))
     if left.rank > 2 and sum(size != 1 for size in left.shape[1:]) <= 1:
         left = reshape(b, left, [left.shape[0], -1])  # UFF's FullyConnected takes a pooled map as it is
     left.require_rank(2)
