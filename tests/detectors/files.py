@@ -63,7 +63,7 @@ def published_ssd(path, order=("boxes", "priors", "scores"), maps=MAPS, **attrs)
     stray = file.node("sizes", "_TensorArrayGatherV3", "Input")
     plugin(file, "GridAnchor", "GridAnchor_TRT", stray, numLayers=len(maps), featureMapShapes=maps, **GRID)
     file.node("priors", "Concat", "GridAnchor", axis=2)
-    return file.save(path, plugin(file, "NMS", "NMS_TRT", *order, **NMS | {"inputOrder": [0, 2, 1]} | attrs))
+    return file.save(path, plugin(file, "NMS", "NMS_TRT", *order, **NMS | attrs))
 
 
 def published_ssd_results(images):

@@ -7,6 +7,7 @@ from tests.detectors import definitions
 from tests.detectors.files import NMS, check, plugin, published_ssd, published_ssd_results
 from tests.support.models import assert_same, noise, run_onnx
 from tests.support.uff_files import UffFile
+from uffmig.schema.uff_pb2 import MetaGraph
 
 PRIORS = 41
 VARIANTS = {
@@ -99,6 +100,23 @@ def test_a_published_ssd_keeps_its_bindings(tmp_path, order):
 def test_attributes_that_do_not_fit_are_given_the_value_that_does(tmp_path, wrong, advice):
     with pytest.raises(uffmig.InputError, match=f"NMS: .*{advice}"):
         uffmig.convert(published_ssd(tmp_path / "ssd.uff", **wrong), tmp_path / "ssd.onnx")
+
+
+def test_the_advised_flags_mend_the_file(tmp_path, cli):
+    path = published_ssd(tmp_path / "ssd.uff", ("scores", "boxes", "priors"), numClasses=2)
+    flags = ["--plugin-option", "NMS.inputOrder=1,0,2", "--plugin-option", "NMS.numClasses=3"]
+    assert " ".join(flags) in " ".join(cli("convert", path, "-o", tmp_path / "ssd.onnx").err.split())
+    assert cli("convert", path, *flags, "-o", tmp_path / "ssd.onnx").status == 0
+    images = noise(2, 3, 10, 10)
+    assert_same(run_onnx(tmp_path / "ssd.onnx", {"Input": images}), published_ssd_results(images))
+
+
+def test_a_mended_file_keeps_the_plugins_wiring(tmp_path):
+    def wiring(path):
+        return {node.id: list(node.inputs) for node in MetaGraph.FromString(path.read_bytes()).graphs[0].nodes}
+
+    path = published_ssd(tmp_path / "ssd.uff")
+    assert wiring(uffmig.fix(path, tmp_path / "fixed.uff").path) == wiring(path)
 
 
 def test_no_suppression_ends_at_boxes_and_scores(tmp_path, cli):

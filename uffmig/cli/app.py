@@ -47,6 +47,10 @@ def migrate(
     inputs: Annotated[
         Path | None, typer.Option("--inputs", metavar="FILE.npz", help="Inputs to compare on, not random ones.")
     ] = None,
+    images: Annotated[
+        list[Path] | None,
+        typer.Option("--images", metavar="DIR|FILE", help="Images to compare on and draw detections on; repeatable."),
+    ] = None,
     bind: Bind = None,
     as_json: Json = False,
 ) -> None:
@@ -59,6 +63,7 @@ def migrate(
             precise=precise,
             plugin_libs=plugin_libs or (),
             inputs=inputs,
+            images=images or (),
             bind=bind_choices(bind),
             progress=progress,
             **options,

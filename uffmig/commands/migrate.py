@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from uffmig.errors import InputError
 from uffmig.files import AnyPath
 from uffmig.options import ModelOptions
 from uffmig.progress import Progress, quiet
@@ -23,6 +25,7 @@ def migrate(
     precise: bool | None = None,
     plugin_libs: Sequence[AnyPath] = (),
     inputs: AnyPath | None = None,
+    images: AnyPath | Sequence[AnyPath] = (),
     bind: str | Mapping[str, str] | None = None,
     progress: Progress = quiet,
     **options: Unpack[ModelOptions],
@@ -36,13 +39,19 @@ def migrate(
     Args:
         precise: As in `build`. None builds a precise engine only if the usual one rounds past the tolerance.
         inputs: A .npy or .npz file of inputs to compare on, in place of seeded random ones.
+        images: Image files, or folders of them, to compare on instead. Detections are drawn on copies of them.
 
     Raises:
         InputError: The model or an option was refused. Nothing was written.
     """
     from uffmig.commands.migration import Migration
     from uffmig.engines.building import Settings
+    from uffmig.verification.images import Pictures
 
+    if inputs and images:
+        raise InputError("--inputs and --images both say what to compare on. Give one of them.")
+    paths = [Path(images)] if isinstance(images, str | PathLike) else list(map(Path, images))
+    pictures = Pictures.find(paths) if paths else None
     settings = Settings(max_batch, bool(precise), tuple(map(Path, plugin_libs)))
-    migration = Migration(Path(model), Path(folder), options, settings, precise is None, progress)
+    migration = Migration(Path(model), Path(folder), options, settings, precise is None, progress, pictures)
     return migration.run(Path(inputs) if inputs else None, bind)

@@ -6,6 +6,7 @@ import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from uffmig.commands.detecting import detecting
 from uffmig.commands.loading import Model, load, protect_inputs
 from uffmig.commands.pipeline import translate
 from uffmig.commands.reference import reference_for
@@ -18,8 +19,10 @@ from uffmig.progress import Progress
 from uffmig.reading.formats import open_model
 from uffmig.results import Check, Conversion, Engine, Finding, Report
 from uffmig.runtimes.base import Runtime
+from uffmig.runtimes.frozen_graph import FrozenGraph
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.verification.checks import Verifier, verdict_of
+from uffmig.verification.images import DRAWN_FROM, USUAL_SCALINGS, Pictures
 from uffmig.verification.judging import HALF_TOLERANCE, TOLERANCE
 from uffmig.verification.samples import load_samples, random_samples
 
@@ -35,6 +38,7 @@ class Migration:
     settings: Settings
     may_turn_precise: bool
     progress: Progress
+    pictures: Pictures | None = None
     _checks: list[Check] = field(default_factory=list)
     _missing: set[str] = field(default_factory=set)
 
@@ -68,8 +72,9 @@ class Migration:
         if self.folder.exists() and not self.folder.is_dir():
             raise InputError(f"{self.folder} is a file. Give -o a folder for the model, the engine and the report.")
         endings = [".onnx", ".engine", *([".fixed.uff", ".fixed.engine"] if wants_uff else [])]
-        for path in [*map(self._file, endings), report_path]:
-            protect_inputs(path, self.path, self.options, data, *self.settings.plugin_libs)
+        images, drawings = (self.pictures.paths, self.pictures.drawings(self.folder)) if self.pictures else ([], [])
+        for path in [*map(self._file, endings), report_path, *drawings]:
+            protect_inputs(path, self.path, self.options, data, *self.settings.plugin_libs, *images)
 
     def _onnx(self, model: Model, data: Path | None) -> tuple[Conversion, Verifier]:
         """Everything that can refuse the job comes before the first file is written."""
@@ -77,18 +82,35 @@ class Migration:
         translation.require_no_blockers()
         inputs, lowering = translation.inputs(), translation.lowering
         require_buildable(self.path, inputs)
-        tensorflow = reference_for(model, translation)
-        types = {} if isinstance(tensorflow, str) else tensorflow.input_types
+        detects = detecting(model, translation)
+        tensorflow = detects.reference if detects else reference_for(model, translation)
+        types = tensorflow.input_types if isinstance(tensorflow, FrozenGraph) else {}
         candidates = [load_samples(data, inputs)] if data else random_samples(inputs, self.settings.max_batch, types)
+        if self.pictures:
+            scalings = detects.scalings if detects else USUAL_SCALINGS
+            candidates = self.pictures.samples(inputs, self.settings.max_batch, scalings)
         names = [output.name for output in translation.outputs()]
         tolerance = HALF_TOLERANCE if lowering.uses_half() else TOLERANCE
         verifier = Verifier(inputs, names, translation.constant_outputs(), tolerance, self.progress)
+        verifier.detector = detects.detector if detects else None
 
         conversion = translation.write_onnx(self._file(".onnx"))
         self._checks.append(Check(name="ONNX model is valid", status="passed", detail="onnx's full check"))
         onnx = _HAS_PLUGINS if lowering.keeps_plugins() else OnnxRuntime(conversion.path)
         self._checks += verifier.start(candidates, onnx, tensorflow)
-        return conversion, verifier
+        return self._with_drawings(conversion, verifier), verifier
+
+    def _with_drawings(self, conversion: Conversion, verifier: Verifier) -> Conversion:
+        if self.pictures is None or (detector := verifier.detector) is None or not verifier.results:
+            return conversion
+        if detector.is_batched_nms:
+            message = "No detections are drawn: BatchedNMS_TRT does not say in which order or unit its corners are."
+        else:
+            self.pictures.draw(self.folder, [detector.read(results)[0] for results in verifier.results])
+            message = (
+                f"Your images, with the detections that score {DRAWN_FROM} or more, are in {self.folder}/detections."
+            )
+        return replace(conversion, notes=(*conversion.notes, Finding(message=message)))
 
     def _uff(self, model: Model, bind: Bind, verifier: Verifier) -> tuple[Conversion | None, Engine | None]:
         """The written file is read back by the parser's rules alone: the frozen graph only explains its plugins."""

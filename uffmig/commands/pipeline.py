@@ -19,7 +19,7 @@ from uffmig.lowering.tensor import Dim, Tensor
 from uffmig.progress import Progress
 from uffmig.reading.values import MAX_CONSTANT_BYTES
 from uffmig.results import Binding, Conversion, Finding, group_findings
-from uffmig.surgery.detectors import settle_detectors
+from uffmig.surgery.detectors import settle_detectors, state_defaults
 from uffmig.surgery.inputs import Input, bind_inputs
 from uffmig.surgery.outputs import select_outputs
 from uffmig.surgery.plugin_options import apply_plugin_options
@@ -131,6 +131,7 @@ def translate(model: Model, progress: Progress, *, keep_plugins: bool = True) ->
         cut_ssd(graph, export)
     else:
         select_outputs(graph, outputs)
+    state_defaults(graph)
     apply_plugin_options(graph, options.get("plugin_options") or {})
     resolve_plugins(graph, HANDLERS, keep_plugins and options.get("keep_plugins", False), shapes)
     if options.get("keep_plugins"):  # the shapes of plugins' outputs are spent by now

@@ -77,6 +77,8 @@ def write_uff(model: Model, bind: Bind, progress: Progress) -> WrittenUff:
     if blockers or graph.blockers:
         raise InputError(f"Cannot write {model.path} as UFF:", [*graph.blockers, *group_findings(blockers)])
     editor.finish()
+    unstored = "--plugin-option changes nothing in a UFF file. Give it again when converting this one, or edit the map."
+    notes += [(key, unstored) for key in model.options.get("plugin_options") or {}]
     findings = (*model.notes, *group_findings([*graph.notes, *notes]))
     return WrittenUff(editor.meta, _inputs(editor), _outputs(editor, graph, translation), findings, translation)
 

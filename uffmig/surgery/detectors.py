@@ -13,6 +13,16 @@ SUPPRESSORS = (*NMS, *BATCHED_NMS, "SsdPostprocessor")
 _FORGET_THE_LAYOUT = ("Reshape", "Flatten", "Transpose", "ExpandDims", "Pack", "BatchTilePlugin_TRT", *GRID_ANCHORS)
 
 
+def state_defaults(graph: Graph) -> None:
+    """Spell out what a map may omit, so that --plugin-option finds it."""
+    for node in graph.nodes.values():
+        spec = spec_of(node)
+        if spec.op in NMS:
+            spec.attrs = {"inputOrder": [0, 2, 1], "codeType": 3, "isBatchAgnostic": 1} | spec.attrs
+        elif spec.op in BATCHED_NMS:
+            spec.attrs = {"clipBoxes": 1, "caffeSemantics": 1} | spec.attrs
+
+
 def settle_detectors(graph: Graph, nms: str, *, for_uff: bool) -> None:
     """`for_uff` leaves the wiring as it is, since that is what will be written."""
     for node in graph.live_nodes():

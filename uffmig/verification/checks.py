@@ -10,6 +10,7 @@ from uffmig.progress import Progress
 from uffmig.results import Binding, Check, Engine, Status, Verdict
 from uffmig.runtimes.base import Feed, Results, RunError, Runtime
 from uffmig.runtimes.engine import EngineRuntime
+from uffmig.verification.detections import Detector
 from uffmig.verification.judging import Flaw, flaw_of, worst_difference
 from uffmig.verification.samples import Samples
 
@@ -35,6 +36,7 @@ class Verifier:
     constant_outputs: set[str]  # such as anchors: compared, but not expected to move
     tolerance: float
     progress: Progress
+    detector: Detector | None = None
     _trial: _Trial | None = None
     _reference_name: str = "TensorFlow"
     _expected: list[Results] = field(default_factory=list)
@@ -85,6 +87,11 @@ class Verifier:
             return self.check(subject, str(error))
         return self.check(subject, runtime, engine.max_batch, f", {runtime.name}, TF32 off")
 
+    @property
+    def results(self) -> list[Results]:
+        """Of the converted model on the chosen samples, or of TensorFlow if that alone could run."""
+        return self._trial.results if self._trial else []
+
     def _best_trial(self, runtime: Runtime, candidates: Sequence[Samples]) -> _Trial:
         """A file does not say what range its inputs have. Take the first in which every output tells something."""
         trials, errors = [], []
@@ -95,9 +102,13 @@ class Verifier:
             except RunError as error:
                 errors.append(error)
                 continue
-            for name, runs in zip(self.output_names, zip(*trial.results, strict=True), strict=True):
-                if name not in exempt and (flaw := flaw_of(runs, self.tolerance)):
-                    trial.flaws[name] = Flaw.FLAT if name in self.constant_outputs else flaw
+            if self.detector:
+                if flaw := self.detector.flaw_of(trial.results, self.tolerance):
+                    trial.flaws[self.output_names[0]] = flaw
+            else:
+                for name, runs in zip(self.output_names, zip(*trial.results, strict=True), strict=True):
+                    if name not in exempt and (flaw := flaw_of(runs, self.tolerance)):
+                        trial.flaws[name] = Flaw.FLAT if name in self.constant_outputs else flaw
             if not trial.flaws:
                 return trial
             trials.append(trial)
@@ -110,15 +121,23 @@ class Verifier:
             return Check(name=_RESPONDS, status="passed", detail=f"on {trial.samples.description}")
         status: Status = "failed" if any(flaw.is_failure for flaw in trial.flaws.values()) else "not run"
         found = "; ".join(f"{name} {flaw.value}" for name, flaw in trial.flaws.items())
-        detail = f"{found}, on {trial.samples.description}. Try real data with --inputs"
+        detail = (
+            f"{found}, on {trial.samples.description}. Try real data with {'--images' if self.detector else '--inputs'}"
+        )
         return Check(name=_RESPONDS, status=status, detail=detail)
 
     def _compare(self, name: str, trial: _Trial, got: list[Results], runs: Sequence[int], where: str = "") -> Check:
+        sizes = sorted({self._batch(trial.samples.feeds[at]) for at in runs} - {0})
+        batches = f", at batch {' and '.join(map(str, sizes))}" if sizes else ""
+        if self.detector:
+            tally = self.detector.tally(got, [self._expected[at] for at in runs], self.tolerance)
+            if tally.passes and not tally.matched:
+                return _not_run(name, "there are no detections to compare, which proves nothing. Try --images")
+            status: Status = "passed" if tally.passes else "failed"
+            return Check(name=name, status=status, detail=f"{tally}{batches}{where}", error=tally.error)
         worst = worst_difference(self.output_names, got, [self._expected[at] for at in runs], self.tolerance)
         if worst.fault:
             return Check(name=name, status="failed", detail=f"{worst.output} {worst.fault}")
-        sizes = sorted({self._batch(trial.samples.feeds[at]) for at in runs} - {0})
-        batches = f", at batch {' and '.join(map(str, sizes))}" if sizes else ""
         figures = f"{worst.error:.1e} in {worst.output} (allowed {worst.allowed:.0e}){batches}{where}"
         if not worst.passes:
             return Check(name=name, status="failed", detail=f"off by {figures}", error=worst.error)

@@ -25,11 +25,12 @@ class Flaw(enum.Enum):
     FLAT = "does not depend on the input"
     SATURATED = "is saturated"
     ONE_ANSWER = "gave the same integers every time"
+    NO_DETECTIONS = "holds no detections"
 
     @property
     def is_failure(self) -> bool:
         """A sound classifier can be sure of one answer on noise; it does not give the others."""
-        return self not in (Flaw.SATURATED, Flaw.ONE_ANSWER)
+        return self not in (Flaw.SATURATED, Flaw.ONE_ANSWER, Flaw.NO_DETECTIONS)
 
 
 @dataclass(frozen=True)

@@ -28,11 +28,11 @@ _MOST_KEPT = 4096  # the plugins' own limit
 def detection_output(b: Builder, node: ir.Node, one: Tensor, two: Tensor, three: Tensor, *more: Tensor) -> list[Tensor]:
     offsets, scores, priors = (cast(b, x, np.float32) for x in sort_inputs(b, node, [one, two, three, *more]))
     batch, count = scores.shape[0], item_size(priors) // 8
-    if attr(node, "isBatchAgnostic", 1) and priors.shape[0] != 1 and _depends_on_data(priors.value):
+    if attr(node, "isBatchAgnostic") and priors.shape[0] != 1 and _depends_on_data(priors.value):
         priors = slice_axes(b, priors, {0: (0, 1, 1)})
     priors = reshape(b, priors, [priors.shape[0], 2, count, 1, 4])
     corners, variances = (b.op("Gather", priors, b.ints(at), axis=1) for at in (0, 1))
-    code_type = attr(node, "codeType", TF_CENTER)
+    code_type = attr(node, "codeType")
     has_variances = code_type == TF_CENTER or not field(node, "varianceEncodedInTarget")
     offsets = reshape(b, offsets, [batch, count, item_size(offsets) // (4 * count), 4])
     boxes = decode(b, offsets, corners, variances if has_variances else None, code_type)
@@ -62,13 +62,13 @@ def batched_nms(b: Builder, node: ir.Node, boxes: Tensor, scores: Tensor) -> lis
     if attr(node, "nms") == "none":
         return [boxes, scores]
     extra = float(not field(node, "isNormalized"))
-    rules = _rules(b, node, "scoreThreshold", "iouThreshold", extra, extra * bool(attr(node, "caffeSemantics", 1)))
+    rules = _rules(b, node, "scoreThreshold", "iouThreshold", extra, extra * bool(attr(node, "caffeSemantics")))
     rows = _selected(b, node, boxes, scores, rules)
     numbers, scores = (b.op("Gather", rows, b.ints(at), axis=2) for at in (0, 1))
     boxes = columns(b, rows, 2, 6)
     return [
         reshape(b, _count(b, rows), [batch, 1] if "Dynamic" in node.op_type else [batch]),
-        clipped(b, boxes) if attr(node, "clipBoxes", 1) else boxes,
+        clipped(b, boxes) if attr(node, "clipBoxes") else boxes,
         scores,
         plus(b, numbers, -1),
     ]

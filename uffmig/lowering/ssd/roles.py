@@ -19,7 +19,7 @@ from uffmig.stock import GRID_ANCHORS
 
 def sort_inputs(b: Builder, node: ir.Node, tensors: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
     """The offsets, the scores and the priors."""
-    order, classes = list(attr(node, "inputOrder", [0, 2, 1])), field(node, "numClasses")
+    order, classes = list(attr(node, "inputOrder")), field(node, "numClasses")
     sizes, shared = [item_size(x) for x in tensors], bool(field(node, "shareLocation"))
     everything = range(len(tensors))
 

@@ -1,0 +1,65 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from uffmig.progress import quiet
+from uffmig.verification.checks import Verifier
+from uffmig.verification.detections import Detector
+from uffmig.verification.samples import Samples
+
+CAT, DOG, BIRD = [1, 0.9, 0.1, 0.2, 0.4, 0.6], [2, 0.8, 0.5, 0.1, 0.9, 0.3], [3, 0.5, 0.0, 0.5, 0.3, 0.8]
+
+
+def outputs(*rows, room=4):
+    packed = [[0, *row] for row in rows] + [[0, -1, 0, 0, 0, 0, 0]] * (room - len(rows))
+    return [np.float32(packed)[None, None], np.int32([[[[len(rows)]]]])]
+
+
+def counts(got, expected, **options):
+    tally = Detector(is_batched_nms=False, **options).tally([got], [expected], 2e-4)
+    return tally.matched, tally.missed, tally.extra, tally.shifted, tally.passes
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ([DOG, CAT], (2, 0, 0, 0, True)),
+        ([CAT], (1, 1, 0, 0, False)),
+        ([], (0, 2, 0, 0, False)),
+        ([CAT, DOG, BIRD], (2, 0, 1, 0, False)),
+        ([CAT, CAT, DOG], (2, 0, 1, 0, False)),
+        ([CAT, [*DOG[:5], 0.31]], (1, 0, 0, 1, False)),
+        ([CAT, [2, 0.7, *DOG[2:]]], (1, 0, 0, 1, False)),
+        ([CAT, [1, *DOG[1:]]], (1, 1, 1, 0, False)),
+        ([CAT, [*DOG[:5], np.nan]], (1, 1, 1, 0, False)),
+    ],
+)
+def test_differences_are_told_apart(rows, expected):
+    assert counts(outputs(*rows), outputs(CAT, DOG)) == expected
+
+
+def test_a_full_list_says_nothing_of_weaker_detections():
+    assert counts(outputs(CAT, DOG, room=2), outputs(CAT, DOG, BIRD)) == (2, 0, 0, 0, True)
+    assert counts(outputs(CAT, BIRD, room=2), outputs(CAT, DOG, BIRD)) == (2, 1, 0, 0, False)
+
+
+def test_only_differences_that_the_rules_explain_are_excused():
+    def reference(floor):
+        return [*outputs(CAT, DOG, BIRD), np.full((1, 4), floor)]
+
+    assert counts(outputs(CAT, DOG), reference(0.6))[-1]
+    assert not counts(outputs(CAT), reference(0.6))[-1]
+    assert not counts(outputs(CAT, DOG), reference(0))[-1]
+    assert counts(outputs(CAT, DOG), reference(0), clipping_differs_at=0.6)[-1]  # the bird touches the edge
+    assert not counts(outputs(CAT, BIRD), reference(0), clipping_differs_at=0.6)[-1]
+
+
+@pytest.mark.parametrize(("found", "status"), [([], "not run"), ([CAT], "failed")])
+def test_an_empty_result_is_no_pass(found, status):
+    def runtime(rows):
+        return SimpleNamespace(name="a runtime", run=lambda feeds: [outputs(*rows)] * len(feeds))
+
+    verifier = Verifier([], ["NMS", "NMS_1"], set(), 2e-4, quiet, Detector(is_batched_nms=False))
+    checks = verifier.start([Samples([{}, {}], "two inputs")], runtime([]), runtime(found))
+    assert [check.status for check in checks] == ["not run", status]

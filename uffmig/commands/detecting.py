@@ -1,0 +1,112 @@
+"""Find how a detector is to be judged, and TensorFlow's own detections as its reference."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import onnx_ir as ir
+
+from uffmig.commands.loading import Model
+from uffmig.commands.pipeline import Translation
+from uffmig.commands.reference import NO_FROZEN_GRAPH
+from uffmig.graph import Graph, Port, attr, name_of, port_of, producer, spec_of
+from uffmig.reading import formats
+from uffmig.reading.graphdef import read_graphdef
+from uffmig.runtimes.base import Feed, Results
+from uffmig.runtimes.frozen_graph import FrozenGraph
+from uffmig.schema import graphdef_pb2
+from uffmig.stock import BATCHED_NMS, GRID_ANCHORS
+from uffmig.surgery.detectors import SUPPRESSORS
+from uffmig.surgery.inputs import Input
+from uffmig.surgery.ssd_export import DETECTIONS, SsdExport, find_ssd
+from uffmig.verification.detections import Detector
+from uffmig.verification.images import CENTRED, USUAL_SCALINGS, Scaling
+
+
+@dataclass
+class ExportedDetections:
+    """TensorFlow's detections, packed as `Detector` reads them."""
+
+    graph: FrozenGraph
+    export: SsdExport
+    nms: ir.Node  # of the converted model
+    name = "TensorFlow"
+
+    def run(self, feeds: Sequence[Feed]) -> list[Results]:
+        return [self._packed(*results) for results in self.graph.run(feeds)]
+
+    def _packed(self, *results: np.ndarray) -> Results:
+        boxes, scores, classes, counts, candidates = results
+        rules, items = self.export.rules, len(boxes)
+        # NMS_TRT numbers a class by its column among the scores, where the background comes first.
+        first = max(attr(self.nms, "numClasses", rules["first_class"] + rules["classes"]) - rules["classes"], 0)
+        classes = classes - rules["first_class"] + first
+        rows = np.concatenate([np.stack([0 * scores, classes, scores], -1), boxes[..., [1, 0, 3, 2]]], -1)
+
+        ranked = np.sort(candidates.reshape(items, -1, candidates.shape[-1]), axis=1)
+        floors = np.full_like(ranked[:, 0], max(rules["score_threshold"], attr(self.nms, "confidenceThreshold", 0)))
+        if (limit := attr(self.nms, "topK")) < ranked.shape[1]:
+            floors = np.maximum(floors, ranked[:, -limit - 1])
+        floors = np.pad(floors[:, -rules["classes"] :], [(0, 0), (first, 0)])
+        return [rows[:, None], counts.astype(np.int32), floors]
+
+
+@dataclass(frozen=True)
+class Detecting:
+    detector: Detector | None  # None if the model stops short of detections
+    reference: ExportedDetections | str
+    scalings: Sequence[Scaling]
+
+
+def detecting(model: Model, translation: Translation) -> Detecting | None:
+    """None unless all outputs are those of one suppression."""
+    nms = producer(translation.graph.outputs[0][1])
+    outputs = [value for _, value in translation.graph.outputs]
+    is_stopped = any(attr(producer(value), "nms", None) == "none" for value in outputs)
+    if not is_stopped and (nms.op_type not in SUPPRESSORS or outputs != list(nms.outputs)):
+        return None
+    is_batched = nms.op_type in BATCHED_NMS
+    detector = None if is_stopped else Detector(is_batched)
+    # GridAnchor_TRT was made for exports that centre their pixels.
+    scalings = [CENTRED] if set(GRID_ANCHORS) & set(translation.graph.plugins) else USUAL_SCALINGS
+    mapped = model.read() if isinstance(model.proto, graphdef_pb2.GraphDef) else model.source
+    if mapped is None:
+        return Detecting(detector, NO_FROZEN_GRAPH, scalings)
+    file = formats.open_frozen_graph(mapped.path)
+    original = read_graphdef(file.parse(graphdef_pb2.GraphDef), file.path, file.format)
+    if (export := find_ssd(original)) is None or is_batched or len(translation.bound) != 1:
+        return Detecting(detector, f"{file.path.name} has no detections in the form of an SSD export", scalings)
+    before, entry = export.preprocessing, translation.bound[0]
+    if nms.op_type == "SsdPostprocessor":
+        entry = replace(entry, permutation=(0, 2, 3, 1))
+    elif not _is_cut_at(before.result, mapped, entry):
+        why = f"{entry.name} does not stand for {before.result.name}, where {file.path.name} ends its preprocessing"
+        return Detecting(detector, why, USUAL_SCALINGS)
+    scalings = [(before.scale, before.offset)]
+    if detector is None:
+        return Detecting(None, "--nms none leaves no detections to compare with TensorFlow's", scalings)
+    if export.rules["clips_first"] and nms.op_type != "SsdPostprocessor":
+        detector = Detector(is_batched, export.rules["iou_threshold"])
+    return Detecting(detector, ExportedDetections(_frozen(file.path, original, export, entry), export, nms), scalings)
+
+
+def _is_cut_at(result: ir.Value, mapped: Graph, entry: Input) -> bool:
+    """A UFF file's source may come without its map. The usual cut is then tried, and the comparison tells."""
+    if entry.name not in mapped.nodes:
+        return True
+    replaced = spec_of(mapped.nodes[entry.name]).replaced
+    return replaced is not None and port_of(result).node not in mapped.nodes.keys() - {entry.name}
+
+
+def _frozen(path: Path, original: Graph, export: SsdExport, entry: Input) -> FrozenGraph:
+    before = export.preprocessing
+    ports = [*map(Port, DETECTIONS), port_of(export.scores)]
+    original.outputs = [(port, original.value(port)) for port in ports]
+    producer(before.result).resize_inputs(0)
+    # Newer exports also read the image itself, for its size alone.
+    live = original.live_nodes()
+    fed = {name_of(node): entry for node in map(producer, (before.image, before.result)) if node in live}
+    return FrozenGraph(path, fed, ports, before.batch)
