@@ -17,7 +17,7 @@ def outputs(*rows, room=4):
 
 
 def counts(got, expected, **options):
-    tally = Detector(is_batched_nms=False, **options).tally([got], [expected], 2e-4)
+    tally = Detector(False, 0.3, 0.6, **options).tally([got], [expected], 2e-4)
     return tally.matched, tally.missed, tally.extra, tally.shifted, tally.passes
 
 
@@ -39,6 +39,13 @@ def test_differences_are_told_apart(rows, expected):
     assert counts(outputs(*rows), outputs(CAT, DOG)) == expected
 
 
+@pytest.mark.parametrize(("odd", "passes"), [(BIRD, False), ([1, 0.7, 0.1, 0.2, 0.4, 0.44], True)])
+def test_one_difference_among_many_passes_only_at_a_near_tie(odd, passes):
+    """The second has an IoU of just 0.6 with the cat."""
+    runs = [outputs(CAT, DOG)] * 100
+    assert Detector(False, 0.3, 0.6).tally([*runs, outputs(CAT, odd)], [*runs, outputs(CAT)], 2e-4).passes == passes
+
+
 def test_a_full_list_says_nothing_of_weaker_detections():
     assert counts(outputs(CAT, DOG, room=2), outputs(CAT, DOG, BIRD)) == (2, 0, 0, 0, True)
     assert counts(outputs(CAT, BIRD, room=2), outputs(CAT, DOG, BIRD)) == (2, 1, 0, 0, False)
@@ -51,8 +58,8 @@ def test_only_differences_that_the_rules_explain_are_excused():
     assert counts(outputs(CAT, DOG), reference(0.6))[-1]
     assert not counts(outputs(CAT), reference(0.6))[-1]
     assert not counts(outputs(CAT, DOG), reference(0))[-1]
-    assert counts(outputs(CAT, DOG), reference(0), clipping_differs_at=0.6)[-1]  # the bird touches the edge
-    assert not counts(outputs(CAT, BIRD), reference(0), clipping_differs_at=0.6)[-1]
+    assert counts(outputs(CAT, DOG), reference(0), clips_later=True)[-1]  # the bird touches the edge
+    assert not counts(outputs(CAT, BIRD), reference(0), clips_later=True)[-1]
 
 
 @pytest.mark.parametrize(("found", "status"), [([], "not run"), ([CAT], "failed")])
@@ -60,6 +67,6 @@ def test_an_empty_result_is_no_pass(found, status):
     def runtime(rows):
         return SimpleNamespace(name="a runtime", run=lambda feeds: [outputs(*rows)] * len(feeds))
 
-    verifier = Verifier([], ["NMS", "NMS_1"], set(), 2e-4, quiet, Detector(is_batched_nms=False))
+    verifier = Verifier([], ["NMS", "NMS_1"], set(), 2e-4, quiet, Detector(False, 0.3, 0.6))
     checks = verifier.start([Samples([{}, {}], "two inputs")], runtime([]), runtime(found))
     assert [check.status for check in checks] == ["not run", status]

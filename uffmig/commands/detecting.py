@@ -69,7 +69,9 @@ def detecting(model: Model, translation: Translation) -> Detecting | None:
     if not is_stopped and (nms.op_type not in SUPPRESSORS or outputs != list(nms.outputs)):
         return None
     is_batched = nms.op_type in BATCHED_NMS
-    detector = None if is_stopped else Detector(is_batched)
+    score = _stated(nms, "confidenceThreshold", "scoreThreshold", "score_threshold")
+    overlap = _stated(nms, "nmsThreshold", "iouThreshold", "iou_threshold")
+    detector = None if is_stopped else Detector(is_batched, score, overlap)
     # GridAnchor_TRT was made for exports that centre their pixels.
     scalings = [CENTRED] if set(GRID_ANCHORS) & set(translation.graph.plugins) else USUAL_SCALINGS
     mapped = model.read() if isinstance(model.proto, graphdef_pb2.GraphDef) else model.source
@@ -89,8 +91,12 @@ def detecting(model: Model, translation: Translation) -> Detecting | None:
     if detector is None:
         return Detecting(None, "--nms none leaves no detections to compare with TensorFlow's", scalings)
     if export.rules["clips_first"] and nms.op_type != "SsdPostprocessor":
-        detector = Detector(is_batched, export.rules["iou_threshold"])
+        detector = replace(detector, clips_later=True)
     return Detecting(detector, ExportedDetections(_frozen(file.path, original, export, entry), export, nms), scalings)
+
+
+def _stated(node: ir.Node, *spellings: str) -> float:
+    return float(next((value for name in spellings if (value := attr(node, name, None)) is not None), 0))
 
 
 def _is_cut_at(result: ir.Value, mapped: Graph, entry: Input) -> bool:

@@ -13,8 +13,9 @@ from uffmig.runtimes.base import Results
 from uffmig.verification.judging import Flaw
 
 _SAME_OBJECT = 0.5  # IoU
-# Rounding can tip a near tie in score or overlap, and with it the fate of a box: this share may differ.
-_TIPPED_SHARE = 0.01
+# Rounding can tip a near tie in score or overlap, and with it the fate of a box. More than this share is no chance.
+_TIPPED_SHARE = 0.02
+_OVERLAP_SLACK = 10  # tolerances: the IoU of small boxes magnifies the error in their corners
 
 
 @dataclass(frozen=True)
@@ -24,16 +25,18 @@ class Tally:
     extra: int
     shifted: int
     error: float  # the largest, in a score or a corner, among the pairs
+    tipped: int = 0
     excused: int = 0
 
     @property
     def passes(self) -> bool:
-        return self.missed + self.extra + self.shifted <= _TIPPED_SHARE * self.matched
+        return not (self.missed or self.extra or self.shifted)
 
     def __str__(self) -> str:
-        excused = f" ({self.excused} more differ, as the two suppressions' rules do)" if self.excused else ""
         counts = f"{self.matched} detections agree, {self.missed} missed, {self.extra} extra, {self.shifted} shifted"
-        return f"{counts}{excused}, largest error {self.error:.1e}"
+        tipped = f", {self.tipped} differ at a near tie" if self.tipped else ""
+        excused = f", {self.excused} differ as the two suppressions' rules do" if self.excused else ""
+        return f"{counts}{tipped}{excused}, largest error {self.error:.1e}"
 
 
 @dataclass(frozen=True)
@@ -45,8 +48,9 @@ class Detector:
     """
 
     is_batched_nms: bool
-    # Set where TensorFlow clips boxes before suppression and the model afterwards: the IoU threshold.
-    clipping_differs_at: float | None = None
+    score_threshold: float
+    iou_threshold: float
+    clips_later: bool = False  # than TensorFlow, which in older exports clips boxes before suppression
 
     def read(self, results: Results) -> list[Array]:
         """Each item's rows of class, score and box."""
@@ -67,6 +71,11 @@ class Detector:
         return Flaw.FLAT if is_flat else None
 
     def tally(self, got: Sequence[Results], expected: Sequence[Results], tolerance: float) -> Tally:
+        tally = self._tally(got, expected, tolerance, ties=True)
+        is_chance = tally.tipped <= _TIPPED_SHARE * tally.matched
+        return tally if is_chance else self._tally(got, expected, tolerance, ties=False)
+
+    def _tally(self, got: Sequence[Results], expected: Sequence[Results], tolerance: float, *, ties: bool) -> Tally:
         counts, errors = Counter[str](), [0.0]
         for run, reference in zip(got, expected, strict=True):
             room = [results[1].shape[1] if self.is_batched_nms else results[0].shape[2] for results in (run, reference)]
@@ -76,26 +85,45 @@ class Detector:
                 ends = [rows[:, 1].min() for rows, size in zip(sides, room, strict=True) if len(rows) == size]
                 if equal and ends:
                     left = [rows[~(rows[:, 1] <= max(ends) + tolerance)] for rows in left]
-                if len(reference) == 3:
-                    excused = [[self._is_excused(row, sides, reference[2][at], tolerance) for row in x] for x in left]
-                    counts["excused"] += sum(map(sum, excused))
-                    left = [rows[~np.array(marks, bool)] for rows, marks in zip(left, excused, strict=True)]
+                floors = reference[2][at] if len(reference) == 3 else None
+                causes = self._causes(left, np.concatenate(sides), floors, tolerance, ties)
+                counts.update(filter(None, causes))
+                unexplained = np.split(np.array([cause is None for cause in causes], bool), [len(left[0])])
+                left = [rows[marks] for rows, marks in zip(left, unexplained, strict=True)]
                 shifted, extra, missed = _match(left[0], left[1], tolerance, _SAME_OBJECT)
                 counts.update(matched=len(equal), missed=len(missed), extra=len(extra), shifted=len(shifted))
                 errors += [*equal, *shifted]
         return Tally(**counts, error=max(errors))
 
-    def _is_excused(self, row: Array, sides: Sequence[Array], floors: Array, tolerance: float) -> bool:
-        if 0 <= row[0] < len(floors) and row[1] <= floors[int(row[0])] + tolerance:
-            return True
-        if (row[4:] <= row[2:4]).any():  # it lies outside the image: the plugin keeps such a box, TensorFlow does not
-            return True
-        if self.clipping_differs_at is None:
-            return False
-        rivals = np.concatenate(sides)
-        rivals = rivals[(rivals[:, 0] == row[0]) & (rivals[:, 1] > row[1] - tolerance)]
-        at_the_edge = rivals[((rivals[:, 2:] <= 0) | (rivals[:, 2:] >= 1)).any(1)]
-        return bool((_overlaps(row[2:], at_the_edge[:, 2:]) > self.clipping_differs_at).any())
+    def _causes(
+        self, left: Sequence[Array], rivals: Array, floors: Array | None, tolerance: float, ties: bool
+    ) -> list[str | None]:
+        """For each row that only one side has: "excused", "tipped", or None if it is a fault."""
+        rows = np.concatenate(left)
+        causes: list[str | None] = [None] * len(rows)
+        for at in np.argsort(-rows[:, 1]):
+            row = rows[at]
+            ahead = rivals[(rivals[:, 0] == row[0]) & (rivals[:, 1] >= row[1] - tolerance)]
+            overlaps = _overlaps(row[2:], ahead[:, 2:])
+            close = ahead[overlaps > self.iou_threshold]
+            # A box that one side lacks also decides on those that it would suppress.
+            rules_on = (rows[:, 0] == row[0]) & (_overlaps(row[2:], rows[:, 2:]) > self.iou_threshold)
+            if floors is not None and self._differs_by_rule(row, close, floors, tolerance):
+                causes[at] = "excused"
+            elif ties and (
+                abs(row[1] - self.score_threshold) <= tolerance
+                or (abs(overlaps - self.iou_threshold) <= _OVERLAP_SLACK * tolerance).any()
+                or (abs(close[:, 1] - row[1]) <= tolerance).sum() > (close == row).all(1).sum()
+            ):
+                causes[at] = "tipped"
+            else:
+                causes[at] = next(filter(None, (causes[other] for other in np.flatnonzero(rules_on))), None)
+        return causes
+
+    def _differs_by_rule(self, row: Array, close: Array, floors: Array, tolerance: float) -> bool:
+        is_hidden = 0 <= row[0] < len(floors) and row[1] <= floors[int(row[0])] + tolerance
+        is_outside = (row[4:] <= row[2:4]).any()  # the plugin keeps such a box, and TensorFlow does not
+        return bool(is_hidden or is_outside or (self.clips_later and ((close[:, 2:] <= 0) | (close[:, 2:] >= 1)).any()))
 
 
 def _match(mine: Array, theirs: Array, tolerance: float, overlap: float) -> tuple[list[float], Array, Array]:
