@@ -1,0 +1,148 @@
+"""Compare detections as detections. Two close scores can swap rows, so equal tensors are too much to ask."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from uffmig.graph import Array
+from uffmig.runtimes.base import Results
+from uffmig.verification.judging import Flaw
+
+_SAME_OBJECT = 0.5  # IoU
+# Rounding can tip a near tie in score or overlap, and with it the fate of a box. More than this share is no chance.
+_TIPPED_SHARE = 0.02
+_OVERLAP_SLACK = 10  # tolerances: the IoU of small boxes magnifies the error in their corners
+
+
+@dataclass(frozen=True)
+class Tally:
+    matched: int
+    missed: int
+    extra: int
+    shifted: int
+    error: float  # the largest, in a score or a corner, among the pairs
+    tipped: int = 0
+    excused: int = 0
+
+    @property
+    def passes(self) -> bool:
+        return not (self.missed or self.extra or self.shifted)
+
+    def __str__(self) -> str:
+        counts = f"{self.matched} detections agree, {self.missed} missed, {self.extra} extra, {self.shifted} shifted"
+        tipped = f", {self.tipped} differ at a near tie" if self.tipped else ""
+        excused = f", {self.excused} differ as the two suppressions' rules do" if self.excused else ""
+        return f"{counts}{tipped}{excused}, largest error {self.error:.1e}"
+
+
+@dataclass(frozen=True)
+class Detector:
+    """A model whose outputs are those of NMS_TRT, or the four of BatchedNMS_TRT.
+
+    A reference that is TensorFlow adds a third array to the former: for each item and class, the score
+    up to which one side's thresholds or limit on candidates hide what the other side finds.
+    """
+
+    is_batched_nms: bool
+    score_threshold: float
+    iou_threshold: float
+    clips_later: bool = False  # than TensorFlow, which in older exports clips boxes before suppression
+
+    def read(self, results: Results) -> list[Array]:
+        """Each item's rows of class, score and box."""
+        if self.is_batched_nms:
+            counts, boxes, scores, classes = results
+            rows = np.concatenate([classes[..., None], scores[..., None], boxes], -1)
+        else:
+            rows, counts = results[0][:, 0, :, 1:], results[1]
+        return [item[:count] for item, count in zip(rows, counts.ravel(), strict=True)]
+
+    def flaw_of(self, runs: Sequence[Results], tolerance: float) -> Flaw | None:
+        items = [item for results in runs for item in self.read(results)]
+        if not any(map(len, items)):
+            return Flaw.NO_DETECTIONS
+        if not all(np.isfinite(item).all() for item in items):
+            return Flaw.NOT_FINITE
+        is_flat = all(item.shape == items[0].shape and np.allclose(item, items[0], 0, tolerance) for item in items)
+        return Flaw.FLAT if is_flat else None
+
+    def tally(self, got: Sequence[Results], expected: Sequence[Results], tolerance: float) -> Tally:
+        tally = self._tally(got, expected, tolerance, ties=True)
+        is_chance = tally.tipped <= _TIPPED_SHARE * tally.matched
+        return tally if is_chance else self._tally(got, expected, tolerance, ties=False)
+
+    def _tally(self, got: Sequence[Results], expected: Sequence[Results], tolerance: float, *, ties: bool) -> Tally:
+        counts, errors = Counter[str](), [0.0]
+        for run, reference in zip(got, expected, strict=True):
+            room = [results[1].shape[1] if self.is_batched_nms else results[0].shape[2] for results in (run, reference)]
+            for at, sides in enumerate(zip(self.read(run), self.read(reference), strict=True)):
+                equal, *left = _match(sides[0], sides[1], tolerance, np.inf)
+                # A full list says nothing of what scores below its last row.
+                ends = [rows[:, 1].min() for rows, size in zip(sides, room, strict=True) if len(rows) == size]
+                if equal and ends:
+                    left = [rows[~(rows[:, 1] <= max(ends) + tolerance)] for rows in left]
+                floors = reference[2][at] if len(reference) == 3 else None
+                causes = self._causes(left, np.concatenate(sides), floors, tolerance, ties)
+                counts.update(filter(None, causes))
+                unexplained = np.split(np.array([cause is None for cause in causes], bool), [len(left[0])])
+                left = [rows[marks] for rows, marks in zip(left, unexplained, strict=True)]
+                shifted, extra, missed = _match(left[0], left[1], tolerance, _SAME_OBJECT)
+                counts.update(matched=len(equal), missed=len(missed), extra=len(extra), shifted=len(shifted))
+                errors += [*equal, *shifted]
+        return Tally(**counts, error=max(errors))
+
+    def _causes(
+        self, left: Sequence[Array], rivals: Array, floors: Array | None, tolerance: float, ties: bool
+    ) -> list[str | None]:
+        """For each row that only one side has: "excused", "tipped", or None if it is a fault."""
+        rows = np.concatenate(left)
+        causes: list[str | None] = [None] * len(rows)
+        for at in np.argsort(-rows[:, 1]):
+            row = rows[at]
+            ahead = rivals[(rivals[:, 0] == row[0]) & (rivals[:, 1] >= row[1] - tolerance)]
+            overlaps = _overlaps(row[2:], ahead[:, 2:])
+            close = ahead[overlaps > self.iou_threshold]
+            # A box that one side lacks also decides on those that it would suppress.
+            rules_on = (rows[:, 0] == row[0]) & (_overlaps(row[2:], rows[:, 2:]) > self.iou_threshold)
+            if floors is not None and self._differs_by_rule(row, close, floors, tolerance):
+                causes[at] = "excused"
+            elif ties and (
+                abs(row[1] - self.score_threshold) <= tolerance
+                or (abs(overlaps - self.iou_threshold) <= _OVERLAP_SLACK * tolerance).any()
+                or (abs(close[:, 1] - row[1]) <= tolerance).sum() > (close == row).all(1).sum()
+            ):
+                causes[at] = "tipped"
+            else:
+                causes[at] = next(filter(None, (causes[other] for other in np.flatnonzero(rules_on))), None)
+        return causes
+
+    def _differs_by_rule(self, row: Array, close: Array, floors: Array, tolerance: float) -> bool:
+        is_hidden = 0 <= row[0] < len(floors) and row[1] <= floors[int(row[0])] + tolerance
+        is_outside = (row[4:] <= row[2:4]).any()  # the plugin keeps such a box, and TensorFlow does not
+        return bool(is_hidden or is_outside or (self.clips_later and ((close[:, 2:] <= 0) | (close[:, 2:] >= 1)).any()))
+
+
+def _match(mine: Array, theirs: Array, tolerance: float, overlap: float) -> tuple[list[float], Array, Array]:
+    """Pair rows of one class that are equal or overlap, nearest first. Returns the errors, and each side's rest."""
+    scale = np.array([1, *[max(1.0, float(np.abs(theirs[:, 2:]).max(initial=0)))] * 4])
+    pairs = []
+    for at, row in enumerate(mine):
+        gaps = (np.abs(theirs[:, 1:] - row[1:]) / scale).max(1)
+        is_near = (gaps <= tolerance) | (_overlaps(row[2:], theirs[:, 2:]) >= overlap)
+        pairs += [(float(gaps[other]), at, other) for other in np.flatnonzero(is_near & (theirs[:, 0] == row[0]))]
+    errors, free = [], (np.ones(len(mine), bool), np.ones(len(theirs), bool))
+    for gap, at, other in sorted(pairs):
+        if free[0][at] and free[1][other]:
+            free[0][at] = free[1][other] = False
+            errors.append(gap)
+    return errors, mine[free[0]], theirs[free[1]]
+
+
+def _overlaps(box: Array, others: Array) -> Array:
+    shared = (np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])).clip(0).prod(1)
+    union = (box[2:] - box[:2]).prod() + (others[:, 2:] - others[:, :2]).prod(1) - shared
+    return np.asarray(shared / np.maximum(union, np.finfo(np.float32).tiny))
