@@ -15,7 +15,7 @@ from uffmig.user_plugins import USER_LOWERINGS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
-OUR_OWN_OPS = {"PadSpace", "KeptPlugin"}
+OUR_OWN_OPS = {"PadSpace", "KeptPlugin", "SsdPostprocessor", "FlattenRegions", "BiasAddRegions"}
 
 
 def test_the_readmes_commands_run(cli, tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ import uffmig
 from tests.support.frozen import conv, freeze, tf, weights
 from tests.support.models import assert_same, noise, run_onnx
 from tests.support.parser_rules import nodes_of
+from tests.support.samples import SPLIT
 from uffmig.schema import uff_pb2
 
 VECTORS = [np.abs(weights(6, seed=seed)) + 0.1 for seed in range(4)]
@@ -76,3 +77,9 @@ def test_what_cannot_be_written_is_listed_at_once(tmp_path):
         uffmig.convert(freeze(tmp_path / "m.pb", build, x=[None, 9, 7, 6]).path, tmp_path / "m.uff")
     assert {blocker.nodes for blocker in refusal.value.blockers} == {("norm",), ("pool",), ("cast",)}
     assert not (tmp_path / "m.uff").exists()
+
+
+@pytest.mark.parametrize("options", [{"nms": "none"}, {"plugin_options": {"NMS_TRT.topK": 5}}])
+def test_an_option_for_onnx_is_not_ignored(options, tmp_path):
+    with pytest.raises(uffmig.InputError, match="will be UFF"):
+        uffmig.convert(SPLIT, tmp_path / "m.uff", **options)

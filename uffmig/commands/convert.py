@@ -44,6 +44,7 @@ def convert(
     protect_inputs(path, source, options)
     suffix = path.suffix.lower()
     if suffix == ".uff":
+        _refuse_onnx_options(path, options)
         return write_uff(load(open_model(source), options, progress), bind, progress).save(path)
     if suffix in (".pb", ".engine", ".plan"):
         raise InputError(f"convert writes no {suffix} file. Give -o a name that ends in .onnx or .uff.")
@@ -79,4 +80,12 @@ def fix(
         raise InputError(f"fix mends UFF files, and {source} is a {file.format} file. Use `uffmig convert` or `build`.")
     if path.suffix.lower() == ".onnx":
         raise InputError(f"fix writes UFF. For {path}, use `uffmig convert` with the same options.")
+    _refuse_onnx_options(path, options)
     return write_uff(load(file, options, progress), bind, progress).save(path)
+
+
+def _refuse_onnx_options(path: Path, options: ModelOptions) -> None:
+    if options.get("plugin_options") or options.get("nms", "exact") != "exact":
+        raise InputError(
+            f"--plugin-option and --nms shape an ONNX model, and {path} will be UFF. Edit the map instead."
+        )
