@@ -8,6 +8,7 @@ import onnx_ir as ir
 
 from uffmig.lowering.folding import IR_VERSION, OPSET
 from uffmig.lowering.layout import sink_transposes
+from uffmig.lowering.whole_windows import flatten_whole_windows
 
 _BYTE, _FLOAT = ir.DataType.UINT8, ir.DataType.FLOAT
 
@@ -16,7 +17,7 @@ def assemble(nodes: Sequence[ir.Node], inputs: Sequence[ir.Value], outputs: dict
     nodes, results = sink_transposes(_needed(nodes, list(outputs.values())), list(outputs.values()))
     for node in nodes:
         _absorb_pad(node)
-    nodes, results = _widen_bytes(_needed(nodes, results), results)
+    nodes, results = _widen_bytes(flatten_whole_windows(_needed(nodes, results)), results)
 
     bound = set(inputs)
     for index, (binding, value) in enumerate(zip(outputs, results, strict=True)):
