@@ -42,7 +42,7 @@ def _inverse(perm: Perm) -> Perm:
     return sorted(range(len(perm)), key=perm.__getitem__)
 
 
-def _constant(array: Array, name: str | None) -> ir.Value:
+def constant_value(array: Array, name: str | None) -> ir.Value:
     tensor = ir.Tensor(array)
     return ir.Value(name=name, shape=ir.Shape(array.shape), type=ir.TensorType(tensor.dtype), const_value=tensor)
 
@@ -146,7 +146,7 @@ class _Sweep:
         if total == sorted(total):
             return base
         if (array := _array(base)) is not None:
-            return _constant(array.transpose(total), base.name)
+            return constant_value(array.transpose(total), base.name)
         if (base, tuple(total)) not in self._transposed:
             new = [_dims(base)[axis] for axis in total]
             if _only_ones_move(base, total):
@@ -180,15 +180,15 @@ class _Sweep:
         assert vector is not None
         places = np.arange(_dims(vector)[0], dtype=np.int64).reshape(-1, len(order))[:, order].ravel()
         if (array := _array(vector)) is not None:
-            return _constant(array[places], vector.name)
+            return constant_value(array[places], vector.name)
         result = self._like(vector, _dims(vector))
-        self._add("Gather", [self.settled(vector), _constant(places, f"{vector.name}/order")], [result])
+        self._add("Gather", [self.settled(vector), constant_value(places, f"{vector.name}/order")], [result])
         return result
 
     def _reshaped(self, value: ir.Value, dims: Dims, named_as: ir.Value | None = None) -> ir.Value:
         old = _dims(value)
         if (array := _array(value)) is not None:
-            return _constant(array.reshape(dims), value.name)
+            return constant_value(array.reshape(dims), value.name)
         if dims == old:
             return value
         result = self._like(named_as, dims) if named_as else self._like(value, dims, "/Reshape")
@@ -200,7 +200,7 @@ class _Sweep:
             steps = [("Squeeze", dropped, bare), ("Unsqueeze", added, result)]
         for op, argument, output in steps:
             if argument or op == "Reshape":
-                self._add(op, [value, _constant(np.array(argument, np.int64), f"{result.name}/shape")], [output])
+                self._add(op, [value, constant_value(np.array(argument, np.int64), f"{result.name}/shape")], [output])
                 value = output
         return result
 
@@ -277,7 +277,7 @@ def _rewrite_constant(node: ir.Node, index: int, rewrite: Callable[[Array], Any]
     value = node.inputs[index] if index < len(node.inputs) else None
     if value is None or (array := _array(value)) is None:
         return False
-    node.replace_input_with(index, _constant(np.array(rewrite(array), np.int64), value.name))
+    node.replace_input_with(index, constant_value(np.array(rewrite(array), np.int64), value.name))
     return True
 
 

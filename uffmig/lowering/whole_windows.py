@@ -11,7 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.graph import Array, inputs
+from uffmig.graph import inputs
+from uffmig.lowering.layout import constant_value
 
 
 def flatten_whole_windows(nodes: Sequence[ir.Node]) -> list[ir.Node]:
@@ -37,13 +38,8 @@ def _flattened(conv: ir.Node) -> list[ir.Node]:
     item = [kernel[0].size, *ones]
     flat = ir.Value(name=f"{data.name}/Reshape", shape=ir.Shape([data.shape[0], *item]), type=data.type)
     conv.replace_input_with(0, flat)
-    conv.replace_input_with(1, _constant(kernel.reshape(-1, *item), weights.name))
+    conv.replace_input_with(1, constant_value(kernel.reshape(-1, *item), weights.name))
     for name in ("kernel_shape", "strides", "dilations"):
         conv.attributes[name] = ir.AttrInt64s(name, ones)
-    target = _constant(np.array([0, *item], np.int64), f"{flat.name}/shape")
+    target = constant_value(np.array([0, *item], np.int64), f"{flat.name}/shape")
     return [ir.node("Reshape", [data, target], outputs=[flat]), conv]
-
-
-def _constant(array: Array, name: str | None) -> ir.Value:
-    tensor = ir.Tensor(array)
-    return ir.Value(name=name, shape=ir.Shape(array.shape), type=ir.TensorType(tensor.dtype), const_value=tensor)
