@@ -150,7 +150,7 @@ class Migration:
             batches = f", for batches up to {engine.max_batch}" if engine.max_batch else ""
             self._checks.append(Check(name=name, status="passed", detail=f"{engine.tensorrt}{batches}"))
         check = verifier.check_engine(subject, engine)
-        is_near_miss = check.status == "failed" and 0 < (check.error or 0) <= _ROUNDING_AT_MOST * verifier.tolerance
+        is_near_miss = check.status == "failed" and 1 < (check.error or 0) / verifier.tolerance <= _ROUNDING_AT_MOST
         if engine and is_near_miss and self.may_turn_precise:
             engine, check = self._precise_engine(subject, onnx_path, engine, check, verifier)
         self._checks.append(check)
