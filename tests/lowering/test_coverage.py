@@ -1,4 +1,6 @@
-import uffmig.lowering.ops  # noqa: F401  (registers the handlers)
+import pytest
+
+import uffmig.lowering.ops
 from tests.lowering import (
     test_convolution,
     test_dilation,
@@ -10,6 +12,7 @@ from tests.lowering import (
 )
 from tests.support.frozen import freeze, tf
 from uffmig.lowering.registry import HANDLERS
+from uffmig.stock import STOCK_PLUGINS
 
 FAMILIES = (test_convolution, test_dilation, test_elementwise, test_reductions, test_resize, test_shapes, test_slicing)
 # TensorFlow no longer runs these in a frozen graph. They have tests of their own, in test_retired_ops.py.
@@ -22,5 +25,13 @@ def test_every_tensorflow_op_with_a_handler_has_a_case(tmp_path):
         frozen = freeze(tmp_path / "model.pb", case.build, case.dtype, **case.shapes)
         outputs = [name.partition(":")[0] for name in frozen.outputs]
         covered |= {node.op for node in tf.graph_util.extract_sub_graph(frozen.graph.as_graph_def(), outputs).node}
-    # Plugins and our own ops are the handlers whose names TensorFlow does not know.
-    assert {op for op in HANDLERS if hasattr(tf.raw_ops, op)} - covered == set()
+    # TensorFlow does not know our own ops. Its CropAndResize is not the stock plugin of that name.
+    assert {op for op in HANDLERS if hasattr(tf.raw_ops, op)} - STOCK_PLUGINS - covered == set()
+
+
+def test_tensorflows_crop_and_resize_is_not_taken_for_the_plugin(tmp_path):
+    frozen = freeze(
+        tmp_path / "m.pb", lambda x: tf.image.crop_and_resize(x, [[0, 0, 1, 1]], [0], [3, 2]), x=[1, 5, 4, 3]
+    )
+    with pytest.raises(uffmig.InputError, match="only TensorRT's plugin of that name"):
+        uffmig.convert(frozen.path, tmp_path / "m.onnx")

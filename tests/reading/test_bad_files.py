@@ -90,7 +90,7 @@ FAULTS = {
     "without its value": lambda u: u.node("y", "GatherV2", "x", u.const("i", [], np.int64), axis=1),
     "without its exponent": lambda u: u.node("y", "Unary", "x", func="pow"),
     "lacks its field `func`": lambda u: u.node("y", "Binary", "x", "x"),
-    "cannot reshape [batch, 6]": lambda u: u.node("y", "Reshape", "x", u.const("s", [-1, -1], np.int32)),
+    "cannot reshape [batch, 6]": lambda u: u.node("y", "Reshape", "x", u.const("s", [2, -1, -1], np.int32)),
     "also the output": lambda u: "x",
 }
 

@@ -52,7 +52,7 @@ def build(
     file = open_model(source)
     step = f"Building the engine with {load_tensorrt().label}"
     if file.format == ONNX:
-        if any(value for key, value in options.items() if key != "shapes"):
+        if any(value for key, value in options.items() if key != "shapes" and (key, value) != ("nms", "exact")):
             raise InputError(f"{source} is an ONNX model: of the options for reading a model, only --shape applies.")
         progress(step)
         return build_engine(source, path, source, settings, options.get("shapes") or {})

@@ -145,6 +145,10 @@ def _handler_for(node: ir.Node) -> Handler:
     is_private = is_private_plugin(node, HANDLERS)
     if is_private and node.op_type in USER_LOWERINGS:
         return lower_by_user
+    if node.op_type == "CropAndResize" and not spec_of(node).plugin and len(node.inputs) == 4:
+        raise NodeError(
+            f"TensorFlow's CropAndResize is not supported, only TensorRT's plugin of that name. {_END_EARLIER}"
+        )
     if is_private or node.op_type not in HANDLERS:
         raise NodeError(_unsupported(node))
     return HANDLERS[node.op_type]
