@@ -14,7 +14,7 @@ from uffmig.errors import InputError
 from uffmig.files import atomic, read_bytes
 from uffmig.graph import Array
 from uffmig.results import Binding
-from uffmig.verification.samples import Samples
+from uffmig.verification.samples import Samples, batched_run_size
 
 Scaling = tuple[Array | float, Array | float]  # a factor for pixels of 0 to 255, and then a term
 
@@ -22,7 +22,6 @@ CENTRED: Scaling = (2 / 255, -1.0)
 USUAL_SCALINGS: tuple[Scaling, ...] = ((1 / 255, 0.0), CENTRED, (1.0, 0.0))
 _SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".ppm", ".webp")
 _MOST_IMAGES = 64
-_LARGEST_BATCH = 8
 DRAWN_FROM = 0.3  # score: exports keep a hundred boxes, however unlikely
 _COLOURS = ("red", "lime", "cyan", "yellow", "magenta", "orange", "white")
 
@@ -57,7 +56,7 @@ class Pictures:
             pixels = np.concatenate([pixels, pixels[:, :, ::-1]])
         runs = [[at] for at in range(len(pixels))]
         if shape[0] == "batch":
-            runs.append([at % len(pixels) for at in range(min(max(max_batch, 2), _LARGEST_BATCH))])
+            runs.append([at % len(pixels) for at in range(batched_run_size(max_batch))])
         candidates = []
         for scale, offset in scalings if np.dtype(entry.dtype).kind == "f" else [(1.0, 0.0)]:
             values = (pixels * scale + offset).astype(entry.dtype)

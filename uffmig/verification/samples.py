@@ -31,9 +31,14 @@ class Samples:
     description: str
 
 
+def batched_run_size(max_batch: int) -> int:
+    """At least 2, to try the batch axis, and small enough for the CPU references."""
+    return min(max(max_batch, 2), _LARGEST_BATCH)
+
+
 def random_samples(inputs: Sequence[Binding], max_batch: int, drawn_as: Mapping[str, Any]) -> list[Samples]:
     """One candidate for each range. `drawn_as` has the types of inputs that the reference takes otherwise."""
-    batches = [1] * _SINGLE_RUNS + [min(max(max_batch, 2), _LARGEST_BATCH)]
+    batches = [1] * _SINGLE_RUNS + [batched_run_size(max_batch)]
     candidates = []
     for low, high, bound in _RANGES:
         rng = np.random.default_rng(_SEED)

@@ -138,11 +138,6 @@ def leaky_relu(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
     return b.op("LeakyRelu", x, alpha=float(attr(node, "alpha", 0.2)))
 
 
-@lowers("LReLU_TRT")
-def leaky_relu_plugin(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
-    return b.op("LeakyRelu", x, alpha=float(attr(node, "negSlope")))
-
-
 @lowers("ClipByValue")
 def clip_by_value(b: Builder, node: ir.Node, x: Tensor, low: Tensor, high: Tensor) -> Tensor:
     return b.op("Max", b.op("Min", x, high), low)

@@ -23,6 +23,11 @@ from uffmig.user_plugins import USER_LOWERINGS
 PLUGIN_DOMAIN = "trt.plugins"
 
 
+@lowers("LReLU_TRT")
+def leaky_relu_plugin(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
+    return b.op("LeakyRelu", x, alpha=float(attr(node, "negSlope")))
+
+
 @lowers("Clip_TRT", "CustomClipPlugin")
 def clip(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
     return b.op("Clip", x, b.const(attr(node, "clipMin"), x.dtype), b.const(attr(node, "clipMax"), x.dtype))
