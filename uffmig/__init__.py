@@ -4,7 +4,8 @@ The names in `__all__` are the public interface. Every submodule is private.
 """
 
 from uffmig.commands.build import build
-from uffmig.commands.convert import convert, fix
+from uffmig.commands.convert import convert
+from uffmig.commands.fix import fix
 from uffmig.commands.inspect import inspect
 from uffmig.commands.migrate import migrate
 from uffmig.commands.run import run

@@ -3,10 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TypedDict
 
 from uffmig.errors import InputError
 from uffmig.files import AnyPath
+from uffmig.targets import parse_target
+
+# The first of each is the default.
+_CHOICES = {
+    "nms": ("exact", "efficient", "none"),
+    "via": ("auto", "tf2onnx", "uffmig"),
+    "precision": ("fp32", "fp16", "int8"),
+}
 
 
 class ModelOptions(TypedDict, total=False):
@@ -32,6 +41,16 @@ class ModelOptions(TypedDict, total=False):
     """Attributes of stock plugins, and values that were compiled into them, keyed `OP_OR_NODE.name`."""
     nms: str
     """How a detector suppresses: `exact` in standard ops (the default), `efficient` by EfficientNMS_TRT, or `none`."""
+    key: str | None
+    """The key of a TAO `.etlt` file. By default, the environment variable `UFFMIG_KEY`."""
+    via: str
+    """`auto` uses tf2onnx only for what uffmig's own table lacks. `tf2onnx` forces it, and `uffmig` forbids it."""
+    target: str | None
+    """The TensorRT that will run the result, such as `8.2`, `rtx` or `jetpack-5.1`. By default, any from 8.6 on."""
+    precision: str
+    """`fp32` (the default), `fp16` or `int8`. Bindings stay float32."""
+    calibration: AnyPath | None
+    """The old deployment's calibration cache, for `int8`."""
 
 
 def check_options(options: ModelOptions) -> None:
@@ -39,5 +58,18 @@ def check_options(options: ModelOptions) -> None:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     if isinstance(options.get("outputs"), str):
         raise TypeError("outputs must be a sequence of names, not one string")
-    if options.get("nms", "exact") not in ("exact", "efficient", "none"):
-        raise InputError(f"--nms takes exact, efficient or none, not {options['nms']}.")
+    for name, choices in _CHOICES.items():
+        if (given := options.get(name, choices[0])) not in choices:
+            raise InputError(f"--{name} takes {', '.join(choices[:-1])} or {choices[-1]}, not {given}.")
+    parse_target(options.get("target"))
+
+
+def given_options(options: ModelOptions) -> set[str]:
+    """The keys that hold something other than their default."""
+    return {name for name, value in options.items() if value and value != _CHOICES.get(name, (None,))[0]}
+
+
+def require_onnx_options(source: Path, options: ModelOptions) -> None:
+    """Refuse the options that only mean something for a UFF file or a frozen graph."""
+    if given_options(options) - {"shapes", "key", "target", "precision", "calibration"}:
+        raise InputError(f"{source} is an ONNX model: of the options for reading a model, only --shape applies.")

@@ -62,7 +62,7 @@ class Check:
     error: float | None = None
 
 
-class _Result:
+class Result:
     def to_json(self) -> str:
         """The result as a JSON document that states its kind and format version."""
         fields = dataclasses.asdict(self)  # type: ignore[call-overload]
@@ -71,7 +71,7 @@ class _Result:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Inspection(_Result):
+class Inspection(Result):
     """What a model file holds, and what would stop its conversion."""
 
     model: Path
@@ -86,7 +86,7 @@ class Inspection(_Result):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Conversion(_Result):
+class Conversion(Result):
     """A written model, with its bindings as the source declared them and as they are now."""
 
     model: Path
@@ -100,7 +100,7 @@ class Conversion(_Result):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Engine(_Result):
+class Engine(Result):
     """A written TensorRT engine. `max_batch` is None if its batch size is fixed."""
 
     path: Path
@@ -113,7 +113,7 @@ class Engine(_Result):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Report(_Result):
+class Report(Result):
     """The outcome of a migration, as stored in report.json."""
 
     verdict: Verdict
@@ -124,6 +124,7 @@ class Report(_Result):
     uff: Conversion | None = None
     uff_engine: Engine | None = None
     missing: tuple[str, ...] = ()
+    commands: tuple[str, ...] = ()
 
 
 def group_findings(pairs: Iterable[tuple[str, str]]) -> tuple[Finding, ...]:

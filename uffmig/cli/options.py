@@ -25,6 +25,7 @@ Bind = Annotated[
     list[str] | None,
     typer.Option("--bind", metavar="[NODE=]METHOD", help="How UFF binds multi-output nodes: concat, index or slices."),
 ]
+PRECISE = "Split long sums, which rounds less and runs slower."
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
@@ -61,6 +62,22 @@ def _model_options(
     nms: Annotated[
         str, typer.Option("--nms", metavar="exact|efficient|none", help="Standard ops, EfficientNMS_TRT, or no NMS.")
     ] = "exact",
+    key: Annotated[
+        str | None, typer.Option("--key", metavar="KEY", help="The key of an .etlt file; default, $UFFMIG_KEY.")
+    ] = None,
+    via: Annotated[
+        str, typer.Option("--via", metavar="auto|tf2onnx|uffmig", help="The converter for a TensorFlow model.")
+    ] = "auto",
+    target: Annotated[
+        str | None,
+        typer.Option("--target", metavar="8.2|rtx|jetpack-5.1", help="The TensorRT to serve; default, any from 8.6."),
+    ] = None,
+    precision: Annotated[
+        str, typer.Option("--precision", metavar="fp32|fp16|int8", help="The precision to write into the ONNX model.")
+    ] = "fp32",
+    calibration: Annotated[
+        Path | None, typer.Option("--calibration", metavar="CACHE", help="The old calibration cache, for int8.")
+    ] = None,
 ) -> ModelOptions:
     stated = _pairs(ports, "--port", r"(.+?)=(.+:\d+)", "conv/Conv2D=split:1")
     return ModelOptions(
@@ -75,6 +92,11 @@ def _model_options(
         keep_plugins=keep_plugins,
         plugin_options=_pairs(plugin_options, "--plugin-option", r"(.+\.\w+)=(.+)", "ROI.image_size=3,512,512"),
         nms=nms,
+        key=key,
+        via=via,
+        target=target,
+        precision=precision,
+        calibration=calibration,
     )
 
 

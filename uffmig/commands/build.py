@@ -8,9 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from uffmig.errors import InputError
 from uffmig.files import AnyPath
-from uffmig.options import ModelOptions
+from uffmig.options import ModelOptions, require_onnx_options
 from uffmig.progress import Progress, quiet
 from uffmig.results import Engine
 
@@ -52,8 +51,7 @@ def build(
     file = open_model(source)
     step = f"Building the engine with {load_tensorrt().label}"
     if file.format == ONNX:
-        if any(value for key, value in options.items() if key != "shapes" and (key, value) != ("nms", "exact")):
-            raise InputError(f"{source} is an ONNX model: of the options for reading a model, only --shape applies.")
+        require_onnx_options(source, options)
         progress(step)
         return build_engine(source, path, source, settings, options.get("shapes") or {})
     with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:

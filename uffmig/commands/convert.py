@@ -1,4 +1,4 @@
-"""`uffmig convert` and `uffmig fix`."""
+"""`uffmig convert`."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def convert(
     protect_inputs(path, source, options)
     suffix = path.suffix.lower()
     if suffix == ".uff":
-        _refuse_onnx_options(path, options)
+        refuse_onnx_options(path, options)
         return write_uff(load(open_model(source), options, progress), bind, progress).save(path)
     if suffix in (".pb", ".engine", ".plan"):
         raise InputError(f"convert writes no {suffix} file. Give -o a name that ends in .onnx or .uff.")
@@ -53,38 +53,7 @@ def convert(
     return translate(load(open_model(source), options, progress), progress).write_onnx(path)
 
 
-def fix(
-    model: AnyPath,
-    destination: AnyPath,
-    *,
-    bind: str | Mapping[str, str] | None = None,
-    progress: Progress = quiet,
-    **options: Unpack[ModelOptions],
-) -> Conversion:
-    """Write a copy of a UFF file in which the legacy parser gives every reader the right output.
-
-    The ports come from `source`, from `ports`, or from the file's own `node:N` inputs. Training
-    switches and dropout are removed. The arguments are those of `convert`.
-
-    Raises:
-        InputError: The file is no UFF, or some port is still unknown.
-    """
-    from uffmig.commands.loading import load, protect_inputs
-    from uffmig.commands.uff_writing import write_uff
-    from uffmig.reading.formats import UFF, UFF_TEXT, open_model
-
-    source, path = Path(model), Path(destination)
-    protect_inputs(path, source, options)
-    file = open_model(source)
-    if file.format not in (UFF, UFF_TEXT):
-        raise InputError(f"fix mends UFF files, and {source} is a {file.format} file. Use `uffmig convert` or `build`.")
-    if path.suffix.lower() == ".onnx":
-        raise InputError(f"fix writes UFF. For {path}, use `uffmig convert` with the same options.")
-    _refuse_onnx_options(path, options)
-    return write_uff(load(file, options, progress), bind, progress).save(path)
-
-
-def _refuse_onnx_options(path: Path, options: ModelOptions) -> None:
+def refuse_onnx_options(path: Path, options: ModelOptions) -> None:
     if options.get("plugin_options") or options.get("nms", "exact") != "exact":
         raise InputError(
             f"--plugin-option and --nms shape an ONNX model, and {path} will be UFF. Edit the map instead."

@@ -56,7 +56,9 @@ class Model:
 def protect_inputs(destination: Path, model: Path, options: ModelOptions, *others: Path | None) -> None:
     check_options(options)
     plugin_map = options.get("plugin_map")
-    files = [Path(name) for name in (options.get("source"), options.get("lowerings")) if name]
+    files = [
+        Path(name) for name in (options.get("source"), options.get("lowerings"), options.get("calibration")) if name
+    ]
     check_destination(destination, model, *files, map_file(plugin_map) if plugin_map else None, *others)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from uffmig.errors import InputError
-from uffmig.files import AnyPath
+from uffmig.files import AnyPath, atomic
 from uffmig.options import ModelOptions
 from uffmig.progress import Progress, quiet
 from uffmig.results import Report
@@ -54,4 +54,7 @@ def migrate(
     pictures = Pictures.find(paths) if paths else None
     settings = Settings(max_batch, bool(precise), tuple(map(Path, plugin_libs)))
     migration = Migration(Path(model), Path(folder), options, settings, precise is None, progress, pictures)
-    return migration.run(Path(inputs) if inputs else None, bind)
+    report = migration.run(Path(inputs) if inputs else None, bind)
+    with atomic(Path(folder, "report.json")) as scratch:
+        scratch.write_text(report.to_json(), encoding="utf-8")
+    return report

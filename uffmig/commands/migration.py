@@ -51,7 +51,7 @@ class Migration:
         engine = self._engine("Engine", conversion.path, self._file(".engine"), verifier)
         uff, uff_engine = self._uff(model, bind, verifier) if wants_uff else (None, None)
         verdict, summary = verdict_of(self._checks)
-        report = Report(
+        return Report(
             verdict=verdict,
             summary=summary,
             checks=tuple(self._checks),
@@ -61,9 +61,6 @@ class Migration:
             uff_engine=uff_engine,
             missing=tuple(self._missing),
         )
-        with atomic(report_path) as scratch:
-            scratch.write_text(report.to_json(), encoding="utf-8")
-        return report
 
     def _file(self, ending: str) -> Path:
         return self.folder / f"{self.path.stem}{ending}"

@@ -6,19 +6,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import onnx
 import onnx_ir as ir
 
+from uffmig.commands.finishing import finish
 from uffmig.commands.loading import Model
 from uffmig.errors import InputError
-from uffmig.files import atomic
 from uffmig.graph import Graph, Port, port_of
 from uffmig.lowering.lower import Lowering, lower, output_names
 from uffmig.lowering.registry import HANDLERS
 from uffmig.lowering.tensor import Dim, Tensor
+from uffmig.options import ModelOptions
 from uffmig.progress import Progress
-from uffmig.reading.values import MAX_CONSTANT_BYTES
 from uffmig.results import Binding, Conversion, Finding, group_findings
+from uffmig.runtimes.base import Feed
 from uffmig.surgery.detectors import settle_detectors, state_defaults
 from uffmig.surgery.inputs import Input, bind_inputs
 from uffmig.surgery.outputs import select_outputs
@@ -37,6 +37,7 @@ class Translation:
     bound: list[Input]
     lowering: Lowering
     map_notes: list[Finding]
+    options: ModelOptions
 
     @property
     def blockers(self) -> tuple[Finding, ...]:
@@ -86,21 +87,13 @@ class Translation:
         if self.blockers:
             raise InputError(f"Cannot convert {self.graph.path}:", self.blockers)
 
-    def write_onnx(self, path: Path) -> Conversion:
+    def write_onnx(self, path: Path, feeds: Sequence[Feed] = ()) -> Conversion:
         """Call this once: it spends the lowered nodes."""
         self.require_no_blockers()
-        source = self.graph.path
-        model = self.lowering.to_onnx(self.bound)
-        weights = sum(value.const_value.nbytes for value in model.graph.initializers.values() if value.const_value)
-        if weights > MAX_CONSTANT_BYTES:
-            raise InputError(f"The constants of {source} expand to {weights} bytes, more than one ONNX file can hold.")
-        with atomic(path) as scratch:
-            scratch.write_bytes(ir.to_proto(model).SerializeToString())
-            try:
-                onnx.checker.check_model(scratch, full_check=True)
-            except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
-                raise InputError(f"{source} gives an invalid ONNX model, so none was written: {error}") from error
-        return self.conversion(path, self.inputs(), self.outputs(), self.notes)
+        done = finish(self.lowering.to_onnx(self.bound), path, self.graph.path, self.options, feeds)
+        written = self.conversion(path, self.inputs(), self.outputs(), (*self.notes, *done.notes))
+        by_name = {entry.name: entry for entry in done.inputs}
+        return replace(written, inputs=tuple(by_name[entry.name] for entry in written.inputs), outputs=done.outputs)
 
     def conversion(
         self, path: Path, inputs: Sequence[Binding], outputs: Sequence[Binding], notes: Sequence[Finding]
@@ -143,7 +136,7 @@ def translate(model: Model, progress: Progress, *, keep_plugins: bool = True) ->
     mark_region_heads(graph)
     bound = bind_inputs(graph, shapes, options.get("uff_inputs") or {}, options.get("uff_nhwc", False))
     progress("Working out ops and shapes")
-    return Translation(graph, bound, lower(graph, bound), model.notes)
+    return Translation(graph, bound, lower(graph, bound), model.notes, options)
 
 
 def _public_size(size: Dim) -> int | str:

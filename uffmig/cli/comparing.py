@@ -1,0 +1,5 @@
+"""The commands that set models side by side."""
+
+from collections.abc import Callable
+
+COMMANDS: list[Callable[..., None]] = []

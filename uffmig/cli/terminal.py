@@ -1,0 +1,106 @@
+"""Results as text for a terminal. Names from a model are printed as they are, never as markup."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from uffmig.progress import Progress
+from uffmig.results import Binding, Check, Conversion, Finding, Result
+
+COLOURS = {
+    **dict.fromkeys(("passed", "verified"), "bold green"),
+    **dict.fromkeys(("not run", "partly verified", "not verified"), "bold yellow"),
+    "failed": "bold red",
+}
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_PIPE_WIDTH = 200
+
+Shown = TypeVar("Shown", bound=Result)
+
+
+def plain(content: object, style: str = "") -> Text:
+    return Text(_CONTROL_CHARACTERS.sub(lambda found: repr(found[0])[1:-1], str(content)), style=style)
+
+
+def new_console(*, stderr: bool = False) -> Console:
+    console = Console(stderr=stderr, highlight=False)
+    if not console.is_terminal:
+        console.width = _PIPE_WIDTH
+    return console
+
+
+@contextlib.contextmanager
+def show_progress() -> Iterator[Progress]:
+    """A spinner on a terminal, and a line for each step in a log. Both go to standard error."""
+    console = new_console(stderr=True)
+    if console.is_terminal:
+        with console.status("Starting") as status:
+            yield lambda step: status.update(plain(step))
+    else:
+        yield lambda step: console.print(plain(step), soft_wrap=True)
+
+
+def show_error(error: Exception) -> None:
+    new_console(stderr=True).print(Text.assemble(("error: ", "bold red"), plain(error)), soft_wrap=True)
+
+
+def emit(result: Shown, as_json: bool, show: Callable[[Console, Shown], None]) -> None:
+    if as_json:
+        sys.stdout.write(result.to_json())
+    else:
+        show(new_console(), result)
+
+
+def section(console: Console, title: str, rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
+    table = Table(box=None, show_header=bool(header), header_style="dim", pad_edge=False)
+    for index, row in enumerate(rows):
+        for column in range(len(row) if index == 0 else 0):
+            table.add_column(header[column] if header else "", overflow="fold")
+        table.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
+    if table.row_count:
+        console.print(plain(title, "bold"))
+        for segments in console.render_lines(Padding(table, (0, 0, 0, 2), expand=False), pad=False):
+            line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+            line.rstrip()
+            console.print(line, soft_wrap=True)
+        console.print()
+
+
+def typed(binding: Binding) -> str:
+    shape = "shape unknown" if binding.shape is None else f"[{', '.join(map(str, binding.shape))}]"
+    return f"{binding.dtype or ''} {shape}".strip()
+
+
+def show_bindings(console: Console, inputs: Sequence[Binding], outputs: Sequence[Binding]) -> None:
+    sides = (("input", inputs), ("output", outputs))
+    section(console, "Bindings", ((side, entry.name, typed(entry)) for side, entries in sides for entry in entries))
+
+
+def show_changes(console: Console, conversion: Conversion) -> None:
+    sides = (
+        ("input", conversion.inputs_before, conversion.inputs),
+        ("output", conversion.outputs_before, conversion.outputs),
+    )
+    rows = [
+        (side, old.name, typed(old), new.name, typed(new))
+        for side, before, after in sides
+        for old, new in zip(before, after, strict=True)
+    ]
+    section(console, "Bindings", rows, ("", "before", "", "after", ""))
+
+
+def show_findings(console: Console, title: str, findings: Sequence[Finding]) -> None:
+    section(console, title, (("-", finding) for finding in findings))
+
+
+def show_checks(console: Console, checks: Sequence[Check]) -> None:
+    section(console, "Checks", ((plain(c.status, COLOURS[c.status]), c.name, c.detail) for c in checks))
