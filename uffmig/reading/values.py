@@ -11,9 +11,8 @@ import numpy as np
 
 from uffmig.errors import NodeError
 from uffmig.graph import Array, Spec
+from uffmig.limits import MAX_CONSTANT_BYTES
 from uffmig.uff_names import INDEX_ATTR
-
-MAX_CONSTANT_BYTES = 2**31 - 1  # what one protobuf file, and so one ONNX file, can hold
 
 # graphsurgeon's create_plugin_node marks each attribute with its Python type.
 _TYPE_SUFFIX = re.compile(r"_u_(int|bool|float|str|[ifbs]list)$")
