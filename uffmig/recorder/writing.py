@@ -1,0 +1,41 @@
+"""Write the folder that a user copies to the old host."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from uffmig.errors import InputError
+from uffmig.files import atomic
+from uffmig.recorder.uffmig_record import FORMAT_VERSION, INPUTS_FILE, INPUTS_METADATA
+from uffmig.results import Binding
+from uffmig.runtimes.base import Feed
+
+_SCRIPT = "uffmig_record.py"
+
+
+def write_recorder(
+    folder: Path, inputs: Sequence[Binding], output_names: Sequence[str], feeds: Sequence[Feed]
+) -> list[Path]:
+    """Returns the script, then its inputs. The feeds have a batch axis, and the layout of `inputs`."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give --script a folder.")
+    metadata = {
+        "format_version": FORMAT_VERSION,
+        "inputs": [dataclasses.asdict(entry) for entry in inputs],
+        "output_names": list(output_names),
+        "runs": len(feeds),
+    }
+    arrays: dict[str, Any] = {INPUTS_METADATA: np.frombuffer(json.dumps(metadata).encode(), np.uint8)}
+    for run, feed in enumerate(feeds):
+        arrays |= {f"run{run}_input{index}": feed[entry.name] for index, entry in enumerate(inputs)}
+    with atomic(folder / _SCRIPT) as script, atomic(folder / INPUTS_FILE) as scratch, scratch.open("wb") as file:
+        script.write_bytes(resources.files("uffmig.recorder").joinpath(_SCRIPT).read_bytes())
+        np.savez(file, **arrays)
+    return [folder / _SCRIPT, folder / INPUTS_FILE]
