@@ -1,5 +1,6 @@
 """Write the models in samples/, with seeded weights, and TensorFlow's outputs for them. Needs the extra `tf`."""
 
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 import uffmig
+from uffmig.schema import uff_pb2
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 RNG = np.random.default_rng(2019)
@@ -43,7 +45,30 @@ def write(build: Callable[[Any], Any], frozen: Path, recording: Path) -> None:
     frozen.write_bytes(graph.as_graph_def().SerializeToString())
 
 
+def write_with_lost_ports(path: Path) -> None:
+    """The split model as NVIDIA's converter leaves it: both branches name the plugin, and neither its output."""
+    uffmig.convert(path.with_name("model.pb"), path, plugin_map=path.with_name("config.py"), bind="concat")
+    meta = uff_pb2.MetaGraph.FromString(path.read_bytes())
+    nodes = [node for node in meta.graphs[0].nodes if not node.id.startswith("Halves/")]
+    for node in nodes:
+        node.inputs[:] = ["Halves" if name.startswith("Halves/") else name for name in node.inputs]
+    meta.graphs[0].CopyFrom(uff_pb2.Graph(id=meta.graphs[0].id, nodes=nodes))
+    for stored in [stored for stored in meta.referenced_data if "Halves/" in stored.key]:
+        meta.referenced_data.remove(stored)
+    path.write_bytes(meta.SerializeToString(deterministic=True))
+
+
+def write_ssd(path: Path) -> None:
+    """The tests' tiny SSD, which is wired as published files are."""
+    sys.path.insert(0, str(SAMPLES.parent))
+    from tests.detectors.files import published_ssd
+
+    published_ssd(path)
+
+
 write(split_model, SAMPLES / "split/model.pb", SAMPLES / "split/tensorflow.npz")
 with tempfile.TemporaryDirectory() as scratch:
     write(classifier, Path(scratch, "model.pb"), SAMPLES / "classifier/tensorflow.npz")
     uffmig.convert(Path(scratch, "model.pb"), SAMPLES / "classifier/model.uff")
+write_with_lost_ports(SAMPLES / "split/broken.uff")
+write_ssd(SAMPLES / "ssd/ssd.uff")

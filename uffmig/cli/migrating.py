@@ -1,14 +1,17 @@
 """The commands that migrate whole models and deployments."""
 
+import functools
+import os
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
 from rich.text import Text
 
 import uffmig
-from uffmig.cli.options import PRECISE, Bind, Json, MaxBatch, Model, PluginLibs, bind_choices, takes_model_options
+from uffmig.cli.options import PRECISE, Bind, Json, MaxBatch, PluginLibs, bind_choices, takes_model_options
 from uffmig.cli.terminal import (
     COLOURS,
     emit,
@@ -19,61 +22,153 @@ from uffmig.cli.terminal import (
     show_findings,
     show_progress,
 )
+from uffmig.commands.deploy import Deployment
+from uffmig.commands.deploy import deploy as deploy_settings
+from uffmig.commands.migrate import exit_status_of
+from uffmig.commands.migrate_folder import migrate_folder
+from uffmig.folders.finding import is_saved_model
+from uffmig.folders.summary import Summary
 from uffmig.options import ModelOptions
-from uffmig.results import Report
+from uffmig.results import Finding, Report
+from uffmig.text import printable
+
+Out = Annotated[Path, typer.Option("-o", "--out", metavar="DIR", help="The folder to write into.")]
+Inputs = Annotated[
+    Path | None, typer.Option("--inputs", metavar="FILE.npz", help="Inputs to compare on, not random ones.")
+]
+Images = Annotated[
+    list[Path] | None,
+    typer.Option("--images", metavar="DIR|FILE", help="Images to compare on and draw detections on; repeatable."),
+]
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "dim"}
 
 
 @takes_model_options
 def migrate(
-    model: Model,
-    out: Annotated[Path, typer.Option("-o", "--out", metavar="DIR", help="The folder to write into.")],
+    model: Annotated[Path, typer.Argument(metavar="MODEL|DIR", help="A model, or a folder to search for models.")],
+    out: Out,
     options: ModelOptions,
     max_batch: MaxBatch = 1,
     precise: Annotated[
         bool | None, typer.Option("--precise/--no-precise", help=f"{PRECISE} By default, only where needed.")
     ] = None,
     plugin_libs: PluginLibs = None,
-    inputs: Annotated[
-        Path | None, typer.Option("--inputs", metavar="FILE.npz", help="Inputs to compare on, not random ones.")
-    ] = None,
-    images: Annotated[
-        list[Path] | None,
-        typer.Option("--images", metavar="DIR|FILE", help="Images to compare on and draw detections on; repeatable."),
-    ] = None,
+    inputs: Inputs = None,
+    images: Images = None,
     bind: Bind = None,
+    application: Annotated[
+        str | None, typer.Option("--for", metavar="jetson-inference", help="Also write the variant that it loads.")
+    ] = None,
+    jobs: Annotated[
+        int | None, typer.Option("--jobs", metavar="N", help="For a folder: how many models to work on at once.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Convert, build, compare the numbers and report."""
+    """Convert, build, compare the numbers and report. In a folder, each config.py beside a model is executed."""
+    arguments: dict[str, Any] = {
+        **{"max_batch": max_batch, "precise": precise, "plugin_libs": plugin_libs or (), "inputs": inputs},
+        **{"images": images or (), "bind": bind_choices(bind), "application": application, **options},
+    }
+    if model.is_dir() and not is_saved_model(model):
+        with show_progress() as progress:
+            summary = migrate_folder(model, out, jobs=jobs, progress=progress, **arguments)
+        emit(summary, as_json, _show_summary)
+        raise typer.Exit(summary.exit_status)
     with show_progress() as progress:
-        report = uffmig.migrate(
-            model,
+        report = uffmig.migrate(model, out, progress=progress, **arguments)
+    variants = [report.conversion.path.with_suffix(".detectnet.onnx")] if application else []
+    emit(report, as_json, functools.partial(_show_report, files=variants))
+    raise typer.Exit(exit_status_of(report))
+
+
+@takes_model_options
+def deploy(
+    context: typer.Context,
+    out: Out,
+    options: ModelOptions,
+    config: Annotated[Path | None, typer.Argument(metavar="[CONFIG]", help="An nvinfer config, INI or YAML.")] = None,
+    trtexec: Annotated[
+        str | None, typer.Option("--trtexec", metavar="LINE", help="An old trtexec line. It is never executed.")
+    ] = None,
+    model: Annotated[
+        Path | None, typer.Option("--model", metavar="FILE", help="The model, if it is not where the settings say.")
+    ] = None,
+    max_batch: Annotated[
+        int | None, typer.Option("--max-batch", metavar="N", help="The largest batch; default, that of the settings.")
+    ] = None,
+    plugin_libs: PluginLibs = None,
+    inputs: Inputs = None,
+    images: Images = None,
+    as_json: Json = False,
+) -> None:
+    """Migrate a DeepStream config or a trtexec line with its model. Options win over what these say."""
+    if (source := context.get_parameter_source("precision")) and source.name == "DEFAULT":
+        del options["precision"]
+    with show_progress() as progress:
+        deployment = deploy_settings(
+            config,
             out,
+            trtexec=trtexec,
+            model=model,
             max_batch=max_batch,
-            precise=precise,
             plugin_libs=plugin_libs or (),
             inputs=inputs,
             images=images or (),
-            bind=bind_choices(bind),
             progress=progress,
             **options,
         )
-    emit(report, as_json, _show_report)
-    if report.verdict == "failed":
-        raise typer.Exit(1)
-    if report.missing:
-        raise typer.Exit(uffmig.MissingComponentError.exit_status)
+    emit(deployment, as_json, _show_deployment)
+    raise typer.Exit(exit_status_of(deployment.report))
 
 
-def _show_report(console: Console, report: Report) -> None:
+def _show_report(console: Console, report: Report, remarks: Sequence[Finding] = (), files: Sequence[Path] = ()) -> None:
     show_changes(console, report.conversion)
     results = [result for result in (report.conversion, report.engine, report.uff, report.uff_engine) if result]
     notes = dict.fromkeys(note for result in results for note in result.notes)
-    show_findings(console, "Notes", list(notes))
+    show_findings(console, "Notes", [*remarks, *notes])
     show_checks(console, report.checks)
-    written = [*(result.path for result in results), report.conversion.path.with_name("report.json")]
+    written = [*(result.path for result in results), *files, report.conversion.path.with_name("report.json")]
     section(console, "Files", [[path] for path in written])
+    _show_lines(console, "On the target device", map(plain, report.commands))
     verdict = plain(report.verdict.capitalize(), COLOURS[report.verdict])
     console.print(Text.assemble(verdict, ". ", plain(report.summary)))
 
 
-COMMANDS = [migrate]
+def _show_deployment(console: Console, deployment: Deployment) -> None:
+    if (config := deployment.config) is None:
+        _show_report(console, deployment.report, deployment.notes)
+        return
+    lines = deployment.diff.splitlines()
+    _show_lines(console, "Config", (plain(line.expandtabs(), _DIFF_COLOURS.get(line[:1], "")) for line in lines))
+    _show_report(console, deployment.report, deployment.notes, [config, config.with_name(f"{config.name}.diff")])
+
+
+def _show_lines(console: Console, title: str, lines: Iterable[Text]) -> None:
+    """Never wrapped, so that they can be copied."""
+    console.print(plain(title, "bold"))
+    for line in lines:
+        console.print(Text.assemble("  ", line), soft_wrap=True)
+    console.print()
+
+
+def _show_summary(console: Console, summary: Summary) -> None:
+    def short(path: Path) -> str:
+        return printable(os.path.relpath(path, summary.source))
+
+    rows = [
+        (
+            plain(outcome.verdict, COLOURS.get(outcome.verdict, COLOURS["failed"])),
+            short(outcome.model),
+            outcome.companions,
+            "unchanged" if outcome.unchanged else "",
+        )
+        for outcome in summary.models
+    ]
+    section(console, "Models", rows, ("verdict", "model", "with", ""))
+    faults = [outcome for outcome in summary.models if outcome.exit_status]
+    show_findings(console, "Problems", [Finding(message=printable(o.detail), nodes=(short(o.model),)) for o in faults])
+    section(console, "Files", [[summary.folder / name] for name in ("summary.html", "summary.json")])
+    console.print(plain(f"{summary.counts}.", "bold"))
+
+
+COMMANDS = [migrate, deploy]

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from uffmig.errors import InputError
+from uffmig.errors import InputError, MissingComponentError
 from uffmig.files import AnyPath, atomic
 from uffmig.options import ModelOptions
 from uffmig.progress import Progress, quiet
@@ -27,6 +28,7 @@ def migrate(
     inputs: AnyPath | None = None,
     images: AnyPath | Sequence[AnyPath] = (),
     bind: str | Mapping[str, str] | None = None,
+    application: str | None = None,
     progress: Progress = quiet,
     **options: Unpack[ModelOptions],
 ) -> Report:
@@ -40,11 +42,15 @@ def migrate(
         precise: As in `build`. None builds a precise engine only if the usual one rounds past the tolerance.
         inputs: A .npy or .npz file of inputs to compare on, in place of seeded random ones.
         images: Image files, or folders of them, to compare on instead. Detections are drawn on copies of them.
+        application: `jetson-inference` also writes the variant of an SSD that its detectNet can load.
 
     Raises:
         InputError: The model or an option was refused. Nothing was written.
     """
     from uffmig.commands.migration import Migration
+    from uffmig.deployment.advice import advised
+    from uffmig.deployment.building import build_of
+    from uffmig.deployment.detectnet import Variant
     from uffmig.engines.building import Settings
     from uffmig.verification.images import Pictures
 
@@ -54,7 +60,19 @@ def migrate(
     pictures = Pictures.find(paths) if paths else None
     settings = Settings(max_batch, bool(precise), tuple(map(Path, plugin_libs)))
     migration = Migration(Path(model), Path(folder), options, settings, precise is None, progress, pictures)
+    if application not in (None, "jetson-inference"):
+        raise InputError(f"--for takes jetson-inference, not {application}.")
+    variant = Variant.prepare(Path(model), Path(folder), options, progress) if application else None
     report = migration.run(Path(inputs) if inputs else None, bind)
-    with atomic(Path(folder, "report.json")) as scratch:
+    report = replace(report, commands=build_of(report, max_batch, plugin_libs, options).commands())
+    return save_report(variant.add_to(report, pictures) if variant else advised(report, options))
+
+
+def save_report(report: Report) -> Report:
+    with atomic(report.conversion.path.with_name("report.json")) as scratch:
         scratch.write_text(report.to_json(), encoding="utf-8")
     return report
+
+
+def exit_status_of(report: Report) -> int:
+    return 1 if report.verdict == "failed" else MissingComponentError.exit_status if report.missing else 0

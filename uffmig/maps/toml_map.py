@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from uffmig.errors import InputError, suggest
-from uffmig.files import read_bytes
 from uffmig.maps.graphs import DynamicGraph
 from uffmig.maps.nodes import create_node
 from uffmig.maps.ports import TENSORFLOW_OPS
 from uffmig.schema import graphdef_pb2 as pb
+from uffmig.text import printable, read_text
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -26,9 +26,9 @@ _RESERVED = {"name", "op", "inputs", "trt_plugin", "_do_suffix"}
 
 def apply_toml(graph: DynamicGraph, path: Path) -> None:
     try:
-        document = tomllib.loads(read_bytes(path).decode("utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from error
+        document = tomllib.loads(printable(read_text(path)))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from error
     try:
         _apply(graph, document)
     except InputError as error:

@@ -1,0 +1,69 @@
+"""`uffmig migrate DIR`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from uffmig.errors import InputError
+from uffmig.files import AnyPath
+from uffmig.folders.summary import Summary
+from uffmig.options import ModelOptions, check_options
+from uffmig.progress import Progress, quiet
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_MOST_JOBS_BY_DEFAULT = 4  # each may hold TensorFlow and TensorRT in memory
+
+
+def migrate_folder(
+    root: AnyPath,
+    folder: AnyPath,
+    *,
+    jobs: int | None = None,
+    max_batch: int = 1,
+    precise: bool | None = None,
+    plugin_libs: Sequence[AnyPath] = (),
+    inputs: AnyPath | None = None,
+    images: AnyPath | Sequence[AnyPath] = (),
+    bind: str | Mapping[str, str] | None = None,
+    application: str | None = None,
+    progress: Progress = quiet,
+    **options: Unpack[ModelOptions],
+) -> Summary:
+    """Migrate every model under `root`, each into its own folder under `folder`, and write a summary there.
+
+    A `config.py` beside a frozen graph is taken as its plugin map, and so is executed. A model that has not changed
+    since an earlier call is skipped. One that is refused raises nothing: read `Summary.models`.
+    The other arguments are those of `migrate`, and apply to every model.
+
+    Args:
+        jobs: How many models to work on at once. By default one for each core, up to 4.
+
+    Raises:
+        InputError: There is no model under `root`, or an option was refused.
+    """
+    from uffmig.folders.finding import find_models
+    from uffmig.folders.migration import FolderMigration
+
+    check_options(options)
+    root, out = Path(root), Path(folder)
+    if options.get("source") or options.get("ports"):
+        raise InputError("--source and --port describe one model. Migrate that model alone.")
+    if jobs is not None and jobs < 1:
+        raise InputError(f"--jobs must be a positive number, not {jobs}.")
+    if not root.is_dir():
+        raise InputError(f"{root} is not a folder.")
+    if out.resolve() == root.resolve() or (out.exists() and not out.is_dir()):
+        raise InputError(f"{out} cannot take the results. Give -o a folder of their own.")
+    if not (models := find_models(root, out)):
+        raise InputError(f"{root} holds no .uff, .pb, .etlt or .onnx file. Name the folder of your models.")
+    arguments = {
+        **{"max_batch": max_batch, "precise": precise, "plugin_libs": plugin_libs, "inputs": inputs},
+        **{"images": images, "bind": bind, "application": application, **options},
+    }
+    count = jobs or min(os.cpu_count() or 1, _MOST_JOBS_BY_DEFAULT)
+    return FolderMigration(root, out, models, arguments, progress).run(count)

@@ -1,0 +1,1 @@
+"""The settings around a model: DeepStream configs, trtexec lines and jetson-inference."""

@@ -1,0 +1,35 @@
+"""What must change in the application that loaded the old model."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from uffmig.options import ModelOptions
+from uffmig.results import Conversion, Finding, Report
+
+_RUNTIME_CALLS = (
+    "In your application, the batch is now the first axis of each binding. Set it with setInputShape "
+    "(setBindingDimensions before TensorRT 8.5), call executeV2 or enqueueV3 in place of execute or enqueue, "
+    "and find bindings by name."
+)
+_DETECTNET = (
+    "jetson-inference's detectNet expects raw scores and boxes from an .onnx file, and not these outputs. "
+    "For it, add --for jetson-inference."
+)
+
+
+def advised(report: Report, options: ModelOptions) -> Report:
+    conversion = report.conversion
+    if "uff" in conversion.model_format or options.get("plugin_map"):
+        report = noted(report, _RUNTIME_CALLS)
+    return noted(report, _DETECTNET) if _has_rows_of_seven(conversion) else report
+
+
+def noted(report: Report, *messages: str) -> Report:
+    notes = (*report.conversion.notes, *(Finding(message=message) for message in messages))
+    return replace(report, conversion=replace(report.conversion, notes=notes))
+
+
+def _has_rows_of_seven(conversion: Conversion) -> bool:
+    shapes = [output.shape or () for output in conversion.outputs]
+    return [len(shape) for shape in shapes] == [4, 4] and (shapes[0][3], conversion.outputs[1].dtype) == (7, "int32")

@@ -1,0 +1,98 @@
+"""The command that builds a model's engine on the target, where no engine from here would load."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from uffmig.files import AnyPath
+from uffmig.options import ModelOptions
+from uffmig.results import Conversion, Report
+from uffmig.targets import Target, Version, parse_target, release
+
+_ALWAYS_TYPED = (11, 0)  # from here on, the ONNX file alone states the precision
+# Flag: the release that renamed it, and the new spelling.
+_RENAMED: Mapping[str, tuple[Version, str]] = {
+    "--workspace=": ((8, 4), "--memPoolSize=workspace:"),
+    "--buildOnly": ((8, 6), "--skipInference"),
+    "--plugins=": ((8, 6), "--staticPlugins="),
+}
+_WEAKLY_TYPED = ("--fp16", "--int8", "--best")
+
+
+@dataclass(frozen=True)
+class Build:
+    conversion: Conversion
+    target: Target
+    max_batch: int
+    precision: str
+    plugin_libs: Sequence[Path]
+    precise: bool
+    program: str = "trtexec"
+    flags: Sequence[str] = ("--noTF32",)  # further ones, as TensorRT 8 spelled them
+    engine: str | None = None  # by default beside the model
+    run_batch: int | None = None
+
+    def commands(self) -> tuple[str, ...]:
+        """One, or two where no one line serves every TensorRT of the default target."""
+        # trtexec cannot shorten sums, nor read a name that holds one of its separators.
+        if self.precise or any(mark in entry.name for entry in self.conversion.inputs for mark in ",'"):
+            return (self._our_own(),)
+        oldest, newest = self._line(self.target), self._line(release(_ALWAYS_TYPED))
+        if not self.target.is_default or oldest == newest:
+            return (oldest,)
+        return (f"{oldest}  # TensorRT 8.6 to 10", f"{newest}  # TensorRT 11")
+
+    def _engine(self) -> str:
+        return self.engine or os.fspath(self.conversion.path.with_suffix(".engine"))
+
+    def _our_own(self) -> str:
+        words = ["uffmig", "build", os.fspath(self.conversion.path), "-o", self._engine()]
+        words += [f"--max-batch={self.max_batch}", *(f"--plugin-lib={path}" for path in self.plugin_libs)]
+        return shlex.join([*words, "--precise"] if self.precise else words)
+
+    def _line(self, target: Target) -> str:
+        flags = [f"--onnx={self.conversion.path}", f"--saveEngine={self._engine()}", *self._shapes()]
+        flags += [f"--{self.precision}"] if self.precision != "fp32" else []
+        flags += [*(f"--plugins={path}" for path in self.plugin_libs), *self.flags]
+        if not target.is_before(_ALWAYS_TYPED):
+            flags = [flag for flag in flags if flag not in _WEAKLY_TYPED]
+        if target.version is None:
+            flags = [flag for flag in flags if flag != "--noTF32"]
+        program = "tensorrt_rtx" if target.version is None else self.program
+        return shlex.join([program, *dict.fromkeys(_spelled(flag, target) for flag in flags)])
+
+    def _shapes(self) -> list[str]:
+        batches = {"minShapes": 1, "optShapes": self.max_batch, "maxShapes": self.max_batch, "shapes": self.run_batch}
+        items = {
+            f"'{entry.name}'" if ":" in entry.name else entry.name: entry.shape[1:]
+            for entry in self.conversion.inputs
+            if entry.shape and not isinstance(entry.shape[0], int)
+        }
+        return [
+            f"--{flag}=" + ",".join(f"{name}:{'x'.join(map(str, (batch, *item)))}" for name, item in items.items())
+            for flag, batch in batches.items()
+            if items and batch
+        ]
+
+
+def build_of(report: Report, max_batch: int, plugin_libs: Sequence[AnyPath], options: ModelOptions) -> Build:
+    """The build that `migrate` made and checked here."""
+    return Build(
+        conversion=report.conversion,
+        target=parse_target(options.get("target")),
+        max_batch=max_batch,
+        precision=options.get("precision", "fp32"),
+        plugin_libs=list(map(Path, plugin_libs)),
+        precise=bool(report.engine and report.engine.precise),
+    )
+
+
+def _spelled(flag: str, target: Target) -> str:
+    for old, (since, new) in _RENAMED.items():
+        if flag.startswith(old) and not target.is_before(since):
+            return new + flag.removeprefix(old)
+    return flag

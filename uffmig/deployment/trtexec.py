@@ -1,0 +1,114 @@
+"""Read an old trtexec line. It is never executed."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from uffmig.deployment.building import Build
+from uffmig.deployment.legacy import Legacy
+from uffmig.errors import InputError
+from uffmig.options import ModelOptions
+
+_SHAPES = ("--maxShapes", "--optShapes", "--shapes", "--minShapes")
+# These are read, or have no successor. Any other flag passes through.
+_SPENT = (
+    *("--uff", "--uffInput", "--uffNHWC", "--output", "--maxBatch", "--batch", "--explicitBatch", "--minTiming"),
+    *("--fp16", "--int8", "--best", "--calib", "--plugins", "--staticPlugins", "--saveEngine", "--engine", *_SHAPES),
+)
+_OPERATOR = re.compile(r"[|&;<>()]+")
+
+
+@dataclass(frozen=True)
+class Trtexec:
+    program: str
+    flags: list[str]
+    notes: list[str]
+
+    def values(self, *names: str) -> list[str]:
+        split = [flag.partition("=") for flag in self.flags]
+        return [value for name in names for given, _, value in split if given == name]
+
+    def value(self, *names: str) -> str | None:
+        """trtexec refuses a repeated flag too."""
+        if len(values := list(dict.fromkeys(self.values(*names)))) > 1:
+            raise InputError(f"The trtexec line gives {names[0]} as both {values[0]} and {values[1]}. Keep one.")
+        return values[0] if values else None
+
+    def number(self, name: str) -> int | None:
+        if (text := self.value(name)) is not None and not re.fullmatch(r"\d{1,9}", text):
+            raise InputError(f"The trtexec line has {name}={text}. Give it a whole number.")
+        return int(text or 0) or None
+
+    def legacy(self, model: Path | None) -> Legacy:
+        """`model` stands in for the file that the line names."""
+        if not (named := self.value("--uff")):
+            raise InputError("The trtexec line has no --uff=FILE. For another kind of model, use `uffmig migrate`.")
+        if model is None and not Path(named).exists():
+            raise InputError(f"The trtexec line names {named}, which does not exist. Give its place with --model.")
+        shaped = [int(size) for text in self.values(*_SHAPES) for size in re.findall(r":(\d{1,9})x", text)]
+        is_int8, cache = self.values("--int8", "--best"), self.value("--calib")
+        return Legacy(
+            model=model or Path(named),
+            is_uff=model is None,
+            inputs=dict(map(_input, self.values("--uffInput"))),
+            nhwc=bool(self.values("--uffNHWC")),
+            outputs=[name.strip() for text in self.values("--output") for name in text.split(",") if name.strip()],
+            max_batch=max(self.number("--maxBatch") or 1, self.number("--batch") or 1, *shaped),
+            precision="int8" if is_int8 else "fp16" if self.values("--fp16") else "fp32",
+            calibration=Path(cache) if cache else None,
+            notes=list(self.notes),
+        )
+
+    def successor(self, build: Build, options: ModelOptions) -> tuple[tuple[str, ...], list[str]]:
+        """The same line for the converted model, and remarks on it."""
+        flags = ["--fp16"] if build.precision == "int8" and self.values("--fp16", "--best") else []
+        flags += [flag for flag in self.flags if flag.partition("=")[0] not in _SPENT]
+        libraries, notes = self.values("--plugins", "--staticPlugins"), []
+        if libraries and not options.get("keep_plugins"):
+            notes.append(f"The new model has no plugin nodes, so it does not need {', '.join(libraries)}.")
+            libraries = []
+        build = replace(
+            build,
+            program=self.program,
+            flags=flags,
+            plugin_libs=build.plugin_libs or list(map(Path, libraries)),
+            engine=next(iter(self.values("--saveEngine", "--engine")), None),
+            run_batch=min(self.number("--batch") or 1, build.max_batch) if build.max_batch > 1 else None,
+        )
+        return build.commands(), notes
+
+
+def parse_trtexec(line: str) -> Trtexec:
+    lexer = shlex.shlex(re.sub(r"\\[ \t]*\r?\n", " ", line), posix=True, punctuation_chars=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    try:
+        words = list(lexer)
+    except ValueError as error:
+        raise InputError(f"Cannot read the trtexec line: {str(error).lower()}.") from error
+    start = next((at for at, word in enumerate(words) if word.startswith("--uff")), len(words))
+    named = [at for at, word in enumerate(words[:start]) if re.search(r"(^|/)trtexec(\.exe)?$", word)]
+    first = named[-1] + 1 if named else 0
+    stop = next((at for at in range(first, len(words)) if _ends_the_command(words[at : at + 2])), len(words))
+    flags = words[first:stop]
+    for before, word in zip(["trtexec", *flags], flags, strict=False):
+        if not word.startswith("-"):
+            raise InputError(f"The trtexec line has the loose word {word} after {before}. Write each as --flag=value.")
+        if re.search("[$`]", word):
+            raise InputError(f"The trtexec line is read and not run, so {word} is not expanded. Write its value out.")
+    rest = [*words[: max(first - 1, 0)], *words[stop:]]
+    notes = ["The new command is trtexec alone, without what stood before or after it."] if rest else []
+    return Trtexec(words[first - 1] if named else "trtexec", flags, notes)
+
+
+def _ends_the_command(words: list[str]) -> bool:
+    is_redirection = words[0].isdecimal() and words[-1].startswith(">")
+    return is_redirection or words[0].startswith("#") or bool(_OPERATOR.fullmatch(words[0]))
+
+
+def _input(text: str) -> tuple[str, tuple[int, ...]]:
+    if not (found := re.fullmatch(r"'?(.+?)'?((?: *, *\d{1,9}){3})", text.strip())):
+        raise InputError(f"The trtexec line has --uffInput={text}. Write it as --uffInput=NAME,C,H,W.")
+    return found[1], tuple(map(int, found[2].split(",")[1:]))

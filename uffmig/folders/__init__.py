@@ -1,0 +1,1 @@
+"""Migrate every model under a folder."""

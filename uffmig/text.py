@@ -1,0 +1,28 @@
+"""Text files that people edit."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+from uffmig.errors import InputError
+from uffmig.files import atomic, read_bytes
+
+
+def read_text(path: Path) -> str:
+    """UTF-8, 16 or 32, with or without a BOM. Other bytes, as in a Latin-1 comment, survive `write_text`."""
+    content = read_bytes(path)
+    try:
+        return content.decode(json.detect_encoding(content), "surrogateescape")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not a text file. Save it as UTF-8.") from error
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_bytes(text.encode("utf-8", "surrogateescape"))
+
+
+def printable(text: str) -> str:
+    """With a mark for each byte that was no UTF-8."""
+    return text.encode("utf-8", "surrogateescape").decode("utf-8", "replace")
