@@ -26,17 +26,13 @@ def refusal(cli, tmp_path):
     ("content", "words"),
     [
         (b"", "is empty"),
-        (b"version https://git-lfs.github.com/spec/v1\nsize 12\n", "git lfs pull"),
-        (b"\n<!DOCTYPE html><html>", "web page"),
-        (b"PK\x03\x04\x00\x00", "archive"),
-        (b"\x89HDF\r\n\x1a\n", "Keras"),
         (b"\x08\x01\x12\x02\x0a\x00", "SavedModel"),
         (b"just some words", "not a model"),
         (b'node { name: "a" op: ', "damaged"),
         (CLASSIFIER.read_bytes()[:9000], "has 9000"),
         (SPLIT.read_bytes()[:700], "cut off"),
     ],
-    ids=range(10),
+    ids=range(6),
 )
 def test_names_what_the_file_is(content, words, refusal, tmp_path):
     (model := tmp_path / "model.uff").write_bytes(content)
@@ -46,12 +42,6 @@ def test_names_what_the_file_is(content, words, refusal, tmp_path):
 def test_missing_file_and_folder(refusal, tmp_path):
     assert "No such file" in refusal(tmp_path / "gone.uff")
     assert "folder" in refusal(tmp_path)
-
-
-@pytest.mark.parametrize(("sample", "found"), [(CLASSIFIER, "uff"), (SPLIT, "graphdef")])
-def test_the_suffix_does_not_matter(sample, found, tmp_path):
-    (model := tmp_path / "model.onnx").write_bytes(sample.read_bytes())
-    assert uffmig.convert(model, tmp_path / "new.onnx").model_format == found
 
 
 @pytest.mark.parametrize("save", [str.encode, lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")])

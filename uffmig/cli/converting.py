@@ -29,7 +29,7 @@ def convert(
     bind: Bind = None,
     as_json: Json = False,
 ) -> None:
-    """Write a .uff file or a frozen graph as ONNX or as UFF."""
+    """Write a model as ONNX or as UFF."""
     with show_progress() as progress:
         conversion = uffmig.convert(model, out, bind=bind_choices(bind), progress=progress, **options)
     emit(conversion, as_json, show_conversion)
@@ -53,7 +53,7 @@ def build(
     plugin_libs: PluginLibs = None,
     as_json: Json = False,
 ) -> None:
-    """Build an engine from ONNX, a .uff file or a frozen graph."""
+    """Build an engine from any model that converts."""
     with show_progress() as progress:
         engine = uffmig.build(
             model,
@@ -80,9 +80,10 @@ def _show_engine(console: Console, engine: Engine) -> None:
 
 
 def _show_inspection(console: Console, found: Inspection) -> None:
-    console.print(plain(f"{found.model}: {found.model_format}, {sum(found.ops.values())} nodes\n"), soft_wrap=True)
+    size = f", {sum(found.ops.values())} nodes" if found.ops else ""
+    console.print(plain(f"{found.model}: {found.model_format}{size}\n"), soft_wrap=True)
     show_bindings(console, found.inputs, found.outputs)
-    section(console, "Ops", [[", ".join(f"{op} {count}" for op, count in found.ops.items())]])
+    section(console, "Ops", [[", ".join(f"{op} {count}" for op, count in found.ops.items())]] if size else [])
     section(console, "Plugins", [[plugin] for plugin in found.plugins])
     rows = ((use.node, "lost" if use.port is None else use.port, ", ".join(use.readers) or "-") for use in found.ports)
     section(console, "Nodes with several outputs", rows, ("node", "port", "read by"))

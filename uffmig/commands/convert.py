@@ -24,10 +24,10 @@ def convert(
     progress: Progress = quiet,
     **options: Unpack[ModelOptions],
 ) -> Conversion:
-    """Write a UFF file or a frozen graph as ONNX, or as UFF if `destination` ends in .uff.
+    """Write a model as ONNX, or as UFF if `destination` ends in .uff.
 
     Args:
-        model: A .uff file or a frozen GraphDef, binary or text. Its suffix does not matter.
+        model: A .uff, .etlt or .onnx file, a frozen GraphDef or a SavedModel. Its suffix does not matter.
         bind: For UFF: how to bind multi-output nodes, `concat`, `index` or `slices`, for all or by node.
         progress: Called with a line of text as each long step starts.
         options: See `ModelOptions`.
@@ -36,7 +36,7 @@ def convert(
         InputError: The model was refused. `blockers` lists every node at fault.
     """
     from uffmig.commands.loading import load, protect_inputs
-    from uffmig.commands.pipeline import translate
+    from uffmig.commands.routes import to_onnx
     from uffmig.commands.uff_writing import write_uff
     from uffmig.reading.formats import open_model
 
@@ -45,12 +45,12 @@ def convert(
     suffix = path.suffix.lower()
     if suffix == ".uff":
         refuse_onnx_options(path, options)
-        return write_uff(load(open_model(source), options, progress), bind, progress).save(path)
+        return write_uff(load(open_model(source, options.get("key")), options, progress), bind, progress).save(path)
     if suffix in (".pb", ".engine", ".plan"):
         raise InputError(f"convert writes no {suffix} file. Give -o a name that ends in .onnx or .uff.")
     if bind:
         raise InputError(f"--bind is for writing UFF, and {path} will be ONNX, which names ports. Leave it out.")
-    return translate(load(open_model(source), options, progress), progress).write_onnx(path)
+    return to_onnx(open_model(source, options.get("key")), options, progress, path).write_onnx(path)
 
 
 def refuse_onnx_options(path: Path, options: ModelOptions) -> None:

@@ -4,15 +4,34 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
-import onnx
-
-from uffmig.commands.loading import Model
+from uffmig.commands.drafts import plugin_nodes
+from uffmig.commands.loading import Model, load
 from uffmig.commands.pipeline import translate
 from uffmig.graph import Graph, name_of, readers, spec_of
+from uffmig.onnx_graphs import bindings_of
+from uffmig.options import ModelOptions
 from uffmig.progress import Progress
-from uffmig.reading.formats import ModelFile
-from uffmig.results import Binding, Inspection, PortUse
+from uffmig.reading.etlt import LockedError
+from uffmig.reading.formats import ETLT, ONNX, ModelFile, open_model
+from uffmig.reading.onnx_model import read_onnx
+from uffmig.results import Binding, Finding, Inspection, PortUse
+
+
+def describe(path: Path, options: ModelOptions, progress: Progress) -> Inspection:
+    try:
+        file = open_model(path, options.get("key"))
+    except LockedError as locked:
+        return Inspection(
+            model=path,
+            model_format=ETLT,
+            inputs=(Binding(name=locked.input_name, dtype=None, shape=None),) if locked.input_name else (),
+            outputs=(),
+            ops={},
+            blockers=(Finding(message=f"The file holds {locked.holds}. {locked.remedy}"),),
+        )
+    return describe_onnx(file) if file.format == ONNX else describe_source(load(file, options, progress), progress)
 
 
 def describe_source(model: Model, progress: Progress) -> Inspection:
@@ -46,26 +65,16 @@ def _port_uses(graph: Graph) -> Iterator[PortUse]:
 
 
 def describe_onnx(file: ModelFile) -> Inspection:
-    graph = file.parse(onnx.ModelProto).graph
-    constants = {tensor.name for tensor in graph.initializer}
+    model = read_onnx(file)
+    inputs, outputs = bindings_of(model)
     return Inspection(
         model=file.path,
         model_format=file.format,
-        inputs=tuple(_binding(value) for value in graph.input if value.name not in constants),
-        outputs=tuple(map(_binding, graph.output)),
-        ops=_commonest_first(Counter(node.op_type for node in graph.node)),
-        plugins=tuple(sorted({node.op_type for node in graph.node if not onnx.defs.has(node.op_type, node.domain)})),
-    )
-
-
-def _binding(value: onnx.ValueInfoProto) -> Binding:
-    tensor = value.type.tensor_type
-    is_known = tensor.elem_type in onnx.helper.get_all_tensor_dtypes()
-    shape = tuple(dim.dim_value if dim.HasField("dim_value") else dim.dim_param or "?" for dim in tensor.shape.dim)
-    return Binding(
-        name=value.name,
-        dtype=onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name if is_known else None,
-        shape=shape if tensor.HasField("shape") else None,
+        inputs=inputs,
+        outputs=outputs,
+        ops=_commonest_first(Counter(node.op_type for node in model.graph.all_nodes())),
+        plugins=tuple(sorted({node.op_type for node in plugin_nodes(model)})),
+        notes=file.notes,
     )
 
 

@@ -74,8 +74,7 @@ def detecting(model: Model, translation: Translation) -> Detecting | None:
     detector = None if is_stopped else Detector(is_batched, score, overlap)
     # GridAnchor_TRT was made for exports that centre their pixels.
     scalings = [CENTRED] if set(GRID_ANCHORS) & set(translation.graph.plugins) else USUAL_SCALINGS
-    mapped = model.read() if isinstance(model.proto, graphdef_pb2.GraphDef) else model.source
-    if mapped is None:
+    if (mapped := model.frozen) is None:
         return Detecting(detector, NO_FROZEN_GRAPH, scalings)
     file = formats.open_frozen_graph(mapped.path)
     original = read_graphdef(file.parse(graphdef_pb2.GraphDef), file.path, file.format)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from uffmig.files import AnyPath
-from uffmig.options import ModelOptions
+from uffmig.options import ModelOptions, check_options
 from uffmig.progress import Progress, quiet
 from uffmig.results import Inspection
 
@@ -15,16 +15,15 @@ if TYPE_CHECKING:
 
 
 def inspect(model: AnyPath, *, progress: Progress = quiet, **options: Unpack[ModelOptions]) -> Inspection:
-    """Describe a UFF file, its text dump, a frozen graph or an ONNX model. Nothing is written.
+    """Describe any model that `convert` takes, or a UFF file's text dump. Nothing is written.
 
-    The result lists what `convert` would refuse, given the same options.
+    The result lists what `convert` would refuse, given the same options. Without its key, an .etlt file is
+    described from its header.
 
     Raises:
         InputError: The file is not a model, or is too damaged to describe.
     """
-    from uffmig.commands.describing import describe_onnx, describe_source
-    from uffmig.commands.loading import load
-    from uffmig.reading.formats import ONNX, open_model
+    from uffmig.commands.describing import describe
 
-    file = open_model(Path(model))
-    return describe_onnx(file) if file.format == ONNX else describe_source(load(file, options, progress), progress)
+    check_options(options)
+    return describe(Path(model), options, progress)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -46,6 +47,11 @@ class Model:
         hints = PortHints(self.source if self.trusts_source_ports else None, self.options.get("ports") or {})
         return read_uff(self.proto, self.path, self.format, self.source, hints, self._stated_counts())
 
+    @functools.cached_property
+    def frozen(self) -> Graph | None:
+        """The frozen graph with its map applied, if there is one. It is shared, so nobody may edit it."""
+        return self.read() if isinstance(self.proto, graphdef_pb2.GraphDef) else self.source
+
     def _stated_counts(self) -> dict[str, int]:
         """The shapes given for a kept plugin's outputs also tell how many it has."""
         shapes = (self.options.get("shapes") or {}) if self.options.get("keep_plugins") else {}
@@ -66,7 +72,7 @@ def load(file: formats.ModelFile, options: ModelOptions, progress: Progress) -> 
     check_options(options)
     progress(f"Reading {file.path}")
     if file.format == formats.ONNX:
-        raise InputError(f"{file.path} is an ONNX model already. `uffmig build` makes an engine from it.")
+        raise InputError(f"{file.path} is an ONNX model, and this takes a UFF file or a TensorFlow model.")
     if lowerings := options.get("lowerings"):
         with executed(Path(lowerings), "uffmig_lowerings"):
             pass  # its decorators have registered the functions
@@ -75,10 +81,11 @@ def load(file: formats.ModelFile, options: ModelOptions, progress: Progress) -> 
         if source or options.get("ports"):
             raise InputError(f"{file.path} is a frozen graph. --source and --port are for UFF files; leave them out.")
         return _frozen(file, options)
-    model = Model(file.path, file.format, file.parse(uff_pb2.MetaGraph), options)
+    model = Model(file.path, file.format, file.parse(uff_pb2.MetaGraph), options, notes=list(file.notes))
     if source:
         frozen = _frozen(formats.open_frozen_graph(Path(source)), options)
-        model.source, model.notes = frozen.read(), frozen.notes
+        model.source = frozen.read()
+        model.notes += frozen.notes
     elif options.get("plugin_map"):
         raise InputError(f"A plugin map edits a frozen graph, and {file.path} is a UFF file. Add --source MODEL.pb.")
     return model
@@ -88,4 +95,4 @@ def _frozen(file: formats.ModelFile, options: ModelOptions) -> Model:
     proto, notes = file.parse(graphdef_pb2.GraphDef), list[Finding]()
     if plugin_map := options.get("plugin_map"):
         proto, notes = apply_map(proto, plugin_map)
-    return Model(file.path, file.format, proto, options, notes=notes)
+    return Model(file.path, file.format, proto, options, notes=[*file.notes, *notes])

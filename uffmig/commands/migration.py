@@ -6,28 +6,27 @@ import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from uffmig.commands.detecting import detecting
 from uffmig.commands.loading import Model, load, protect_inputs
 from uffmig.commands.pipeline import translate
-from uffmig.commands.reference import reference_for
+from uffmig.commands.subjects import HAS_PLUGINS, Subject, subject_of
 from uffmig.commands.uff_writing import Bind, write_uff
 from uffmig.engines.building import Settings, build_engine, require_buildable
 from uffmig.errors import InputError, MissingComponentError
 from uffmig.files import atomic
 from uffmig.options import ModelOptions
 from uffmig.progress import Progress
-from uffmig.reading.formats import open_model
+from uffmig.reading.etlt import scratch_in_memory
+from uffmig.reading.formats import ONNX, open_model
 from uffmig.results import Check, Conversion, Engine, Finding, Report
 from uffmig.runtimes.base import Runtime
-from uffmig.runtimes.frozen_graph import FrozenGraph
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
+from uffmig.runtimes.original_onnx import retyped
 from uffmig.verification.checks import Verifier, verdict_of
-from uffmig.verification.images import DRAWN_FROM, USUAL_SCALINGS, Pictures
+from uffmig.verification.images import DRAWN_FROM, Pictures
 from uffmig.verification.judging import HALF_TOLERANCE, TOLERANCE
 from uffmig.verification.samples import load_samples, random_samples
 
 _ROUNDING_AT_MOST = 100  # tolerances: a larger error is no matter of rounding, and not worth a second build
-_HAS_PLUGINS = "ONNX Runtime cannot run TensorRT plugins"
 
 
 @dataclass
@@ -43,14 +42,17 @@ class Migration:
     _missing: set[str] = field(default_factory=set)
 
     def run(self, data: Path | None, bind: Bind) -> Report:
-        report_path = self.folder / "report.json"
         wants_uff = bool(self.options.get("plugin_map") or bind)
-        self._check_destinations(report_path, data, wants_uff)
-        model = load(open_model(self.path), self.options, self.progress)
-        conversion, verifier = self._onnx(model, data)
-        engine = self._engine("Engine", conversion.path, self._file(".engine"), verifier)
-        uff, uff_engine = self._uff(model, bind, verifier) if wants_uff else (None, None)
-        verdict, summary = verdict_of(self._checks)
+        destinations = self._destinations(data, wants_uff)
+        file = open_model(self.path, self.options.get("key"))
+        if bind and file.format == ONNX:
+            raise InputError(f"--bind is for writing UFF, and {self.path} is an ONNX model. Leave it out.")
+        with scratch_in_memory(file.encrypted):
+            subject = subject_of(file, self.options, self.progress, *destinations)
+            conversion, verifier = self._onnx(subject, data)
+            engine = self._engine("Engine", conversion.path, self._file(".engine"), verifier)
+            uff, uff_engine = self._uff(subject.model, bind, verifier) if wants_uff and subject.model else (None, None)
+        verdict, summary = verdict_of(self._checks, verifier.reference)
         return Report(
             verdict=verdict,
             summary=summary,
@@ -65,36 +67,37 @@ class Migration:
     def _file(self, ending: str) -> Path:
         return self.folder / f"{self.path.stem}{ending}"
 
-    def _check_destinations(self, report_path: Path, data: Path | None, wants_uff: bool) -> None:
+    def _destinations(self, data: Path | None, wants_uff: bool) -> list[Path]:
+        """The files to be written, none of which is an input."""
         if self.folder.exists() and not self.folder.is_dir():
             raise InputError(f"{self.folder} is a file. Give -o a folder for the model, the engine and the report.")
         endings = [".onnx", ".engine", *([".fixed.uff", ".fixed.engine"] if wants_uff else [])]
         images, drawings = (self.pictures.paths, self.pictures.drawings(self.folder)) if self.pictures else ([], [])
-        for path in [*map(self._file, endings), report_path, *drawings]:
+        paths = [*map(self._file, endings), self.folder / "report.json", *drawings]
+        for path in paths:
             protect_inputs(path, self.path, self.options, data, *self.settings.plugin_libs, *images)
+        return paths
 
-    def _onnx(self, model: Model, data: Path | None) -> tuple[Conversion, Verifier]:
+    def _onnx(self, subject: Subject, data: Path | None) -> tuple[Conversion, Verifier]:
         """Everything that can refuse the job comes before the first file is written."""
-        translation = translate(model, self.progress)
-        translation.require_no_blockers()
-        inputs, lowering = translation.inputs(), translation.lowering
+        inputs, constants, max_batch = subject.draft.inputs(), subject.draft.constant_outputs(), self.settings.max_batch
         require_buildable(self.path, inputs)
-        detects = detecting(model, translation)
-        tensorflow = detects.reference if detects else reference_for(model, translation)
-        types = tensorflow.input_types if isinstance(tensorflow, FrozenGraph) else {}
-        candidates = [load_samples(data, inputs)] if data else random_samples(inputs, self.settings.max_batch, types)
         if self.pictures:
-            scalings = detects.scalings if detects else USUAL_SCALINGS
-            candidates = self.pictures.samples(inputs, self.settings.max_batch, scalings)
-        names = [output.name for output in translation.outputs()]
-        tolerance = HALF_TOLERANCE if lowering.uses_half() else TOLERANCE
-        verifier = Verifier(inputs, names, translation.constant_outputs(), tolerance, self.progress)
-        verifier.detector = detects.detector if detects else None
+            candidates = self.pictures.samples(inputs, max_batch, subject.scalings)
+        else:
+            candidates = [load_samples(data, inputs)] if data else random_samples(inputs, max_batch, subject.drawn_as)
+        feeds = [feed for samples in candidates for feed in samples.feeds]
 
-        conversion = translation.write_onnx(self._file(".onnx"))
+        conversion = subject.draft.write_onnx(self._file(".onnx"), feeds)
         self._checks.append(Check(name="ONNX model is valid", status="passed", detail="onnx's full check"))
-        onnx = _HAS_PLUGINS if lowering.keeps_plugins() else OnnxRuntime(conversion.path)
-        self._checks += verifier.start(candidates, onnx, tensorflow)
+        candidates = [replace(samples, feeds=retyped(samples.feeds, conversion.inputs)) for samples in candidates]
+        names = [output.name for output in conversion.outputs]
+        tolerance = HALF_TOLERANCE if subject.uses_half or self.options.get("precision") == "fp16" else TOLERANCE
+        verifier = Verifier(
+            conversion.inputs, names, constants, tolerance, self.progress, subject.detector, subject.reference_name
+        )
+        onnx = subject.runtime(conversion.path, candidates[0].feeds[0])
+        self._checks += verifier.start(candidates, onnx, subject.reference)
         return self._with_drawings(conversion, verifier), verifier
 
     def _with_drawings(self, conversion: Conversion, verifier: Verifier) -> Conversion:
@@ -120,7 +123,7 @@ class Migration:
         self._checks.append(Check(name=name, status="passed", detail="every input is a plain node id"))
         file, options = open_model(uff.path), self.options | {"outputs": (), "ports": None}
         written = load(file, options | {"source": None, "plugin_map": None, "lowerings": None}, self.progress)
-        written.source, written.trusts_source_ports = model.source or model.read(), False
+        written.source, written.trusts_source_ports = model.frozen, False
         with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
             try:
                 translation = translate(written, self.progress)
@@ -128,7 +131,7 @@ class Migration:
             except InputError as error:
                 self._checks.append(Check(name="Fixed UFF reads back", status="failed", detail=str(error)))
                 return uff, None
-            onnx: Runtime | str = _HAS_PLUGINS if translation.lowering.keeps_plugins() else OnnxRuntime(onnx_path)
+            onnx: Runtime | str = HAS_PLUGINS if translation.lowering.keeps_plugins() else OnnxRuntime(onnx_path)
             self._checks.append(verifier.check("Fixed UFF", onnx))
             return uff, self._engine("Fixed UFF's engine", onnx_path, self._file(".fixed.engine"), verifier)
 

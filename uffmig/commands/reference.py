@@ -10,7 +10,6 @@ from uffmig.commands.pipeline import Translation
 from uffmig.errors import InputError
 from uffmig.graph import Graph, Port, spec_of
 from uffmig.runtimes.frozen_graph import FrozenGraph
-from uffmig.schema import graphdef_pb2
 from uffmig.uff_names import source_names
 
 NO_FROZEN_GRAPH = "no frozen graph to compare with; if you have it, pass --source"
@@ -18,12 +17,9 @@ NO_FROZEN_GRAPH = "no frozen graph to compare with; if you have it, pass --sourc
 
 def reference_for(model: Model, translation: Translation) -> FrozenGraph | str:
     """TensorFlow on the graph as it was before any plugin map, or the reason why there is no such reference."""
-    if isinstance(model.proto, graphdef_pb2.GraphDef):
-        path, mapped = model.path, model.read()
-    elif model.source is not None:
-        path, mapped = model.source.path, model.source
-    else:
+    if (mapped := model.frozen) is None:
         return NO_FROZEN_GRAPH
+    path = mapped.path
     wanted = [*(Port(entry.name) for entry in translation.bound), *(port for port, _ in translation.graph.outputs)]
     ports = []
     for port in wanted:

@@ -2,36 +2,64 @@
 
 from __future__ import annotations
 
+import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 from google.protobuf import message, text_format
 
 from uffmig.errors import InputError
 from uffmig.files import read_bytes
+from uffmig.reading import etlt, lookalikes
+from uffmig.reading.damage import damage, reencoding
+from uffmig.reading.wire import DELIMITED, VARINT, Field, fields
+from uffmig.results import Finding
 
 UFF, UFF_TEXT, GRAPHDEF, GRAPHDEF_TEXT, ONNX = "uff", "uff-text", "graphdef", "graphdef-text", "onnx"
+SAVED_MODEL, ETLT = "saved-model", "etlt"
+SAVED_MODEL_FILE = "saved_model.pb"
 
-_VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
-_EXPECTED = "uffmig reads .uff files, frozen TensorFlow graphs and ONNX models."
-_LOOKALIKES = (
-    (rb"version https://git-lfs", "a Git LFS pointer, not the model. Fetch the model with `git lfs pull`."),
-    (rb"\s*<(?i:!doctype|html|\?xml)", "a web page, not the model. Download the raw file."),
-    (rb"PK\x03\x04|\x1f\x8b|(?s:.{257})ustar", "an archive. Unpack it, and name the model inside."),
-    (rb"\x89HDF", "a Keras HDF5 file. Freeze the model into a .pb first."),
-    (rb"ptrt|ftrt", "a TensorRT engine, which holds no portable model. Use the .uff or .pb that it was built from."),
-)
+_EXPECTED = "uffmig reads .uff, .onnx and .etlt files, frozen TensorFlow graphs and SavedModels."
+_MODEL_SUFFIXES = (".uff", ".pb", ".pbtxt", ".onnx", ".etlt", ".engine", ".plan", ".trt", ".h5", ".pt", ".tflite")
+
+
+@dataclass(frozen=True)
+class _Kind:
+    what: str
+    suffixes: tuple[str, ...]
+    numbers: tuple[int, ...] = ()  # of its top-level fields
+
+
+_KINDS = {
+    UFF: _Kind("a UFF file", (".uff",), (1, 2, 3, 4, 5, 100)),
+    UFF_TEXT: _Kind("the text dump of a UFF file", (".pbtxt", ".uff")),
+    GRAPHDEF: _Kind("a frozen graph", (".pb",), (1, 2, 3, 4, 5)),
+    GRAPHDEF_TEXT: _Kind("a frozen graph in text form", (".pbtxt", ".pb")),
+    ONNX: _Kind("an ONNX model", (".onnx",), (1, 2, 3, 4, 5, 6, 7, 8, 14, 20, 25, 26)),
+    SAVED_MODEL: _Kind("a SavedModel", (".pb",), (1, 2)),
+    ETLT: _Kind("a TAO .etlt file", (".etlt",)),
+}
 
 Message = TypeVar("Message", bound=message.Message)
 
 
 @dataclass
 class ModelFile:
+    """For an .etlt file, `format` and `content` are those of the model inside. A SavedModel's `path` is its folder."""
+
     path: Path
     format: str
-    content: bytes
+    content: bytes = field(repr=False)
+    notes: tuple[Finding, ...] = ()
+    encrypted: bool = False
+    _in_memory: BinaryIO | None = field(default=None, repr=False)
+
+    @property
+    def plain_path(self) -> Path:
+        """Where a library can open an ONNX model, for as long as this object lives."""
+        return self.path if self._in_memory is None else Path(f"/proc/self/fd/{self._in_memory.fileno()}")
 
     def parse(self, kind: type[Message]) -> Message:
         """Decode the content, and let go of it: a model can be large."""
@@ -40,30 +68,87 @@ class ModelFile:
             if self.format in (UFF_TEXT, GRAPHDEF_TEXT):
                 return text_format.Parse(content.decode("utf-8-sig"), kind(), allow_unknown_field=True)
             return kind.FromString(content)
-        except (message.DecodeError, text_format.ParseError, ValueError, RecursionError) as error:
+        except message.DecodeError as error:
+            raise _damaged(self.path, content, self.format) from error
+        except (text_format.ParseError, ValueError, RecursionError) as error:
             cause = str(error)[:200]
             raise InputError(f"{self.path} is a damaged {self.format} file ({cause}). Copy it again.") from error
 
+    def __del__(self) -> None:
+        if self._in_memory is not None:
+            self._in_memory.close()
 
-def open_model(path: Path) -> ModelFile:
+
+def open_model(path: Path, key: str | None = None) -> ModelFile:
+    """`key` decodes an .etlt file. By default it comes from the environment."""
+    if (path / SAVED_MODEL_FILE).is_file():
+        path = path / SAVED_MODEL_FILE
+    elif path.is_dir():
+        raise InputError(f"{path} is a folder, and no SavedModel: it has no {SAVED_MODEL_FILE}. Name the file itself.")
     content = read_bytes(path)
     if not content:
         raise InputError(f"{path} is empty. Copy it again.")
-    for pattern, what in _LOOKALIKES:
-        if re.match(pattern, content):
-            raise InputError(f"{path} is {what}")
-    is_text = not re.search(rb"[\x00-\x08\x0e-\x1f]", content[:4096])
-    found = _text_format(content) if is_text else _binary_format(path, content)
+    if content.startswith((b"\xff\xfe", b"\xfe\xff")):  # text, unlike a binary file, survives PowerShell's `>`
+        narrow = content.decode("utf-16", "replace").encode()
+        content = narrow if lookalikes.is_text(narrow) else content
+    if what := lookalikes.by_signature(content):
+        raise InputError(f"{path} is {what}")
+    if (input_name := etlt.input_name_of(content)) is not None and not lookalikes.by_name(path):
+        return _decrypted(path, content, input_name, key)
+    found = _text_format(content) if lookalikes.is_text(content) else _binary_format(path, content)
     if found is None:
-        raise InputError(f"{path} is not a model in a known format. {_EXPECTED}")
-    return ModelFile(path, found, content)
+        raise InputError(f"{path} {_unknown(path, content)}")
+    if found == SAVED_MODEL and path.name != SAVED_MODEL_FILE:
+        raise InputError(
+            f"{path} is the graph of a SavedModel, whose weights lie in other files. "
+            f"Name the folder that holds it as {SAVED_MODEL_FILE}, beside variables/."
+        )
+    return ModelFile(path.parent if found == SAVED_MODEL else path, found, content, _suffix_notes(path, found))
 
 
 def open_frozen_graph(path: Path) -> ModelFile:
     file = open_model(path)
     if file.format not in (GRAPHDEF, GRAPHDEF_TEXT):
-        raise InputError(f"--source takes a frozen graph, and {path} is a {file.format} file.")
+        raise InputError(f"--source takes a frozen graph, and {path} is {_KINDS[file.format].what}.")
     return file
+
+
+def _decrypted(path: Path, content: bytes, input_name: str, key: str | None) -> ModelFile:
+    plain, expected = etlt.decrypt(path, content, input_name, key), UFF if input_name else ONNX
+    top = list(fields(plain))
+    if (found := _format_of(plain, top)) not in (UFF, ONNX):
+        raise InputError(
+            f"The key does not fit {path}: decoding gives noise, and not {_KINDS[expected].what}. "
+            "Give the key that it was exported with, exactly; a public model's is on its model card."
+        )
+    if not _is_whole(plain, top):
+        raise _damaged(path, plain, found)
+    note = Finding(message=f"Decoded in memory from TAO's .etlt, which held {_KINDS[found].what}.")
+    file = ModelFile(path, found, plain, (*_suffix_notes(path, ETLT), note), encrypted=True)
+    if found == ONNX:
+        file._in_memory = os.fdopen(os.memfd_create("model"), "wb")
+        file._in_memory.write(plain)
+        file._in_memory.flush()
+    return file
+
+
+def _suffix_notes(path: Path, found: str) -> tuple[Finding, ...]:
+    kind, suffix = _KINDS[found], path.suffix.lower()
+    if suffix in kind.suffixes or suffix not in _MODEL_SUFFIXES:
+        return ()
+    return (Finding(message=f"{path.name} is really {kind.what}, despite its suffix, and is read as one."),)
+
+
+def _unknown(path: Path, content: bytes) -> str:
+    if what := lookalikes.by_name(path):
+        return f"is {what}"
+    if not content.strip(b"\0"):
+        return "holds nothing but zeros, as a download does that never started. Copy it again."
+    return reencoding(content) or f"is not a model in a known format. {_EXPECTED}"
+
+
+def _damaged(path: Path, content: bytes, found: str) -> InputError:
+    return InputError(f"{path} {damage(content, _KINDS[found].what, _KINDS[found].numbers)}")
 
 
 def _text_format(content: bytes) -> str | None:
@@ -72,48 +157,32 @@ def _text_format(content: bytes) -> str | None:
 
 
 def _binary_format(path: Path, content: bytes) -> str | None:
-    """None of the formats has a header, but their top-level fields differ."""
-    fields, end = _top_level_fields(content)
-    if (1, _DELIMITED) in fields and (1, _VARINT) not in fields:
-        found = GRAPHDEF
-    elif (7, _DELIMITED) in fields and (1, _VARINT) in fields:
-        found = ONNX
-    elif (4, _DELIMITED) in fields and (2, _DELIMITED) not in fields:
-        found = UFF
-    elif fields == {(1, _VARINT), (2, _DELIMITED)}:
-        raise InputError(f"{path} looks like a SavedModel, whose weights lie in other files. Freeze it into one .pb.")
-    else:
+    top = list(fields(content))
+    found = _format_of(content, top)
+    if found is None or _is_whole(content, top):
+        return found
+    if lookalikes.by_name(path):
         return None
-    if end > len(content):
-        raise InputError(
-            f"{path} is a {found} file that was cut off: it declares at least {end} bytes and has {len(content)}. "
-            "Copy it again."
-        )
-    return found
+    raise _damaged(path, content, found)
 
 
-def _top_level_fields(content: bytes) -> tuple[set[tuple[int, int]], int]:
-    """The (number, wire type) pairs present, and where the last field claims to end."""
-    fields: set[tuple[int, int]] = set()
-    at = 0
-    while at < len(content):
-        tag, at = _varint(content, at)
-        number, kind = divmod(tag, 8)
-        if not 0 < number <= 100 or kind not in (_VARINT, _FIXED64, _DELIMITED, _FIXED32):
-            return fields, 0
-        fields.add((number, kind))
-        if kind in (_FIXED64, _FIXED32):
-            at += 8 if kind == _FIXED64 else 4
-        else:
-            size, at = _varint(content, at)
-            at += size if kind == _DELIMITED else 0
-    return fields, at
+def _is_whole(content: bytes, top: list[Field]) -> bool:
+    return top[-1].end == len(content) and top[-1].number > 0
 
 
-def _varint(content: bytes, at: int) -> tuple[int, int]:
-    value = count = 0
-    for count, byte in enumerate(content[at : at + 10], 1):
-        value |= (byte & 127) << 7 * (count - 1)
-        if byte < 128:
-            return value, at + count
-    return value, at + count + 1
+def _format_of(content: bytes, top: list[Field]) -> str | None:
+    """None of the formats has a header, but their first fields differ."""
+    present = {(entry.number, entry.kind): entry for entry in reversed(top) if entry.number}
+    first, second = (present.get((number, DELIMITED)) for number in (1, 2))
+    if (1, VARINT) not in present:
+        is_node = first is not None and top[0].number < 5 and content[first.start : first.start + 1] in b"\n\x12"
+        is_uff = (4, DELIMITED) in present and second is None and _is_whole(content, top)
+        return GRAPHDEF if is_node else UFF if is_uff else None
+    if top[0].number != 1 or top[0].end != 2:  # a small version number opens the other three
+        return None
+    if second and content[1] == 1 and content[second.start : second.start + 1] in (b"\n", b"\x12"):
+        return SAVED_MODEL
+    if (2, VARINT) in present or (second is None and (4, DELIMITED) in present and (7, DELIMITED) not in present):
+        return UFF
+    names_producer = second is not None and re.fullmatch(rb"[ -~]+", content[second.start : second.end])
+    return ONNX if (7, DELIMITED) in present or names_producer else None

@@ -37,14 +37,15 @@ class Verifier:
     tolerance: float
     progress: Progress
     detector: Detector | None = None
+    reference: str = "TensorFlow"  # what the model should be compared with
     _trial: _Trial | None = None
-    _reference_name: str = "TensorFlow"
+    _reference_name: str = ""  # what it is compared with, once something has run
     _expected: list[Results] = field(default_factory=list)
 
-    def start(self, candidates: Sequence[Samples], onnx: Runtime | str, tensorflow: Runtime | str) -> list[Check]:
+    def start(self, candidates: Sequence[Samples], onnx: Runtime | str, reference: Runtime | str) -> list[Check]:
         """A runtime that cannot be had is given as the reason why."""
-        name = f"ONNX Runtime{_MATCHES}TensorFlow"
-        first = tensorflow if isinstance(onnx, str) else onnx
+        name = f"ONNX Runtime{_MATCHES}{self.reference}"
+        first = reference if isinstance(onnx, str) else onnx
         if isinstance(first, str):
             return [_not_run(_RESPONDS, first), _not_run(name, str(onnx))]
         self.progress(f"Running {first.name}")
@@ -57,17 +58,17 @@ class Verifier:
                 _not_run(name, f"{first.name} did not run"),
             ]
         self._trial, self._reference_name, self._expected = trial, first.name, trial.results
-        if isinstance(onnx, str) or isinstance(tensorflow, str):
-            return [self._response(trial), _not_run(name, onnx if isinstance(onnx, str) else str(tensorflow))]
-        self.progress(f"Running {tensorflow.name}")
+        if isinstance(onnx, str) or isinstance(reference, str):
+            return [self._response(trial), _not_run(name, onnx if isinstance(onnx, str) else str(reference))]
+        self.progress(f"Running {reference.name}")
         try:
-            self._expected, self._reference_name = tensorflow.run(trial.samples.feeds), tensorflow.name
+            self._expected, self._reference_name = reference.run(trial.samples.feeds), reference.name
         except (MissingComponentError, RunError) as error:
             return [self._response(trial), _not_run(name, str(error))]
         return [self._response(trial), self._compare(name, trial, trial.results, range(len(trial.results)))]
 
     def check(self, subject: str, runtime: Runtime | str, max_batch: int | None = None, where: str = "") -> Check:
-        name = f"{subject}{_MATCHES}{self._reference_name}"
+        name = f"{subject}{_MATCHES}{self._reference_name or self.reference}"
         if isinstance(runtime, str) or self._trial is None:
             return _not_run(name, runtime if isinstance(runtime, str) else "there is no reference to compare with")
         feeds = self._trial.samples.feeds
@@ -89,7 +90,7 @@ class Verifier:
 
     @property
     def results(self) -> list[Results]:
-        """Of the converted model on the chosen samples, or of TensorFlow if that alone could run."""
+        """Of the converted model on the chosen samples, or of the reference if that alone could run."""
         return self._trial.results if self._trial else []
 
     def _best_trial(self, runtime: Runtime, candidates: Sequence[Samples]) -> _Trial:
@@ -147,14 +148,14 @@ class Verifier:
 
     def _batch(self, feed: Feed) -> int:
         """0 if the batch is not free."""
-        return max((len(feed[e.name]) for e in self.inputs if e.shape and e.shape[0] == "batch"), default=0)
+        return max((len(feed[e.name]) for e in self.inputs if e.shape and isinstance(e.shape[0], str)), default=0)
 
 
 def _not_run(name: str, why: str) -> Check:
     return Check(name=name, status="not run", detail=why)
 
 
-def verdict_of(checks: Sequence[Check]) -> tuple[Verdict, str]:
+def verdict_of(checks: Sequence[Check], reference: str = "TensorFlow") -> tuple[Verdict, str]:
     """The verdict, and what it rests on."""
     failed, passed, skipped = (
         [check.name for check in checks if check.status == status] for status in ("failed", "passed", "not run")
@@ -162,7 +163,7 @@ def verdict_of(checks: Sequence[Check]) -> tuple[Verdict, str]:
     if failed:
         return "failed", f"Do not deploy this model yet. What failed: {'; '.join(failed)}."
     if not skipped:
-        return "verified", "Every model and engine written gives TensorFlow's numbers."
+        return "verified", f"Every model and engine written gives {reference}'s numbers."
     # Two of our own conversions on one runtime are no evidence for either.
     if compared := [name for name in passed if _MATCHES in name and name != f"Fixed UFF{_MATCHES}ONNX Runtime"]:
         return "partly verified", f"{'; '.join(compared)}. Not run: {'; '.join(skipped)}."

@@ -1,0 +1,120 @@
+"""An ONNX model that uffmig did not lower itself, on its way to `finish`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+from onnx_ir.passes.common import ShapeInferencePass
+
+from uffmig.commands.finishing import finish
+from uffmig.errors import InputError, suggest
+from uffmig.files import check_destination
+from uffmig.lowering.ops.plugins import PLUGIN_DOMAIN
+from uffmig.onnx_graphs import bindings_of
+from uffmig.options import ModelOptions, require_onnx_options
+from uffmig.progress import Progress
+from uffmig.reading.formats import ModelFile
+from uffmig.reading.onnx_model import data_files, every_node, read_onnx
+from uffmig.results import Binding, Conversion, Finding, group_findings
+from uffmig.runtimes.base import Feed
+
+
+@dataclass
+class Draft:
+    """Answers the same questions as a `Translation`. `before` holds the bindings as the source has them."""
+
+    model: ir.Model
+    source: Path
+    format: str
+    options: ModelOptions
+    before: tuple[tuple[Binding, ...], tuple[Binding, ...]]
+    notes: tuple[Finding, ...]
+
+    def inputs(self) -> tuple[Binding, ...]:
+        return bindings_of(self.model)[0]
+
+    def outputs(self) -> tuple[Binding, ...]:
+        return bindings_of(self.model)[1]
+
+    def uses_half(self) -> bool:
+        graph = self.model.graph
+        values = [*graph.inputs, *graph.initializers.values(), *(value for node in graph for value in node.outputs)]
+        return any(value.dtype in (ir.DataType.FLOAT16, ir.DataType.BFLOAT16) for value in values)
+
+    def constant_outputs(self) -> set[str]:
+        """The outputs that no input's values reach. A loop or a branch is taken to see the inputs."""
+        graph = self.model.graph
+        moving = {value for value in graph.inputs if not value.is_initializer()}
+        for node in graph:
+            has_body = any(attribute.type == ir.AttributeType.GRAPH for attribute in node.attributes.values())
+            if has_body or (node.op_type != "Shape" and not moving.isdisjoint(node.inputs)):
+                moving.update(node.outputs)
+        return {value.name or "" for value in graph.outputs if value not in moving}
+
+    def write_onnx(self, path: Path, feeds: Sequence[Feed] = ()) -> Conversion:
+        """Call this once: it edits the model."""
+        done = finish(self.model, path, self.source, self.options, feeds)
+        return Conversion(
+            model=self.source,
+            model_format=self.format,
+            path=path,
+            inputs_before=self.before[0],
+            outputs_before=self.before[1],
+            inputs=done.inputs,
+            outputs=done.outputs,
+            notes=(*self.notes, *done.notes),
+        )
+
+
+def onnx_draft(file: ModelFile, options: ModelOptions, progress: Progress, *destinations: Path) -> Draft:
+    """`destinations` are refused if they hold the model's external data."""
+    require_onnx_options(file.path, options)
+    progress(f"Reading {file.path}")
+    model = read_onnx(file)
+    for path in destinations:
+        check_destination(path, *data_files(model))
+    before, shapes = bindings_of(model), options.get("shapes") or {}
+    notes = _declare_plugins(model)
+    _apply_shapes(model, file.path, shapes)
+    if shapes or any(value.shape is None for value in model.graph.outputs):
+        ShapeInferencePass(strict_mode=False)(model)
+    return Draft(model, file.path, file.format, options, before, (*file.notes, *notes))
+
+
+def plugin_nodes(model: ir.Model) -> list[ir.Node]:
+    """The nodes that neither ONNX nor the model itself defines, which TensorRT looks up among its plugins."""
+    unknown = (node for node in every_node(model) if not onnx.defs.has(node.op_type, node.domain))
+    return [node for node in unknown if node.op_identifier() not in model.functions]
+
+
+def _declare_plugins(model: ir.Model) -> tuple[Finding, ...]:
+    """Exporters leave plugins in ONNX's own domain, which makes the model invalid. TensorRT ignores the domain."""
+    nodes = plugin_nodes(model)
+    message = f"is no ONNX op, so it moves to the domain {PLUGIN_DOMAIN}. TensorRT needs a plugin of that name."
+    notes = group_findings(
+        (node.name or node.op_type, f"{node.op_type} {message}") for node in nodes if not node.domain
+    )
+    for node in nodes:
+        node.domain = node.domain or PLUGIN_DOMAIN
+        model.opset_imports.setdefault(node.domain, 1)
+    return notes
+
+
+def _apply_shapes(model: ir.Model, source: Path, shapes: Mapping[str, Sequence[int]]) -> None:
+    by_name = {value.name or "": value for value in model.graph.inputs if not value.is_initializer()}
+    for name, shape in shapes.items():
+        if name not in by_name:
+            raise InputError(f"{source} has no input {name}, which --shape names.{suggest(name, by_name)}")
+        stated = by_name[name].shape
+        dims = list(ir.Shape([None] * len(shape)) if stated is None else stated)
+        declared = [size if isinstance(size, int) else -1 for size in dims]
+        fits = len(declared) == len(shape) and all(
+            new == old or (old == -1 and 0 < new < 2**31) for old, new in zip(declared, shape, strict=True)
+        )
+        if not fits:
+            raise InputError(f"{source}: --shape gives {name} the shape {list(shape)}, which does not fit {declared}.")
+        by_name[name].shape = ir.Shape([old if new == -1 else new for old, new in zip(dims, shape, strict=True)])

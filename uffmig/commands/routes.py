@@ -1,0 +1,19 @@
+"""Choose the way from a model file to ONNX."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from uffmig.commands.drafts import Draft, onnx_draft
+from uffmig.commands.loading import load
+from uffmig.commands.pipeline import Translation, translate
+from uffmig.options import ModelOptions
+from uffmig.progress import Progress
+from uffmig.reading.formats import ONNX, ModelFile
+
+
+def to_onnx(file: ModelFile, options: ModelOptions, progress: Progress, *destinations: Path) -> Translation | Draft:
+    """`destinations` are the files that the command will write besides, which must not be the model's data."""
+    if file.format == ONNX:
+        return onnx_draft(file, options, progress, *destinations)
+    return translate(load(file, options, progress), progress)

@@ -1,0 +1,91 @@
+"""Pair a model that is ready to be written with what it is to be judged by."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from uffmig.commands.detecting import detecting
+from uffmig.commands.drafts import Draft, onnx_draft, plugin_nodes
+from uffmig.commands.loading import Model, load
+from uffmig.commands.pipeline import Translation, translate
+from uffmig.commands.reference import reference_for
+from uffmig.errors import InputError
+from uffmig.options import ModelOptions
+from uffmig.progress import Progress
+from uffmig.reading.formats import ONNX, ModelFile
+from uffmig.runtimes.base import Feed, RunError, Runtime
+from uffmig.runtimes.frozen_graph import FrozenGraph
+from uffmig.runtimes.onnx_runtime import OnnxRuntime
+from uffmig.runtimes.original_onnx import OriginalOnnx
+from uffmig.verification.detections import Detector
+from uffmig.verification.images import USUAL_SCALINGS, Scaling
+
+HAS_PLUGINS = "ONNX Runtime cannot run TensorRT plugins"
+
+
+@dataclass
+class Subject:
+    """A reference that cannot be had is given as the reason why."""
+
+    draft: Translation | Draft
+    reference: Runtime | str
+    uses_half: bool
+    has_plugins: bool = False
+    model: Model | None = None  # of a UFF file or a frozen graph
+    reference_name: str = "TensorFlow"
+    drawn_as: Mapping[str, Any] = field(default_factory=dict)  # the input types of the reference
+    detector: Detector | None = None
+    scalings: Sequence[Scaling] = USUAL_SCALINGS
+
+    def runtime(self, written: Path, feed: Feed) -> Runtime | str:
+        """ONNX Runtime on the written model. If it cannot run the original either, that is no fault of ours."""
+        if self.has_plugins:
+            return HAS_PLUGINS
+        runtime = OnnxRuntime(written)
+        if isinstance(self.reference, OriginalOnnx) and _failure(runtime, feed):
+            self.reference = (why := _failure(self.reference, feed)) or self.reference
+            return why or runtime
+        return runtime
+
+
+def _failure(runtime: Runtime, feed: Feed) -> str | None:
+    try:
+        runtime.run([feed])
+    except RunError as error:
+        return f"on the original too, {error}"
+    return None
+
+
+def subject_of(file: ModelFile, options: ModelOptions, progress: Progress, *destinations: Path) -> Subject:
+    """`destinations` are refused if they hold the model's external data."""
+    if file.format == ONNX:
+        return _onnx_subject(file, onnx_draft(file, options, progress, *destinations))
+    model = load(file, options, progress)
+    translation = translate(model, progress)
+    translation.require_no_blockers()
+    lowering, detects = translation.lowering, detecting(model, translation)
+    reference = detects.reference if detects else reference_for(model, translation)
+    return Subject(
+        translation,
+        reference,
+        lowering.uses_half(),
+        lowering.keeps_plugins(),
+        model,
+        drawn_as=reference.input_types if isinstance(reference, FrozenGraph) else {},
+        detector=detects.detector if detects else None,
+        scalings=detects.scalings if detects else USUAL_SCALINGS,
+    )
+
+
+def _onnx_subject(file: ModelFile, draft: Draft) -> Subject:
+    for entry in draft.inputs():
+        if entry.dtype in (None, "object"):
+            raise InputError(f"{file.path}: the input {entry.name} is no tensor of numbers, which TensorRT needs.")
+        if entry.shape is None:
+            raise InputError(f"{file.path} has no shape for {entry.name}. Give it with --shape {entry.name}:-1xCxHxW.")
+    has_plugins = any(not node.domain.startswith("com.microsoft") for node in plugin_nodes(draft.model))
+    reference = HAS_PLUGINS if has_plugins else OriginalOnnx(file, draft.before[0])
+    return Subject(draft, reference, draft.uses_half(), has_plugins, reference_name=OriginalOnnx.name)

@@ -1,0 +1,27 @@
+"""An ONNX file as the user gave it, as the reference for what uffmig makes of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from uffmig.reading.formats import ModelFile
+from uffmig.results import Binding
+from uffmig.runtimes.base import Feed, Results
+from uffmig.runtimes.onnx_runtime import OnnxRuntime
+
+
+class OriginalOnnx:
+    """Takes feeds that fit the new bindings, whose types a repair may have changed."""
+
+    name = "the original"
+
+    def __init__(self, file: ModelFile, inputs: Sequence[Binding]) -> None:
+        self._file, self._inputs = file, inputs  # a decrypted model lasts as long as its file object
+        self._runtime = OnnxRuntime(file.plain_path)
+
+    def run(self, feeds: Sequence[Feed]) -> list[Results]:
+        return self._runtime.run(retyped(feeds, self._inputs))
+
+
+def retyped(feeds: Sequence[Feed], inputs: Sequence[Binding]) -> list[Feed]:
+    return [{entry.name: feed[entry.name].astype(entry.dtype, copy=False) for entry in inputs} for feed in feeds]
