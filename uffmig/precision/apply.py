@@ -11,10 +11,45 @@ from uffmig.errors import InputError
 from uffmig.options import ModelOptions
 from uffmig.results import Finding
 from uffmig.runtimes.base import Feed
+from uffmig.targets import parse_target
+
+_HALVES = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
+_READS_QDQ = (8, 0)
 
 
 def apply_precision(model: ir.Model, source: Path, options: ModelOptions, feeds: Sequence[Feed]) -> list[Finding]:
     """Edit the model in place, and return the notes for the user."""
-    if options.get("precision", "fp32") != "fp32":
-        raise InputError(f"{source}: --precision {options['precision']} is not implemented.")
-    return []
+    precision, cache = options.get("precision"), options.get("calibration")
+    if cache and precision != "int8":
+        raise InputError(f"The calibration cache {cache} serves INT8 only. Add --precision int8, or leave it out.")
+    if precision == "fp16":
+        from uffmig.precision.half import to_half
+
+        return to_half(model, source, feeds)
+    if precision == "int8":
+        from uffmig.precision.quantizing import to_int8
+
+        if not cache:
+            raise InputError(
+                f"INT8 needs the ranges of the tensors of {source}. Give the old deployment's cache "
+                "(trtexec's --calib, DeepStream's int8-calib-file) with --calibration, or use --precision fp16."
+            )
+        if (target := parse_target(options.get("target"))).is_before(_READS_QDQ):
+            raise InputError(
+                f"{target.label} cannot read INT8 from an ONNX file. Leave --precision and --calibration out, "
+                f"and build there with `trtexec --int8 --calib={cache}`."
+            )
+        return to_int8(model, source, Path(cache), target)
+    return _below_fp32(model) if precision else []
+
+
+def _below_fp32(model: ir.Model) -> list[Finding]:
+    values = [
+        value
+        for node in model.graph
+        for value in (*node.inputs, *node.outputs)
+        if value is not None and (value.dtype in _HALVES or (node.op_type == "DequantizeLinear" and not value.index()))
+    ]
+    names = tuple(dict.fromkeys(value.name or "" for value in values))
+    message = "The model itself is 16-bit or quantized here, and --precision fp32 does not widen it."
+    return [Finding(message=message, nodes=names)] if names else []

@@ -1,0 +1,37 @@
+"""Engines in each precision on a real GPU, against TensorFlow's recorded outputs and plain NumPy."""
+
+import pytest
+
+import uffmig
+from tests.detectors.files import NMS, published_ssd, published_ssd_results
+from tests.precision.harness import error_of, measured_ranges, write_cache
+from tests.support.models import noise
+from tests.support.samples import CLASSIFIER, recording
+from uffmig.engines.device import Device
+from uffmig.runtimes.engine import EngineRuntime
+from uffmig.verification.detections import Detector
+
+try:
+    Device()
+except uffmig.MissingComponentError as reason:
+    pytestmark = pytest.mark.skip(reason=str(reason))
+
+
+@pytest.mark.parametrize(
+    ("precision", "least", "most"), [("fp32", 0, 2e-5), ("fp16", 2e-5, 1e-2), ("int8", 1e-4, 8e-2)]
+)
+def test_a_classifier_rounds_as_its_precision_says(precision, least, most, tmp_path):
+    feed, (expected,) = recording(CLASSIFIER)
+    ranges = measured_ranges(uffmig.convert(CLASSIFIER, tmp_path / "m.onnx").path, feed)
+    cache = write_cache(tmp_path / "cache", ranges) if precision == "int8" else None
+    engine = uffmig.build(CLASSIFIER, tmp_path / "m.engine", max_batch=3, precision=precision, calibration=cache)
+    assert least <= error_of(EngineRuntime(engine.path, ["output"]).run([feed])[0][0], expected) < most
+
+
+def test_a_detector_in_fp16(tmp_path):
+    engine = uffmig.build(published_ssd(tmp_path / "m.uff"), tmp_path / "m.engine", max_batch=2, precision="fp16")
+    images = noise(2, 3, 10, 10)
+    got = EngineRuntime(engine.path, ["NMS", "NMS_1"]).run([{"Input": images}])
+    detector = Detector(False, NMS["confidenceThreshold"], NMS["nmsThreshold"])
+    tally = detector.tally(got, [published_ssd_results(images)], 1e-2)
+    assert tally.passes and tally.matched > 20

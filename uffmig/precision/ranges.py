@@ -1,0 +1,81 @@
+"""Measure how large each tensor gets."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+import onnxruntime
+
+from uffmig.onnx_graphs import bindings_of
+from uffmig.precision.editing import FLOAT, Editor, operands
+from uffmig.runtimes.base import Feed, RunError
+from uffmig.verification.samples import random_samples
+
+_FREE_SIZE = 256  # for an axis other than the batch; a multiple of the usual strides
+_RUNS_PER_RANGE = 2
+
+
+def drawn_feeds(model: ir.Model) -> list[Feed]:
+    """In each of the usual scalings of an image, since nothing tells which the model expects."""
+    inputs = []
+    for entry in bindings_of(model)[0]:
+        sizes = enumerate(entry.shape or ())
+        inputs.append(replace(entry, shape=tuple(_FREE_SIZE if k and isinstance(s, str) else s for k, s in sizes)))
+    return [feed for samples in random_samples(inputs, 1, {}) for feed in samples.feeds[:_RUNS_PER_RANGE]]
+
+
+def measure_peaks(model: ir.Model, feeds: Sequence[Feed]) -> dict[str, float]:
+    """The largest magnitude of each float32 tensor by name, up to the first plugin. Infinite if it held NaN."""
+    probed = model.clone()
+    names = _probe(probed)
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # failures come back as exceptions
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    # In the file's order each probe runs right after its tensor, which can then be freed.
+    options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
+    options.enable_mem_pattern = False
+    try:
+        with tempfile.TemporaryDirectory(prefix="uffmig-") as folder:
+            ir.save(probed, path := Path(folder, "probed.onnx"), external_data="weights", size_threshold_bytes=4096)
+            session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+            runs = [session.run(None, feed) for feed in feeds]
+            del session  # it maps the weights
+    except Exception as error:  # ONNX Runtime's exception types share no base
+        raise RunError(" ".join(str(error).split())[:300]) from error
+    peaks = np.nan_to_num(np.max(runs, axis=0), nan=np.inf, posinf=np.inf, neginf=0)
+    return dict(zip(names, peaks.tolist(), strict=True))
+
+
+def _probe(model: ir.Model) -> list[str]:
+    """Make one number for each tensor the model's only outputs, and leave out what cannot run."""
+    graph, editor = model.graph, Editor(model)
+    graph.outputs.clear()
+    names, unknown, dropped = [], set[ir.Value](), []
+
+    def probe(value: ir.Value) -> list[ir.Node]:
+        size = editor.node("Abs", [value], "abs", FLOAT)
+        peak = editor.node("ReduceMax", size.outputs, "peak", FLOAT, keepdims=0)
+        peak.outputs[0].shape = ir.Shape([])
+        graph.outputs.append(peak.outputs[0])
+        names.append(value.name or "")
+        return [size, peak]
+
+    nodes = list(graph)
+    for value in graph.inputs:
+        if value.dtype == FLOAT and not value.is_initializer():
+            graph.insert_before(nodes[0], probe(value))
+    for node in nodes:
+        is_plugin = not onnx.defs.has(node.op_type, node.domain) and node.op_identifier() not in model.functions
+        if is_plugin or not unknown.isdisjoint(operands(node)):
+            unknown.update(node.outputs)
+            dropped.append(node)
+        elif floats := [value for value in node.outputs if value.dtype == FLOAT and value.name]:
+            graph.insert_after(node, [step for value in floats for step in probe(value)])
+    graph.remove(dropped)
+    return names

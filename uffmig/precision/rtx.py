@@ -1,0 +1,52 @@
+"""Ways around what TensorRT-RTX 1.6 fails to build."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+import onnx_ir as ir
+
+from uffmig.graph import Array, inputs, producer
+from uffmig.precision.editing import Editor, array_of, op_of, operands
+
+
+def feeding_a_branch(graph: ir.Graph, half: Iterable[ir.Node]) -> set[ir.Node]:
+    """The last of `half` on each way to an If. An FP16 convolution of few channels there trips an internal check."""
+    narrow, reached = set(half), set[ir.Node | None]()
+    for node in reversed(graph):
+        if op_of(node) == "If" or (node in reached and node not in narrow):
+            reached.update(value.producer() for value in operands(node))
+    return narrow & reached
+
+
+def round_convolution_weights(model: ir.Model) -> list[ir.Node]:
+    """Replace the Q/DQ pair on each convolution's weights by its result, and return those convolutions.
+
+    It builds none whose data and weights both come from INT8.
+    """
+    editor, changed = Editor(model), []
+    for node in list(model.graph):
+        if op_of(node) in ("Conv", "ConvTranspose") and (rounded := _dequantized(pair := inputs(node)[1])) is not None:
+            node.replace_input_with(1, editor.constant(f"{pair.name}/rounded", rounded))
+            changed.append(node)
+            for step in (producer(pair), producer(inputs(producer(pair))[0])):
+                if not step.outputs[0].uses() and not step.outputs[0].is_graph_output():
+                    model.graph.remove(step, safe=True)
+    editor.drop_unread_constants()
+    return changed
+
+
+def _dequantized(value: ir.Value) -> Array | None:
+    """What a symmetric INT8 pair makes of a constant."""
+    if op_of(up := value.producer()) != "DequantizeLinear" or up is None:
+        return None
+    if op_of(down := inputs(up)[0].producer()) != "QuantizeLinear" or down is None or down.inputs[1:] != up.inputs[1:]:
+        return None
+    weights, scale, zero = map(array_of, (*down.inputs, None)[:3])
+    if weights is None or scale is None or zero is None or zero.dtype != np.int8 or zero.any() or scale.ndim > 1:
+        return None
+    shape = [1] * weights.ndim
+    shape[down.attributes.get_int("axis", 1)] = -1
+    step = scale.reshape(shape)
+    return np.asarray(np.rint(weights / step).clip(-128, 127) * step)
