@@ -3,10 +3,17 @@
 from __future__ import annotations
 
 import json
+import re
 from pathlib import Path
 
 from uffmig.errors import InputError
 from uffmig.files import atomic, read_bytes
+
+_ODDITIES = {
+    "\N{NO-BREAK SPACE}": "It holds no-break spaces, as text from a web page does. Replace them with plain ones.",
+    r"(?m)^```": "Remove the ``` lines around it.",
+    r"\r(?!\n)": "Its lines end in CR alone. Save it with LF or CRLF.",
+}
 
 
 def read_text(path: Path) -> str:
@@ -16,6 +23,11 @@ def read_text(path: Path) -> str:
         return content.decode(json.detect_encoding(content), "surrogateescape")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not a text file. Save it as UTF-8.") from error
+
+
+def oddity(text: str) -> str:
+    """A sentence on what a parser's own message would not make plain, or nothing."""
+    return next((f" {advice}" for pattern, advice in _ODDITIES.items() if re.search(pattern, text)), "")
 
 
 def write_text(path: Path, text: str) -> None:

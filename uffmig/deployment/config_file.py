@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from uffmig.errors import InputError
-from uffmig.text import read_text
+from uffmig.text import oddity, read_text
 
 _GROUP = "property"
 _INI_GROUP = re.compile(r"\s*\[\s*(.*?)\s*\]\s*([#;].*)?")
@@ -106,7 +106,8 @@ def _yaml_entries(path: Path, lines: list[str]) -> Iterator[Entry]:
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f" at line {mark.line + 1}" if mark else ""
-        raise InputError(f"{path} is not valid YAML{place}. Check its quotes, and indent with spaces.") from None
+        advice = oddity(readable) or " Check its quotes, and indent with spaces."
+        raise InputError(f"{path} is not valid YAML{place}.{advice}") from None
     for name, group in root.value if isinstance(root, yaml.MappingNode) else []:
         if name.value != _GROUP or not isinstance(group, yaml.MappingNode):
             continue

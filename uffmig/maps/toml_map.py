@@ -12,7 +12,7 @@ from uffmig.maps.graphs import DynamicGraph
 from uffmig.maps.nodes import create_node
 from uffmig.maps.ports import TENSORFLOW_OPS
 from uffmig.schema import graphdef_pb2 as pb
-from uffmig.text import printable, read_text
+from uffmig.text import oddity, printable, read_text
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -25,10 +25,11 @@ _RESERVED = {"name", "op", "inputs", "trt_plugin", "_do_suffix"}
 
 
 def apply_toml(graph: DynamicGraph, path: Path) -> None:
+    text = read_text(path)
     try:
-        document = tomllib.loads(printable(read_text(path)))
+        document = tomllib.loads(printable(text))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from error
+        raise InputError(f"{path} is not valid TOML: {error}.{oddity(text)}") from error
     try:
         _apply(graph, document)
     except InputError as error:
@@ -37,6 +38,8 @@ def apply_toml(graph: DynamicGraph, path: Path) -> None:
 
 def _apply(graph: DynamicGraph, document: dict[str, Any]) -> None:
     version = document.get("version")
+    if isinstance(version, str):
+        raise InputError(f"Write `version = {VERSION}` as a number, without quotes.")
     if type(version) is not int or version < 1:
         raise InputError(f"The map must begin with `version = {VERSION}`.")
     if version > VERSION:
@@ -49,7 +52,7 @@ def _apply(graph: DynamicGraph, document: dict[str, Any]) -> None:
     outputs: dict[str, list[str]] = {}
     names: set[str] = set()
     for number, table in enumerate(tables, 1):
-        where = f"Plugin {table.get('name', number)}"
+        where = f"Plugin {table.get('name') or number}"
         node = _node(table, where)
         if node.name in names:
             raise InputError(f"Two plugins are named {node.name}. Give each its own name.")
