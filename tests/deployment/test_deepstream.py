@@ -2,10 +2,14 @@ import configparser
 import json
 import shutil
 
+import onnx
 import pytest
 import yaml
 
+import uffmig
 from tests.detectors.files import published_ssd_results
+from tests.precision.harness import measured_ranges, write_cache
+from tests.sources.files import dense, encode_etlt, etlt_header
 from tests.support.models import assert_same, noise, run_onnx
 from tests.support.samples import CLASSIFIER, ROOT, recording
 from tests.support.uff_files import UffFile
@@ -140,6 +144,60 @@ def test_options_win(run):
     assert bindings(deployment) == ([("image", ("batch", 24, 16, 3)), ("output", ("batch", 10))], 2)
     new = settings(deployment)
     assert [new[key] for key in ("batch-size", "network-mode", "network-input-order")] == ["2", "0", "1"]
+
+
+@pytest.mark.parametrize(
+    ("mode", "cache", "new_mode", "op"),
+    [(2, "", "2", "Cast"), (1, "cal.bin", "1", "QuantizeLinear"), (1, "gone.bin", "2", "Cast")],
+)
+def test_the_network_mode_becomes_the_precision(run, tmp_path, mode, cache, new_mode, op):
+    plain = uffmig.convert(CLASSIFIER, tmp_path / "plain.onnx").path
+    write_cache(tmp_path / "old/cal.bin", measured_ranges(plain, recording(CLASSIFIER)[0]))
+    deployment = run(CLEAN.replace("batch-size=4", f"network-mode={mode}\nint8-calib-file={cache}"))
+    assert deployment.report.engine
+    assert op in {node.op_type for node in onnx.load(deployment.report.conversion.path).graph.node}
+    new = settings(deployment)
+    assert (new["network-mode"], new["int8-calib-file"]) == (new_mode, cache and f"../old/{cache}")
+    assert any("gone.bin is missing" in note.message for note in deployment.notes) == (cache == "gone.bin")
+
+
+def test_only_a_typed_precision_wins_on_the_command_line(cli, tmp_path):
+    (tmp_path / "infer.txt").write_text(f"[property]\nuff-file={CLASSIFIER}\nnetwork-mode=2\n")
+    for flags, is_half in (([], True), (["--precision", "fp32"], False)):
+        assert ("--fp16" in cli("deploy", tmp_path / "infer.txt", "-o", tmp_path / "new", *flags).out) == is_half
+
+
+TAO = CLEAN.replace("uff-file=model.uff", "tlt-encoded-model=model.etlt\ntlt-model-key=s3cret")
+
+
+def test_an_etlt_is_decoded_with_the_configs_key(run, tmp_path):
+    encode_etlt(tmp_path / "old/model.etlt", CLASSIFIER.read_bytes(), "image", "s3cret")
+    deployment = run(TAO)
+    assert bindings(deployment) == ([("image", ("batch", 3, 24, 16)), ("output", ("batch", 10))], 4)
+    assert deployment.config.read_text() == NEW
+    assert "s3cret" not in deployment.to_json()
+    with pytest.raises(InputError, match="key does not fit"):
+        run(TAO, key="another")
+
+
+def test_an_etlt_that_holds_onnx_keeps_its_own_bindings(run, tmp_path):
+    encode_etlt(tmp_path / "old/model.etlt", dense().SerializeToString(), "", "s3cret")
+    assert bindings(run(TAO)) == ([("x", ("batch", 50)), ("y", ("batch", 30))], 4)
+
+
+def test_an_etlt_without_its_key_is_refused(run, tmp_path, monkeypatch):
+    monkeypatch.delenv("UFFMIG_KEY", raising=False)
+    (tmp_path / "old/model.etlt").write_bytes(etlt_header("") + bytes(range(1, 99)))
+    with pytest.raises(InputError, match=r"encrypted ONNX model\. Give the key"):
+        run("[property]\ntlt-encoded-model=model.etlt\ninfer-dims=3;24;16")
+
+
+def test_an_onnx_model_gets_its_free_sizes_from_the_config(run, tmp_path):
+    text = '<ir_version: 7, opset_import: ["": 13]> g (float[N,H,W,3] x) => (float[N,H,W,3] y) { y = Tanh(x) }'
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "old/m.onnx")
+    deployment = run("[property]\nonnx-file=m.onnx\ninfer-dims=3;8;6\nnetwork-input-order=1")
+    assert bindings(deployment)[0][0] == ("x", ("batch", 8, 6, 3))
+    assert settings(deployment) == {"onnx-file": "m.onnx", "infer-dims": "3;8;6", "network-input-order": "1"}
 
 
 def test_a_numbered_output_may_be_a_binding_or_a_node(run, tmp_path):

@@ -20,7 +20,7 @@ _DETECTNET = (
 
 def advised(report: Report, options: ModelOptions) -> Report:
     conversion = report.conversion
-    if "uff" in conversion.model_format or options.get("plugin_map"):
+    if conversion.model_format == "uff" or options.get("plugin_map"):
         report = noted(report, _RUNTIME_CALLS)
     return noted(report, _DETECTNET) if _has_rows_of_seven(conversion) else report
 

@@ -25,6 +25,7 @@ from uffmig.errors import InputError
 from uffmig.graph import Array, attr, producer
 from uffmig.options import ModelOptions
 from uffmig.progress import Progress
+from uffmig.reading.etlt import scratch_in_memory
 from uffmig.reading.formats import open_model
 from uffmig.results import Check, Report, Status
 from uffmig.runtimes.base import RunError
@@ -60,6 +61,7 @@ _AS_FOR_UFF = Feeding((2, 1, 0), np.ones(1, np.float32), np.zeros(1, np.float32)
 @dataclass(frozen=True)
 class Variant:
     source: Path
+    is_encrypted: bool
     path: Path
     options: ModelOptions
     translation: Translation  # up to the boxes and scores
@@ -75,7 +77,8 @@ class Variant:
         path = folder / f"{source.stem}.detectnet.onnx"
         protect_inputs(path, source, options)
         options = options | {"precision": "fp32", "calibration": None}  # detectNet chooses its own
-        model = load(open_model(source), options | {"nms": "none"}, progress)
+        file = open_model(source, options.get("key"))
+        model = load(file, options | {"nms": "none"}, progress)
         translation = translate(model, progress)
         translation.require_no_blockers()
         require_buildable(source, translation.inputs())
@@ -87,7 +90,7 @@ class Variant:
             raise InputError(f"detectNet feeds one image as 3,H,W and reads one box for all classes; {source} differs.")
         if nms.op_type in NMS:
             rules = attr(nms, "backgroundLabelId"), 0, attr(nms, "confidenceThreshold")
-            return cls(source, path, options, translation, _AS_FOR_UFF, *rules, progress)
+            return cls(source, file.encrypted, path, options, translation, _AS_FOR_UFF, *rules, progress)
         # An export without a map was never a UFF file: it gets RGB, scaled as its own graph did.
         export = find_ssd(model.read())
         assert export is not None
@@ -95,7 +98,7 @@ class Variant:
         feeding = Feeding((0, 1, 2), 127.5 * scale, 127.5 * scale + offset)
         has_background = int((translation.outputs()[1].shape or ())[2]) - attr(nms, "classes")
         rules = has_background - 1, attr(nms, "first_class") - has_background, attr(nms, "score_threshold")
-        return cls(source, path, options, translation, feeding, *rules, progress)
+        return cls(source, file.encrypted, path, options, translation, feeding, *rules, progress)
 
     @property
     def _shift(self) -> int:
@@ -104,7 +107,7 @@ class Variant:
 
     def add_to(self, report: Report, pictures: Pictures | None) -> Report:
         self.progress(f"Writing {self.path.name}")
-        with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
+        with scratch_in_memory(self.is_encrypted), tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
             raw = self.translation.write_onnx(Path(scratch, "raw.onnx")).path
             save_onnx(ir.from_proto(self._wrapped(onnx.load(raw))), self.path, self.source)
             faithful = convert(self.source, Path(scratch, "faithful.onnx"), **self.options | {"nms": "exact"}).path

@@ -31,7 +31,9 @@ class Legacy:
         given = cast(ModelOptions, {name: value for name, value in stated.items() if value})
         options = ModelOptions(key=self.key) | given
         found = None if self.is_uff and "" not in self.inputs else inspect(self.model, **options)
-        if found and "onnx" in found.model_format:
+        if found and found.model_format == "etlt":  # it has no key, which `migrate` will say
+            return options
+        if found and found.model_format == "onnx":
             return self._onnx_shapes(found) | self._precision(given) | options
         outputs = ModelOptions() if "outputs" in given else ModelOptions(outputs=self._outputs(options))
         return outputs | self._precision(given) | options | self._registered(given, found)
