@@ -5,9 +5,11 @@ import pytest
 
 import uffmig
 from tests.detectors import files
+from tests.detectors.exports import SIZE, export
+from tests.support.frozen import tf
 from tests.support.models import run_onnx
 from tests.support.samples import CLASSIFIER
-from uffmig.deployment.detectnet import Feeding
+from uffmig.deployment.detectnet import Feeding, Variant
 
 
 def assert_holds(variant, planes, rows, shift=0):
@@ -38,6 +40,19 @@ def test_the_variant_finds_in_rgb_what_the_uff_found_in_bgr(tmp_path, monkeypatc
     ]
     words = shlex.split(report.commands[-1])
     assert {"detectnet", f"--model={variant}", "--output-cvg=scores", "--output-bbox=boxes"} <= set(words)
+
+
+@pytest.mark.parametrize("is_old", [True, False])
+def test_an_export_finds_what_tensorflow_finds_in_the_same_pixels(tmp_path, is_old):
+    frozen = export(tmp_path / "ssd.pb", is_old=is_old)
+    variant = Variant.prepare(frozen.path, tmp_path, {}, print)
+    variant.write()
+    pixels = np.random.default_rng(0).integers(0, 256, (1, 30, 40, 3), np.uint8)
+    with tf.Graph().as_default(), tf.Session() as session:
+        resized = session.run(tf.image.resize_bilinear(pixels, SIZE))
+    (boxes,), (scores,), (classes,), (count,) = frozen.run({"pixels": pixels})
+    rows = np.column_stack([classes, scores, boxes[:, [1, 0, 3, 2]]])[: int(count)]
+    assert_holds(variant.path, np.float32(resized / 127.5 - 1).transpose(0, 3, 1, 2).copy(), rows)
 
 
 def test_a_variant_that_differs_fails(tmp_path, monkeypatch):

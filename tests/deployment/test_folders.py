@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import uffmig
+from tests.sources.files import dense, save
 from tests.support.samples import CLASSIFIER, SPLIT
 from uffmig.commands.migrate_folder import migrate_folder
 from uffmig.folders.finding import find_models
@@ -76,6 +77,13 @@ def test_any_change_makes_the_work_stale(tmp_path, monkeypatch):
     assert not is_kept_after((job.folder / "m.engine").unlink)
     assert not is_kept_after(lambda: arguments.update(max_batch=2))
     assert not is_kept_after(lambda: monkeypatch.setattr(uffmig, "__version__", "99"))
+
+
+def test_external_weights_are_an_input(tmp_path):
+    job = Job(save(dense(), tmp_path / "m.onnx", save_as_external_data=True, location="w.bin"), tmp_path / "out", {})
+    before = job.fingerprint()
+    (tmp_path / "w.bin").write_bytes((tmp_path / "w.bin").read_bytes()[::-1])
+    assert job.fingerprint() != before
 
 
 def test_an_interruption_stops_the_workers_and_keeps_finished_work(tmp_path):

@@ -165,8 +165,7 @@ def _show_summary(console: Console, summary: Summary) -> None:
         for outcome in summary.models
     ]
     section(console, "Models", rows, ("verdict", "model", "with", ""))
-    faults = [outcome for outcome in summary.models if outcome.exit_status]
-    show_findings(console, "Problems", [Finding(message=printable(o.detail), nodes=(short(o.model),)) for o in faults])
+    section(console, "Problems", [(short(o.model), printable(o.detail)) for o in summary.models if o.exit_status])
     section(console, "Files", [[summary.folder / name] for name in ("summary.html", "summary.json")])
     console.print(plain(f"{summary.counts}.", "bold"))
 

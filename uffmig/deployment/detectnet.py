@@ -105,11 +105,15 @@ class Variant:
         """1 if the model has a real class 0."""
         return int(self.first_class + (self.background == 0) == 0)
 
-    def add_to(self, report: Report, pictures: Pictures | None) -> Report:
+    def write(self) -> None:
         self.progress(f"Writing {self.path.name}")
-        with scratch_in_memory(self.is_encrypted), tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
+        with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
             raw = self.translation.write_onnx(Path(scratch, "raw.onnx")).path
             save_onnx(ir.from_proto(self._wrapped(onnx.load(raw))), self.path, self.source)
+
+    def add_to(self, report: Report, pictures: Pictures | None) -> Report:
+        with scratch_in_memory(self.is_encrypted), tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
+            self.write()
             faithful = convert(self.source, Path(scratch, "faithful.onnx"), **self.options | {"nms": "exact"}).path
             check = self._check(faithful, pictures)
         report = replace(report, checks=(*report.checks, check), commands=(*report.commands, self._command()))

@@ -15,8 +15,11 @@ from typing import Any
 import uffmig
 from uffmig.errors import InputError
 from uffmig.maps.loading import map_file
+from uffmig.reading.formats import open_model
+from uffmig.reading.onnx_model import read_onnx
 from uffmig.results import Report, load_report
 from uffmig.text import write_text
+from uffmig.writing.onnx_outline import Outline
 
 STATE_VERSION = 1
 _STATE = "state.json"
@@ -57,11 +60,19 @@ class Job:
 
     def _inputs(self) -> Iterator[Path]:
         yield self.model
+        if self.model.suffix.lower() == ".onnx":
+            yield from _external_data(self.model)
         for given in filter(None, map(self.arguments.get, _FILE_ARGUMENTS)):
             yield from map(Path, [given] if isinstance(given, str | os.PathLike) else given)
         for given in filter(None, map(self.arguments.get, ("plugin_map", "lowerings"))):
             path = map_file(given)
             yield from [path, *path.parent.glob("*.py")] if path.suffix == ".py" else [path]  # it may import them
+
+
+def _external_data(path: Path) -> list[Path]:
+    with contextlib.suppress(Exception):  # whatever is wrong with the file, its own process will report
+        return list(Outline(read_onnx(open_model(path))).data_files)
+    return []
 
 
 def _files(path: Path) -> list[Path]:
