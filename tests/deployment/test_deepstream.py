@@ -86,6 +86,7 @@ def test_the_sample_ssd_keeps_its_bindings_and_its_files(cli, tmp_path):
     result = json.loads(outcome.out)
     assert (outcome.status, result["format"]) == (0, "uffmig.deployment")
     assert [entry["name"] for entry in result["report"]["engine"]["outputs"]] == ["NMS", "NMS_1"]
+    assert "detectNet" not in outcome.out
     new = dict(line.split("=") for line in (tmp_path / "a/b/config_infer.txt").read_text().split("\n") if "=" in line)
     assert (tmp_path / "a/b" / new["labelfile-path"]).samefile(ROOT / "samples/ssd/labels.txt")
     assert (new["output-blob-names"], new["model-engine-file"]) == ("NMS;NMS_1", "ssd.onnx_b2_gpu0_fp32.engine")
@@ -217,6 +218,7 @@ def test_a_numbered_output_may_be_a_binding_or_a_node(run, tmp_path):
             "infer.txt",
             CLEAN.replace("batch-size=4", "tlt-model-key=s3cret # s3cret\n#tlt-model-key = f0rmer\n; s3cret"),
         ),
+        ("infer.txt", f"{CLEAN}tlt-model-key=s3cret"),
         ("infer.yml", YAML.replace("  batch-size: 4", "  tlt-model-key: >\n    s3cret\n  gpu-id: 0 # key: s3cret.")),
     ],
 )

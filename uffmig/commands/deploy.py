@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from uffmig.commands.migrate import migrate, save_report
+from uffmig.deployment.advice import without_advice
 from uffmig.deployment.building import build_of
 from uffmig.deployment.legacy import Legacy
 from uffmig.deployment.trtexec import parse_trtexec
@@ -92,6 +93,7 @@ def deploy(
     for written in (path, diff_path, Path(folder, f"{legacy.model.stem}.engine")):
         check_destination(written, old.path, legacy.model, deepstream.path_of(old, "model-engine-file"))
     report, settled, batch = run(legacy)
+    report = save_report(without_advice(report))
     text, diff = deepstream.rewrite(old, path, report.conversion, settled, batch)
     write_text(path, text)
     write_text(diff_path, diff)

@@ -25,6 +25,12 @@ def advised(report: Report, options: ModelOptions) -> Report:
     return noted(report, _DETECTNET) if _has_rows_of_seven(conversion) else report
 
 
+def without_advice(report: Report) -> Report:
+    """DeepStream makes the runtime calls itself."""
+    notes = tuple(note for note in report.conversion.notes if note.message not in (_RUNTIME_CALLS, _DETECTNET))
+    return replace(report, conversion=replace(report.conversion, notes=notes))
+
+
 def noted(report: Report, *messages: str) -> Report:
     notes = (*report.conversion.notes, *(Finding(message=message) for message in messages))
     return replace(report, conversion=replace(report.conversion, notes=notes))

@@ -9,7 +9,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from uffmig.deployment.config_file import ConfigFile
+from uffmig.deployment.config_file import ConfigFile, Entry
 from uffmig.deployment.legacy import Legacy
 from uffmig.errors import InputError
 from uffmig.options import ModelOptions
@@ -41,7 +41,6 @@ def read_legacy(config: ConfigFile, model: Path | None) -> Legacy:
     sizes, nhwc = _input(config, model_key == "uff-file")
     if sizes and nhwc != bool(_number(config, "network-input-order", range(2), 0)):
         notes.append("network-input-order did not match the order of the old input. It now follows the model's.")
-    key = config.entry(_KEY)
     return Legacy(
         model=path,
         is_uff=model_key == "uff-file" and model is None,
@@ -51,7 +50,7 @@ def read_legacy(config: ConfigFile, model: Path | None) -> Legacy:
         max_batch=_number(config, "batch-size", range(1, 2**31), 1),
         precision=_PRECISIONS[_number(config, "network-mode", range(4), 0)],
         calibration=path_of(config, "int8-calib-file"),
-        key=key.value if key else None,
+        key=_key_in(entry) if (entry := config.entry(_KEY)) else None,
         notes=notes,
     )
 
@@ -60,6 +59,11 @@ def path_of(config: ConfigFile, key: str) -> Path | None:
     """DeepStream starts from the folder in which the config really lies."""
     base = config.path.resolve().parent if config.path.is_symlink() else config.path.parent
     return base / text if (text := _text(config, key)) else None
+
+
+def _key_in(entry: Entry) -> str:
+    """A key may hold a semicolon, so only one after a space begins a comment."""
+    return re.split(r"\s+;", entry.value)[0]
 
 
 def _check_keys(config: ConfigFile) -> list[str]:
@@ -125,7 +129,7 @@ def rewrite(
     config: ConfigFile, destination: Path, conversion: Conversion, options: ModelOptions, max_batch: int
 ) -> tuple[str, str]:
     """The text of the config for the converted model, and a diff that leads to it. Neither holds the key."""
-    keys = {entry.value for entry in config.entries if entry.key == _KEY}
+    keys = {_key_in(entry) for entry in config.entries if entry.key == _KEY}
     secrets = set(filter(None, [*keys, options.get("key"), os.environ.get("UFFMIG_KEY")]))
     config = replace(config, entries=[replace(e, comment="") if e.key == _KEY else e for e in config.entries])
     settings = _moved_paths(config, destination.parent) | _new_settings(config, conversion, options, max_batch)
@@ -189,9 +193,10 @@ def _hidden(text: str, secrets: Collection[str]) -> str:
     """Comments tend to hold the key, and earlier ones."""
 
     def hide(comment: re.Match[str]) -> str:
-        said = re.sub(rf"(?i)({_KEY}\s*[=:]\s*)\S.*", rf"\1{_HIDDEN}", comment[0])
+        said = comment[0]
         for secret in sorted(secrets, key=len, reverse=True):
             said = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", _HIDDEN, said)
         return said
 
+    text = re.sub(rf"(?i)({_KEY}[ \t]*[=:][ \t]*)\S[^\r\n]*", rf"\1{_HIDDEN}", text)  # in any group, or a comment
     return re.sub(r"(?:#|(?<!\S);)[^\r\n]*", hide, text)
