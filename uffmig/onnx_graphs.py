@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
 import onnx_ir as ir
 
+from uffmig.errors import InputError, suggest
 from uffmig.results import Binding
 
+Bindings = tuple[tuple[Binding, ...], tuple[Binding, ...]]
 
-def bindings_of(model: ir.Model) -> tuple[tuple[Binding, ...], tuple[Binding, ...]]:
+
+def bindings_of(model: ir.Model) -> Bindings:
     """The inputs, without those that an initializer fills, and the outputs."""
     graph = model.graph
     inputs = [value for value in graph.inputs if value.name not in graph.initializers]
@@ -20,3 +26,21 @@ def _binding(value: ir.Value) -> Binding:
     return Binding(
         name=value.name or "", dtype=value.dtype.numpy().name if value.dtype and is_known else None, shape=shape
     )
+
+
+def fix_input_sizes(model: ir.Model, shapes: Mapping[str, Sequence[int]], source: Path) -> None:
+    """Apply `--shape` to the sizes that the model leaves free."""
+    by_name = {value.name or "": value for value in model.graph.inputs}
+    for name, shape in shapes.items():
+        if name not in by_name:
+            raise InputError(f"{source} has no input {name}, which --shape names.{suggest(name, by_name)}")
+        declared = list(by_name[name].shape or [ir.SymbolicDim(None)] * len(shape))
+        fits = len(declared) == len(shape) and all(
+            new in (old, -1) if isinstance(old, int) else new == -1 or 0 < new < 2**31
+            for old, new in zip(declared, shape, strict=True)
+        )
+        if not fits:
+            raise InputError(
+                f"{source}: --shape gives {name} the shape {list(shape)}, which does not fit {by_name[name].shape}."
+            )
+        by_name[name].shape = ir.Shape([old if new == -1 else new for old, new in zip(declared, shape, strict=True)])

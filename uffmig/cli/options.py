@@ -110,6 +110,7 @@ def takes_model_options(command: Callable[..., None]) -> Callable[..., None]:
 
     own = inspect.signature(command).parameters.values()
     parameters = [each for one in own for each in (shared.values() if one.name == "options" else [one])]
+    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -23,6 +24,7 @@ COLOURS = {
 }
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _PIPE_WIDTH = 200
+_ABSENT = Binding(name="-", dtype=None, shape=None)
 
 Shown = TypeVar("Shown", bound=Result)
 
@@ -76,6 +78,8 @@ def section(console: Console, title: str, rows: Iterable[Sequence[object]], head
 
 
 def typed(binding: Binding) -> str:
+    if binding is _ABSENT:
+        return ""
     shape = "shape unknown" if binding.shape is None else f"[{', '.join(map(str, binding.shape))}]"
     return f"{binding.dtype or ''} {shape}".strip()
 
@@ -93,7 +97,7 @@ def show_changes(console: Console, conversion: Conversion) -> None:
     rows = [
         (side, old.name, typed(old), new.name, typed(new))
         for side, before, after in sides
-        for old, new in zip(before, after, strict=True)
+        for old, new in itertools.zip_longest(before, after, fillvalue=_ABSENT)
     ]
     section(console, "Bindings", rows, ("", "before", "", "after", ""))
 

@@ -8,11 +8,15 @@ from pathlib import Path
 
 import onnx_ir as ir
 
+from uffmig.errors import InputError
 from uffmig.onnx_graphs import bindings_of
 from uffmig.options import ModelOptions
 from uffmig.precision.apply import apply_precision
+from uffmig.repair import telling
+from uffmig.repair.sweep import repair
 from uffmig.results import Binding, Finding
 from uffmig.runtimes.base import Feed
+from uffmig.targets import parse_target
 from uffmig.writing.onnx_file import save_onnx
 
 
@@ -26,5 +30,11 @@ class Finished:
 def finish(model: ir.Model, path: Path, source: Path, options: ModelOptions, feeds: Sequence[Feed] = ()) -> Finished:
     """`source` is the file that the user named. `feeds` are inputs that show the model's ranges, if any are at hand."""
     notes = apply_precision(model, source, options, feeds)
+    target, before = parse_target(options.get("target")), bindings_of(model)
+    outcome = repair(model, target, has_shapes=model.producer_name == "uffmig" and not notes)
+    left = telling.as_findings(telling.left_blockers(outcome))
+    if left and not target.is_default:
+        raise InputError(f"{target.label} would refuse {source}, even after the repairs:", left)
     save_onnx(model, path, source)
-    return Finished(*bindings_of(model), tuple(notes))
+    after = bindings_of(model)
+    return Finished(*after, (*notes, *telling.changes(outcome), *telling.notes(outcome, before, after), *left))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,27 +22,43 @@ def fix(
     destination: AnyPath,
     *,
     bind: str | Mapping[str, str] | None = None,
+    inputs: AnyPath | None = None,
+    plugin_libs: Sequence[AnyPath] = (),
     progress: Progress = quiet,
     **options: Unpack[ModelOptions],
 ) -> Conversion:
-    """Write a copy of a UFF file in which the legacy parser gives every reader the right output.
+    """Write a mended copy of an ONNX model or of a UFF file.
 
-    The ports come from `source`, from `ports`, or from the file's own `node:N` inputs. Training
-    switches and dropout are removed. The arguments are those of `convert`.
+    An ONNX model gets the rewrites that the TensorRT named by `target` needs, and is compared with the original.
+    The result is then a `Repair`: read its `blockers` and `checks`.
+
+    In a UFF file the legacy parser then gives every reader the right output. The ports come from `source`, from
+    `ports`, or from the file's own `node:N` inputs. Training switches and dropout are removed.
+
+    Args:
+        bind: For UFF, as in `convert`.
+        inputs: For ONNX: a .npy or .npz file of inputs to compare on, in place of seeded random ones.
+        plugin_libs: For ONNX, as in `check`.
 
     Raises:
-        InputError: The file is no UFF, or some port is still unknown.
+        InputError: The file is neither ONNX nor UFF, or some port is still unknown.
     """
     from uffmig.commands.loading import load, protect_inputs
+    from uffmig.commands.mending import mend_onnx
     from uffmig.commands.uff_writing import write_uff
-    from uffmig.reading.formats import UFF, UFF_TEXT, open_model
+    from uffmig.reading.formats import ONNX, UFF, UFF_TEXT, open_model
 
     source, path = Path(model), Path(destination)
-    protect_inputs(path, source, options)
-    file = open_model(source)
+    data, libraries = Path(inputs) if inputs else None, tuple(map(Path, plugin_libs))
+    protect_inputs(path, source, options, data, *libraries)
+    file = open_model(source, options.get("key"))
+    if file.format == ONNX:
+        if bind or path.suffix.lower() == ".uff":
+            raise InputError(f"{source} is an ONNX model, and fix keeps it one. Give -o an .onnx name, and no --bind.")
+        return mend_onnx(file, path, options, data, libraries, progress)
     if file.format not in (UFF, UFF_TEXT):
-        raise InputError(f"fix mends UFF files, and {source} is a {file.format} file. Use `uffmig convert` or `build`.")
-    if path.suffix.lower() == ".onnx":
-        raise InputError(f"fix writes UFF. For {path}, use `uffmig convert` with the same options.")
+        raise InputError(f"fix mends UFF and ONNX files, and {source} is a {file.format} file. Use `uffmig convert`.")
+    if path.suffix.lower() == ".onnx" or data:
+        raise InputError(f"fix writes UFF for {source}. For ONNX use `uffmig convert`, or `migrate` to compare too.")
     refuse_onnx_options(path, options)
     return write_uff(load(file, options, progress), bind, progress).save(path)

@@ -1,0 +1,112 @@
+"""The steps of `check`."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from uffmig.commands.convert import convert
+from uffmig.commands.inspect import inspect
+from uffmig.commands.mending import open_and_repair
+from uffmig.diagnoses import Diagnosis, Refusal
+from uffmig.errors import InputError
+from uffmig.options import ModelOptions
+from uffmig.progress import Progress
+from uffmig.reading import formats
+from uffmig.reading.etlt import scratch_in_memory
+from uffmig.repair.legacy_parser import parser_refusals
+from uffmig.repair.proof import try_build
+from uffmig.repair.sweep import Sighting
+from uffmig.repair.telling import refusals
+from uffmig.results import Finding, PortUse
+from uffmig.schema import uff_pb2
+from uffmig.targets import parse_target
+
+_WITHOUT_UFF = (9, 0)
+
+
+def diagnose(
+    path: Path, options: ModelOptions, plugin_libs: Sequence[Path], progress: Progress
+) -> tuple[Diagnosis, Sequence[Sighting]]:
+    file = formats.open_model(path, options.get("key"))
+    with scratch_in_memory(file.encrypted):
+        if file.format == formats.ONNX:
+            return _onnx(file, options, plugin_libs, progress)
+        return _source(file, options, plugin_libs, progress), ()
+
+
+def _onnx(
+    file: formats.ModelFile, options: ModelOptions, plugin_libs: Sequence[Path], progress: Progress
+) -> tuple[Diagnosis, Sequence[Sighting]]:
+    target = parse_target(options.get("target"))
+    _, (inputs, _), outcome = open_and_repair(file, options, bool(plugin_libs), progress)
+    blockers, warnings = refusals(outcome, blocking=True), refusals(outcome, blocking=False)
+    built, error = try_build(file.plain_path, target, inputs, plugin_libs, file.path)
+    if error and not blockers:
+        said = error.blockers or [Finding(message=built.detail)]
+        blockers = _from_findings("tensorrt", said, "the installed TensorRT")
+    diagnosis = Diagnosis(
+        model=file.path,
+        model_format=file.format,
+        target=target.label,
+        blockers=blockers,
+        warnings=warnings,
+        checks=(built,),
+    )
+    return diagnosis, outcome.before
+
+
+def _source(
+    file: formats.ModelFile, options: ModelOptions, plugin_libs: Sequence[Path], progress: Progress
+) -> Diagnosis:
+    """The UFF parser's refusals block only a target that has that parser."""
+    target, inspection = parse_target(options.get("target")), inspect(file.path, progress=progress, **options)
+    result = Diagnosis(model=file.path, model_format=file.format, target=target.label)
+    with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
+        try:
+            written = convert(file.path, Path(scratch, "model.onnx"), progress=progress, **options)
+        except InputError as error:
+            result = replace(
+                result, blockers=_from_findings("migration", error.blockers or [Finding(message=str(error))])
+            )
+        else:
+            built, refusal = try_build(written.path, target, written.inputs, plugin_libs, file.path)
+            said = [Finding(message=built.detail)] if refusal else []
+            result = replace(
+                result, blockers=_from_findings("tensorrt", said, "the installed TensorRT"), checks=(built,)
+            )
+        legacy = _legacy(file, options, inspection.ports, Path(scratch, "model.uff"), progress)
+    if target.is_before(_WITHOUT_UFF) and not target.is_default and file.format == formats.UFF:
+        return replace(result, blockers=result.blockers + legacy)
+    return replace(result, warnings=legacy)
+
+
+def _legacy(
+    file: formats.ModelFile, options: ModelOptions, ports: Sequence[PortUse], scratch: Path, progress: Progress
+) -> tuple[Refusal, ...]:
+    if file.format in (formats.UFF, formats.UFF_TEXT):
+        return tuple(parser_refusals(file.parse(uff_pb2.MetaGraph), ports))
+    if file.format == formats.SAVED_MODEL:
+        return ()
+    try:
+        convert(
+            file.path,
+            scratch,
+            progress=progress,
+            outputs=options.get("outputs", ()),
+            shapes=options.get("shapes"),
+            plugin_map=options.get("plugin_map"),
+        )
+    except InputError as error:
+        return _from_findings("uff-writing", error.blockers)
+    return tuple(parser_refusals(formats.open_model(scratch).parse(uff_pb2.MetaGraph), ()))
+
+
+def _from_findings(rule: str, findings: Sequence[Finding], source: str = "") -> tuple[Refusal, ...]:
+    return tuple(
+        Refusal(rule=rule, message=finding.message, node=node, source=source)
+        for finding in findings
+        for node in finding.nodes or [""]
+    )

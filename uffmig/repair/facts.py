@@ -1,0 +1,196 @@
+"""What each TensorRT release refuses, as data. Only the TensorRT-RTX column was measured; the rest was read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from uffmig.targets import Target, Version
+
+ALWAYS: Version = (0, 0)
+NEVER = None
+
+_IMPORTERS = "onnx/onnx-tensorrt, builtin_op_importers.cpp (from 10.0, onnxOpImporters.cpp) on each release branch"
+_HELPERS = "onnx/onnx-tensorrt, onnx2trt_utils.cpp (from 10.0, importerUtils.cpp) on each release branch"
+_MODEL = "onnx/onnx-tensorrt, ModelImporter.cpp and operators.md on each release branch"
+_API = "NVIDIA/TensorRT, include/NvInfer.h"
+_CHANGELOG = "NVIDIA/TensorRT, CHANGELOG.md at v11.1"
+_MEASURED = "measured on TensorRT-RTX 1.6.1"
+
+
+@dataclass(frozen=True)
+class Fact:
+    """`since` is the first release without the limit. One that does not block only changes what the engine does."""
+
+    name: str
+    says: str
+    since: Version | None
+    rtx_accepts: bool
+    source: str
+    blocks: bool = True
+    begins: Version = ALWAYS
+
+    def binds(self, target: Target) -> bool:
+        if target.includes_rtx and not self.rtx_accepts:
+            return True
+        is_open = target.version is not None and target.version >= self.begins
+        return is_open and (self.since is None or target.is_before(self.since))
+
+    @property
+    def accepted_from(self) -> str | None:
+        if self.since is None:
+            return "TensorRT-RTX" if self.rtx_accepts else None
+        release = "any release" if self.since == ALWAYS else f"{self.since[0]}.{self.since[1]}"
+        return release if self.rtx_accepts else f"{release} but not TensorRT-RTX"
+
+
+EQUAL_ON_BOOL = Fact("equal-on-bool", "Equal cannot take BOOL", (8, 5), True, _HELPERS)
+ORDER_ON_BOOL = Fact("order-on-bool", "Greater and Less cannot take BOOL", NEVER, False, _HELPERS)
+SUMS_ON_BOOL = Fact("arithmetic-on-bool", "arithmetic cannot take BOOL", NEVER, False, _HELPERS)
+LOGIC_ON_NUMBERS = Fact("logic-on-numbers", "And, Or, Xor and Not take only BOOL", NEVER, False, _HELPERS)
+WHERE_ON_BOOL = Fact("where-on-bool", "Where cannot choose between BOOL values", (8, 5), True, _IMPORTERS)
+
+POW_BASE = Fact("pow-integer-base", "Pow cannot take an integer base", (10, 12), True, _CHANGELOG)
+POW_EXPONENT = Fact("pow-integer-exponent", "Pow cannot take an integer exponent", (10, 8), True, _CHANGELOG)
+RELU_ON_INTEGERS = Fact("relu-on-integers", "Relu cannot take INT32", NEVER, False, f"{_HELPERS}; {_MEASURED}")
+ARG_ON_INTEGERS = Fact("argmax-on-integers", "ArgMax and ArgMin cannot take integers", (8, 5), True, _HELPERS)
+TOP_K_ON_INTEGERS = Fact("topk-on-integers", "TopK cannot take integers", (8, 6), True, f"{_IMPORTERS}; {_API}")
+TOP_K_SMALLEST = Fact("topk-smallest", "TopK ignores largest=0, and returns the largest", (8, 5), True, _IMPORTERS)
+TOP_K_SIZE = Fact("topk-size", "TopK takes a K of 3840 at most", NEVER, False, _API)
+
+UINT8_BINDING = Fact("uint8-binding", "an input or output cannot be UINT8", (8, 5), True, _HELPERS)
+UINT8_INSIDE = Fact("uint8-inside", "UINT8 may only be cast at an input or output", NEVER, False, _MODEL)
+UNKNOWN_TYPE = Fact("unknown-type", "TensorRT has no such type", NEVER, False, _HELPERS)
+DOUBLE_REFUSED = Fact("double", "DOUBLE is refused", (7, 2), True, _HELPERS)
+DOUBLE_NARROWS = Fact(
+    "double-narrows", "DOUBLE becomes float32, in buffers too", NEVER, False, _HELPERS, blocks=False, begins=(7, 2)
+)
+INT64_BINDING = Fact("int64-binding", "INT64 becomes INT32, in buffers too", (9, 0), True, _HELPERS, blocks=False)
+INT64_BOUND = Fact("int64-bound", "a bound past the INT32 range is clamped", (9, 0), True, _HELPERS, blocks=False)
+INT64_VALUE = Fact("int64-value", "a value past the INT32 range is clamped, with wrong results", (9, 0), True, _HELPERS)
+RANK = Fact("rank", "a tensor has 8 axes at most", NEVER, False, _API)
+
+RESIZE_MODE = Fact("resize-mode", "Resize lacks this mode", NEVER, False, f"{_IMPORTERS}; {_MEASURED}")
+RESIZE_MODE_7 = Fact("resize-mode-7", "Resize lacks this mode", (8, 0), True, _IMPORTERS)
+RESIZE_CUBIC = Fact("resize-cubic", "Resize cannot be cubic", (8, 5), True, _IMPORTERS)
+RESIZE_TYPE = Fact("resize-on-integers", "Resize cannot take integers or BOOL", NEVER, False, _MEASURED)
+SLICE_AXES = Fact("slice-axes", "without `axes`, Slice needs a start for every axis", NEVER, False, _MEASURED)
+PAD_MODE = Fact("pad-mode", "Pad adds only zeros, on two axes (in 7.x, the last two)", (8, 2), True, _IMPORTERS)
+
+IF_COMPUTED = Fact("if-computed", "the condition of If must be an initializer", (8, 0), True, _IMPORTERS)
+IF_EMULATED = Fact("if-emulated", "If has no layer of its own", (8, 2), True, _IMPORTERS, blocks=False)
+IF_SHAPES = Fact("if-shapes", "the branches of If must give one shape", NEVER, True, f"{_IMPORTERS}; {_API}")
+IF_DEAD_BRANCH = Fact("if-dead-branch", "a branch that never runs is parsed too", NEVER, False, _IMPORTERS)
+LOOP_GROWS = Fact("loop-grows", "a Loop's state cannot change shape", NEVER, False, f"{_API}; {_MEASURED}")
+LOOP_INPUTS = Fact("loop-inputs", "a Loop's body cannot read an input that is left out", NEVER, False, _IMPORTERS)
+LOOP_LENGTH = Fact("loop-length", "without a trip count, scan outputs get 1024 rows", NEVER, False, _IMPORTERS)
+LOOP_CONSTANTS = Fact("loop-constants", "what changes with each trip is no initializer", NEVER, False, _IMPORTERS)
+
+NMS_MISSING = Fact("nms-missing", "NonMaxSuppression has no importer", (8, 0), True, _IMPORTERS)
+NMS_ON_RTX = Fact("nms-on-rtx", "TensorRT-RTX cannot build NonMaxSuppression", ALWAYS, False, _MEASURED)
+NMS_PADDED = Fact(
+    "nms-padded",
+    "NonMaxSuppression fills its spare rows with the last one, and gives no count",
+    (8, 5),
+    True,
+    "NVIDIA/TensorRT 8.2.1, plugin/efficientNMSPlugin/efficientNMSInference.cu",
+    begins=(8, 0),
+)
+NMS_CANDIDATES = Fact(
+    "nms-candidates", "NonMaxSuppression sees the best 5000 candidates only", NEVER, True, _API, False, (8, 5)
+)
+NMS_SLOW = Fact(
+    "nms-slow", "NonMaxSuppression is reported to be slow", (10, 7), True, "NVIDIA/TensorRT#4248", False, (10, 0)
+)
+
+PLUGIN = Fact("plugin", "this node needs its plugin's library", NEVER, True, _IMPORTERS, blocks=False)
+PLUGIN_ON_RTX = Fact("plugin-on-rtx", "TensorRT-RTX has none of TensorRT's plugins", ALWAYS, False, _MEASURED)
+FUNCTIONS = Fact("local-functions", "the model's own functions are not read", (10, 0), True, _MODEL)
+OLD_OPSET = Fact("old-opset", "the other changes need opset 11", NEVER, False, "uffmig")
+FILE_SIZE = Fact("file-size", "protobuf reads 2 GiB at most", NEVER, False, _MODEL)
+
+# Inputs that must be initializers: op, position, name, and the first release that takes a tensor.
+_PARAMETERS: tuple[tuple[str, int, str, Version | None], ...] = (
+    ("Split", 1, "split", (8, 2)),
+    ("Pad", 1, "pads", (8, 2)),
+    ("Pad", 2, "constant_value", (8, 2)),
+    ("Resize", 2, "scales", (8, 4)),
+    ("Upsample", 1, "scales", (8, 4)),
+    ("NonMaxSuppression", 2, "max_output_boxes_per_class", (8, 5)),
+    ("NonMaxSuppression", 3, "iou_threshold", (8, 5)),
+    ("NonMaxSuppression", 4, "score_threshold", (8, 5)),
+    ("TopK", 1, "K", (8, 6)),
+    ("Squeeze", 1, "axes", (10, 7)),
+    ("Unsqueeze", 1, "axes", (10, 7)),
+    ("CumSum", 1, "axis", (10, 8)),
+    *((f"Reduce{kind}", 1, "axes", NEVER) for kind in ("Sum", "Mean", "Max", "Min", "Prod", "L1", "L2")),
+)
+COMPUTED_PARAMETER = "computed-parameter"
+PARAMETERS = {
+    (op, at): Fact(COMPUTED_PARAMETER, f"`{name}` must be an initializer", since, since is not NEVER, _IMPORTERS)
+    for op, at, name, since in _PARAMETERS
+}
+
+# The first release with an importer. ONNX's other ops have had one since 7.1.
+_ADDED: dict[Version | None, str] = {
+    (7, 2): "Celu CumSum EyeLike GatherElements GreaterOrEqual LessOrEqual LpNormalization LpPool ReverseSequence",
+    (8, 2): "Einsum GatherND IsNaN Round Scatter ScatterElements ScatterND Sign",
+    (8, 4): "HardSwish Shrink Xor",
+    (8, 5): "GridSample MeanVarianceNormalization Mod NonZero OneHot RandomNormal RandomNormalLike RoiAlign Trilu",
+    (8, 6): "GroupNormalization IsInf LayerNormalization",
+    (10, 0): "CastLike Gelu Hardmax Mish",
+    (10, 1): "DeformConv",
+    (10, 4): "BlackmanWindow HammingWindow HannWindow",
+    (10, 5): "STFT",
+    (10, 14): "Attention",
+    (10, 15): "RMSNormalization RotaryEmbedding TensorScatter",
+    (11, 0): "Swish",
+    NEVER: "AffineGrid Bernoulli BitCast BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor CenterCropPad Col2Im "
+    "Compress ConcatFromSequence ConvInteger CumProd DFT Det DynamicQuantizeLinear ImageDecoder MatMulInteger "
+    "MaxRoiPool MaxUnpool MelWeightMatrix Multinomial NegativeLogLikelihoodLoss Optional OptionalGetElement "
+    "OptionalHasElement QLinearConv QLinearMatMul RegexFullMatch SequenceAt SequenceConstruct SequenceEmpty "
+    "SequenceErase SequenceInsert SequenceLength SequenceMap SoftmaxCrossEntropyLoss SplitToSequence StringConcat "
+    "StringNormalizer StringSplit TfIdfVectorizer Unique",
+}
+_NOT_ON_RTX = ("DeformConv", "NonZero", "RoiAlign")
+MISSING_OPERATOR = "missing-operator"
+OPERATORS = {
+    op: Fact(
+        MISSING_OPERATOR,
+        f"{op} is not supported",
+        since,
+        since is not NEVER and op not in _NOT_ON_RTX,
+        f"{_IMPORTERS}; {_CHANGELOG}; {_MEASURED}",
+    )
+    for since, ops in _ADDED.items()
+    for op in ops.split()
+}
+UNKNOWN_OPERATOR = Fact(MISSING_OPERATOR, "this is no ONNX op, and is looked up as a plugin", NEVER, False, _IMPORTERS)
+
+# From each release on: the highest documented opset, and the IR version of the schema that the parser is built with.
+# Neither is enforced. 10.6 moved to ONNX 1.17, and no limit is known after it.
+_SCHEMAS: dict[Version, tuple[int, int]] = {
+    (7, 1): (11, 6),
+    (8, 0): (13, 6),
+    (8, 2): (13, 7),
+    (8, 4): (17, 8),
+    (10, 0): (20, 10),
+}
+_UNLIMITED = (10, 6)
+
+
+def newest_schema(target: Target) -> tuple[int, int] | None:
+    """The highest opset and IR version that the target knows."""
+    if target.version is None or target.version >= _UNLIMITED:
+        return None
+    return _SCHEMAS[max(version for version in _SCHEMAS if version <= target.version)]
+
+
+def opset_fact(opset: int, *, blocks: bool) -> Fact:
+    since = min((version for version, (known, _) in _SCHEMAS.items() if known >= opset), default=_UNLIMITED)
+    return Fact("opset", f"opset {opset} is newer than the parser", since, True, _MODEL, blocks)
+
+
+def ir_fact(ir_version: int, *, blocks: bool) -> Fact:
+    since = min((version for version, (_, known) in _SCHEMAS.items() if known >= ir_version), default=_UNLIMITED)
+    source = f"{_MODEL}; inferred from the ONNX release that each names"
+    return Fact("ir-version", f"IR version {ir_version} is newer than the parser's schema", since, True, source, blocks)

@@ -1,0 +1,132 @@
+"""Evidence for a repair: the same numbers before and after, and a build where the target is at hand."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from uffmig.engines.building import Settings, build_engine, require_buildable
+from uffmig.engines.library import load_tensorrt
+from uffmig.errors import InputError, MissingComponentError
+from uffmig.onnx_graphs import Bindings
+from uffmig.results import Binding, Check
+from uffmig.runtimes.base import Feed, Results, RunError
+from uffmig.runtimes.onnx_runtime import OnnxRuntime
+from uffmig.targets import Target
+from uffmig.verification.judging import HALF_TOLERANCE, TOLERANCE, flaw_of, worst_difference
+from uffmig.verification.samples import load_samples, random_samples
+
+_SAME = "Mended model matches the original"
+_FREE_SIZE = 64  # for an axis other than the batch: a multiple of every usual stride
+
+
+def same_numbers(
+    paths: tuple[Path, Path],
+    before: Bindings,
+    after: Bindings,
+    padded: Mapping[str, tuple[int, str]],
+    data: Path | None,
+) -> Check:
+    """Every range of inputs on which the original gives finite numbers must agree."""
+    if any(entry.shape is None or entry.dtype in (None, "object") for entry in after[0]):
+        return Check(name=_SAME, status="not run", detail="an input's shape or type is unknown. Give it with --shape")
+    inputs = [replace(old, shape=_sized(new)) for old, new in zip(before[0], after[0], strict=True)]
+    names = [entry.name for entry in before[1]]
+    tolerance = HALF_TOLERANCE if any(entry.dtype == "float16" for entry in before[1]) else TOLERANCE
+    original, mended = _Runner(paths[0]), _Runner(paths[1])
+    worst, proving, why = 0.0, [], "the outputs are constant, empty or not finite on these inputs. Try --inputs"
+    candidates = [load_samples(data, inputs)] if data else random_samples(inputs, 1, {})
+    if any(np.dtype(entry.dtype).kind == "i" for entry in inputs):
+        del candidates[2:]  # an integer may be a size or a trip count, and the last range is too large for those
+    for samples in candidates:
+        try:
+            expected = original.run(samples.feeds)
+        except RunError as error:
+            why = f"the original does not run ({error}). Try --shape or --inputs"
+            continue
+        if not all(np.isfinite(array).all() for run in expected for array in run if array.dtype.kind == "f"):
+            continue
+        try:
+            got = mended.run([{e.name: feed[e.name].astype(e.dtype) for e in after[0]} for feed in samples.feeds])
+        except RunError as error:
+            return Check(name=_SAME, status="failed", detail=str(error))
+        trimmed = [_trimmed(dict(zip((e.name for e in after[1]), run, strict=True)), names, padded) for run in got]
+        found = worst_difference(names, trimmed, expected, tolerance)
+        if not found.passes:
+            detail = found.fault or f"is off by {found.error:.1e} (allowed {found.allowed:.0e})"
+            return Check(name=_SAME, status="failed", detail=f"{found.output} {detail}, on {samples.description}")
+        worst = max(worst, found.error)
+        if any(_tells(runs, tolerance) for runs in zip(*expected, strict=True)):
+            proving.append(samples)
+    if not proving:
+        return Check(name=_SAME, status="not run", detail=why)
+    where = " and ".join(dict.fromkeys((original.name, mended.name)))
+    detail = f"largest error {worst:.1e} on {sum(len(s.feeds) for s in proving)} inputs, in {where}"
+    return Check(name=_SAME, status="passed", detail=detail, error=worst)
+
+
+def _sized(entry: Binding) -> tuple[int | str, ...]:
+    return tuple(
+        size if isinstance(size, int) or not axis else _FREE_SIZE for axis, size in enumerate(entry.shape or ())
+    )
+
+
+def _trimmed(results: Mapping[str, np.ndarray], names: Sequence[str], padded: Mapping[str, tuple[int, str]]) -> Results:
+    cuts = {name: (np.arange(results[count].item()), axis) for name, (axis, count) in padded.items()}
+    return [results[name].take(*cuts[name]) if name in cuts else results[name] for name in names]
+
+
+def _tells(runs: Sequence[np.ndarray], tolerance: float) -> bool:
+    """An output proves something if its values, or its number of rows, follow the input."""
+    return len({run.shape for run in runs[:-1]}) > 1 or not flaw_of(runs, tolerance)
+
+
+class _Runner:
+    """ONNX's own evaluator steps in for kernels that ONNX Runtime lacks, and for ill-typed nodes."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._runtime, self.name = path, OnnxRuntime(path), "ONNX Runtime"
+
+    def run(self, feeds: Sequence[Feed]) -> list[Results]:
+        try:
+            return self._runtime.run(feeds)
+        except RunError as refusal:
+            from onnx.reference import ReferenceEvaluator
+
+            try:
+                evaluator = ReferenceEvaluator(os.fspath(self._path))
+                with np.errstate(all="ignore"):
+                    results = [[np.asarray(array) for array in evaluator.run(None, feed)] for feed in feeds]
+            except Exception:  # the evaluator raises whatever NumPy does
+                raise refusal from None
+            self.name = "ONNX's reference evaluator"
+            return results
+
+
+def try_build(
+    path: Path, target: Target, inputs: Sequence[Binding], plugin_libs: Sequence[Path], source: Path
+) -> tuple[Check, InputError | None]:
+    """Ask the real parser and builder, if the target is the installed TensorRT."""
+    name = "TensorRT builds it"
+    try:
+        trt = load_tensorrt()
+        is_in_range = trt.version == target.version or target.is_default
+        if not (target.includes_rtx if trt.is_rtx else is_in_range):
+            return Check(name=name, status="not run", detail=f"{trt.label} is installed, and is not the target"), None
+        require_buildable(source, inputs)
+    except (MissingComponentError, InputError) as error:
+        return Check(name=name, status="not run", detail=" ".join(str(error).split())), None
+    shapes = {e.name: [size if isinstance(size, int) else -1 for size in e.shape] for e in inputs if e.shape}
+    with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
+        try:
+            build_engine(path, Path(scratch, "trial.engine"), source, Settings(1, False, tuple(plugin_libs)), shapes)
+        except MissingComponentError as error:
+            return Check(name=name, status="not run", detail=str(error)), None
+        except InputError as error:
+            return Check(name=name, status="failed", detail=" ".join(str(error).split())), error
+    return Check(name=name, status="passed", detail=trt.label), None
