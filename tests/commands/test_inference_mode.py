@@ -79,7 +79,7 @@ def test_tensorflow_is_run_in_the_same_mode(form, tmp_path):
 def test_a_branch_on_data_is_refused(tmp_path):
     frozen = freeze(tmp_path / "m.pb", lambda x: tf.cond(x[0, 0] > 0, lambda: -x, lambda: x * x), x=[None, 3])
     with pytest.raises(uffmig.InputError, match="run-time branch"):
-        uffmig.convert(frozen.path, tmp_path / "m.onnx")
+        uffmig.convert(frozen.path, tmp_path / "m.onnx", via="uffmig")
 
 
 @pytest.mark.parametrize("mend_first", [False, True])

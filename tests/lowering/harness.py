@@ -47,7 +47,7 @@ def each(cases):
 
 def convert(case, folder):
     frozen = freeze(folder / "model.pb", case.build, case.dtype, **case.shapes)
-    return frozen, uffmig.convert(frozen.path, folder / "model.onnx", outputs=frozen.outputs)
+    return frozen, uffmig.convert(frozen.path, folder / "model.onnx", outputs=frozen.outputs, via="uffmig")
 
 
 def check(case, folder):

@@ -34,4 +34,4 @@ def test_tensorflows_crop_and_resize_is_not_taken_for_the_plugin(tmp_path):
         tmp_path / "m.pb", lambda x: tf.image.crop_and_resize(x, [[0, 0, 1, 1]], [0], [3, 2]), x=[1, 5, 4, 3]
     )
     with pytest.raises(uffmig.InputError, match="only TensorRT's plugin of that name"):
-        uffmig.convert(frozen.path, tmp_path / "m.onnx")
+        uffmig.convert(frozen.path, tmp_path / "m.onnx", via="uffmig")

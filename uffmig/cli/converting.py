@@ -89,7 +89,7 @@ def _show_inspection(console: Console, found: Inspection) -> None:
     section(console, "Nodes with several outputs", rows, ("node", "port", "read by"))
     show_findings(console, "Notes", found.notes)
     show_findings(console, "What stops a conversion", found.blockers)
-    if not found.blockers and found.model_format != "onnx":
+    if not found.blockers and found.model_format not in ("onnx", "saved-model"):
         console.print("Nothing stops a conversion.")
 
 

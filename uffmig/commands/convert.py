@@ -45,6 +45,8 @@ def convert(
     suffix = path.suffix.lower()
     if suffix == ".uff":
         refuse_onnx_options(path, options)
+        if options.get("via") == "tf2onnx":
+            raise InputError(f"tf2onnx writes ONNX, and {path} will be UFF. Leave --via out.")
         return write_uff(load(open_model(source, options.get("key")), options, progress), bind, progress).save(path)
     if suffix in (".pb", ".engine", ".plan"):
         raise InputError(f"convert writes no {suffix} file. Give -o a name that ends in .onnx or .uff.")

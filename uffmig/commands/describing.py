@@ -6,16 +6,17 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from uffmig.commands.drafts import plugin_nodes
+from uffmig.commands.falling_back import reason_for_tf2onnx
 from uffmig.commands.loading import Model, load
 from uffmig.commands.pipeline import translate
 from uffmig.graph import Graph, name_of, readers, spec_of
 from uffmig.onnx_graphs import bindings_of
-from uffmig.options import ModelOptions
+from uffmig.options import ModelOptions, given_options
 from uffmig.progress import Progress
 from uffmig.reading.etlt import LockedError
-from uffmig.reading.formats import ETLT, ONNX, ModelFile, open_model
-from uffmig.reading.onnx_model import read_onnx
+from uffmig.reading.formats import ETLT, ONNX, SAVED_MODEL, ModelFile, open_model
+from uffmig.reading.onnx_model import plugin_nodes, read_onnx
+from uffmig.reading.saved_model import read_saved_model
 from uffmig.results import Binding, Finding, Inspection, PortUse
 
 
@@ -31,6 +32,8 @@ def describe(path: Path, options: ModelOptions, progress: Progress) -> Inspectio
             ops={},
             blockers=(Finding(message=f"The file holds {locked.holds}. {locked.remedy}"),),
         )
+    if file.format == SAVED_MODEL and not given_options(options):
+        return _describe_signature(file)
     return describe_onnx(file) if file.format == ONNX else describe_source(load(file, options, progress), progress)
 
 
@@ -47,8 +50,26 @@ def describe_source(model: Model, progress: Progress) -> Inspection:
         plugins=graph.plugins,
         ports=tuple(_port_uses(graph)),
         blockers=translation.blockers,
-        notes=translation.notes,
+        notes=(*translation.notes, *_route_notes(reason_for_tf2onnx(model, translation))),
     )
+
+
+def _describe_signature(file: ModelFile) -> Inspection:
+    saved = read_saved_model(file)
+    note = Finding(message=f"The bindings are those of the signature {saved.signature}.")
+    return Inspection(
+        model=file.path,
+        model_format=file.format,
+        inputs=saved.inputs,
+        outputs=saved.outputs,
+        ops=_commonest_first(saved.ops),
+        notes=(note, *_route_notes("it is a SavedModel")),
+    )
+
+
+def _route_notes(reason: str | None) -> list[Finding]:
+    message = f"convert, build and migrate hand this model to tf2onnx (the extra `tf`), since {reason}."
+    return [Finding(message=f"{message} Whether tf2onnx can convert it shows only then.")] if reason else []
 
 
 def _port_uses(graph: Graph) -> Iterator[PortUse]:

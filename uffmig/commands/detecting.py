@@ -13,11 +13,10 @@ from uffmig.commands.loading import Model
 from uffmig.commands.pipeline import Translation
 from uffmig.commands.reference import NO_FROZEN_GRAPH
 from uffmig.graph import Graph, Port, attr, name_of, port_of, producer, spec_of
-from uffmig.reading import formats
 from uffmig.reading.graphdef import read_graphdef
 from uffmig.runtimes.base import Feed, Results
+from uffmig.runtimes.freezing import original_graph
 from uffmig.runtimes.frozen_graph import FrozenGraph
-from uffmig.schema import graphdef_pb2
 from uffmig.stock import BATCHED_NMS, GRID_ANCHORS
 from uffmig.surgery.detectors import SUPPRESSORS
 from uffmig.surgery.inputs import Input
@@ -76,22 +75,22 @@ def detecting(model: Model, translation: Translation) -> Detecting | None:
     scalings = [CENTRED] if set(GRID_ANCHORS) & set(translation.graph.plugins) else USUAL_SCALINGS
     if (mapped := model.frozen) is None:
         return Detecting(detector, NO_FROZEN_GRAPH, scalings)
-    file = formats.open_frozen_graph(mapped.path)
-    original = read_graphdef(file.parse(graphdef_pb2.GraphDef), file.path, file.format)
+    path, (proto, file_format) = mapped.path, original_graph(mapped.path)
+    original = read_graphdef(proto, path, file_format)
     if (export := find_ssd(original)) is None or is_batched or len(translation.bound) != 1:
-        return Detecting(detector, f"{file.path.name} has no detections in the form of an SSD export", scalings)
+        return Detecting(detector, f"{path.name} has no detections in the form of an SSD export", scalings)
     before, entry = export.preprocessing, translation.bound[0]
     if nms.op_type == "SsdPostprocessor":
         entry = replace(entry, permutation=(0, 2, 3, 1))
     elif not _is_cut_at(before.result, mapped, entry):
-        why = f"{entry.name} does not stand for {before.result.name}, where {file.path.name} ends its preprocessing"
+        why = f"{entry.name} does not stand for {before.result.name}, where {path.name} ends its preprocessing"
         return Detecting(detector, why, USUAL_SCALINGS)
     scalings = [(before.scale, before.offset)]
     if detector is None:
         return Detecting(None, "--nms none leaves no detections to compare with TensorFlow's", scalings)
     if export.rules["clips_first"] and nms.op_type != "SsdPostprocessor":
         detector = replace(detector, clips_later=True)
-    return Detecting(detector, ExportedDetections(_frozen(file.path, original, export, entry), export, nms), scalings)
+    return Detecting(detector, ExportedDetections(_frozen(path, original, export, entry), export, nms), scalings)
 
 
 def _stated(node: ir.Node, *spellings: str) -> float:

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import ShapeInferencePass
 
@@ -18,7 +17,7 @@ from uffmig.onnx_graphs import bindings_of
 from uffmig.options import ModelOptions, require_onnx_options
 from uffmig.progress import Progress
 from uffmig.reading.formats import ModelFile
-from uffmig.reading.onnx_model import data_files, every_node, read_onnx
+from uffmig.reading.onnx_model import data_files, plugin_nodes, read_onnx
 from uffmig.results import Binding, Conversion, Finding, group_findings
 from uffmig.runtimes.base import Feed
 
@@ -83,12 +82,6 @@ def onnx_draft(file: ModelFile, options: ModelOptions, progress: Progress, *dest
     if shapes or any(value.shape is None for value in model.graph.outputs):
         ShapeInferencePass(strict_mode=False)(model)
     return Draft(model, file.path, file.format, options, before, (*file.notes, *notes))
-
-
-def plugin_nodes(model: ir.Model) -> list[ir.Node]:
-    """The nodes that neither ONNX nor the model itself defines, which TensorRT looks up among its plugins."""
-    unknown = (node for node in every_node(model) if not onnx.defs.has(node.op_type, node.domain))
-    return [node for node in unknown if node.op_identifier() not in model.functions]
 
 
 def _declare_plugins(model: ir.Model) -> tuple[Finding, ...]:

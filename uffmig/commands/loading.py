@@ -16,9 +16,11 @@ from uffmig.options import ModelOptions, check_options
 from uffmig.progress import Progress
 from uffmig.reading import formats
 from uffmig.reading.graphdef import read_graphdef
+from uffmig.reading.saved_model import SavedModel, read_saved_model
 from uffmig.reading.uff import read_uff
 from uffmig.reading.uff_numbering import PortHints
 from uffmig.results import Finding
+from uffmig.runtimes.freezing import freeze
 from uffmig.schema import graphdef_pb2, uff_pb2
 
 
@@ -33,6 +35,7 @@ class Model:
     source: Graph | None = None
     notes: list[Finding] = field(default_factory=list)
     trusts_source_ports: bool = True
+    saved: SavedModel | None = None  # the signature, if `proto` is a SavedModel that was frozen
     _stored_inputs: list[list[str]] = field(default_factory=list)
 
     def read(self) -> Graph:
@@ -65,6 +68,8 @@ def protect_inputs(destination: Path, model: Path, options: ModelOptions, *other
     files = [
         Path(name) for name in (options.get("source"), options.get("lowerings"), options.get("calibration")) if name
     ]
+    folder = model.parent if model.name == formats.SAVED_MODEL_FILE else model
+    files += [folder / formats.SAVED_MODEL_FILE, *folder.glob("variables/variables.*")]
     check_destination(destination, model, *files, map_file(plugin_map) if plugin_map else None, *others)
 
 
@@ -77,10 +82,12 @@ def load(file: formats.ModelFile, options: ModelOptions, progress: Progress) -> 
         with executed(Path(lowerings), "uffmig_lowerings"):
             pass  # its decorators have registered the functions
     source = options.get("source")
-    if file.format in (formats.GRAPHDEF, formats.GRAPHDEF_TEXT):
+    if file.format in (formats.GRAPHDEF, formats.GRAPHDEF_TEXT, formats.SAVED_MODEL):
         if source or options.get("ports"):
-            raise InputError(f"{file.path} is a frozen graph. --source and --port are for UFF files; leave them out.")
+            raise InputError(f"--source and --port are for UFF files, and {file.path} is none. Leave them out.")
         return _frozen(file, options)
+    if options.get("via") == "tf2onnx":
+        raise InputError(f"tf2onnx cannot read {file.path}, which is UFF. Name its frozen graph, or leave --via out.")
     model = Model(file.path, file.format, file.parse(uff_pb2.MetaGraph), options, notes=list(file.notes))
     if source:
         frozen = _frozen(formats.open_frozen_graph(Path(source)), options)
@@ -92,7 +99,10 @@ def load(file: formats.ModelFile, options: ModelOptions, progress: Progress) -> 
 
 
 def _frozen(file: formats.ModelFile, options: ModelOptions) -> Model:
-    proto, notes = file.parse(graphdef_pb2.GraphDef), list[Finding]()
+    saved, notes = read_saved_model(file) if file.format == formats.SAVED_MODEL else None, list[Finding]()
+    proto = freeze(file.path, saved) if saved else file.parse(graphdef_pb2.GraphDef)
+    if saved and not options.get("outputs"):
+        options = options | {"outputs": [entry.name for entry in saved.outputs]}
     if plugin_map := options.get("plugin_map"):
         proto, notes = apply_map(proto, plugin_map)
-    return Model(file.path, file.format, proto, options, notes=[*file.notes, *notes])
+    return Model(file.path, file.format, proto, options, notes=[*file.notes, *notes], saved=saved)

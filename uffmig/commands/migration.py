@@ -6,7 +6,8 @@ import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from uffmig.commands.loading import Model, load, protect_inputs
+from uffmig.commands.drafts import Draft
+from uffmig.commands.loading import load, protect_inputs
 from uffmig.commands.pipeline import translate
 from uffmig.commands.subjects import HAS_PLUGINS, Subject, subject_of
 from uffmig.commands.uff_writing import Bind, write_uff
@@ -16,17 +17,18 @@ from uffmig.files import atomic
 from uffmig.options import ModelOptions
 from uffmig.progress import Progress
 from uffmig.reading.etlt import scratch_in_memory
-from uffmig.reading.formats import ONNX, open_model
+from uffmig.reading.formats import ONNX, SAVED_MODEL_FILE, open_model
 from uffmig.results import Check, Conversion, Engine, Finding, Report
 from uffmig.runtimes.base import Runtime
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
-from uffmig.runtimes.original_onnx import retyped
+from uffmig.runtimes.refitting import Refitted, retyped
 from uffmig.verification.checks import Verifier, verdict_of
 from uffmig.verification.images import DRAWN_FROM, Pictures
 from uffmig.verification.judging import HALF_TOLERANCE, TOLERANCE
 from uffmig.verification.samples import load_samples, random_samples
 
 _ROUNDING_AT_MOST = 100  # tolerances: a larger error is no matter of rounding, and not worth a second build
+_SECOND = ".tf2onnx.onnx"
 
 
 @dataclass
@@ -50,8 +52,10 @@ class Migration:
         with scratch_in_memory(file.encrypted):
             subject = subject_of(file, self.options, self.progress, *destinations)
             conversion, verifier = self._onnx(subject, data)
+            if subject.second:
+                conversion = self._second(subject.second, conversion, verifier)
             engine = self._engine("Engine", conversion.path, self._file(".engine"), verifier)
-            uff, uff_engine = self._uff(subject.model, bind, verifier) if wants_uff and subject.model else (None, None)
+            uff, uff_engine = self._uff(subject, bind, verifier) if wants_uff else (None, None)
         verdict, summary = verdict_of(self._checks, verifier.reference)
         return Report(
             verdict=verdict,
@@ -65,13 +69,15 @@ class Migration:
         )
 
     def _file(self, ending: str) -> Path:
-        return self.folder / f"{self.path.stem}{ending}"
+        named = self.path.absolute().parent if self.path.name == SAVED_MODEL_FILE else self.path
+        return self.folder / f"{named.resolve().name if named.is_dir() else named.stem}{ending}"
 
     def _destinations(self, data: Path | None, wants_uff: bool) -> list[Path]:
         """The files to be written, none of which is an input."""
         if self.folder.exists() and not self.folder.is_dir():
             raise InputError(f"{self.folder} is a file. Give -o a folder for the model, the engine and the report.")
         endings = [".onnx", ".engine", *([".fixed.uff", ".fixed.engine"] if wants_uff else [])]
+        endings += [_SECOND] if self.options.get("via") == "tf2onnx" else []
         images, drawings = (self.pictures.paths, self.pictures.drawings(self.folder)) if self.pictures else ([], [])
         paths = [*map(self._file, endings), self.folder / "report.json", *drawings]
         for path in paths:
@@ -112,16 +118,34 @@ class Migration:
             )
         return replace(conversion, notes=(*conversion.notes, Finding(message=message)))
 
-    def _uff(self, model: Model, bind: Bind, verifier: Verifier) -> tuple[Conversion | None, Engine | None]:
+    def _second(self, draft: Draft | str, ours: Conversion, verifier: Verifier) -> Conversion:
+        """Write and compare tf2onnx's model. Returns our own conversion, with a note on it."""
+        subject = "tf2onnx's ONNX"
+        try:
+            written = draft if isinstance(draft, str) else draft.write_onnx(self._file(_SECOND), verifier.feeds)
+        except InputError as error:
+            written = str(error)
+        if isinstance(written, str):
+            self._checks.append(verifier.check(subject, written))
+            return ours
+        self._checks.append(verifier.check(subject, Refitted(OnnxRuntime(written.path), written.inputs, ours.inputs)))
+        note = Finding(message=f"{written.path} is tf2onnx's conversion, and serves only for comparison.")
+        return replace(ours, notes=(*ours.notes, note))
+
+    def _uff(self, subject: Subject, bind: Bind, verifier: Verifier) -> tuple[Conversion | None, Engine | None]:
         """The written file is read back by the parser's rules alone: the frozen graph only explains its plugins."""
-        name = "Fixed UFF is written"
+        name, model = "Fixed UFF is written", subject.model
+        if model is None or isinstance(subject.draft, Draft):
+            why = "a UFF file could not be checked, since tf2onnx converted this model; `uffmig convert` writes one"
+            self._checks.append(Check(name=name, status="not run", detail=why))
+            return None, None
         try:
             uff = write_uff(model, bind, self.progress).save(self._file(".fixed.uff"))
         except InputError as error:
             self._checks.append(Check(name=name, status="not run", detail=str(error)))
             return None, None
         self._checks.append(Check(name=name, status="passed", detail="every input is a plain node id"))
-        file, options = open_model(uff.path), self.options | {"outputs": (), "ports": None}
+        file, options = open_model(uff.path), self.options | {"outputs": (), "ports": None, "via": "auto"}
         written = load(file, options | {"source": None, "plugin_map": None, "lowerings": None}, self.progress)
         written.source, written.trusts_source_ports = model.frozen, False
         with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from uffmig.commands.loading import Model
@@ -10,27 +11,39 @@ from uffmig.commands.pipeline import Translation
 from uffmig.errors import InputError
 from uffmig.graph import Graph, Port, spec_of
 from uffmig.runtimes.frozen_graph import FrozenGraph
+from uffmig.runtimes.signature import Signature
+from uffmig.surgery.inputs import Input
 from uffmig.uff_names import source_names
 
 NO_FROZEN_GRAPH = "no frozen graph to compare with; if you have it, pass --source"
 
 
-def reference_for(model: Model, translation: Translation) -> FrozenGraph | str:
+def reference_for(model: Model, translation: Translation) -> FrozenGraph | Signature | str:
     """TensorFlow on the graph as it was before any plugin map, or the reason why there is no such reference."""
+    return reference_at(model, translation.graph, translation.bound, translation.lowering.builder.freed_batch)
+
+
+def reference_at(
+    model: Model, graph: Graph, bound: Sequence[Input], written_batch: int | None
+) -> FrozenGraph | Signature | str:
+    """As `reference_for`, from the parts that it needs."""
     if (mapped := model.frozen) is None:
         return NO_FROZEN_GRAPH
-    path = mapped.path
-    wanted = [*(Port(entry.name) for entry in translation.bound), *(port for port, _ in translation.graph.outputs)]
+    path, count = mapped.path, len(bound)
+    wanted = [*(Port(entry.name) for entry in bound), *(port for port, _ in graph.outputs)]
+    if (saved := model.saved) and not model.options.get("plugin_map"):
+        fed_keys, fetched_keys = ({Port(entry.name) for entry in side} for side in (saved.inputs, saved.outputs))
+        if set(wanted[:count]) == fed_keys and set(wanted[count:]) <= fetched_keys:
+            return Signature(path, saved.signature, bound, [port.node for port in wanted[count:]], written_batch)
     ports = []
     for port in wanted:
         if (original := _original(path, mapped, port)) is None:
             return f"the plugin map leaves {port.node} with no one tensor of {path.name} to compare with"
         ports.append(original)
-    count = len(translation.bound)
     if any(port.number for port in ports[:count]):
         return "the plugin map feeds the model in the middle of a multi-output node"
-    fed = {port.node: entry for port, entry in zip(ports, translation.bound, strict=False)}
-    return FrozenGraph(path, fed, ports[count:], translation.lowering.builder.freed_batch)
+    fed = {port.node: entry for port, entry in zip(ports, bound, strict=False)}
+    return FrozenGraph(path, fed, ports[count:], written_batch)
 
 
 def _original(path: Path, mapped: Graph, port: Port) -> Port | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from uffmig.commands.drafts import Draft, onnx_draft
+from uffmig.commands.falling_back import reason_for_tf2onnx, through_tf2onnx
 from uffmig.commands.loading import load
 from uffmig.commands.pipeline import Translation, translate
 from uffmig.options import ModelOptions
@@ -16,4 +17,7 @@ def to_onnx(file: ModelFile, options: ModelOptions, progress: Progress, *destina
     """`destinations` are the files that the command will write besides, which must not be the model's data."""
     if file.format == ONNX:
         return onnx_draft(file, options, progress, *destinations)
-    return translate(load(file, options, progress), progress)
+    model = load(file, options, progress)
+    translation = translate(model, progress)
+    reason = reason_for_tf2onnx(model, translation)
+    return through_tf2onnx(model, translation, reason, progress).draft if reason else translation

@@ -8,14 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from uffmig.commands.detecting import detecting
-from uffmig.commands.drafts import Draft, onnx_draft, plugin_nodes
+from uffmig.commands.drafts import Draft, onnx_draft
+from uffmig.commands.falling_back import reason_for_tf2onnx, through_tf2onnx
 from uffmig.commands.loading import Model, load
 from uffmig.commands.pipeline import Translation, translate
-from uffmig.commands.reference import reference_for
+from uffmig.commands.reference import reference_at, reference_for
 from uffmig.errors import InputError
 from uffmig.options import ModelOptions
 from uffmig.progress import Progress
 from uffmig.reading.formats import ONNX, ModelFile
+from uffmig.reading.onnx_model import plugin_nodes
 from uffmig.runtimes.base import Feed, RunError, Runtime
 from uffmig.runtimes.frozen_graph import FrozenGraph
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
@@ -39,6 +41,7 @@ class Subject:
     drawn_as: Mapping[str, Any] = field(default_factory=dict)  # the input types of the reference
     detector: Detector | None = None
     scalings: Sequence[Scaling] = USUAL_SCALINGS
+    second: Draft | str | None = None  # tf2onnx's model beside ours, or why it has none
 
     def runtime(self, written: Path, feed: Feed) -> Runtime | str:
         """ONNX Runtime on the written model. If it cannot run the original either, that is no fault of ours."""
@@ -65,6 +68,12 @@ def subject_of(file: ModelFile, options: ModelOptions, progress: Progress, *dest
         return _onnx_subject(file, onnx_draft(file, options, progress, *destinations))
     model = load(file, options, progress)
     translation = translate(model, progress)
+    reason = reason_for_tf2onnx(model, translation)
+    wants_both = options.get("via") == "tf2onnx" and not translation.blockers
+    if reason and not wants_both:
+        theirs = through_tf2onnx(model, translation, reason, progress)
+        tensorflow = reference_at(model, theirs.graph, theirs.bound, None)
+        return Subject(theirs.draft, tensorflow, theirs.draft.uses_half(), model=model)
     translation.require_no_blockers()
     lowering, detects = translation.lowering, detecting(model, translation)
     reference = detects.reference if detects else reference_for(model, translation)
@@ -77,7 +86,17 @@ def subject_of(file: ModelFile, options: ModelOptions, progress: Progress, *dest
         drawn_as=reference.input_types if isinstance(reference, FrozenGraph) else {},
         detector=detects.detector if detects else None,
         scalings=detects.scalings if detects else USUAL_SCALINGS,
+        second=_second(model, translation, reason, progress, is_detector=bool(detects)) if reason else None,
     )
+
+
+def _second(model: Model, ours: Translation, reason: str, progress: Progress, *, is_detector: bool) -> Draft | str:
+    if is_detector:
+        return "tf2onnx does not pack detections as TensorRT's plugins do"
+    try:
+        return through_tf2onnx(model, ours, reason, progress).draft
+    except InputError as error:
+        return " ".join(map(str, error.blockers)) or str(error)
 
 
 def _onnx_subject(file: ModelFile, draft: Draft) -> Subject:

@@ -59,6 +59,12 @@ def every_node(model: ir.Model) -> list[ir.Node]:
     return [*model.graph.all_nodes(), *(node for body in model.functions.values() for node in body.all_nodes())]
 
 
+def plugin_nodes(model: ir.Model) -> list[ir.Node]:
+    """The nodes that neither ONNX nor the model itself defines, which TensorRT looks up among its plugins."""
+    unknown = (node for node in every_node(model) if not onnx.defs.has(node.op_type, node.domain))
+    return [node for node in unknown if node.op_identifier() not in model.functions]
+
+
 def _external_tensors(model: ir.Model) -> Iterator[ir.ExternalTensor]:
     owners: list[ir.Node | ir.Function] = [*every_node(model), *model.functions.values()]
     values = [attribute.value for owner in owners for attribute in owner.attributes.values()]

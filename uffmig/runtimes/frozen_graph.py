@@ -2,12 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
-import json
-import os
-import subprocess
-import sys
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -15,9 +9,11 @@ import numpy as np
 
 from uffmig.errors import InputError, MissingComponentError
 from uffmig.graph import Port, name_of
-from uffmig.reading import formats
 from uffmig.reading.graphdef import describe, read_graphdef, type_code
 from uffmig.runtimes.base import Feed, Results, RunError
+from uffmig.runtimes.freezing import original_graph
+from uffmig.runtimes.refitting import in_groups
+from uffmig.runtimes.tf_process import INSTALL_TF, is_installed, results_in, worked
 from uffmig.schema import graphdef_pb2 as pb
 from uffmig.surgery.inputs import Input
 from uffmig.surgery.outputs import select_outputs
@@ -33,8 +29,7 @@ class FrozenGraph:
         self, path: Path, fed: Mapping[str, Input], outputs: Sequence[Port], written_batch: int | None
     ) -> None:
         """`fed` maps nodes of the graph to the bindings that feed them. A plugin map may cut in past the inputs."""
-        file = formats.open_frozen_graph(path)
-        proto = file.parse(pb.GraphDef)
+        proto, file_format = original_graph(path)
         self.input_types = {}
         for node in proto.node:
             if (entry := fed.get(node.name)) is not None:
@@ -42,7 +37,7 @@ class FrozenGraph:
                 dtype = node.attr["dtype"].type if is_input else type_code(entry.dtype)
                 node.CopyFrom(pb.NodeDef(name=node.name, op="Placeholder", attr={"dtype": pb.AttrValue(type=dtype)}))
                 self.input_types[entry.name] = describe(node).attrs["dtype"]
-        graph = read_graphdef(proto, path, file.format)
+        graph = read_graphdef(proto, path, file_format)
         self._outputs = [f"{port.node}:{port.number}" for port in outputs]
         select_outputs(graph, self._outputs)
         mode = prepare_for_inference(graph)
@@ -53,46 +48,19 @@ class FrozenGraph:
         self._fed, self._written_batch = fed, written_batch
 
     def run(self, feeds: Sequence[Feed]) -> list[Results]:
-        if importlib.util.find_spec("tensorflow") is None:
-            raise MissingComponentError('TensorFlow is not installed: pip install ".[tf]" in the uffmig folder')
-        if (size := self._written_batch) is None:
-            return self._run(feeds)
-        # Items are independent, or the batch would not have been freed: run them in groups of the written size.
-        counts = [len(next(iter(feed.values()))) for feed in feeds]
-        groups = [
-            {name: array[np.arange(start, start + size) % count] for name, array in feed.items()}
-            for feed, count in zip(feeds, counts, strict=True)
-            for start in range(0, count, size)
-        ]
-        done = iter(self._run(groups))
-        return [
-            [np.concatenate(parts)[:count] for parts in zip(*(next(done) for _ in range(0, count, size)), strict=True)]
-            for count in counts
-        ]
-
-    def _environment(self) -> dict[str, str]:
-        """The CPU keeps TF32 out. oneDNN has the only NCHW kernels there, but its fusions break some graphs."""
-        layouts = {node.attr["data_format"].s for node in self._graph.node if "data_format" in node.attr}
-        needs_onednn = any(layout.startswith(b"NC") for layout in layouts)
-        return os.environ | {"CUDA_VISIBLE_DEVICES": "-1", "TF_ENABLE_ONEDNN_OPTS": str(int(needs_onednn))}
+        if not is_installed("tensorflow"):
+            raise MissingComponentError(f"TensorFlow is not installed: {INSTALL_TF}")
+        return in_groups(self._run, feeds, self._written_batch)
 
     def _run(self, feeds: Sequence[Feed]) -> list[Results]:
-        with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
-            folder = Path(scratch)
-            job = {"inputs": [f"{name}:0" for name in self._fed], "outputs": self._outputs, "runs": len(feeds)}
-            (folder / "job.json").write_text(json.dumps(job))
-            (folder / "graph.pb").write_bytes(self._graph.SerializeToString())
-            np.savez(folder / "feeds.npz", *(e.for_graph(feed[e.name]) for feed in feeds for e in self._fed.values()))
-            command = [sys.executable, os.fspath(Path(__file__).with_name("tf_worker.py")), scratch]
-            ended = subprocess.run(command, env=self._environment(), capture_output=True, check=False)
-            if ended.returncode:
-                log = folder / "error.txt"
-                cause = log.read_text(encoding="utf-8") if log.exists() else f"it exited with {ended.returncode}"
-                raise RunError(f"TensorFlow could not run the frozen graph: {' '.join(cause.split())[:400]}")
-            with np.load(folder / "results.npz") as stored:
-                arrays = [stored[f"arr_{index}"] for index in range(len(stored.files))]
-        count = len(self._outputs)
-        return [arrays[start : start + count] for start in range(0, len(arrays), count)]
+        inputs = [f"{name}:0" for name in self._fed]
+        job = {"task": "run_graph", "inputs": inputs, "outputs": self._outputs, "runs": len(feeds)}
+        arrays = [entry.for_graph(feed[entry.name]) for feed in feeds for entry in self._fed.values()]
+        try:
+            with worked(job, self._graph, arrays) as done:
+                return results_in(done, len(self._outputs))
+        except RunError as error:
+            raise RunError(f"TensorFlow could not run the frozen graph: {error}") from error
 
 
 def _for_inference(proto: pb.GraphDef, mode: InferenceMode, outputs: Sequence[Port]) -> pb.GraphDef:
@@ -113,7 +81,8 @@ def _for_inference(proto: pb.GraphDef, mode: InferenceMode, outputs: Sequence[Po
         if (name := pending.pop()) not in needed:
             needed.add(name)
             pending += [Port.parse(text.lstrip("^")).node for text in nodes[name].input]
-    result = pb.GraphDef(versions=proto.versions, node=[node for name, node in nodes.items() if name in needed])
+    kept_nodes = [node for name, node in nodes.items() if name in needed]
+    result = pb.GraphDef(versions=proto.versions, library=proto.library, node=kept_nodes)
     for node in result.node:
         node.device = ""
         for hint in ("_class", "_output_shapes"):

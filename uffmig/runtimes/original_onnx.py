@@ -8,6 +8,7 @@ from uffmig.reading.formats import ModelFile
 from uffmig.results import Binding
 from uffmig.runtimes.base import Feed, Results
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
+from uffmig.runtimes.refitting import retyped
 
 
 class OriginalOnnx:
@@ -21,7 +22,3 @@ class OriginalOnnx:
 
     def run(self, feeds: Sequence[Feed]) -> list[Results]:
         return self._runtime.run(retyped(feeds, self._inputs))
-
-
-def retyped(feeds: Sequence[Feed], inputs: Sequence[Binding]) -> list[Feed]:
-    return [{entry.name: feed[entry.name].astype(entry.dtype, copy=False) for entry in inputs} for feed in feeds]

@@ -1,37 +1,95 @@
-"""Run a GraphDef in TensorFlow: `python tf_worker.py FOLDER`.
+"""Everything that needs TensorFlow: `python tf_worker.py FOLDER`.
 
-A process of its own keeps TensorFlow's logs, memory and libraries away from TensorRT's.
-The folder holds graph.pb, job.json and feeds.npz; this adds results.npz, or error.txt.
+A process of its own keeps TensorFlow's logs, memory and libraries away from TensorRT's. The folder holds
+job.json, which names a task and its arguments, and that task's files. A failure leaves error.txt.
 """
 
 import json
+import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 
-def main(folder: Path) -> None:
+def run_graph(folder: Path, inputs: list[str], outputs: list[str], runs: int) -> None:
+    """graph.pb and feeds.npz to results.npz."""
     import tensorflow as tf
 
-    job = json.loads((folder / "job.json").read_text())
-    feeds = np.load(folder / "feeds.npz")
-    results = []
     # Each op runs as written: some of the optimizer's fusions fail on valid graphs.
     config = tf.compat.v1.ConfigProto()
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     with tf.Graph().as_default():
         tf.import_graph_def(tf.compat.v1.GraphDef.FromString((folder / "graph.pb").read_bytes()), name="")
         with tf.compat.v1.Session(config=config) as session:
-            for run in range(job["runs"]):
-                feed = {name: feeds[f"arr_{run * len(job['inputs']) + at}"] for at, name in enumerate(job["inputs"])}
-                results += session.run(job["outputs"], feed)
+            _run_feeds(folder, inputs, runs, lambda feed: session.run(outputs, feed))
+
+
+def run_signature(folder: Path, model: str, signature: str, inputs: list[str], outputs: list[str], runs: int) -> None:
+    """A SavedModel as it was saved, and feeds.npz, to results.npz."""
+    import tensorflow as tf
+
+    loaded = tf.saved_model.load(model, tags=["serve"])
+    function = loaded.signatures[signature]
+
+    def run(feed: dict[str, Any]) -> list[Any]:
+        specs = function.structured_input_signature[1]
+        results = function(**{name: tf.cast(array, specs[name].dtype) for name, array in feed.items()})
+        return [results[name].numpy() for name in outputs]
+
+    _run_feeds(folder, inputs, runs, run)
+
+
+def _run_feeds(folder: Path, inputs: list[str], runs: int, run: Callable[[dict[str, Any]], list[Any]]) -> None:
+    feeds, results = np.load(folder / "feeds.npz"), []
+    for index in range(runs):
+        results += run({name: feeds[f"arr_{index * len(inputs) + at}"] for at, name in enumerate(inputs)})
     np.savez(folder / "results.npz", *results)
 
 
+def freeze(folder: Path, model: str, signature: str) -> None:
+    """A SavedModel to graph.pb, and to tensors.json, which tells the tensor behind each name of the signature."""
+    import tensorflow as tf
+    from tf2onnx import tf_loader
+
+    loaded = tf.saved_model.load(model, tags=["serve"])
+    function = loaded.signatures[signature]
+    inputs, outputs = function.structured_input_signature[1], function.structured_outputs
+    # A function's tensors come in the order of the sorted keys, and its captures come last.
+    fed = {key: tensor.name for key, tensor in zip(sorted(inputs), function.inputs, strict=False)}
+    fetched = {key: tensor.name for key, tensor in zip(sorted(outputs), function.outputs, strict=True)}
+    graph, _ = tf_loader.from_trackable(loaded, function, list(fed.values()), list(fetched.values()), False)
+    (folder / "graph.pb").write_bytes(graph.SerializeToString())
+    (folder / "tensors.json").write_text(json.dumps([fed, fetched]))
+
+
+def convert(folder: Path, inputs: list[str], outputs: list[str], opset: int) -> None:
+    """graph.pb to model.onnx. tf2onnx's own entry points go on past errors, so these are its steps."""
+    import tensorflow as tf
+    from tf2onnx import optimizer, tf_loader, tfonnx
+
+    with tf.Graph().as_default():
+        proto = tf.compat.v1.GraphDef.FromString((folder / "graph.pb").read_bytes())
+        tf.import_graph_def(proto, name="")  # names a fault more clearly than the optimizer does
+        proto = tf_loader.tf_optimize(inputs, outputs, proto)
+    with tf.Graph().as_default() as graph:
+        tf.import_graph_def(proto, name="")
+        converted = tfonnx.process_tf_graph(graph, opset=opset, input_names=inputs, output_names=outputs)
+        model = optimizer.optimize_graph(converted).make_model("")
+    (folder / "model.onnx").write_bytes(model.SerializeToString())
+
+
+TASKS: dict[str, Callable[..., None]] = {task.__name__: task for task in (run_graph, run_signature, freeze, convert)}
+
 if __name__ == "__main__":
+    scratch = Path(sys.argv[1])
     try:
-        main(Path(sys.argv[1]))
+        job = json.loads((scratch / "job.json").read_text())
+        TASKS[job.pop("task")](scratch, **job)
     except Exception as error:
-        (Path(sys.argv[1]) / "error.txt").write_text(getattr(error, "message", None) or repr(error), encoding="utf-8")
+        cause = getattr(error, "message", None) or f"{type(error).__name__}: {error}"
+        (scratch / "error.txt").write_text(cause, encoding="utf-8")
         sys.exit(1)
+    os._exit(0)  # TensorFlow takes a second to shut down

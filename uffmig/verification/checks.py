@@ -89,6 +89,11 @@ class Verifier:
         return self.check(subject, runtime, engine.max_batch, f", {runtime.name}, TF32 off")
 
     @property
+    def feeds(self) -> list[Feed]:
+        """The chosen samples."""
+        return self._trial.samples.feeds if self._trial else []
+
+    @property
     def results(self) -> list[Results]:
         """Of the converted model on the chosen samples, or of the reference if that alone could run."""
         return self._trial.results if self._trial else []

@@ -1,0 +1,149 @@
+"""When a TensorFlow model goes through tf2onnx, and the steps of that way."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import onnx_ir as ir
+
+from uffmig.commands.drafts import Draft
+from uffmig.commands.loading import Model
+from uffmig.commands.pipeline import Translation
+from uffmig.errors import InputError, MissingComponentError
+from uffmig.fallback.converting import convert_graphdef
+from uffmig.fallback.graphs import as_graphdef
+from uffmig.graph import Graph, name_of, producer, spec_of
+from uffmig.lowering.lower import output_names
+from uffmig.lowering.registry import HANDLERS
+from uffmig.onnx_graphs import bindings_of
+from uffmig.progress import Progress
+from uffmig.reading.formats import SAVED_MODEL
+from uffmig.results import Binding, Finding, group_findings
+from uffmig.runtimes.base import RunError
+from uffmig.runtimes.tf_process import INSTALL_TF, is_installed
+from uffmig.schema import graphdef_pb2
+from uffmig.stock import STOCK_PLUGINS
+from uffmig.surgery.branches import resolve_branches
+from uffmig.surgery.dropout import remove_dropout
+from uffmig.surgery.inputs import Input, bind_inputs
+from uffmig.surgery.outputs import select_outputs
+from uffmig.surgery.plugins import is_private_plugin, resolve_plugins
+
+_VARIABLES = ("Variable", "VarHandleOp", "ReadVariableOp")
+_LOWERED_LOOP = Finding(
+    message="Freezing took this TensorFlow 2 loop apart. Name the SavedModel, or freeze with lower_control_flow=False."
+)
+
+
+@dataclass(frozen=True)
+class Converted:
+    """tf2onnx's model, and the graph and inputs that it was given."""
+
+    draft: Draft
+    graph: Graph
+    bound: list[Input]
+
+
+def reason_for_tf2onnx(model: Model, translation: Translation) -> str | None:
+    """Why tf2onnx converts this model, or None if it does not."""
+    via = model.options.get("via", "auto")
+    if via == "uffmig" or not isinstance(model.proto, graphdef_pb2.GraphDef):
+        return None
+    if ops := _ops_beyond_the_table(translation):
+        return f"uffmig's own table lacks {', '.join(ops)}"
+    if via == "tf2onnx":
+        return "--via asks for it"
+    return "it is a SavedModel" if model.format == SAVED_MODEL else None
+
+
+def _ops_beyond_the_table(translation: Translation) -> list[str]:
+    """Empty if anything else is wrong as well, which tf2onnx would not mend."""
+    if not translation.lowering.blockers or translation.graph.blockers:
+        return []
+    nodes = translation.graph.live_nodes()
+    if any(_is_plugin(node) or node.op_type in ("KeptPlugin", "SsdPostprocessor") for node in nodes):
+        return []
+    lacking = {name_of(node): node.op_type for node in nodes if _is_lacking(node)}
+    blocked = {name for name, _ in translation.lowering.blockers}
+    return sorted({lacking[name] for name in blocked}) if blocked <= lacking.keys() else []
+
+
+def _is_plugin(node: ir.Node) -> bool:
+    return not _is_tensorflows_crop(node) and (node.op_type in STOCK_PLUGINS or is_private_plugin(node, HANDLERS))
+
+
+def _is_tensorflows_crop(node: ir.Node) -> bool:
+    return node.op_type == "CropAndResize" and not spec_of(node).plugin and len(node.inputs) == 4
+
+
+def _is_lacking(node: ir.Node) -> bool:
+    is_sound = not spec_of(node).refusal and not node.op_type.startswith(_VARIABLES)
+    return is_sound and (node.op_type not in HANDLERS or _is_tensorflows_crop(node))
+
+
+def require_tf2onnx(model: Model, blockers: Sequence[Finding]) -> None:
+    if not is_installed("tensorflow", "tf2onnx"):
+        lines = [f"{model.path} needs tf2onnx, which is not installed: {INSTALL_TF}."]
+        raise MissingComponentError("\n".join(lines + [f"  - {blocker}" for blocker in blockers]))
+
+
+def through_tf2onnx(model: Model, translation: Translation, reason: str, progress: Progress) -> Converted:
+    """`translation` is our own attempt. Its blockers are listed if tf2onnx fails too."""
+    assert isinstance(model.proto, graphdef_pb2.GraphDef)
+    graph, bound = _prepared(model, translation.lowering.builder.freed_batch)
+    require_tf2onnx(model, translation.blockers)
+    progress("Converting with tf2onnx")
+    proto, tensors = as_graphdef(graph, bound, model.proto)
+    try:
+        outputs = dict(zip(output_names(graph, bound), tensors, strict=True))
+        onnx = convert_graphdef(proto, [entry.name for entry in bound], outputs)
+    except RunError as error:
+        theirs = Finding(message=f"tf2onnx cannot convert it{' either' if translation.blockers else ''}: {error}")
+        is_lowered = {"Enter", "TensorListReserve"} <= {node.op for node in proto.node}
+        reasons = (*translation.blockers, theirs, *([_LOWERED_LOOP] if is_lowered else []))
+        raise InputError(f"Cannot convert {model.path}:", reasons) from error
+
+    done = Finding(message=f"Converted by tf2onnx, since {reason}. `uffmig migrate` compares it with TensorFlow.")
+    notes = (*model.notes, done, *group_findings([*graph.notes, *_batch_notes(bound)]))
+    names = [f"{port.node}:{port.number}" if port.number else port.node for port, _ in graph.outputs]
+    results = tuple(replace(new, name=name) for name, new in zip(names, bindings_of(onnx)[1], strict=True))
+    before = tuple(map(_declared, bound)), results
+    return Converted(Draft(onnx, model.path, model.format, model.options, before, notes), graph, bound)
+
+
+def _prepared(model: Model, written_batch: int | None) -> tuple[Graph, list[Input]]:
+    """The surgery of `translate`, but for the steps that bring in ops of our own."""
+    options, graph = model.options, model.read()
+    select_outputs(graph, options.get("outputs", ()))
+    resolve_plugins(graph, HANDLERS, False, {})
+    resolve_branches(graph)
+    remove_dropout(graph)
+    shapes, registered = options.get("shapes") or {}, options.get("uff_inputs") or {}
+    bound = bind_inputs(graph, shapes, registered, options.get("uff_nhwc", False))
+    faults = [(entry.name, refusal) for entry in bound if (refusal := spec_of(producer(entry.value)).refusal)]
+    for node in graph.live_nodes():
+        if _is_plugin(node):
+            faults.append((name_of(node), f"tf2onnx does not know the plugin {node.op_type}. Use --via uffmig."))
+        elif node.op_type.startswith(_VARIABLES):
+            faults.append((name_of(node), "the graph is not frozen. Freeze it first, or export a SavedModel."))
+    if faults:
+        raise InputError(f"Cannot convert {model.path}:", group_findings(faults))
+    # Nothing here can tell whether a graph that is written for one batch size works for others.
+    for entry in bound:
+        if entry.shape and entry.shape[0] == -1:
+            has_batch = entry.item_shape is not None or len(entry.declared or ()) == len(entry.shape)
+            declared = entry.declared[0] if entry.declared and has_batch and not entry.batch_is_stated else -1
+            entry.shape = (written_batch or declared, *entry.shape[1:])
+    return graph, bound
+
+
+def _declared(entry: Input) -> Binding:
+    shape = None if entry.declared is None else tuple(size if size >= 0 else "?" for size in entry.declared)
+    return Binding(name=entry.name, dtype=None if entry.dtype is None else entry.dtype.name, shape=shape)
+
+
+def _batch_notes(bound: Sequence[Input]) -> list[tuple[str, str]]:
+    message = "The batch size stays as the graph declares it. If the graph allows others, free it with --shape."
+    fixed = (entry for entry in bound if entry.shape and len(entry.shape) > 1 and entry.shape[0] > 0)
+    return [(entry.name, message) for entry in fixed if not entry.batch_is_stated]

@@ -1,0 +1,1 @@
+"""The way through tf2onnx, for SavedModels and for what our own table lacks."""

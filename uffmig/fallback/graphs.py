@@ -1,0 +1,70 @@
+"""Write the source graph, after the surgery that keeps TensorFlow's ops, as a GraphDef for tf2onnx."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from uffmig.graph import Graph, after, attr, inputs, name_of, port_of, producer, spec_of
+from uffmig.reading.graphdef import type_code
+from uffmig.replaced import Replaced
+from uffmig.schema import graphdef_pb2 as pb
+from uffmig.surgery.inputs import Input
+
+# Control edges from these place a constant in a loop or a branch. The others only lead to asserts.
+_PIVOTS = ("Identity", "Merge", "NoOp")
+
+
+def as_graphdef(graph: Graph, bound: Sequence[Input], source: pb.GraphDef) -> tuple[pb.GraphDef, list[str]]:
+    """The GraphDef, and the tensors that are its outputs. `source` is what `graph` was read from."""
+    stored, fed = _stored_nodes(source), {producer(entry.value): entry for entry in bound}
+    adapters = {producer(entry.adapted): entry for entry in bound if entry.adapted is not None}
+
+    def tensor(value: ir.Value) -> str:
+        while (node := producer(value)).op_type == "IdentityN":  # as stands in for a plugin
+            value = inputs(node)[value.index() or 0]
+        return "{}:{}".format(*port_of(value))
+
+    for node in graph.live_nodes(controls=True):
+        node.meta["after"] = [control for control in after(node) if control.op_type in _PIVOTS]
+    result = pb.GraphDef(versions=source.versions, library=source.library)
+    for node in graph.live_nodes(controls=True):
+        if node.op_type == "IdentityN":
+            continue
+        written = result.node.add(name=name_of(node), op=node.op_type)
+        if entry := fed.get(node):
+            written.op = "Placeholder"
+            written.attr["dtype"].type = type_code(entry.dtype)
+            written.attr["shape"].shape.CopyFrom(_shape(entry.shape or ()))
+            continue
+        written.input[:] = [*map(tensor, inputs(node)), *(f"^{name_of(control)}" for control in after(node))]
+        if entry := adapters.get(node):
+            written.attr["T"].type = type_code(entry.dtype)
+        elif node.op_type == "Const" and not spec_of(node).stored_attrs and not spec_of(node).refusal:
+            _fill_constant(written, attr(node, "value"))
+        else:
+            for name, value in stored[written.name, written.op].attr.items():
+                if not name.startswith("_"):  # these hints may name nodes that are gone, or shapes that changed
+                    written.attr[name].CopyFrom(value)
+    return result, [tensor(value) for _, value in graph.outputs]
+
+
+def _stored_nodes(source: pb.GraphDef) -> dict[tuple[str, str], pb.NodeDef]:
+    """By name and op, with those that a plugin map collapsed."""
+    nodes = list(source.node)
+    for node in nodes:
+        nodes += replaced.nodes if (replaced := Replaced.load(node)) else []
+    return {(node.name, node.op): node for node in reversed(nodes)}
+
+
+def _shape(sizes: Sequence[int]) -> pb.TensorShapeProto:
+    return pb.TensorShapeProto(dim=[pb.TensorShapeProto.Dim(size=size) for size in sizes])
+
+
+def _fill_constant(node: pb.NodeDef, array: np.ndarray[Any, Any]) -> None:
+    dtype = node.attr["dtype"].type = type_code(array.dtype)
+    tensor = pb.TensorProto(dtype=dtype, tensor_shape=_shape(array.shape), tensor_content=array.tobytes())
+    node.attr["value"].tensor.CopyFrom(tensor)

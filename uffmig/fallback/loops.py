@@ -1,0 +1,86 @@
+"""State the number of trips of loops that only count.
+
+TensorFlow ends every loop by a condition, and TensorRT cannot size a stacked output without a trip count.
+"""
+
+from __future__ import annotations
+
+import onnx_ir as ir
+
+_EXACT = 2**24  # whole numbers below this survive a cast to any of the next types
+_WIDE = (ir.DataType.INT32, ir.DataType.INT64, ir.DataType.FLOAT, ir.DataType.DOUBLE)
+
+
+def state_trip_counts(model: ir.Model) -> None:
+    for index, loop in enumerate([node for node in model.graph.all_nodes() if node.op_type == "Loop"]):
+        if (trips := _trips(loop)) is None:
+            continue
+        count = ir.Value(name=f"{loop.name}/trips_{index}", const_value=ir.tensor(trips, ir.DataType.INT64))
+        count.dtype, count.shape = ir.DataType.INT64, ir.Shape([])
+        model.graph.register_initializer(count)
+        loop.replace_input_with(0, count)
+        loop.replace_input_with(1, None)
+        for stacked in loop.outputs[len(loop.inputs) - 2 :]:
+            if stacked.shape:
+                stacked.shape = ir.Shape([trips, *stacked.shape[1:]])
+
+
+def _trips(loop: ir.Node) -> int | None:
+    """None unless the loop starts, and goes on just while some counters that rise by 1 are below constants."""
+    body = loop.attributes["body"].as_graph()
+    states = list(zip(loop.inputs[2:], body.inputs[2:], body.outputs[1:], strict=False))
+    unchanged = {given: first for first, given, result in states if _origin(result, casts=False) is given}
+
+    def number(value: ir.Value | None) -> int | None:
+        origin = _origin(value)
+        return _number(_origin(unchanged[origin]) if origin in unchanged else origin)
+
+    counters = {}  # a counter after a trip, and its first value
+    for first, given, result in states:
+        step = _operands(result, "Add")
+        if step and _origin(step[0]) is given and number(step[1]) == 1 and (start := number(first)) is not None:
+            counters[_origin(result)] = start
+    starts = [(number(left), number(right)) for left, right in _comparisons(loop.inputs[1])]
+    if any(left is None or right is None or left >= right for left, right in starts):
+        return None
+    most = _number(_origin(loop.inputs[0]), limit=2**63) if loop.inputs[0] is not None else _EXACT
+    bounds = [most]
+    for left, right in _comparisons(body.outputs[0]):
+        start, limit = counters.get(_origin(left)), number(right)
+        bounds.append(None if start is None or limit is None else max(limit - start, 1))
+    known = [bound for bound in bounds if bound is not None]
+    return min(known) if known == bounds and len(known) > 1 and min(known) > 0 else None
+
+
+def _comparisons(condition: ir.Value | None) -> list[tuple[ir.Value | None, ir.Value | None]]:
+    """The sides of each Less in a conjunction. Any other term that is not plainly true gives (None, None)."""
+    found, pending = [], [condition]
+    while pending:
+        if terms := _operands(term := pending.pop(), "And"):
+            pending += terms
+        elif _number(_origin(term, casts=False)) != 1:
+            found.append(_operands(term, "Less") or (None, None))
+    return found
+
+
+def _operands(value: ir.Value | None, op: str) -> tuple[ir.Value | None, ir.Value | None] | None:
+    origin = _origin(value)
+    node = origin.producer() if origin else None
+    return (node.inputs[0], node.inputs[1]) if node is not None and node.op_type == op else None
+
+
+def _origin(value: ir.Value | None, *, casts: bool = True) -> ir.Value | None:
+    while value is not None and (node := value.producer()) is not None:
+        is_harmless_cast = casts and node.op_type == "Cast" and node.attributes.get_int("to") in _WIDE
+        if node.op_type != "Identity" and not is_harmless_cast:
+            break
+        value = node.inputs[0]
+    return value
+
+
+def _number(value: ir.Value | None, limit: int = _EXACT) -> int | None:
+    tensor = None if value is None else ir.convenience.get_const_tensor(value)
+    if tensor is None or tensor.size != 1:
+        return None
+    number = tensor.numpy().item()
+    return int(number) if 0 <= number < limit and number == int(number) else None

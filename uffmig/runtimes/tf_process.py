@@ -1,0 +1,58 @@
+"""Start tf_worker.py, and keep its noise from the user."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from uffmig.graph import Array
+from uffmig.runtimes.base import Results, RunError
+from uffmig.schema import graphdef_pb2 as pb
+
+INSTALL_TF = 'pip install ".[tf]" in the uffmig folder'
+
+
+def is_installed(*modules: str) -> bool:
+    return all(importlib.util.find_spec(module) is not None for module in modules)
+
+
+@contextlib.contextmanager
+def worked(job: Mapping[str, Any], graph: pb.GraphDef | None = None, feeds: Sequence[Array] = ()) -> Iterator[Path]:
+    """Do a job, and yield the folder with its results. Raises RunError with TensorFlow's own words."""
+    with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
+        folder = Path(scratch)
+        (folder / "job.json").write_text(json.dumps(job))
+        np.savez(folder / "feeds.npz", *feeds)
+        if graph is not None:
+            (folder / "graph.pb").write_bytes(graph.SerializeToString())
+        command = [sys.executable, os.fspath(Path(__file__).with_name("tf_worker.py")), scratch]
+        ended = subprocess.run(command, env=_environment(graph), capture_output=True, check=False)
+        if ended.returncode:
+            log = folder / "error.txt"
+            cause = log.read_text(encoding="utf-8") if log.exists() else f"it exited with {ended.returncode}"
+            raise RunError(" ".join(cause.split())[:400])
+        yield folder
+
+
+def results_in(folder: Path, count: int) -> list[Results]:
+    """`count` outputs to each run."""
+    with np.load(folder / "results.npz") as stored:
+        arrays = [stored[f"arr_{index}"] for index in range(len(stored.files))]
+    return [arrays[start : start + count] for start in range(0, len(arrays), count)]
+
+
+def _environment(graph: pb.GraphDef | None) -> dict[str, str]:
+    """The CPU keeps TF32 out. oneDNN has the only NCHW kernels there, but its fusions break some graphs."""
+    layouts = {node.attr["data_format"].s for node in (graph.node if graph else ()) if "data_format" in node.attr}
+    needs_onednn = any(layout.startswith(b"NC") for layout in layouts)
+    return os.environ | {"CUDA_VISIBLE_DEVICES": "-1", "TF_ENABLE_ONEDNN_OPTS": str(int(needs_onednn))}
