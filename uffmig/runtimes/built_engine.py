@@ -1,0 +1,37 @@
+"""An ONNX file on TensorRT. The engine is built at the first run, whose inputs settle any free sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from uffmig.engines.building import Settings, build_engine
+from uffmig.engines.device import Device
+from uffmig.engines.library import load_tensorrt
+from uffmig.results import Binding
+from uffmig.runtimes.base import Feed, Results
+from uffmig.runtimes.engine import EngineRuntime
+
+
+class BuiltEngine:
+    def __init__(
+        self, path: Path, inputs: Sequence[Binding], destination: Path, source: Path, settings: Settings
+    ) -> None:
+        """`source` is the file that the user named, for messages."""
+        self._files, self._inputs, self._settings = (path, destination, source), inputs, settings
+        self._engine: EngineRuntime | None = None
+        self.name = f"{load_tensorrt().label} on {Device().name}"
+
+    def run(self, feeds: Sequence[Feed]) -> list[Results]:
+        return self.engine_for(feeds[0]).run(feeds)
+
+    def engine_for(self, feed: Feed) -> EngineRuntime:
+        if self._engine is None:
+            shapes = {
+                e.name: [e.shape[0] if isinstance(e.shape[0], int) else -1, *feed[e.name].shape[1:]]
+                for e in self._inputs
+                if e.shape and e.name in feed
+            }
+            built = build_engine(*self._files, self._settings, shapes)
+            self._engine = EngineRuntime(built.path, [output.name for output in built.outputs])
+        return self._engine
