@@ -10,13 +10,13 @@ import numpy as np
 
 from uffmig.graph import Array
 from uffmig.runtimes.base import Results
+from uffmig.verification.tolerances import TOLERANCES
 
-# The largest difference allowed, as a fraction of the reference's largest magnitude.
-TOLERANCE = 2e-4
-HALF_TOLERANCE = 1e-2
-# Rounding can tip a near tie in ArgMax, TopK or a comparison: this share of integer elements may differ.
-TIPPED_SHARE = 1e-4
-_RESPONSE = 10  # an output must move by this many tolerances, or a model that ignores its input could pass
+TOLERANCE, HALF_TOLERANCE = TOLERANCES["fp32"], TOLERANCES["fp16"]
+# Rounding can tip a near tie in ArgMax, TopK or a comparison. This share of integer elements may differ, per tolerance.
+_TIPPED_SHARE = 0.5
+# A model that ignores its input passes for one that moves by two tolerances. Ten are asked for, where there is room.
+_RESPONSE, _LEAST_RESPONSE, _AMPLE_RESPONSE = 10, 2, 0.1
 
 
 class Flaw(enum.Enum):
@@ -26,6 +26,7 @@ class Flaw(enum.Enum):
     SATURATED = "is saturated"
     ONE_ANSWER = "gave the same integers every time"
     NO_DETECTIONS = "holds no detections"
+    ONE_INPUT = "was recorded on one input, which shows no response"
 
     @property
     def is_failure(self) -> bool:
@@ -55,30 +56,30 @@ def flaw_of(runs: Sequence[Array], tolerance: float) -> Flaw | None:
     spread = np.ptp(stacked, axis=0).max()
     if runs[0].dtype.kind != "f":
         return None if spread else Flaw.ONE_ANSWER
-    noise = tolerance * np.abs(stacked).max()
-    at_limits = (np.minimum(abs(stacked), abs(abs(stacked) - 1)) <= tolerance).all()
+    needed = max(min(_RESPONSE * tolerance, _AMPLE_RESPONSE), _LEAST_RESPONSE * tolerance) * np.abs(stacked).max()
+    at_limits = (np.minimum(abs(stacked), abs(abs(stacked) - 1)) <= min(tolerance, HALF_TOLERANCE)).all()
     if at_limits and np.abs(stacked).max() > 0.5:
         return Flaw.SATURATED
-    return Flaw.FLAT if spread <= _RESPONSE * noise else None
+    return Flaw.FLAT if spread <= needed else None
 
 
 def worst_difference(
     names: Sequence[str], got: Sequence[Results], expected: Sequence[Results], tolerance: float
 ) -> Difference:
     differences = [
-        _difference(name, mine, theirs, tolerance)
+        difference(name, mine, theirs, tolerance)
         for run, reference in zip(got, expected, strict=True)
         for name, mine, theirs in zip(names, run, reference, strict=True)
     ]
     return max(differences, key=lambda found: (found.fault is not None, found.error / found.allowed))
 
 
-def _difference(name: str, got: Array, expected: Array, tolerance: float) -> Difference:
+def difference(name: str, got: Array, expected: Array, tolerance: float) -> Difference:
     if np.squeeze(got).shape != np.squeeze(expected).shape:
         return Difference(name, 0, tolerance, f"has shape {list(got.shape)}, not {list(expected.shape)}")
     got = got.reshape(expected.shape)
     if expected.dtype.kind != "f":
-        return Difference(name, float(np.mean(got != expected)) if got.size else 0, TIPPED_SHARE)
+        return Difference(name, float(np.mean(got != expected)) if got.size else 0, _TIPPED_SHARE * tolerance)
     if not (np.isfinite(got).all() and np.isfinite(expected).all()):
         return Difference(name, 0, tolerance, Flaw.NOT_FINITE.value)
     gap, peak = np.abs(got.astype(np.float64) - expected).max(initial=0), float(np.abs(expected).max(initial=0))

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import io
-import zipfile
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,17 +11,17 @@ from typing import Any
 import numpy as np
 
 from uffmig.errors import InputError
-from uffmig.files import read_bytes
-from uffmig.graph import Array
+from uffmig.graph import Array, Port
 from uffmig.results import Binding
 from uffmig.runtimes.base import Feed
+from uffmig.verification.array_files import load_arrays
 
-_SEED = 0
 # The usual scalings of an image, each with a bound for integer inputs, which are mostly indices.
 _RANGES = ((0.0, 1.0, 8), (-1.0, 1.0, 2), (0.0, 255.0, 256))
 _SINGLE_RUNS = 3
 _LARGEST_BATCH = 8
 _CELLS = 4
+_MOST_ELEMENTS = 2**27  # of one input
 
 
 @dataclass(frozen=True)
@@ -36,17 +35,26 @@ def batched_run_size(max_batch: int) -> int:
     return min(max(max_batch, 2), _LARGEST_BATCH)
 
 
-def random_samples(inputs: Sequence[Binding], max_batch: int, drawn_as: Mapping[str, Any]) -> list[Samples]:
+def random_samples(
+    inputs: Sequence[Binding],
+    max_batch: int,
+    drawn_as: Mapping[str, Any],
+    stated: tuple[float, float] | None = None,
+    seed: int = 0,
+) -> list[Samples]:
     """One candidate for each range. `drawn_as` has the types of inputs that the reference takes otherwise."""
     batches = [1] * _SINGLE_RUNS + [batched_run_size(max_batch)]
+    for entry in inputs:
+        if math.prod(size for size in entry.shape or () if isinstance(size, int)) > _MOST_ELEMENTS:
+            raise InputError(f"The input {entry.name} {entry.shape} is too large to fill at random. Check --shape.")
     candidates = []
-    for low, high, bound in _RANGES:
-        rng = np.random.default_rng(_SEED)
+    for low, high, bound in [(*stated, 0)] if stated else _RANGES:
+        rng = np.random.default_rng(seed)
         feeds: list[Feed] = [{} for _ in batches]
         spans: dict[str, None] = {}
         for entry in inputs:
             dtype = np.dtype(drawn_as.get(entry.name, entry.dtype))
-            span = (low, high) if dtype.kind == "f" else (0, {"b": 2, "u": 256}.get(dtype.kind, bound))
+            span = (low, high) if dtype.kind == "f" or stated else (0, {"b": 2, "u": 256}.get(dtype.kind, bound))
             spans[f"[{span[0]:g}, {span[1]:g})"] = None
             for feed, batch in zip(feeds, batches, strict=True):
                 shape = [size if isinstance(size, int) else batch for size in entry.shape or ()]
@@ -64,25 +72,23 @@ def _texture(rng: np.random.Generator, shape: list[int]) -> Array:
     return np.asarray(0.75 * patches + 0.25 * rng.random(shape))
 
 
-def load_samples(path: Path, inputs: Sequence[Binding]) -> Samples:
-    """A .npy for a single input, or a .npz by input name. The first axis counts the items."""
-    try:
-        stored = np.load(io.BytesIO(read_bytes(path)), allow_pickle=False)
-        arrays = {inputs[0].name: stored} if isinstance(stored, np.ndarray) else dict(stored)
-    except (ValueError, OSError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is not a .npy or .npz file of numbers. Write it with numpy.savez.") from error
+def load_samples(path: Path, inputs: Sequence[Binding], least: int = 2) -> Samples:
+    """A .npy for a single input, or a .npz or Polygraphy's JSON by input name. The first axis counts the items."""
+    arrays = load_arrays(path, inputs[0].name)
+    by_common_name = {Port.parse(name.removeprefix("in:")).tensor_name: array for name, array in arrays.items()}
     counts, per_input = set(), {}
     for entry in inputs:
-        if (array := arrays.get(entry.name)) is None:
+        if (array := arrays.get(entry.name, by_common_name.get(Port.parse(entry.name).tensor_name))) is None:
             raise InputError(f"{path} has no array named {entry.name}; it has {', '.join(arrays)}. Name one per input.")
-        shape = [size if isinstance(size, int) else 1 for size in entry.shape or (1,)]
+        free = [1, *array.shape[1:], *[1] * len(entry.shape or ())]
+        shape = [size if isinstance(size, int) else free[axis] for axis, size in enumerate(entry.shape or (1,))]
         if array.shape[1:] != tuple(shape[1:]) or not array.ndim or len(array) % shape[0]:
             raise InputError(f"{path}: {entry.name} has shape {list(array.shape)}; the binding is {entry.shape}.")
         if not np.can_cast(array.dtype, np.dtype(entry.dtype), "same_kind"):
             raise InputError(f"{path}: {entry.name} is {array.dtype}; the binding is {entry.dtype}.")
         per_input[entry.name] = array.astype(entry.dtype).reshape(-1, *(shape if entry.shape else ()))
         counts.add(len(per_input[entry.name]))
-    if len(counts) != 1 or (count := counts.pop()) < 2:
+    if len(counts) != 1 or (count := counts.pop()) < least:
         raise InputError(f"{path} must hold two runs or more, and equally many for each input, to show a response.")
     feeds = [{name: runs[index, ...] for name, runs in per_input.items()} for index in range(count)]
-    return Samples(feeds, f"{count} inputs from {path.name}")
+    return Samples(feeds, f"{count} input{'s' * (count > 1)} from {path.name}")
