@@ -1,12 +1,17 @@
 """Engines on a real GPU, against TensorFlow's recorded outputs. These need no TensorFlow."""
 
+import sys
+
 import numpy as np
 import pytest
 
 import uffmig
+from tests.comparison.models import simple, split_models, upsampler
 from tests.support.models import assert_same
 from tests.support.samples import CLASSIFIER, SPLIT, SPLIT_MAP, recording
 from tests.support.uff_files import UffFile
+from uffmig.commands.compare import compare
+from uffmig.commands.record import record
 from uffmig.engines.device import Device
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.engine import EngineRuntime
@@ -42,3 +47,57 @@ def test_a_model_that_amplifies_rounding_ends_with_an_engine_that_passes(tmp_pat
     usual, report = (uffmig.migrate(model, tmp_path, precise=choice) for choice in (False, None))
     assert report.checks[-1].status == "passed"
     assert report.engine.precise == (usual.checks[-1].status == "failed")
+
+
+@pytest.fixture(params=["cuda-bindings", "pycuda"])
+def driver(request, monkeypatch):
+    if request.param == "pycuda":
+        pytest.importorskip("pycuda.driver")
+        monkeypatch.setitem(sys.modules, "cuda.bindings.driver", None)
+    return request.param
+
+
+def test_the_engines_from_uff_and_from_onnx_agree_with_tensorflow_and_are_timed(driver, tmp_path):
+    report = uffmig.migrate(SPLIT, tmp_path, plugin_map=SPLIT_MAP)
+    comparison = compare([SPLIT.with_name("tensorflow.npz"), report.uff_engine.path, report.engine.path])
+    assert comparison.verdict == "agree" and len(comparison.speeds) == 2
+    for speed in comparison.speeds:
+        assert 0 < speed.latency.median_ms <= speed.latency.p99_ms < 100
+        assert (speed.cuda_graph is None) == (driver == "pycuda")
+        assert speed.items_per_second > 10 and speed.engine_bytes > 1000 and speed.device_bytes > 0
+
+
+def test_a_swapped_port_and_a_wrong_resize_mode_are_named(tmp_path):
+    good, bad = split_models(tmp_path)
+    comparison = compare([SPLIT.with_name("tensorflow.npz"), good, bad], runtime="tensorrt", speed=False)
+    assert [each.verdict for each in comparison.agreements] == ["agree", "differ"]
+    assert "It reads split, but split_1 in good.onnx." in comparison.agreements[1].trace.clues
+    assert comparison.agreements[1].trace.first.name.startswith("right/")
+    models = [upsampler(tmp_path / f"{mode}.onnx", mode) for mode in ("nearest", "linear")]
+    comparison = compare([models[0], *models], runtime=["onnxruntime", "tensorrt", "tensorrt"], speed=False)
+    assert [each.verdict for each in comparison.agreements] == ["agree", "differ"]
+    assert comparison.agreements[1].trace.first.name == "grow"
+
+
+def test_an_engine_is_recorded_with_its_timings(tmp_path):
+    engine = uffmig.build(CLASSIFIER, tmp_path / "m.engine", max_batch=4)
+    assert record(engine.path, tmp_path / "r.npz", max_batch=4).speed.batch == 4
+    comparison = compare([tmp_path / "r.npz", CLASSIFIER])
+    assert comparison.verdict == "agree" and comparison.speeds[0].latency.runs >= 100
+
+
+def test_an_output_whose_size_depends_on_the_data(driver, tmp_path):
+    nodes = [
+        *[("ReduceMean", "x", "mean", {"keepdims": 0}), ("Mul", "mean k", "size"), ("Cast", "size", "end", {"to": 7})],
+        *[("Flatten", "x", "flat"), ("Slice", "flat zero end one", "y")],
+    ]
+    model = simple(tmp_path / "m.onnx", *nodes, k=np.float32([70]), zero=np.int64([0]), one=np.int64([1]))
+    comparison = compare([model, model], runtime=["onnxruntime", "tensorrt"], max_batch=2)
+    assert comparison.verdict == "agree" and comparison.speeds[0].cuda_graph is None
+
+
+def test_a_damaged_engine_is_refused(tmp_path):
+    engine = uffmig.build(CLASSIFIER, tmp_path / "m.engine").path
+    engine.write_bytes(engine.read_bytes()[:999])
+    with pytest.raises(uffmig.InputError, match="record --script"):
+        compare([CLASSIFIER, engine])

@@ -1,0 +1,112 @@
+"""The steps of `record`."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+from uffmig.commands.inspect import inspect
+from uffmig.commands.loading import protect_inputs
+from uffmig.commands.opening import opened, without_tf32_choice
+from uffmig.comparison.inputs import InputChoice
+from uffmig.comparison.judge import Run
+from uffmig.comparison.results import Recorded
+from uffmig.comparison.sides import Side
+from uffmig.comparison.speed import time_sides
+from uffmig.engines.building import Settings
+from uffmig.errors import InputError, UffmigError
+from uffmig.options import ModelOptions
+from uffmig.progress import Progress
+from uffmig.recorder.uffmig_record import INPUTS_FILE
+from uffmig.recorder.writing import write_recorder
+from uffmig.recordings import Recording, save_recording
+from uffmig.results import Finding
+from uffmig.runtimes.base import RunError
+from uffmig.verification.tolerances import TOLERANCES
+
+
+@dataclass
+class Recorder:
+    path: Path
+    options: ModelOptions
+    settings: Settings
+    runtime: str
+    choice: InputChoice
+    progress: Progress
+
+    def here(self, destination: Path) -> Recorded:
+        self._protect(destination)
+        with self._opened() as (side,):
+            samples = self.choice.samples([side])
+            self.progress(f"Running {side.label}")
+            feeds = [side.own(feed) for feed in samples.feeds]
+            run = Run(side, feeds, side.run(samples.feeds))
+            flaws = run.flaws(TOLERANCES[side.precision])
+            try:
+                speed, latencies = next(
+                    iter(time_sides([side], feeds[0], self.settings.max_batch, self.progress)), (None, ())
+                )
+            except RunError as error:
+                raise InputError(f"Cannot time {self.path}: {error}") from error
+        kept = [at for at, entry in enumerate(side.outputs) if entry.name not in side.ignored]
+        outputs, results = tuple(side.outputs[at] for at in kept), [[each[at] for at in kept] for each in run.results]
+        save_recording(
+            Recording(side.inputs, outputs, feeds, results, side.runtime_name, side.precision, tuple(latencies)),
+            destination,
+        )
+        idle = [
+            Finding(message=f"It {flaw.value}, so it will prove nothing. Try --inputs or --images.", nodes=(name,))
+            for name, flaw in flaws.items()
+            if name not in side.constant_outputs
+        ]
+        return Recorded(
+            model=self.path,
+            paths=(destination,),
+            runtime=side.runtime_name,
+            recorded_on=samples.description,
+            inputs=side.inputs,
+            outputs=outputs,
+            speed=speed,
+            notes=(*side.notes, *idle),
+        )
+
+    def for_old_host(self, folder: Path) -> Recorded:
+        """The model is run, where it can be, only to choose a range in which its outputs tell something."""
+        self._protect(folder / INPUTS_FILE)
+        try:
+            with self._opened() as (side,):
+                samples = self.choice.samples([side])
+        except UffmigError as error:
+            side = self._bindings_alone(error)
+            samples = self.choice.candidates([side])[0]
+        outputs = tuple(entry for entry in side.outputs if side.compares(entry.name))
+        feeds = [side.own(feed) for feed in samples.feeds]
+        return Recorded(
+            model=self.path,
+            paths=tuple(write_recorder(folder, side.inputs, [entry.name for entry in outputs], feeds)),
+            runtime=None,
+            recorded_on=samples.description,
+            inputs=side.inputs,
+            outputs=outputs,
+            notes=tuple(side.notes),
+        )
+
+    def _opened(self) -> AbstractContextManager[list[Side]]:
+        return opened([self.path], self.runtime, self.options, self.settings, self.progress)
+
+    def _bindings_alone(self, why: UffmigError) -> Side:
+        """The old host has the plugins, or the TensorFlow, that this one lacks."""
+        try:
+            found = inspect(self.path, **without_tf32_choice(self.options))
+        except InputError:
+            raise why from None
+        if any(entry.shape is None or entry.dtype is None for entry in found.inputs):
+            raise why
+        nothing = Recording(found.inputs, found.outputs, [], [], "", "fp32", ())
+        note = Finding(message="The model does not run here, so nothing shows that it responds to these inputs.")
+        return Side(self.path, found.model_format, "fp32", found.inputs, found.outputs, nothing, notes=[note])
+
+    def _protect(self, destination: Path) -> None:
+        others = [*self.choice.files, *self.settings.plugin_libs]
+        protect_inputs(destination, self.path, without_tf32_choice(self.options), *others)
