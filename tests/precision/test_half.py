@@ -115,6 +115,16 @@ def test_what_leaves_the_range_on_the_samples_stays_fp32(gain, feeds, tmp_path):
     assert error_of(run_onnx(path, feed)[0], run_onnx(source, feed)[0]) < TOLERANCE
 
 
+def test_first_layers_whose_rounding_is_amplified_stay_fp32(tmp_path):
+    text = """(float[N,3,6,4] x) => (float[N,7,6,4] y) {
+        a = Conv(x, w1, lift)  b = Sub(a, drop)  c = Conv(b, w)  d = Conv(c, w)  y = Conv(d, w2) }"""
+    lift = np.float32([500] * 5)
+    source = foreign(tmp_path / "m.onnx", text, w=kernel(5, 5, 1, 1), lift=lift, drop=lift[0], **WEIGHTS)
+    path, notes = rewritten(source, [FEED], precision="fp16")
+    assert noted(notes, "amplifies rounding") == {"a", "b"} and halves(path) == {"b/fp16", "c", "d", "y/fp16"}
+    assert error_of(run_onnx(path, FEED)[0], run_onnx(source, FEED)[0]) < TOLERANCE
+
+
 def test_a_plugin_gets_float32_and_what_follows_is_not_called_checked(tmp_path):
     text = """(float[N,3,6,4] x) => (float[N,7,6,4] y) <float[N,5,6,4] b>
         { a = Conv(x, w1)  b = private.Relu(a)  y = Conv(b, w2) }"""

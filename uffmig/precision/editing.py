@@ -10,7 +10,7 @@ from onnx_ir.passes.common import ShapeInferencePass
 
 from uffmig.graph import Array
 
-FLOAT = ir.DataType.FLOAT
+FLOAT, HALF = ir.DataType.FLOAT, ir.DataType.FLOAT16
 
 
 def infer_types(model: ir.Model) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from uffmig.graph import Array
-from uffmig.precision.editing import FLOAT, Editor, infer_types, names_of, op_of, uses_of
+from uffmig.precision.editing import FLOAT, HALF, Editor, infer_types, names_of, op_of, uses_of
 from uffmig.precision.ranges import drawn_feeds, measure_peaks
 from uffmig.precision.regions import (
     LARGEST,
@@ -20,14 +21,17 @@ from uffmig.precision.regions import (
     peak_of,
     stored_inputs,
 )
+from uffmig.precision.rounding import try_rounding
 from uffmig.precision.rtx import feeding_a_branch
 from uffmig.results import Finding
 from uffmig.runtimes.base import Feed, RunError
 
-_HALF = ir.DataType.FLOAT16
+_TRIED_RUNS = 4  # of drawn inputs, these leave out [0, 255), where most networks saturate
 _HEADROOM = 4  # real inputs can drive a tensor further than the samples did
 _OUTER = "Kept in FP32: before the first layer with weights, or after the last, as box decoding and NMS are."
 _EXACT = "Kept in FP32: part of arithmetic that needs its digits, such as that of boxes, indices, sizes or norms."
+_UNFIT = "Kept in FP32: its weights, or its values on {}, are too large or too small for FP16."
+_AMPLIFIED = "Kept in FP32: the network amplifies rounding. With these in FP16 too, the results move by {:.1e}."
 _BRANCHED = "Kept in FP32: TensorRT-RTX can fail to build an FP16 layer that feeds an If."
 
 
@@ -35,32 +39,29 @@ def to_half(model: ir.Model, source: Path, feeds: Sequence[Feed]) -> list[Findin
     infer_types(model)
     regions = find_regions(model.graph)
     if not regions.layers:
-        return [
-            Finding(message=f"{source.name} has no float32 layer with weights, so --precision fp16 changes nothing.")
-        ]
-    samples = f"{len(feeds)} sample inputs" if feeds else "random inputs in [0, 1), [-1, 1) and [0, 255)"
+        return [Finding(message=f"{source.name} has no float32 layer with weights, so FP16 changes nothing.")]
+    samples = "the sample inputs" if feeds else "random inputs"
+    feeds, branched = feeds or drawn_feeds(model), feeding_a_branch(model.graph, regions.half)
+    kept = {_OUTER: regions.outer, _EXACT: regions.exact, _BRANCHED: [n for n in regions.half if n in branched]}
     try:
-        peaks, obstacle = (
-            measure_peaks(model, feeds or drawn_feeds(model)),
-            "it follows a plugin, which cannot run here",
-        )
+        peaks, obstacle = measure_peaks(model, feeds), "it follows a plugin, which cannot run here"
     except RunError as error:
         peaks, obstacle = {}, f"ONNX Runtime cannot run the model ({error})"
-    unfit = dict.fromkeys(node for node in regions.half if not _fits(node, peaks))
-    branched = feeding_a_branch(model.graph, regions.half)
-    half = dict.fromkeys(node for node in regions.half if node not in unfit and node not in branched)
-    groups = {
-        _OUTER: regions.outer,
-        _EXACT: regions.exact,
-        _BRANCHED: [node for node in regions.half if node in branched],
-        f"Kept in FP32: its weights, or its values on {samples}, are too large or too small for FP16.": list(unfit),
-        f"In FP16, and not checked for overflow: {obstacle}.": [n for n in half if n.outputs[0].name not in peaks],
-    }
+    fits = {node: _fits(node, peaks) for node in regions.half if node not in branched}
+    kept[_UNFIT.format(samples)] = [node for node in fits if not fits[node]]
+    nodes, effect = [node for node in fits if fits[node]], ""
+    if peaks and nodes:
+        with contextlib.suppress(RunError):
+            whole, chosen = try_rounding(model, nodes, regions.layers, feeds[:_TRIED_RUNS])
+            nodes, kept[_AMPLIFIED.format(whole.error)] = nodes[len(chosen.spared) :], chosen.spared
+            effect = f" On {samples}, its rounding moves the results by {chosen.error:.1e} of their peak."
+
+    half = dict.fromkeys(nodes)
     count = sum(node in half for node in regions.layers)
-    notes = [
-        Finding(message=f"FP16: {count} of {len(regions.layers)} layers with weights. The bindings stay as they are.")
-    ]
-    notes += [Finding(message=message, nodes=names_of(nodes)) for message, nodes in groups.items() if nodes]
+    notes = [Finding(message=f"FP16: {count} of {len(regions.layers)} layers with weights.{effect}")]
+    notes += [Finding(message=message, nodes=names_of(group)) for message, group in kept.items() if group]
+    if unchecked := names_of(node for node in half if node.outputs[0].name not in peaks):
+        notes.append(Finding(message=f"In FP16, and not checked for overflow: {obstacle}.", nodes=unchecked))
     _rewrite(Editor(model), half)
     return notes
 
@@ -85,7 +86,7 @@ def _rewrite(editor: Editor, half: Mapping[ir.Node, None]) -> None:
     def narrow(value: ir.Value, array: Array | None, reader: ir.Node) -> ir.Value:
         if array is not None:
             return editor.constant(f"{value.name}/fp16", np.asarray(array, np.float16))
-        graph.insert_before(reader, cast := editor.node("Cast", [value], "fp16", _HALF, to=int(_HALF)))
+        graph.insert_before(reader, cast := editor.node("Cast", [value], "fp16", HALF, to=int(HALF)))
         return cast.outputs[0]
 
     for node, (given, stored) in plans.items():
@@ -100,7 +101,7 @@ def _rewrite(editor: Editor, half: Mapping[ir.Node, None]) -> None:
             node.replace_input_with(index, narrowed[value])
         for value in node.outputs:
             if value.dtype == FLOAT:
-                value.type, narrowed[value] = ir.TensorType(_HALF), value
+                value.type, narrowed[value] = ir.TensorType(HALF), value
                 _widen_for_others(editor, node, value, half)
     editor.drop_unread_constants()
 

@@ -59,9 +59,7 @@ def to_int8(model: ir.Model, source: Path, cache_path: Path, target: Target) -> 
         elif node in residuals and (value := inputs(node)[residuals[node]]) in scales:
             pairs.insert(node, residuals[node], np.array(scales[value]))
 
-    notes.append(
-        Finding(message=f"INT8: {len(covered)} of {len(layers)} layers with weights. The bindings stay as they are.")
-    )
+    notes.append(Finding(message=f"INT8: {len(covered)} of {len(layers)} layers with weights."))
     if target.includes_rtx and (rounded := round_convolution_weights(model)):
         notes.append(Finding(message=_ROUNDED_ONLY, nodes=names_of(rounded)))
     if uncovered:

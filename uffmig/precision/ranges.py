@@ -14,7 +14,7 @@ import onnxruntime
 
 from uffmig.onnx_graphs import bindings_of
 from uffmig.precision.editing import FLOAT, Editor, operands
-from uffmig.runtimes.base import Feed, RunError
+from uffmig.runtimes.base import Feed, Results, RunError
 from uffmig.verification.samples import random_samples
 
 _FREE_SIZE = 256  # for an axis other than the batch; a multiple of the usual strides
@@ -34,6 +34,12 @@ def measure_peaks(model: ir.Model, feeds: Sequence[Feed]) -> dict[str, float]:
     """The largest magnitude of each float32 tensor by name, up to the first plugin. Infinite if it held NaN."""
     probed = model.clone()
     names = _probe(probed)
+    peaks = np.nan_to_num(np.max(run_copy(probed, feeds), axis=0), nan=np.inf, posinf=np.inf, neginf=0)
+    return dict(zip(names, peaks.tolist(), strict=True))
+
+
+def run_copy(model: ir.Model, feeds: Sequence[Feed]) -> list[Results]:
+    """Run an edited copy of a model exactly as it is written."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # failures come back as exceptions
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -42,14 +48,17 @@ def measure_peaks(model: ir.Model, feeds: Sequence[Feed]) -> dict[str, float]:
     options.enable_mem_pattern = False
     try:
         with tempfile.TemporaryDirectory(prefix="uffmig-") as folder:
-            ir.save(probed, path := Path(folder, "probed.onnx"), external_data="weights", size_threshold_bytes=4096)
+            ir.save(model, path := Path(folder, "probed.onnx"), external_data="weights", size_threshold_bytes=4096)
             session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
             runs = [session.run(None, feed) for feed in feeds]
             del session  # it maps the weights
     except Exception as error:  # ONNX Runtime's exception types share no base
         raise RunError(" ".join(str(error).split())[:300]) from error
-    peaks = np.nan_to_num(np.max(runs, axis=0), nan=np.inf, posinf=np.inf, neginf=0)
-    return dict(zip(names, peaks.tolist(), strict=True))
+    return runs
+
+
+def is_plugin(model: ir.Model, node: ir.Node) -> bool:
+    return not onnx.defs.has(node.op_type, node.domain) and node.op_identifier() not in model.functions
 
 
 def _probe(model: ir.Model) -> list[str]:
@@ -71,8 +80,7 @@ def _probe(model: ir.Model) -> list[str]:
         if value.dtype == FLOAT and not value.is_initializer():
             graph.insert_before(nodes[0], probe(value))
     for node in nodes:
-        is_plugin = not onnx.defs.has(node.op_type, node.domain) and node.op_identifier() not in model.functions
-        if is_plugin or not unknown.isdisjoint(operands(node)):
+        if is_plugin(model, node) or not unknown.isdisjoint(operands(node)):
             unknown.update(node.outputs)
             dropped.append(node)
         elif floats := [value for value in node.outputs if value.dtype == FLOAT and value.name]:
