@@ -25,6 +25,7 @@ from uffmig.precision.rounding import try_rounding
 from uffmig.precision.rtx import feeding_a_branch
 from uffmig.results import Finding
 from uffmig.runtimes.base import Feed, RunError
+from uffmig.verification.judging import HALF_TOLERANCE
 
 _TRIED_RUNS = 4  # of drawn inputs, these leave out [0, 255), where most networks saturate
 _HEADROOM = 4  # real inputs can drive a tensor further than the samples did
@@ -55,6 +56,7 @@ def to_half(model: ir.Model, source: Path, feeds: Sequence[Feed]) -> list[Findin
             whole, chosen = try_rounding(model, nodes, regions.layers, feeds[:_TRIED_RUNS])
             nodes, kept[_AMPLIFIED.format(whole.error)] = nodes[len(chosen.spared) :], chosen.spared
             effect = f" On {samples}, its rounding moves the results by {chosen.error:.1e} of their peak."
+            effect += " That is past the tolerance: prefer FP32." if chosen.error > HALF_TOLERANCE else ""
 
     half = dict.fromkeys(nodes)
     count = sum(node in half for node in regions.layers)

@@ -20,8 +20,7 @@ from uffmig.runtimes.base import Feed, Results
 from uffmig.verification.judging import HALF_TOLERANCE
 
 _BUDGET = 0.7 * HALF_TOLERANCE  # other inputs and other kernels round differently
-_SHARES = (0, 1 / 16, 1 / 8, 1 / 4, 1 / 2)  # of the layers, from the first on: their errors grow the most
-_WORTHWHILE = 1.5  # times less error, where the budget is out of reach
+_SHARES = (0, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4)  # of the layers, from the first on: their errors grow the most
 _JUMPING = ("Ceil", "Floor", "Hardmax", "If", "Loop", "Round", "Scan", "Sign", "TopK")
 
 
@@ -44,8 +43,7 @@ def try_rounding(
         trials.append(Trial(list(half[:start]), max(errors, default=0)))
         if trials[-1].error <= _BUDGET:
             return trials[0], trials[-1]
-    least = min(trial.error for trial in trials)
-    return trials[0], next(trial for trial in trials if trial.error <= _WORTHWHILE * least)
+    return trials[0], trials[0]  # the cause lies elsewhere, so sparing would only cost speed
 
 
 def _error(got: Array, expected: Array) -> float:

@@ -49,7 +49,8 @@ class Engine:
 
     def __init__(self, engine: Any, cuda: Any) -> None:
         self.engine, self.cuda, self.stream = engine, cuda, cuda.Stream()
-        self.context = require(engine.create_execution_context(), "TensorRT could not create a context.")
+        complaint = "TensorRT could not create a context. If its log above names NVIDIA_TF32_OVERRIDE, see --keep-tf32."
+        self.context = require(engine.create_execution_context(), complaint)
         self.is_implicit = hasattr(engine, "num_bindings") and getattr(engine, "has_implicit_batch_dimension", True)
         self.by_name = not self.is_implicit and hasattr(engine, "num_io_tensors")
         if self.by_name:
@@ -344,6 +345,7 @@ def parse_options() -> Any:
     add("--fp16", dest="precision", action="store_const", const="fp16", help="short for --precision fp16")
     add("--plugin-lib", type=Path, action="append", default=[], metavar="LIB.so", help="repeatable")
     add("--transpose", choices=["auto", *TRANSPOSES], default="auto", help="from the samples' layout to the engine's")
+    add("--keep-tf32", action="store_true", help="for a TensorRT-RTX engine built without NVIDIA_TF32_OVERRIDE=0")
     add("--timed-runs", type=int, default=200, metavar="N", help="default: 200")
     add = parser.add_argument_group("for a .uff file").add_argument
     add("--uff-input", type=uff_input, action="append", metavar="NAME,C,H,W", help="registerInput's arguments")
@@ -365,19 +367,20 @@ def parse_options() -> Any:
     return options
 
 
-def import_tensorrt(precision: str) -> Any:
+def import_tensorrt(keeps_tf32: bool) -> Any:
     try:
         return importlib.import_module("tensorrt")
     except ModuleNotFoundError:
-        if precision != "tf32":
-            os.environ["NVIDIA_TF32_OVERRIDE"] = "0"  # TensorRT-RTX has no other way to turn TF32 off
+        if not keeps_tf32:
+            os.environ["NVIDIA_TF32_OVERRIDE"] = "0"  # as uffmig builds; TensorRT-RTX wants the same when it runs
         return importlib.import_module("tensorrt_rtx")
 
 
 def main() -> int:
     options = parse_options()
     try:
-        trt, cuda = import_tensorrt(options.precision), importlib.import_module("pycuda.driver")
+        trt = import_tensorrt(options.keep_tf32 or options.precision == "tf32")
+        cuda = importlib.import_module("pycuda.driver")
         importlib.import_module("pycuda.autoinit")
     except Exception as error:  # pycuda's own types, if there is no GPU
         print(f"Error: this needs tensorrt, pycuda and a GPU ({error}).", file=sys.stderr)
