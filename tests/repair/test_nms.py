@@ -65,7 +65,7 @@ def test_readers_that_take_each_row_alone_give_fixed_size_detections(tmp_path):
     [
         ("y = Shape(rows)", "int64[2] y"),
         ("y = ReduceSum(rows, zero)", "int64[1,3] y"),
-        ("y = Slice(rows, zero, two)", "int64[?,3] y"),
+        ("y = Slice(rows, zero, two, zero)", "int64[?,3] y"),
         ("y = Concat<axis = 0>(rows, rows)", "int64[?,3] y"),
         ("y = Reshape(rows, flat)", "int64[?] y"),
     ],
@@ -90,3 +90,20 @@ def test_releases_with_a_native_layer_keep_it_and_hear_of_its_limits(tmp_path):
     assert not found.blockers and rules_of(found.warnings) == {"nms-slow", "nms-candidates"}
     assert "nms-slow" not in rules_of(uffmig.check(path, target="10.7").warnings)
     assert not uffmig.fix(path, tmp_path / "fixed.onnx", target="10.3").changes
+
+
+IN_A_LOOP = """(float[1,40,6] features) => (int64[1,?,3] y)
+    <int64[2] parts = {4, 2}, int64 items = {1}, bool go = {1}, int64[1] most = {5}, int64[1] first = {0}> {
+    offsets, logits = Split<axis = 2>(features, parts)  decoded = Exp(offsets)  sure = Sigmoid(logits)
+    y = Loop(items, go) <body = each (int64 i, bool c) => (bool d, int64[?,3] rows) { d = Identity(c)
+        at = Unsqueeze(i, first)  b = Gather(decoded, at)  s = Gather(sure, at)  t = Transpose<perm = [0, 2, 1]>(s)
+        rows = NonMaxSuppression(b, t, most) }> }"""
+
+
+def test_post_processing_in_a_loop_leads_to_the_box_and_score_tensors(tmp_path):
+    path = write(tmp_path, IN_A_LOOP)
+    (blocker,) = uffmig.check(path, target="rtx").blockers
+    assert blocker.inside == "y" and blocker.remedy.endswith("-O decoded -O sure")
+    repair = uffmig.fix(path, tmp_path / "heads.onnx", target="rtx", outputs=["decoded", "sure"])
+    assert [(entry.name, entry.shape) for entry in repair.outputs] == [("decoded", (1, 40, 4)), ("sure", (1, 40, 2))]
+    assert [check.status for check in repair.checks] == ["passed"]

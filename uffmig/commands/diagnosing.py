@@ -9,7 +9,7 @@ from pathlib import Path
 
 from uffmig.commands.convert import convert
 from uffmig.commands.inspect import inspect
-from uffmig.commands.mending import open_and_repair
+from uffmig.commands.mending import as_given, open_and_repair
 from uffmig.diagnoses import Diagnosis, Refusal
 from uffmig.errors import InputError
 from uffmig.options import ModelOptions
@@ -41,9 +41,10 @@ def _onnx(
     file: formats.ModelFile, options: ModelOptions, plugin_libs: Sequence[Path], progress: Progress
 ) -> tuple[Diagnosis, Sequence[Sighting]]:
     target = parse_target(options.get("target"))
-    _, (inputs, _), outcome = open_and_repair(file, options, bool(plugin_libs), progress)
+    with as_given(file, options) as given:
+        _, (inputs, _), outcome = open_and_repair(file, options, bool(plugin_libs), progress)
+        built, error = try_build(given, target, inputs, plugin_libs, file.path)
     blockers, warnings = refusals(outcome, blocking=True), refusals(outcome, blocking=False)
-    built, error = try_build(file.plain_path, target, inputs, plugin_libs, file.path)
     if error and not blockers:
         said = error.blockers or [Finding(message=built.detail)]
         blockers = _from_findings("tensorrt", said, "the installed TensorRT")

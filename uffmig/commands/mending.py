@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+import tempfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import onnx_ir as ir
+from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from uffmig.diagnoses import Repair
-from uffmig.errors import InputError
+from uffmig.errors import InputError, suggest
 from uffmig.limits import MAX_FILE_BYTES
 from uffmig.onnx_graphs import Bindings, bindings_of, fix_input_sizes
 from uffmig.options import ModelOptions, given_options, require_onnx_options
 from uffmig.progress import Progress
+from uffmig.reading.etlt import scratch_in_memory
 from uffmig.reading.formats import ModelFile
 from uffmig.reading.onnx_model import read_onnx
 from uffmig.repair import telling
 from uffmig.repair.editing import Fault
 from uffmig.repair.facts import FILE_SIZE
 from uffmig.repair.proof import same_numbers, try_build
+from uffmig.repair.shapes import infer_shapes
 from uffmig.repair.sweep import Outcome, Sighting, repair
 from uffmig.results import Check
 from uffmig.targets import parse_target
@@ -29,11 +34,13 @@ def open_and_repair(
     file: ModelFile, options: ModelOptions, has_plugins: bool, progress: Progress
 ) -> tuple[ir.Model, Bindings, Outcome]:
     """The model as the rules leave it, and its bindings before them."""
-    require_onnx_options(file.path, options)
+    require_onnx_options(file.path, options | {"outputs": ()})
     if given_options(options) & {"precision", "calibration"}:
         raise InputError(f"check and fix keep the precision of {file.path}. `uffmig convert --precision` changes it.")
     size, model = len(file.content), read_onnx(file)
     fix_input_sizes(model, options.get("shapes") or {}, file.path)
+    if names := options.get("outputs"):
+        _end_at(model, names, file.path)
     before, target = bindings_of(model), parse_target(options.get("target"))
     progress(f"Checking {file.path} against {target.label}")
     outcome = repair(model, target, has_plugins=has_plugins)
@@ -45,6 +52,30 @@ def open_and_repair(
     return model, before, outcome
 
 
+def _end_at(model: ir.Model, names: Sequence[str], source: Path) -> None:
+    computed = {value.name or "": value for node in model.graph for value in node.outputs}
+    if unknown := next((name for name in names if name not in computed), None):
+        raise InputError(f"{source} computes no tensor {unknown}, which -O names.{suggest(unknown, computed)}")
+    model.graph.outputs[:] = [computed[name] for name in dict.fromkeys(names)]
+    RemoveUnusedNodesPass()(model)
+    infer_shapes(model)
+
+
+@contextlib.contextmanager
+def as_given(file: ModelFile, options: ModelOptions) -> Iterator[Path]:
+    """The unmended model as a file that runtimes read. Call this before the file's content is spent."""
+    if not options.get("outputs") and len(file.content) <= MAX_FILE_BYTES:
+        yield file.plain_path
+        return
+    model = read_onnx(ModelFile(file.path, file.format, file.content))
+    if names := options.get("outputs"):
+        _end_at(model, names, file.path)
+    with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
+        save_onnx(model, Path(scratch, "given.onnx"), file.path, validate=False)
+        del model
+        yield Path(scratch, "given.onnx")
+
+
 def mend_onnx(
     file: ModelFile,
     path: Path,
@@ -54,15 +85,15 @@ def mend_onnx(
     progress: Progress,
 ) -> Repair:
     source, target = file.path, parse_target(options.get("target"))
-    model, before, outcome = open_and_repair(file, options, bool(plugin_libs), progress)
-    after = bindings_of(model)
-    save_onnx(model, path, source, validate=False)  # TensorRT takes more than the checker; the checks below decide
-    del model
-
-    blockers, checks = telling.left_blockers(outcome), []
-    if outcome.mended or data:
-        progress("Comparing it with the original")
-        checks.append(same_numbers((file.plain_path, path), before, after, outcome.padded, data))
+    with scratch_in_memory(file.encrypted), as_given(file, options) as original:
+        model, before, outcome = open_and_repair(file, options, bool(plugin_libs), progress)
+        after = bindings_of(model)
+        save_onnx(model, path, source, validate=False)  # TensorRT takes more than the checker; the checks below decide
+        del model
+        blockers, checks = telling.left_blockers(outcome), []
+        if outcome.mended or data:
+            progress("Comparing it with the original")
+            checks.append(same_numbers((original, path), before, after, outcome.padded, data))
     if blockers:
         checks.append(Check(name="TensorRT builds it", status="not run", detail="blockers remain"))
     else:

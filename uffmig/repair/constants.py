@@ -23,6 +23,7 @@ _ELEMENTWISE = frozenset(
 )
 _REDUCING = frozenset(("ReduceMax", "ReduceMin", "ReduceProd", "ReduceSum"))
 _GROWING = frozenset(("ConstantOfShape", "Expand", "Range"))
+_LITERALS = {"value_float", "value_floats", "value_int", "value_ints"}
 _FOLLOWED = _MOVING | _ELEMENTWISE | _REDUCING | _GROWING | {"Concat"}
 
 
@@ -33,7 +34,13 @@ class _Partly(NamedTuple):
 
 def stored(value: ir.Value | None) -> ir.TensorProtocol | None:
     """The tensor of an initializer or a Constant node: what TensorRT's parser calls weights."""
-    return None if value is None else ir.convenience.get_const_tensor(value)
+    node = None if value is None else value.producer()
+    if node is not None and node.op_type == "Constant" and "value" in node.attributes:
+        attr = node.attributes["value"]  # read directly, since onnx-ir's accessor checks a protocol, which is slow
+        return attr.value if attr.type == ir.AttributeType.TENSOR else None
+    if value is None or (node is not None and not node.attributes.keys() & _LITERALS):
+        return None
+    return ir.convenience.get_const_tensor(value)
 
 
 def sizes_of(value: ir.Value | None) -> list[int] | None:

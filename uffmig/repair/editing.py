@@ -46,6 +46,7 @@ class Scene:
     _counters: dict[str, Iterator[int]] = field(default_factory=lambda: defaultdict(lambda: itertools.count(1)))
 
     def __post_init__(self) -> None:
+        self.given_tensors = {value.name for node in self.model.graph for value in node.outputs}  # what -O can name
         self.forget_constants()
 
     @property

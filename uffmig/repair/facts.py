@@ -39,8 +39,9 @@ class Fact:
     def accepted_from(self) -> str | None:
         if self.since is None:
             return "TensorRT-RTX" if self.rtx_accepts else None
-        release = "any release" if self.since == ALWAYS else f"{self.since[0]}.{self.since[1]}"
-        return release if self.rtx_accepts else f"{release} but not TensorRT-RTX"
+        if self.since == ALWAYS:
+            return "TensorRT itself"
+        return f"{self.since[0]}.{self.since[1]}{'' if self.rtx_accepts else ' on, but not TensorRT-RTX'}"
 
 
 EQUAL_ON_BOOL = Fact("equal-on-bool", "Equal cannot take BOOL", (8, 5), True, _HELPERS)
@@ -82,7 +83,7 @@ IF_SHAPES = Fact("if-shapes", "the branches of If must give one shape", NEVER, T
 IF_DEAD_BRANCH = Fact("if-dead-branch", "a branch that never runs is parsed too", NEVER, False, _IMPORTERS)
 LOOP_GROWS = Fact("loop-grows", "a Loop's state cannot change shape", NEVER, False, f"{_API}; {_MEASURED}")
 LOOP_INPUTS = Fact("loop-inputs", "a Loop's body cannot read an input that is left out", NEVER, False, _IMPORTERS)
-LOOP_LENGTH = Fact("loop-length", "without a trip count, scan outputs get 1024 rows", NEVER, False, _IMPORTERS)
+LOOP_LENGTH = Fact("loop-length", "scan outputs need the true trip count", NEVER, False, f"{_IMPORTERS}; {_MEASURED}")
 LOOP_CONSTANTS = Fact("loop-constants", "what changes with each trip is no initializer", NEVER, False, _IMPORTERS)
 
 NMS_MISSING = Fact("nms-missing", "NonMaxSuppression has no importer", (8, 0), True, _IMPORTERS)

@@ -57,6 +57,8 @@ def same_numbers(
             return Check(name=_SAME, status="failed", detail=str(error))
         trimmed = [_trimmed(dict(zip((e.name for e in after[1]), run, strict=True)), names, padded) for run in got]
         found = worst_difference(names, trimmed, expected, tolerance)
+        if not found.passes and not worst_difference(names, original.run(samples.feeds), expected, tolerance).passes:
+            return Check(name=_SAME, status="not run", detail="the original gives other numbers on each run")
         if not found.passes:
             detail = found.fault or f"is off by {found.error:.1e} (allowed {found.allowed:.0e})"
             return Check(name=_SAME, status="failed", detail=f"{found.output} {detail}, on {samples.description}")

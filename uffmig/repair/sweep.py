@@ -15,7 +15,7 @@ from uffmig.repair.constants import stored
 from uffmig.repair.editing import MODEL_RULES, RULES, Fault, Scene, Site, label_of, subgraphs
 from uffmig.repair.rules.operators import foreign_operator, inline_functions
 from uffmig.repair.rules.opsets import OLDEST_WRITTEN, newer_opset, raise_opset
-from uffmig.repair.shapes import infer_shapes
+from uffmig.repair.shapes import infer_shapes, refine_shapes
 from uffmig.targets import Target
 
 _MAX_ROUNDS = 64  # a round opens one level of nested subgraphs, and protobuf allows about 30
@@ -61,9 +61,12 @@ def repair(model: ir.Model, target: Target, *, has_shapes: bool = False, has_plu
         if outcome.mended:
             infer_shapes(model)
         scene.forget_constants()
-        if not (mended := _mend_nodes(scene) or _mend_model(scene)):
-            break
-        outcome.mended += mended
+        if mended := _mend_nodes(scene) or _mend_model(scene):
+            outcome.mended += mended
+            continue
+        outcome.after = _survey(scene)
+        if not any(sighting.fault.fact.blocks for sighting in outcome.after) or not refine_shapes(model, scene.opset):
+            return outcome
     outcome.after = _survey(scene)
     return outcome
 

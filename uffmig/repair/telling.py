@@ -13,14 +13,14 @@ from uffmig.results import Finding, group_findings
 def refusals(outcome: Outcome, *, blocking: bool) -> tuple[Refusal, ...]:
     """A fault is mendable if the sweep left nothing in its node's place: a rewrite may need another that fails."""
     stuck = {s.node: s for s in outcome.after if s.fault.fact.blocks and s.op}
-    left = {(s.node, s.fault.fact.name) for s in outcome.after}
+    left = {(s.node, s.fault.fact.name): s for s in outcome.after}
     found = []
-    for sighting in outcome.before:
-        if sighting.fault.fact.blocks == blocking:
-            is_left = (sighting.node, sighting.fault.fact.name) in left
-            obstacle = sighting if is_left else stuck.get(sighting.node) if sighting.op else None
-            is_waiting = is_left and not blocking and sighting.fault.mend is not None  # for a named target
-            found.append(_refusal(sighting, None if is_waiting else obstacle))
+    for sighting in (s for s in outcome.before if s.fault.fact.blocks == blocking):
+        same = left.get((sighting.node, sighting.fault.fact.name))
+        is_waiting = same and not blocking and same.fault.mend  # for a named target
+        found.append(
+            _refusal(sighting, None if is_waiting else same or (stuck.get(sighting.node) if sighting.op else None))
+        )
     named = {sighting.node for sighting in outcome.before}
     later = [s for s in outcome.after if blocking and s.fault.fact.blocks and s.node not in named]
     return tuple(dict.fromkeys([*found, *(_refusal(sighting, sighting) for sighting in later)]))
@@ -33,7 +33,7 @@ def left_blockers(outcome: Outcome) -> tuple[Refusal, ...]:
 def _refusal(sighting: Sighting, obstacle: Sighting | None) -> Refusal:
     fault = sighting.fault
     if obstacle is None:
-        remedy = fault.remedy if fault.mend or not sighting.op else "its other changes remove the cause"
+        remedy = fault.remedy if fault.mend or not sighting.op else "removes the cause by its other changes"
     elif obstacle.fault.mend:
         remedy = "the model's opset is too old to rewrite; export it with opset 11 or later"
     else:

@@ -55,7 +55,7 @@ def _loop(site: Site) -> Fault | None:
         return None
     if any(map(_grows, site.inputs[len(site.inputs) - len(states) :], body.inputs[2:], body.outputs[1:])):
         fact = facts.LOOP_GROWS
-    elif site.optional(0) is None and len(site.node.outputs) > len(states):
+    elif len(site.node.outputs) > len(states) and _ends_before_its_count(site, body):
         fact = facts.LOOP_LENGTH
     elif any(site.optional(at) is None and _is_read(body.inputs[at]) for at in (0, 1)):
         return _fill_inputs(site, body)
@@ -67,7 +67,14 @@ def _loop(site: Site) -> Fault | None:
     if not trips:
         remedy = f"it can be unrolled only for a fixed number of trips, from 1 to {_MAX_TRIPS}; {_FIX_SIZES}"
         return None if fact is facts.LOOP_CONSTANTS else Fault(fact, remedy)
-    return Fault(fact, f"unrolls its {trips} trips", lambda: _unroll(site, body, trips))
+    return Fault(fact, f"unrolls it ({trips} trip{'s' * (trips > 1)})", lambda: _unroll(site, body, trips))
+
+
+def _ends_before_its_count(site: Site, body: ir.Graph) -> bool:
+    """TensorRT sizes the scan outputs by the trip count. tf2onnx writes the largest integer for none."""
+    if (limit := site.known(0)) is None or limit.size != 1:
+        return site.optional(0) is None
+    return limit.item() >= np.iinfo(np.int32).max or _trip_count(site, body) not in (None, limit.item())
 
 
 def _is_read(value: ir.Value) -> bool:

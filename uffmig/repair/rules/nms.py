@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ from uffmig.repair.padding import CountsRowsError, follow_rows
 
 _NATIVE_CANDIDATES = 5000
 _MAX_PAIRS = 2**26  # of rows and classes, which are matched all against all
+_MAX_SEARCHED = 2000
 _GONE = -3e38  # the score of a box that was taken or suppressed
 _OFFER = (
     "`uffmig fix --target rtx` writes a fixed-shape form that this release builds too, and `uffmig compare` times both"
@@ -41,13 +43,13 @@ def _nms(site: Site) -> Fault | None:
     if fact is None:
         return None
     if (job := _job(site)) is None:
-        return Fault(fact, "a fixed shape needs fixed sizes, limit and thresholds; give the sizes with --shape")
+        return _declined(site, fact, "a fixed shape needs fixed sizes (see --shape), a fixed limit and thresholds")
     if not 0 < job.rows * job.batch * job.classes <= _MAX_PAIRS or job.boxes >= 2**24:
-        return Fault(fact, f"a fixed shape would have {job.rows} rows; lower max_output_boxes_per_class")
+        return _declined(site, fact, f"a fixed shape would have {job.rows} rows; lower max_output_boxes_per_class")
     try:
         padded = follow_rows(site.scene, site.node.outputs[0], job.rows)
     except CountsRowsError as reader:
-        return Fault(fact, f"{reader} depends on the number of rows; end the model before it, or use TensorRT 8.5 on")
+        return _declined(site, fact, f"{reader} depends on the number of rows")
 
     def mend() -> None:
         rows, count = _packed(site, job, _picks(site, job))
@@ -61,6 +63,32 @@ def _nms(site: Site) -> Fault | None:
 
     remedy = f"gives {job.rows} rows always, the last true one repeated, and their count as a new output"
     return Fault(fact, remedy, mend)
+
+
+def _declined(site: Site, fact: facts.Fact, why: str) -> Fault:
+    """Offer the tensors at which to end the model: the nearest that have a row for each box."""
+    for boxes, shape in _tables_before(site, site.input(0)):
+        if shape[-1] == 4:
+            fitting = (value for value, sizes in _tables_before(site, site.input(1)) if sizes[1] == shape[1])
+            if scores := next((value for value in fitting if value is not boxes), None):
+                return Fault(
+                    fact, f"{why}. End the model at its boxes and scores with -O {boxes.name} -O {scores.name}"
+                )
+            break
+    return Fault(fact, f"{why}. End the model before it with -O, or use TensorRT 8.5 or later")
+
+
+def _tables_before(site: Site, start: ir.Value) -> Iterator[tuple[ir.Value, list[int]]]:
+    """The user's float tensors with many rows for each item, nearest first. Indices and sizes lead elsewhere."""
+    found, seen = [start], {start}
+    for value in found:  # grows while it is read
+        sizes, node = sizes_of(value) or [], value.producer()
+        if value.name in site.scene.given_tensors and len(sizes) >= 3 and sizes[1] > 4:
+            yield value, sizes
+        for source in node.inputs if node and len(found) < _MAX_SEARCHED else ():
+            if source is not None and source.dtype == FLOAT and source not in seen:
+                seen.add(source)
+                found.append(source)
 
 
 @rule(facts.NMS_SLOW, "NonMaxSuppression")
