@@ -65,7 +65,8 @@ def repair(model: ir.Model, target: Target, *, has_shapes: bool = False, has_plu
             outcome.mended += mended
             continue
         outcome.after = _survey(scene)
-        if not any(sighting.fault.fact.blocks for sighting in outcome.after) or not refine_shapes(model, scene.opset):
+        is_open = any(s.fault.fact.blocks for s in outcome.after) or any(v.shape is None for v in model.graph.outputs)
+        if not is_open or not refine_shapes(model, scene.opset):
             return outcome
     outcome.after = _survey(scene)
     return outcome
