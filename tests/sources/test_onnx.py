@@ -9,6 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 import uffmig
 from tests.sources.files import WEIGHTS, dense, dense_in_numpy, model_of, save, tensor
 from tests.support.models import assert_same, noise, run_onnx
+from tests.support.samples import ROOT
 from uffmig.commands import drafts
 
 EXTERNAL = {"save_as_external_data": True, "location": "weights.bin", "size_threshold": 0}
@@ -119,6 +120,12 @@ def test_a_damaged_graph_is_refused(words, refusals, tmp_path):
     assert words in refusals(save(model, tmp_path / "m.onnx"))
 
 
+def test_a_comment_may_be_in_any_encoding(tmp_path):
+    content = dense(doc_string="path").SerializeToString()
+    (tmp_path / "m.onnx").write_bytes(content.replace(b"path", b"\xc4\xa3\xd0\xcd"))
+    assert uffmig.convert(tmp_path / "m.onnx", tmp_path / "new.onnx").outputs[0].name == "y"
+
+
 def stored_at(location):
     weights = TensorProto(name="w", data_type=TensorProto.FLOAT, dims=WEIGHTS.shape, data_location="EXTERNAL")
     weights.external_data.add(key="location", value=str(location))
@@ -184,3 +191,18 @@ def test_external_data_is_never_overwritten(command, data, out, tmp_path):
     with pytest.raises(uffmig.InputError, match="would overwrite"):
         command(tmp_path / "m.onnx", tmp_path / out)
     assert (tmp_path / data).read_bytes() == WEIGHTS.tobytes()
+
+
+def test_random_damage_never_gives_a_traceback(tmp_path):
+    rng, refused = np.random.default_rng(0), 0
+    sound = (ROOT / "samples/refused/count_nonzero.onnx").read_bytes()
+    for _ in range(300):
+        content = bytearray(sound)
+        content[rng.integers(len(sound))] = rng.integers(256)
+        (tmp_path / "m.onnx").write_bytes(content)
+        try:
+            uffmig.inspect(tmp_path / "m.onnx").to_json()
+            uffmig.convert(tmp_path / "m.onnx", tmp_path / "new.onnx").to_json()
+        except uffmig.InputError:
+            refused += 1
+    assert refused > 100

@@ -43,7 +43,8 @@ def test_a_loop_is_migrated_with_our_bindings(tmp_path):
 def test_the_map_the_old_binding_and_inference_mode_are_honoured(tmp_path):
     def build(x):
         with tf.name_scope("block"):
-            y = tf.nn.relu(conv(x, 4))
+            y = conv(x, 4)
+        y = tf.nn.relu6(y, name="clip")
         training = tf.placeholder(tf.bool, (), name="is_training")
         y = tf.cond(training, lambda: tf.nn.dropout(y, rate=0.5), lambda: y)
         doubled = tf.while_loop(lambda v: tf.reduce_sum(v) < 1e4, lambda v: 2 * v + 1, [y], return_same_structure=True)
@@ -54,6 +55,7 @@ def test_the_map_the_old_binding_and_inference_mode_are_honoured(tmp_path):
         "import graphsurgeon as gs\n"
         "def preprocess(graph):\n"
         "    graph.collapse_namespaces({'block': gs.create_plugin_node('block', op='Block_TRT')})\n"
+        "    graph.collapse_namespaces({'clip': gs.create_node('clip', op='Clip_TRT', clipMin=0., clipMax=6.)})\n"
         "    graph.forward_inputs(graph.find_nodes_by_name('unwanted'))\n"
     )
     options = {"plugin_map": tmp_path / "config.py", "outputs": ["y"], "uff_inputs": {"x": (3, 6, 5)}}

@@ -28,9 +28,11 @@ from uffmig.surgery.branches import resolve_branches
 from uffmig.surgery.dropout import remove_dropout
 from uffmig.surgery.inputs import Input, bind_inputs
 from uffmig.surgery.outputs import select_outputs
-from uffmig.surgery.plugins import is_private_plugin, resolve_plugins
+from uffmig.surgery.plugins import expand_plugin, is_private_plugin, resolve_plugins
 
 _VARIABLES = ("Variable", "VarHandleOp", "ReadVariableOp")
+# Stock plugins that stand in for a few ops, and leave every shape as the graph has it.
+_STAND_INS = ("Clip_TRT", "CustomClipPlugin", "LReLU_TRT", "ResizeNearest_TRT")
 _LOWERED_LOOP = Finding(
     message="Freezing took this TensorFlow 2 loop apart. Name the SavedModel, or freeze with lower_control_flow=False."
 )
@@ -61,7 +63,7 @@ def _ops_beyond_the_table(translation: Translation) -> list[str]:
     """Empty if anything else is wrong as well, which tf2onnx would not mend."""
     if not translation.lowering.blockers or translation.graph.blockers:
         return []
-    nodes = translation.graph.live_nodes()
+    nodes = [node for node in translation.graph.live_nodes() if not _is_stand_in(node)]
     if any(_is_plugin(node) or node.op_type in ("KeptPlugin", "SsdPostprocessor") for node in nodes):
         return []
     lacking = {name_of(node): node.op_type for node in nodes if _is_lacking(node)}
@@ -71,6 +73,10 @@ def _ops_beyond_the_table(translation: Translation) -> list[str]:
 
 def _is_plugin(node: ir.Node) -> bool:
     return not _is_tensorflows_crop(node) and (node.op_type in STOCK_PLUGINS or is_private_plugin(node, HANDLERS))
+
+
+def _is_stand_in(node: ir.Node) -> bool:
+    return node.op_type in _STAND_INS and spec_of(node).replaced is not None
 
 
 def _is_tensorflows_crop(node: ir.Node) -> bool:
@@ -117,6 +123,10 @@ def _prepared(model: Model, written_batch: int | None) -> tuple[Graph, list[Inpu
     options, graph = model.options, model.read()
     select_outputs(graph, options.get("outputs", ()))
     resolve_plugins(graph, HANDLERS, False, {})
+    for node in filter(_is_stand_in, graph.live_nodes()):
+        if expand_plugin(graph, node):
+            message = f"tf2onnx gets the subgraph that {node.op_type} stood for. The plugin's attributes are not used."
+            graph.notes.append((name_of(node), message))
     resolve_branches(graph)
     remove_dropout(graph)
     shapes, registered = options.get("shapes") or {}, options.get("uff_inputs") or {}

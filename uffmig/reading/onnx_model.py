@@ -7,9 +7,11 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import onnx
 import onnx_ir as ir
+from google.protobuf.message import Message
 
 from uffmig.errors import InputError
 from uffmig.reading.formats import ModelFile
@@ -21,6 +23,7 @@ Scopes = tuple[set[str], ...]  # the names that a body and those around it defin
 Fault = tuple[str, str]
 
 _FIRST_WITH_OPSETS = 3  # the IR version
+_TENSOR_TEXTS = ("name", "doc_string", "external_data", "metadata_props")
 
 
 def read_onnx(file: ModelFile) -> ir.Model:
@@ -28,10 +31,14 @@ def read_onnx(file: ModelFile) -> ir.Model:
     if not proto.HasField("graph") or (proto.ir_version >= _FIRST_WITH_OPSETS and not proto.opset_import):
         lacks = "opset, which follows the graph" if proto.HasField("graph") else "graph"
         raise InputError(f"{file.path} is an ONNX model that was cut off: it has no {lacks}. Copy it again.")
+    if garbled := _garbled_text(proto):
+        raise InputError(f"{file.path} is a damaged ONNX model: its {garbled} is no UTF-8 text. Copy it again.")
     bodies = list(_bodies(proto))
     tensors = [tensor for body, _ in bodies for tensor in _tensors(body)]
     faults = [fault for body, scopes in bodies for fault in _name_faults(body, scopes)]
     faults += [(tensor.name or "a constant", fault) for tensor in tensors if (fault := _size_fault(tensor))]
+    broken = (each for body, _ in bodies for each in _attributes(body) if _is_valueless(each))
+    faults += [(attribute.name, "this attribute lacks its type or its value") for attribute in broken]
     if faults:
         raise InputError(f"{file.path} is a damaged ONNX model. Export it again.", group_findings(faults))
     if faults := list(_external_faults(tensors, folder)):
@@ -74,6 +81,28 @@ def _external_tensors(model: ir.Model) -> Iterator[ir.ExternalTensor]:
     return (item for item in held if isinstance(item, ir.ExternalTensor))
 
 
+def _garbled_text(model: onnx.ModelProto) -> str | None:
+    """Protobuf gives such a string as bytes. Comments may be in any encoding, and are dropped."""
+    pending: list[Any] = [model]
+    while pending:
+        message = pending.pop()
+        if isinstance(message, onnx.TensorProto):  # listing its fields would copy its data
+            held = [(message.DESCRIPTOR.fields_by_name[name], getattr(message, name)) for name in _TENSOR_TEXTS]
+        else:
+            held = message.ListFields()
+        for field, value in held:
+            if field.type not in (field.TYPE_MESSAGE, field.TYPE_STRING):
+                continue
+            items = [value] if isinstance(value, Message | str | bytes) else value
+            if field.type == field.TYPE_MESSAGE:
+                pending += items
+            elif any(isinstance(item, bytes) for item in items):
+                if field.name != "doc_string":
+                    return f"{message.DESCRIPTOR.name}.{field.name}"
+                message.ClearField(field.name)
+    return None
+
+
 def _bodies(model: onnx.ModelProto) -> Iterator[tuple[Body, Scopes]]:
     tops: list[Body] = [model.graph, *model.functions]
     tops += [graph for step in model.training_info for graph in (step.initialization, step.algorithm)]
@@ -90,6 +119,12 @@ def _attributes(body: Body) -> Iterator[onnx.AttributeProto]:
     yield from (attribute for node in body.node for attribute in node.attribute)
     if isinstance(body, onnx.FunctionProto):
         yield from body.attribute_proto
+
+
+def _is_valueless(attribute: onnx.AttributeProto) -> bool:
+    if attribute.type == attribute.TENSOR and not attribute.ref_attr_name:
+        return not attribute.HasField("t")
+    return attribute.type == attribute.UNDEFINED
 
 
 def _tensors(body: Body) -> Iterator[onnx.TensorProto]:

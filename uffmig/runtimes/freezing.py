@@ -35,8 +35,9 @@ def freeze(folder: Path, saved: SavedModel) -> pb.GraphDef:
             proto = pb.GraphDef.FromString((done / "graph.pb").read_bytes())
             fed, fetched = json.loads((done / "tensors.json").read_text())
     except RunError as error:
-        hint = "" if (folder / "variables/variables.index").exists() else " Its variables/ folder is incomplete."
-        raise InputError(f"TensorFlow cannot load and freeze the SavedModel {folder}: {error}{hint}") from error
+        if "VarHandleOp" in saved.ops or "VariableV2" in saved.ops:
+            _require_variables(folder)
+        raise InputError(f"TensorFlow cannot load and freeze the SavedModel {folder}: {error}") from error
 
     names = {key: f"{key}/in_the_graph" for key in (*fed, *fetched)}  # the keys come first
     names |= {Port.parse(tensor).node: key for key, tensor in fed.items()}
@@ -48,6 +49,12 @@ def freeze(folder: Path, saved: SavedModel) -> pb.GraphDef:
         dtype = pb.AttrValue(type=type_code(np.dtype(entry.dtype)) if entry.dtype else pb.DT_STRING)
         proto.node.add(name=entry.name, op="Identity", input=[_renamed(fetched[entry.name], names)], attr={"T": dtype})
     return proto
+
+
+def _require_variables(folder: Path) -> None:
+    for pattern in ("variables/variables.index", "variables/variables.data-*"):
+        if not any(folder.glob(pattern)):
+            raise InputError(f"The SavedModel {folder} lacks its weights, {pattern}. Copy the whole folder.")
 
 
 def _renamed(text: str, names: dict[str, str]) -> str:
