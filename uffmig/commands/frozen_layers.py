@@ -14,10 +14,10 @@ from uffmig.commands.pipeline import Translation
 from uffmig.comparison.layers import Layer, unambiguous
 from uffmig.comparison.sides import items_in
 from uffmig.graph import Array, Port, inputs, port_of, producer, spec_of
-from uffmig.reading.formats import open_frozen_graph
+from uffmig.lowering.tensor import BATCH, Tensor
 from uffmig.runtimes.base import Feed
+from uffmig.runtimes.freezing import original_graph
 from uffmig.runtimes.frozen_graph import FrozenGraph
-from uffmig.schema.graphdef_pb2 import GraphDef
 
 _AT_ONCE = 2**27  # elements. TensorFlow takes seconds to start and fuses nothing here, so one run reads all that fit
 
@@ -34,7 +34,7 @@ class FrozenLayers:
     @functools.cached_property
     def all(self) -> Sequence[Layer]:
         graph, known = self.translation.graph, self.translation.lowering.tensors
-        in_file = {node.name for node in open_frozen_graph(self.path).parse(GraphDef).node}
+        in_file = {node.name for node in original_graph(self.path)[0].node}
         nodes, ends = graph.live_nodes(), {value for _, value in graph.outputs}
         has_loops = any(node.op_type == "Enter" for node in nodes)
         places = {entry.value: place for place, entry in enumerate(self.translation.bound)}
@@ -47,7 +47,7 @@ class FrozenLayers:
         for value, name in zip(places, names, strict=True):
             node, port = producer(value), _original(value)
             reads = [inputs(node)[value.index() or 0]] if node.op_type == "IdentityN" else inputs(node)
-            is_readable = (known[value].dtype.kind == "f" or value in ends) if value in known else not has_loops
+            is_readable = self._is_plain(known[value], value in ends) if value in known else not has_loops
             if name and reads and is_readable and port and port.node in in_file:
                 self._values[name], self._ports[name] = value, port
             sources = tuple(places[each] for each in reads if each in places)
@@ -67,6 +67,11 @@ class FrozenLayers:
             graph = FrozenGraph(self.path, fed, [self._ports[name] for name in wanted], written_batch)
             self._read = dict(zip(wanted, graph.run([feed])[0], strict=True))
         return [self._read[name] for name in names]
+
+    def _is_plain(self, tensor: Tensor, is_output: bool) -> bool:
+        """A graph that is written for one batch size runs in groups, which are joined along the first axis."""
+        can_be_joined = self.translation.lowering.builder.freed_batch is None or tensor.shape[:1] == (BATCH,)
+        return can_be_joined and (is_output or tensor.dtype.kind == "f")
 
     def _all_fit(self, feed: Feed) -> bool:
         known = self.translation.lowering.tensors

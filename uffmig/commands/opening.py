@@ -105,7 +105,7 @@ class _Opener:
         if file.format == formats.ONNX:
             self.progress(f"Reading {file.path}")
             return self._onnx(file, file.path, runtime)
-        left_out = set() if runtime else set(FOR_UFF_ALONE)
+        left_out = {"via"} if runtime else set(FOR_UFF_ALONE)
         if runtime and not self.options.get("source"):
             left_out.add("plugin_map")
         if not may_round or self.options.get("precision") == "tf32":

@@ -23,6 +23,7 @@ from uffmig.verification.judging import Difference, difference
 _PROBES = 12  # in one round, at most
 _MOST_ROUNDS = 30
 _SURVEYED = 48
+_FOLDED_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,16 @@ class Bisection:
                 pending += reversed(layers[place].reads)
         return list(dict.fromkeys(sources))
 
+    def _folded_into(self, layer: Layer) -> list[str]:
+        """The reference's last few tensors before this one that the subject lacks, as where a batch norm is folded."""
+        own, names = {each.name for each in self._layers}, list[str]()
+        while len(layer.reads) == 1 and len(names) < _FOLDED_NAMED:
+            layer = self.reference.layers.all[layer.reads[0]]
+            if layer.is_input or not layer.name or layer.name in own:
+                break
+            names.insert(0, layer.name)
+        return names
+
     def _measure(self, places: Sequence[int]) -> None:
         if names := [self._shared[place] for place in places]:
             self.progress(f"Reading {len(names)} inner tensors of {self.subject.label}")
@@ -126,9 +137,10 @@ class Bisection:
             for layers, layer in ((self._layers, mine), (self.reference.layers.all, theirs))
         )
         where = f"in {self.reference.label}"
+        clues = [f"It includes {', '.join(folded)}."] if (folded := self._folded_into(theirs)) else []
         if own and other and own != other:
-            return [f"It reads {', '.join(own)}, but {', '.join(other)} {where}."]
-        clues = [f"What it reads agrees: {', '.join(own)}." if own else "No shared tensor lies before it."]
+            return [*clues, f"It reads {', '.join(own)}, but {', '.join(other)} {where}."]
+        clues.append(f"What it reads agrees: {', '.join(own)}." if own else "No shared tensor lies before it.")
         if type(self.subject.layers) is not type(self.reference.layers):  # TensorFlow's ops are not ONNX's
             return clues
         if mine.op != theirs.op:
