@@ -112,6 +112,7 @@ def test_the_old_hosts_recorder_is_written_even_for_a_plugin_that_cannot_run_her
         ("compare m.onnx pickled.npz", "file of numbers"),
         ("compare a.npz m.onnx --seed 1", "dictates the inputs"),
         ("compare a.npz b.npz m.onnx", "recorded on other inputs"),
+        ("record old.engine --script kit", "the model that it was built from"),
         ("record m.onnx", "either -o"),
         ("record m.onnx -o m.onnx", "would overwrite"),
     ],
@@ -125,5 +126,6 @@ def test_refusals(arguments, said, model, tmp_path, monkeypatch, cli):
     np.savez("inputs", x=x)
     np.savez("pickled", x=np.array([{}]))
     (tmp_path / "bad.json").write_text('[{"x": [1, 2]}]')
+    (tmp_path / "old.engine").write_bytes(b"ptrt" + bytes(60))
     outcome = cli(*arguments.split())
     assert outcome.status == 2 and said in outcome.err

@@ -17,6 +17,7 @@ from uffmig.commands.pipeline import Translation, translate
 from uffmig.commands.reference import reference_for
 from uffmig.comparison.detecting import FLOORS
 from uffmig.comparison.layers import OnnxLayers, moving_values
+from uffmig.comparison.pairing import common_name
 from uffmig.comparison.plain_recordings import is_npz, load_plain_recording
 from uffmig.comparison.sides import Side
 from uffmig.comparison.wiring import wirings_of
@@ -24,7 +25,7 @@ from uffmig.engines.building import Settings
 from uffmig.engines.execution import is_engine
 from uffmig.engines.library import load_plugins, load_tensorrt
 from uffmig.errors import InputError, MissingComponentError
-from uffmig.graph import Port, spec_of
+from uffmig.graph import spec_of
 from uffmig.measurements import Wiring
 from uffmig.onnx_graphs import bindings_of
 from uffmig.options import ModelOptions, check_options, given_options
@@ -155,18 +156,14 @@ class _Opener:
 
     def _sized(self, entry: Binding) -> Binding:
         """`--shape` fills in free sizes. It may be meant for another side, in another layout."""
-        shapes = {Port.parse(name).tensor_name: shape for name, shape in (self.options.get("shapes") or {}).items()}
-        if (given := shapes.get(Port.parse(entry.name).tensor_name)) is None:
+        shapes = {common_name(name): shape for name, shape in (self.options.get("shapes") or {}).items()}
+        if (given := shapes.get(common_name(entry.name))) is None:
             return entry
         declared = ("?",) * len(given) if entry.shape is None else entry.shape
-        if len(declared) != len(given) or any(
-            isinstance(a, int) and b not in (a, -1) for a, b in zip(declared, given, strict=True)
-        ):
+        sizes = list(zip(declared, given, strict=False))
+        if len(declared) != len(given) or any(isinstance(old, int) and new not in (old, -1) for old, new in sizes):
             return entry
-        return replace(
-            entry,
-            shape=tuple(b if b > 0 and axis else a for axis, (a, b) in enumerate(zip(declared, given, strict=True))),
-        )
+        return replace(entry, shape=tuple(new if new > 0 and axis else old for axis, (old, new) in enumerate(sizes)))
 
     def _engine(self, path: Path) -> Side:
         self.progress(f"Loading {path}")
@@ -188,10 +185,10 @@ class _Opener:
 
     def _with_chosen_outputs(self, side: Side) -> Side:
         """A source graph was cut at the outputs that -O names. Other files can only leave some out."""
-        wanted = {Port.parse(name).tensor_name for name in self.options.get("outputs", ())}
+        wanted = {common_name(name) for name in self.options.get("outputs", ())}
         if side.format not in (formats.ONNX, "engine", "recording", "npz"):
             return side
-        names = [Port.parse(entry.name).tensor_name for entry in side.outputs]
+        names = [common_name(entry.name) for entry in side.outputs]
         if wanted.isdisjoint(names):
             return side
         if len(names) == 2 and names[1] == f"{names[0]}_1" and (side.outputs[0].shape or ())[-1:] == (7,):

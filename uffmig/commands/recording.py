@@ -15,6 +15,7 @@ from uffmig.comparison.results import Recorded
 from uffmig.comparison.sides import Side
 from uffmig.comparison.speed import time_sides
 from uffmig.engines.building import Settings
+from uffmig.engines.execution import is_engine
 from uffmig.errors import InputError, UffmigError
 from uffmig.options import ModelOptions
 from uffmig.progress import Progress
@@ -97,6 +98,11 @@ class Recorder:
 
     def _bindings_alone(self, why: UffmigError) -> Side:
         """The old host has the plugins, or the TensorFlow, that this one lacks."""
+        if is_engine(self.path):
+            raise InputError(
+                f"The engine {self.path} does not load here, so its bindings are unknown. Give --script the model "
+                "that it was built from, and give the engine to the recorder on the old host."
+            ) from why
         try:
             found = inspect(self.path, **without_tf32_choice(self.options))
         except InputError:

@@ -35,20 +35,17 @@ def output_hint(name: str, results: Mapping[str, Array], expected: Array, tolera
         if order == sorted(order):
             return f"{name} has the right values in the right order, and needs a reshape to {list(expected.shape)}."
         return f"{name} would agree after a transpose: it holds the reference's axes in the order {order}."
-    if (fitted := arranged(got, expected.shape)) is None:
-        return None
-    for axis, size in reversed(list(enumerate(expected.shape))):
-        if 1 < size <= _MOST_CHANNELS and agrees(
-            fitted.take(best := _nearest(fitted, expected, axis), axis), expected, tolerance
-        ):
-            how = (
-                "in reverse"
-                if best == list(range(size))[::-1]
-                else f"in the order {best}"
-                if size <= _CHANNELS_LISTED
-                else "in another order"
-            )
-            return f"{name} would agree after a channel swap: take its axis {axis} {how}."
+    fitted = arranged(got, expected.shape)
+    swap = None if fitted is None else _channel_swap(fitted, expected, tolerance)
+    return swap and f"{name} would agree after a channel swap: {swap}."
+
+
+def _channel_swap(got: Array, expected: Array, tolerance: float) -> str | None:
+    for axis in reversed([axis for axis, size in enumerate(got.shape) if 1 < size <= _MOST_CHANNELS]):
+        order = _nearest(got, expected, axis)
+        if agrees(got.take(order, axis), expected, tolerance):
+            listed = f"the order {order}" if len(order) <= _CHANNELS_LISTED else "another order"
+            return f"take its axis {axis} in {'reverse' if order == sorted(order, reverse=True) else listed}"
     return None
 
 
@@ -81,14 +78,9 @@ def other_feeds(feed: Feed) -> Iterator[tuple[str, Feed]]:
         for axis in (axis for axis in (1, 3) if array.shape[axis] == 3):
             yield f"with the channels of {name} reversed, as between RGB and BGR", feed | {name: np.flip(array, axis)}
         for how, order in (("planar (CHW)", (0, 3, 1, 2)), ("interleaved (HWC)", (0, 2, 3, 1))):
-            yield (
-                f"if the buffer of {name} were filled {how}",
-                feed | {name: array.transpose(order).reshape(array.shape)},
-            )
-    alike = (
-        (a, b)
-        for a, b in itertools.combinations(feed, 2)
-        if (feed[a].shape, feed[a].dtype) == (feed[b].shape, feed[b].dtype)
-    )
+            refilled = array.transpose(order).reshape(array.shape)
+            yield f"if the buffer of {name} were filled {how}", feed | {name: refilled}
+    kinds = {name: (array.shape, array.dtype) for name, array in feed.items()}
+    alike = ((a, b) for a, b in itertools.combinations(feed, 2) if kinds[a] == kinds[b])
     for first, second in itertools.islice(alike, _MOST_SWAPS):
         yield f"with the inputs {first} and {second} swapped", feed | {first: feed[second], second: feed[first]}

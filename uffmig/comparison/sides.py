@@ -101,9 +101,13 @@ class Side:
             return self._recorded(self.source, own)
         groups = [self._groups(feed) for feed in own]
         try:
-            done = iter(self.source.run([group for each in groups for group in each]))
+            results = self.source.run([group for each in groups for group in each])
         except RunError as error:
             raise InputError(f"Cannot run {self.path}: {error}") from error
+        for output, result in zip(self.outputs, results[0], strict=True):
+            if not isinstance(result, np.ndarray) or result.dtype.kind not in "biuf":
+                raise InputError(f"{self.path}: the output {output.name} is no tensor of numbers. Export it without.")
+        done = iter(results)
         return [self._joined([next(done) for _ in each], each[0], feed) for each, feed in zip(groups, own, strict=True)]
 
     def batch_near(self, count: int) -> int:
