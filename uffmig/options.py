@@ -51,6 +51,8 @@ class ModelOptions(TypedDict, total=False):
     """`fp32` (the default), `fp16` or `int8`. Bindings stay float32."""
     calibration: AnyPath | None
     """The old deployment's calibration cache, for `int8`."""
+    all_layers: bool
+    """Give the precision to the first layers too, where the network amplifies their rounding past the tolerance."""
 
 
 def check_options(options: ModelOptions) -> None:
@@ -71,5 +73,5 @@ def given_options(options: ModelOptions) -> set[str]:
 
 def require_onnx_options(source: Path, options: ModelOptions) -> None:
     """Refuse the options that only mean something for a UFF file or a frozen graph."""
-    if given_options(options) - {"shapes", "key", "target", "precision", "calibration"}:
+    if given_options(options) - {"shapes", "key", "target", "precision", "calibration", "all_layers"}:
         raise InputError(f"{source} is an ONNX model: of the options for reading a model, only --shape applies.")

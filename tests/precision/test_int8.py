@@ -39,7 +39,7 @@ def block(tmp_path):
 def test_pairs_stand_before_layers_and_on_the_residual_input(block, tmp_path):
     source, ranges = block
     options = {"precision": "int8", "calibration": write_cache(tmp_path / "cache", ranges)}
-    path, _ = rewritten(source, builds=False, target="10.3", **options)
+    path, _ = rewritten(source, target="10.3", **options)
     scales, (native,) = quantized(path), run_onnx(path, FEED)
     assert scales.keys() == {"x", "c", "f", "w1", "w2", "w3"}
     assert scales["c"] == pytest.approx(ranges["c"] / 127)
@@ -69,7 +69,7 @@ def test_weights_have_a_scale_for_each_output_channel(op, shapes, axis, tmp_path
     (expected,) = run_onnx(foreign(tmp_path / "numpy.onnx", text, w=rounded(w, peaks)), {"x": rounded(x, 2.0)})
     options = {"precision": "int8", "calibration": write_cache(tmp_path / "cache", {"x": 2.0})}
     for target in (None, "8.6"):
-        path, _ = rewritten(foreign(tmp_path / "m.onnx", text, w=w), builds=not target, target=target, **options)
+        path, _ = rewritten(foreign(tmp_path / "m.onnx", text, w=w), target=target, **options)
         assert error_of(run_onnx(path, {"x": x})[0], expected) < 1e-5
 
 
@@ -172,3 +172,17 @@ def test_damaged_caches(content, message, tmp_path):
     (tmp_path / "cache").write_bytes(content)
     with pytest.raises(uffmig.InputError, match=message):
         read_cache(tmp_path / "cache")
+
+
+def test_first_layers_whose_rounding_is_amplified_on_the_samples_stay_fp32(tmp_path):
+    text = """(float[N,4,6,5] x) => (float[N,4,6,5] y) {
+        a = Conv(x, w, lift)  b = Conv(a, same, drop)  c = Conv(b, w)  y = Conv(c, w) }"""
+    lift, same = np.float32([90] * 4), np.eye(4, dtype=np.float32)[..., None, None]
+    source = foreign(tmp_path / "m.onnx", text, w=ARRAYS["w3"], lift=lift, same=same, drop=-lift)
+    options = {"precision": "int8", "calibration": write_cache(tmp_path / "cache", measured_ranges(source, FEED))}
+    (expected,) = run_onnx(source, FEED)
+    path, notes = rewritten(source, [FEED], **options)
+    assert noted(notes, "amplifies rounding") == {"a", "b"} and {"b", "c"} <= quantized(path).keys()
+    assert error_of(run_onnx(path, FEED)[0], expected) < TOLERANCE
+    path, notes = rewritten(source, [FEED], all_layers=True, **options)
+    assert "past the tolerance" in notes[0].message and error_of(run_onnx(path, FEED)[0], expected) > TOLERANCE

@@ -78,6 +78,9 @@ def _model_options(
     calibration: Annotated[
         Path | None, typer.Option("--calibration", metavar="CACHE", help="The old calibration cache, for int8.")
     ] = None,
+    all_layers: Annotated[
+        bool, typer.Option("--all-layers", help="Lower every layer's precision, even past the tolerance.")
+    ] = False,
 ) -> ModelOptions:
     stated = _pairs(ports, "--port", r"(.+?)=(.+:\d+)", "conv/Conv2D=split:1")
     return ModelOptions(
@@ -97,6 +100,7 @@ def _model_options(
         target=target,
         precision=precision,
         calibration=calibration,
+        all_layers=all_layers,
     )
 
 

@@ -15,9 +15,10 @@ from uffmig.engines.library import TensorRT, load_plugins, load_tensorrt, withou
 from uffmig.engines.short_sums import write_with_short_sums
 from uffmig.errors import InputError, MissingComponentError, suggest
 from uffmig.files import atomic
+from uffmig.precision.rtx import write_without_int8_convolutions
 from uffmig.results import Binding, Engine, Finding
 
-_RTX_ROUNDS = "For float32 accuracy, run TensorRT-RTX engines with NVIDIA_TF32_OVERRIDE=0 in the environment."
+_RTX_ROUNDS = "For float32 accuracy this engine is built with NVIDIA_TF32_OVERRIDE=0, and runs only with it set."
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,10 @@ def build_engine(
         if settings.precise:
             write_with_short_sums(onnx_path, Path(folder, "precise.onnx"))
             onnx_path = Path(folder, "precise.onnx")
+        if trt.is_rtx and write_without_int8_convolutions(onnx_path, Path(folder, "rtx.onnx")):
+            onnx_path = Path(folder, "rtx.onnx")
         builder = _new_builder(trt)
-        flags, needs_flag = trt.api.NetworkDefinitionCreationFlag, not trt.is_rtx and trt.version < (10,)
-        network = builder.create_network(1 << int(flags.EXPLICIT_BATCH) if needs_flag else 0)
+        network = builder.create_network(_network_flags(trt))
         parser = trt.api.OnnxParser(network, trt.logger)
         if not parser.parse_from_file(os.fspath(onnx_path)):
             faults = [_parser_fault(parser.get_error(index)) for index in range(parser.num_errors)]
@@ -57,6 +59,7 @@ def build_engine(
         require_buildable(source, bindings)
         config = builder.create_builder_config()
         config.clear_flag(trt.api.BuilderFlag.TF32)
+        _allow_stated_precision(trt, network, config)
         is_free = _add_profile(builder, config, inputs, max_batch)
         plan = builder.build_serialized_network(network, config)
     if plan is None:
@@ -96,6 +99,22 @@ def _new_builder(trt: TensorRT) -> Any:
         raise MissingComponentError(
             f"{trt.label} cannot start ({trt.take_errors()}). It needs a GPU and a driver; only TensorRT-RTX does not."
         ) from error
+
+
+def _network_flags(trt: TensorRT) -> int:
+    flags = trt.api.NetworkDefinitionCreationFlag
+    return 1 << int(flags.EXPLICIT_BATCH) if not trt.is_rtx and trt.version < (10,) else 0
+
+
+def _allow_stated_precision(trt: TensorRT, network: Any, config: Any) -> None:
+    """Before 11, TensorRT widens FP16 layers and refuses Q/DQ nodes unless a flag allows them."""
+    if trt.is_rtx or trt.version >= (11,):
+        return
+    layers = [network.get_layer(index) for index in range(network.num_layers)]
+    if any(layer.type == trt.api.LayerType.DEQUANTIZE for layer in layers):
+        config.set_flag(trt.api.BuilderFlag.INT8)
+    if any(layer.num_outputs and layer.get_output(0).dtype == trt.api.float16 for layer in layers):
+        config.set_flag(trt.api.BuilderFlag.FP16)
 
 
 def _parser_fault(error: Any) -> Finding:

@@ -20,12 +20,13 @@ _READS_QDQ = (8, 0)
 def apply_precision(model: ir.Model, source: Path, options: ModelOptions, feeds: Sequence[Feed]) -> list[Finding]:
     """Edit the model in place, and return the notes for the user."""
     precision, cache = options.get("precision"), options.get("calibration")
+    may_spare = not options.get("all_layers")
     if cache and precision != "int8":
         raise InputError(f"The calibration cache {cache} serves INT8 only. Add --precision int8, or leave it out.")
     if precision == "fp16":
         from uffmig.precision.half import to_half
 
-        return to_half(model, source, feeds)
+        return to_half(model, source, feeds, may_spare)
     if precision == "int8":
         from uffmig.precision.quantizing import to_int8
 
@@ -39,7 +40,7 @@ def apply_precision(model: ir.Model, source: Path, options: ModelOptions, feeds:
                 f"{target.label} cannot read INT8 from an ONNX file. Leave --precision and --calibration out, "
                 f"and build there with `trtexec --int8 --calib={cache}`."
             )
-        return to_int8(model, source, Path(cache), target)
+        return to_int8(model, source, Path(cache), target, feeds, may_spare)
     return _below_fp32(model) if precision else []
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -21,22 +22,21 @@ from uffmig.precision.regions import (
     peak_of,
     stored_inputs,
 )
-from uffmig.precision.rounding import try_rounding
+from uffmig.precision.rounding import simulate_half
 from uffmig.precision.rtx import feeding_a_branch
+from uffmig.precision.sparing import choose
 from uffmig.results import Finding
 from uffmig.runtimes.base import Feed, RunError
-from uffmig.verification.judging import HALF_TOLERANCE
 
 _TRIED_RUNS = 4  # of drawn inputs, these leave out [0, 255), where most networks saturate
 _HEADROOM = 4  # real inputs can drive a tensor further than the samples did
 _OUTER = "Kept in FP32: before the first layer with weights, or after the last, as box decoding and NMS are."
 _EXACT = "Kept in FP32: part of arithmetic that needs its digits, such as that of boxes, indices, sizes or norms."
 _UNFIT = "Kept in FP32: its weights, or its values on {}, are too large or too small for FP16."
-_AMPLIFIED = "Kept in FP32: the network amplifies rounding. With these in FP16 too, the results move by {:.1e}."
 _BRANCHED = "Kept in FP32: TensorRT-RTX can fail to build an FP16 layer that feeds an If."
 
 
-def to_half(model: ir.Model, source: Path, feeds: Sequence[Feed]) -> list[Finding]:
+def to_half(model: ir.Model, source: Path, feeds: Sequence[Feed], may_spare: bool) -> list[Finding]:
     infer_types(model)
     regions = find_regions(model.graph)
     if not regions.layers:
@@ -53,10 +53,9 @@ def to_half(model: ir.Model, source: Path, feeds: Sequence[Feed]) -> list[Findin
     nodes, effect = [node for node in fits if fits[node]], ""
     if peaks and nodes:
         with contextlib.suppress(RunError):
-            whole, chosen = try_rounding(model, nodes, regions.layers, feeds[:_TRIED_RUNS])
-            nodes, kept[_AMPLIFIED.format(whole.error)] = nodes[len(chosen.spared) :], chosen.spared
-            effect = f" On {samples}, its rounding moves the results by {chosen.error:.1e} of their peak."
-            effect += " That is past the tolerance: prefer FP32." if chosen.error > HALF_TOLERANCE else ""
+            simulate = functools.partial(simulate_half, model, feeds[:_TRIED_RUNS])
+            chosen = choose(simulate, nodes, regions.layers, "fp16", may_spare)
+            nodes, kept[chosen.reason], effect = nodes[len(chosen.spared) :], chosen.spared, chosen.effect(samples)
 
     half = dict.fromkeys(nodes)
     count = sum(node in half for node in regions.layers)

@@ -6,7 +6,9 @@ norm, bias and activation after it, and with the next pair. A residual input is 
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import contextlib
+import functools
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,20 +19,26 @@ from uffmig.errors import InputError
 from uffmig.graph import Array, inputs
 from uffmig.precision.caches import read_cache
 from uffmig.precision.editing import FLOAT, Editor, array_of, infer_types, live_values, names_of, op_of, uses_of
+from uffmig.precision.ranges import run_copy
 from uffmig.precision.regions import find_regions
 from uffmig.precision.rtx import round_convolution_weights
 from uffmig.precision.scales import LEVELS, match_scales
+from uffmig.precision.sparing import choose, end_before_jumps
 from uffmig.results import Finding
+from uffmig.runtimes.base import Feed, Results, RunError
 from uffmig.targets import Target
 
 _PER_CHANNEL_OPSET = 13
+_TRIED_RUNS = 8
 _ROUNDED_ONLY = (
     "TensorRT-RTX has no INT8 convolution, so this one rounds as INT8 does but runs no faster than FP32. "
     "For INT8 speed on TensorRT itself, name its version with --target."
 )
 
 
-def to_int8(model: ir.Model, source: Path, cache_path: Path, target: Target) -> list[Finding]:
+def to_int8(
+    model: ir.Model, source: Path, cache_path: Path, target: Target, feeds: Sequence[Feed], may_spare: bool
+) -> list[Finding]:
     cache = read_cache(cache_path)
     if any(op_of(node) == "DequantizeLinear" for node in model.graph):
         raise InputError(f"{source} is quantized already. Leave --precision and --calibration out.")
@@ -49,17 +57,16 @@ def to_int8(model: ir.Model, source: Path, cache_path: Path, target: Target) -> 
             f"It has {', '.join(named[:3]) or 'no names'}, and the layers read {', '.join(uncovered[:3])}. "
             "Give the cache that was made for this model."
         )
-    residuals = _residual_inputs(model.graph, covered)
+    effect = " `migrate` with --inputs or --images measures what that costs in accuracy."
+    if feeds:  # random inputs would leave the calibrated ranges, and tell nothing
+        with contextlib.suppress(RunError):
+            simulate = functools.partial(_simulate, model, feeds[:_TRIED_RUNS], scales)
+            chosen = choose(simulate, list(covered), layers, "int8", may_spare)
+            covered, effect = dict(list(covered.items())[len(chosen.spared) :]), chosen.effect("the sample inputs")
+            notes += [Finding(message=chosen.reason, nodes=names_of(chosen.spared))] if chosen.spared else []
+    _quantize(model, covered, scales)
 
-    pairs = _Pairs(Editor(model))
-    for node in list(model.graph):
-        if node in covered:
-            pairs.insert(node, 0, np.array(scales[inputs(node)[0]]))
-            pairs.insert(node, 1, *_weight_scales(node, covered[node]))
-        elif node in residuals and (value := inputs(node)[residuals[node]]) in scales:
-            pairs.insert(node, residuals[node], np.array(scales[value]))
-
-    notes.append(Finding(message=f"INT8: {len(covered)} of {len(layers)} layers with weights."))
+    notes.insert(0, Finding(message=f"INT8: {len(covered)} of {len(layers)} layers with weights.{effect}"))
     if target.includes_rtx and (rounded := round_convolution_weights(model)):
         notes.append(Finding(message=_ROUNDED_ONLY, nodes=names_of(rounded)))
     if uncovered:
@@ -70,6 +77,30 @@ def to_int8(model: ir.Model, source: Path, cache_path: Path, target: Target) -> 
             Finding(message="Kept in FP32: its second input is not a stored matrix or kernel.", nodes=computed)
         )
     return notes
+
+
+def _quantize(model: ir.Model, layers: Mapping[ir.Node, Array], scales: Mapping[ir.Value, float]) -> None:
+    """`layers` have their weights with them."""
+    residuals, pairs = _residual_inputs(model.graph, layers), _Pairs(Editor(model))
+    for node in list(model.graph):
+        if node in layers:
+            pairs.insert(node, 0, np.array(scales[inputs(node)[0]]))
+            pairs.insert(node, 1, *_weight_scales(node, layers[node]))
+        elif node in residuals and (value := inputs(node)[residuals[node]]) in scales:
+            pairs.insert(node, residuals[node], np.array(scales[value]))
+
+
+def _simulate(
+    model: ir.Model, feeds: Sequence[Feed], scales: Mapping[ir.Value, float], layers: Sequence[ir.Node]
+) -> list[Results]:
+    copy, chosen = model.clone(), {node.outputs[0].name for node in layers}
+    end_before_jumps(copy)
+    by_name = {value.name: scale for value, scale in scales.items()}
+    values = (*copy.graph.inputs, *(value for node in copy.graph for value in node.outputs))
+    twins = [node for node in copy.graph if node.outputs[0].name in chosen]
+    weights = {node: array for node in twins if (array := array_of(node.inputs[1])) is not None}
+    _quantize(copy, weights, {value: by_name[value.name] for value in values if value.name in by_name})
+    return run_copy(copy, feeds) if copy.graph.outputs else []
 
 
 def _raise_opset(model: ir.Model, source: Path) -> list[Finding]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import mmap
 from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 import onnx_ir as ir
@@ -34,6 +36,17 @@ def round_convolution_weights(model: ir.Model) -> list[ir.Node]:
                 if not step.outputs[0].uses() and not step.outputs[0].is_graph_output():
                     model.graph.remove(step, safe=True)
     editor.drop_unread_constants()
+    return changed
+
+
+def write_without_int8_convolutions(source: Path, destination: Path) -> bool:
+    """For building a file that was written for TensorRT itself. Writes nothing if there is nothing to change."""
+    with source.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        if content.find(b"DequantizeLinear") < 0:
+            return False
+    model = ir.load(source, format="protobuf")
+    if changed := bool(round_convolution_weights(model)):
+        ir.save(ir.external_data.load_to_model(model), destination, format="protobuf")
     return changed
 
 
