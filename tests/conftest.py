@@ -1,9 +1,12 @@
+import os
 import sys
 from dataclasses import dataclass
 
 import pytest
 
 from uffmig.cli.app import main
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 @dataclass

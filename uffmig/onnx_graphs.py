@@ -30,7 +30,7 @@ def _binding(value: ir.Value) -> Binding:
 
 def fix_input_sizes(model: ir.Model, shapes: Mapping[str, Sequence[int]], source: Path) -> None:
     """Apply `--shape` to the sizes that the model leaves free."""
-    by_name = {value.name or "": value for value in model.graph.inputs}
+    by_name = {value.name or "": value for value in model.graph.inputs if not value.is_initializer()}
     for name, shape in shapes.items():
         if name not in by_name:
             raise InputError(f"{source} has no input {name}, which --shape names.{suggest(name, by_name)}")

@@ -142,6 +142,7 @@ MENDED = {
     "dead branch": Case("if-dead-branch", "rtx", branch("1,5", RELU, "(float[?,?] q) { q = my.Unknown(a) }"), expected=lambda a: a.clip(0)),
     "growing loop": Case("loop-grows", "rtx", loop("n, go", APPEND, "float[M] s", "float[K] t")),
     "while with rows": Case("loop-length", "rtx", WHILE),
+    "long while": Case("loop-length", "rtx", WHILE.replace("end = {5}", "end = {700}").replace("Add(s, a)", "Neg(s)")),
     "while from tf2onnx": Case("loop-length", "rtx", WHILE.replace("Loop(, go", "Loop(most, go").replace("<bool go", "<int64 most = {9223372036854775807}, bool go")),
     "loop without condition": Case("loop-inputs", "rtx", loop("n, ", "d = Identity(c)  t = Add(s, a)")),
     "k by trip": Case(

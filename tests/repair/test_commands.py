@@ -180,3 +180,17 @@ def test_targets_go_by_the_names_that_people_use(text, version):
 def test_an_unknown_target_is_refused(text, cli):
     outcome = cli("check", REFUSED / "count_nonzero.onnx", "--target", text)
     assert outcome.status == 2 and "--target" in outcome.err
+
+
+def test_a_file_past_protobufs_limit_is_encoded_with_external_data(tmp_path, monkeypatch):
+    """With a lower limit, to spare the memory."""
+    weights = noise(40, 30)
+    model = onnx.load(path := write(tmp_path, "(float[2,40] a) => (float[2,30] y) { y = MatMul(a, w) }"))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+    onnx.save(model, path)
+    for module in ("reading.onnx_model", "commands.mending"):
+        monkeypatch.setattr(f"uffmig.{module}.MAX_FILE_BYTES", weights.nbytes)
+    assert [(r.rule, r.mendable) for r in uffmig.check(path, target="8.6").blockers] == [("file-size", True)]
+    repair = uffmig.fix(path, tmp_path / "out/fixed.onnx", target="8.6")
+    assert repair.path.stat().st_size < 1000
+    assert_same(onnxruntime.InferenceSession(repair.path).run(None, {"a": noise(2, 40)}), [noise(2, 40) @ weights])

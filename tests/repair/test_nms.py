@@ -107,3 +107,9 @@ def test_post_processing_in_a_loop_leads_to_the_box_and_score_tensors(tmp_path):
     repair = uffmig.fix(path, tmp_path / "heads.onnx", target="rtx", outputs=["decoded", "sure"])
     assert [(entry.name, entry.shape) for entry in repair.outputs] == [("decoded", (1, 40, 4)), ("sure", (1, 40, 2))]
     assert [check.status for check in repair.checks] == ["passed"]
+
+
+def test_migrate_compares_the_true_rows(tmp_path):
+    report = uffmig.migrate(detector(tmp_path), tmp_path / "out")
+    assert [entry.name for entry in report.engine.outputs] == ["rows", "rows_count"]
+    assert {check.name: check.status for check in report.checks}["ONNX Runtime matches the original"] == "passed"

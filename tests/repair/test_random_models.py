@@ -68,7 +68,7 @@ def random_model(folder, seed):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("UFFMIG_RANDOM_MODELS", 60))))
 def test_the_table_agrees_with_the_builder_and_so_does_the_repair(seed, tmp_path):
     path = random_model(tmp_path, seed)
-    outcome = repair(ir.load(path), RTX)
+    outcome = repair(ir.load(path), RTX, path)
     foreseen = [sighting for sighting in outcome.before if sighting.fault.fact.blocks]
     (built,) = uffmig.check(path, target="rtx").checks
     assert built.status == ("failed" if foreseen else "passed"), (built.detail, onnx.printer.to_text(onnx.load(path)))

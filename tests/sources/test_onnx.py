@@ -2,7 +2,6 @@
 
 import numpy as np
 import onnx
-import onnx_ir as ir
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
@@ -10,7 +9,7 @@ import uffmig
 from tests.sources.files import WEIGHTS, dense, dense_in_numpy, model_of, save, tensor
 from tests.support.models import assert_same, noise, run_onnx
 from tests.support.samples import ROOT
-from uffmig.commands import drafts
+from uffmig.commands import drafts, finishing
 
 EXTERNAL = {"save_as_external_data": True, "location": "weights.bin", "size_threshold": 0}
 COMMANDS = [("inspect",), ("convert", "-o", "out/m.onnx"), ("build", "-o", "out/m.engine"), ("migrate", "-o", "out")]
@@ -63,26 +62,20 @@ def test_migrate_compares_with_the_original(tmp_path):
     assert "TensorFlow" not in report.to_json()
 
 
-def finishing_with(monkeypatch, edit):
-    finish = drafts.finish
-    monkeypatch.setattr(drafts, "finish", lambda model, *rest: edit(model, rest[-1]) or finish(model, *rest))
-
-
 def test_migrate_notices_a_wrong_rewrite(tmp_path, monkeypatch):
-    finishing_with(monkeypatch, lambda model, feeds: setattr(model.graph[-1], "op_type", "Abs"))
+    def finish(model, *rest):
+        model.graph[-1].op_type = "Abs"
+        return finishing.finish(model, *rest)
+
+    monkeypatch.setattr(drafts, "finish", finish)
     assert uffmig.migrate(save(dense(), tmp_path / "m.onnx"), tmp_path / "out").verdict == "failed"
 
 
-def test_migrate_follows_a_binding_that_changes_its_type(tmp_path, monkeypatch):
-    def widen(model, feeds):
-        assert {feed["bytes"].dtype.name for feed in feeds} == {"uint8"}
-        model.graph.inputs[0].dtype = ir.DataType.FLOAT
-
+def test_migrate_follows_a_binding_that_changes_its_type(tmp_path):
     model = dense()
     model.graph.node.insert(0, helper.make_node("Cast", ["bytes"], ["x"], to=TensorProto.FLOAT))
     model.graph.input[0].CopyFrom(tensor("bytes", "N", 50, dtype=TensorProto.UINT8))
-    finishing_with(monkeypatch, widen)
-    report = uffmig.migrate(save(model, tmp_path / "m.onnx"), tmp_path / "out")
+    report = uffmig.migrate(save(model, tmp_path / "m.onnx"), tmp_path / "out", target="8.2")
     assert report.conversion.inputs[0].dtype == "float32"
     assert "ONNX Runtime matches the original" in report.summary or report.verdict == "verified"
 

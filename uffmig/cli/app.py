@@ -1,5 +1,6 @@
 """The command line. Each command parses its options, calls one public function and prints the result."""
 
+import os
 import sys
 from typing import Annotated
 
@@ -35,6 +36,7 @@ legacy.register(app)
 
 
 def main() -> None:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or ONNX Runtime reports on the models that it runs
     try:
         app(prog_name="uffmig")
     except uffmig.UffmigError as error:

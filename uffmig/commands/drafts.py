@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import onnx_ir as ir
-from onnx_ir.passes.common import ShapeInferencePass
 
 from uffmig.commands.finishing import finish
-from uffmig.errors import InputError, suggest
 from uffmig.files import check_destination
 from uffmig.lowering.ops.plugins import PLUGIN_DOMAIN
-from uffmig.onnx_graphs import bindings_of
+from uffmig.onnx_graphs import bindings_of, fix_input_sizes
 from uffmig.options import ModelOptions, require_onnx_options
 from uffmig.progress import Progress
 from uffmig.reading.formats import ModelFile
 from uffmig.reading.onnx_model import data_files, plugin_nodes, read_onnx
+from uffmig.repair.shapes import infer_shapes
 from uffmig.results import Binding, Conversion, Finding, group_findings
 from uffmig.runtimes.base import Feed
+from uffmig.runtimes.unpadded import Padded
 
 
 @dataclass
@@ -32,6 +32,7 @@ class Draft:
     options: ModelOptions
     before: tuple[tuple[Binding, ...], tuple[Binding, ...]]
     notes: tuple[Finding, ...]
+    padded: Padded = field(default_factory=dict)  # once it is written
 
     def inputs(self) -> tuple[Binding, ...]:
         return bindings_of(self.model)[0]
@@ -57,6 +58,7 @@ class Draft:
     def write_onnx(self, path: Path, feeds: Sequence[Feed] = ()) -> Conversion:
         """Call this once: it edits the model."""
         done = finish(self.model, path, self.source, self.options, feeds)
+        self.padded = done.padded
         return Conversion(
             model=self.source,
             model_format=self.format,
@@ -78,9 +80,9 @@ def onnx_draft(file: ModelFile, options: ModelOptions, progress: Progress, *dest
         check_destination(path, *data_files(model))
     before, shapes = bindings_of(model), options.get("shapes") or {}
     notes = _declare_plugins(model)
-    _apply_shapes(model, file.path, shapes)
+    fix_input_sizes(model, shapes, file.path)
     if shapes or any(value.shape is None for value in model.graph.outputs):
-        ShapeInferencePass(strict_mode=False)(model)
+        infer_shapes(model)
     return Draft(model, file.path, file.format, options, before, (*file.notes, *notes))
 
 
@@ -95,19 +97,3 @@ def _declare_plugins(model: ir.Model) -> tuple[Finding, ...]:
         node.domain = node.domain or PLUGIN_DOMAIN
         model.opset_imports.setdefault(node.domain, 1)
     return notes
-
-
-def _apply_shapes(model: ir.Model, source: Path, shapes: Mapping[str, Sequence[int]]) -> None:
-    by_name = {value.name or "": value for value in model.graph.inputs if not value.is_initializer()}
-    for name, shape in shapes.items():
-        if name not in by_name:
-            raise InputError(f"{source} has no input {name}, which --shape names.{suggest(name, by_name)}")
-        stated = by_name[name].shape
-        dims = list(ir.Shape([None] * len(shape)) if stated is None else stated)
-        declared = [size if isinstance(size, int) else -1 for size in dims]
-        fits = len(declared) == len(shape) and all(
-            new == old or (old == -1 and 0 < new < 2**31) for old, new in zip(declared, shape, strict=True)
-        )
-        if not fits:
-            raise InputError(f"{source}: --shape gives {name} the shape {list(shape)}, which does not fit {declared}.")
-        by_name[name].shape = ir.Shape([old if new == -1 else new for old, new in zip(dims, shape, strict=True)])

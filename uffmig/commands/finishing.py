@@ -16,6 +16,7 @@ from uffmig.repair import telling
 from uffmig.repair.sweep import repair
 from uffmig.results import Binding, Finding
 from uffmig.runtimes.base import Feed
+from uffmig.runtimes.unpadded import Padded
 from uffmig.targets import parse_target
 from uffmig.writing.onnx_file import save_onnx
 
@@ -25,16 +26,19 @@ class Finished:
     inputs: tuple[Binding, ...]
     outputs: tuple[Binding, ...]
     notes: tuple[Finding, ...]
+    padded: Padded
 
 
 def finish(model: ir.Model, path: Path, source: Path, options: ModelOptions, feeds: Sequence[Feed] = ()) -> Finished:
     """`source` is the file that the user named. `feeds` are inputs that show the model's ranges, if any are at hand."""
     notes = apply_precision(model, source, options, feeds)
     target, before = parse_target(options.get("target")), bindings_of(model)
-    outcome = repair(model, target, has_shapes=model.producer_name == "uffmig" and not notes)
+    outcome = repair(model, target, source, has_shapes=model.producer_name == "uffmig" and not notes)
     left = telling.as_findings(telling.left_blockers(outcome))
     if left and not target.is_default:
         raise InputError(f"{target.label} would refuse {source}, even after the repairs:", left)
     save_onnx(model, path, source)
     after = bindings_of(model)
-    return Finished(*after, (*notes, *telling.changes(outcome), *telling.notes(outcome, before, after), *left))
+    return Finished(
+        *after, (*notes, *telling.changes(outcome), *telling.notes(outcome, before, after), *left), outcome.padded
+    )

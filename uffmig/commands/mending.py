@@ -43,7 +43,7 @@ def open_and_repair(
         _end_at(model, names, file.path)
     before, target = bindings_of(model), parse_target(options.get("target"))
     progress(f"Checking {file.path} against {target.label}")
-    outcome = repair(model, target, has_plugins=has_plugins)
+    outcome = repair(model, target, file.path, has_plugins=has_plugins)
     if size > MAX_FILE_BYTES:
         moved = Sighting(
             Fault(FILE_SIZE, "moves the weights into a file of their own", detail=f"it has {size} bytes"), ""

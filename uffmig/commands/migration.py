@@ -22,6 +22,7 @@ from uffmig.results import Check, Conversion, Engine, Finding, Report
 from uffmig.runtimes.base import Runtime
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.runtimes.refitting import Refitted, retyped
+from uffmig.runtimes.unpadded import Unpadded, without_counts
 from uffmig.verification.checks import Verifier, verdict_of
 from uffmig.verification.images import DRAWN_FROM, Pictures
 from uffmig.verification.judging import HALF_TOLERANCE, TOLERANCE
@@ -92,17 +93,21 @@ class Migration:
             candidates = self.pictures.samples(inputs, max_batch, subject.scalings)
         else:
             candidates = [load_samples(data, inputs)] if data else random_samples(inputs, max_batch, subject.drawn_as)
-        feeds = [feed for samples in candidates for feed in samples.feeds]
+        feeds = [feed for samples in candidates for feed in samples.feeds] if data or self.pictures else []
 
         conversion = subject.draft.write_onnx(self._file(".onnx"), feeds)
         self._checks.append(Check(name="ONNX model is valid", status="passed", detail="onnx's full check"))
         candidates = [replace(samples, feeds=retyped(samples.feeds, conversion.inputs)) for samples in candidates]
-        names = [output.name for output in conversion.outputs]
+        padded = subject.draft.padded if isinstance(subject.draft, Draft) else {}
+        written = [output.name for output in conversion.outputs]
+        names = without_counts(written, padded)
         tolerance = HALF_TOLERANCE if subject.uses_half or self.options.get("precision") == "fp16" else TOLERANCE
         verifier = Verifier(
             conversion.inputs, names, constants, tolerance, self.progress, subject.detector, subject.reference_name
         )
         onnx = subject.runtime(conversion.path, candidates[0].feeds[0])
+        if padded:
+            verifier.adapt = lambda runtime: Unpadded(runtime, written, padded)
         self._checks += verifier.start(candidates, onnx, subject.reference)
         return self._with_drawings(conversion, verifier), verifier
 

@@ -8,9 +8,9 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass, ShapeInferencePass
 
-from uffmig.fallback.loops import state_trip_counts
 from uffmig.lowering.folding import OPSET
 from uffmig.reading.onnx_model import every_node, plugin_nodes
+from uffmig.repair.trip_counts import state_trip_counts
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.tf_process import worked
 from uffmig.schema import graphdef_pb2 as pb

@@ -14,8 +14,10 @@ import onnx_ir as ir
 from google.protobuf.message import Message
 
 from uffmig.errors import InputError
+from uffmig.limits import MAX_FILE_BYTES
 from uffmig.reading.formats import ModelFile
 from uffmig.reading.lookalikes import lfs_pointer
+from uffmig.reading.oversized import without_weights
 from uffmig.results import group_findings
 
 Body = onnx.GraphProto | onnx.FunctionProto
@@ -27,6 +29,8 @@ _TENSOR_TEXTS = ("name", "doc_string", "external_data", "metadata_props")
 
 
 def read_onnx(file: ModelFile) -> ir.Model:
+    if len(file.content) > MAX_FILE_BYTES:
+        file.content = without_weights(file.content, file.path.name)
     proto, folder = file.parse(onnx.ModelProto), file.path.absolute().parent
     if not proto.HasField("graph") or (proto.ir_version >= _FIRST_WITH_OPSETS and not proto.opset_import):
         lacks = "opset, which follows the graph" if proto.HasField("graph") else "graph"
@@ -41,6 +45,11 @@ def read_onnx(file: ModelFile) -> ir.Model:
     faults += [(attribute.name, "this attribute lacks its type or its value") for attribute in broken]
     if faults:
         raise InputError(f"{file.path} is a damaged ONNX model. Export it again.", group_findings(faults))
+    if sparse := [each.values.name for body, _ in bodies for each in getattr(body, "sparse_initializer", ())]:
+        raise InputError(
+            f"{file.path} has sparse initializers, such as {sparse[0]}, which TensorRT does not read. "
+            "Export it with dense ones."
+        )
     if faults := list(_external_faults(tensors, folder)):
         raise InputError(f"Cannot read the external data of {file.path}:", group_findings(faults))
     try:

@@ -22,6 +22,10 @@ BOOL, FLOAT, INT32, INT64 = ir.DataType.BOOL, ir.DataType.FLOAT, ir.DataType.INT
 ORIGIN = "uffmig.origin"  # in a new node's `meta`: the name of the user's node that it stands for
 
 
+class UnsoundModelError(Exception):
+    """The model contradicts itself. Whoever catches this adds the file's name."""
+
+
 @dataclass(frozen=True)
 class Fault:
     """A rule's match. With `mend`, `remedy` says what the rewrite does; without, what the user can do."""

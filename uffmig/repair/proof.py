@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from uffmig.onnx_graphs import Bindings
 from uffmig.results import Binding, Check
 from uffmig.runtimes.base import Feed, Results, RunError
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
+from uffmig.runtimes.unpadded import Padded, Unpadded
 from uffmig.targets import Target
 from uffmig.verification.judging import HALF_TOLERANCE, TOLERANCE, flaw_of, worst_difference
 from uffmig.verification.samples import load_samples, random_samples
@@ -29,7 +30,7 @@ def same_numbers(
     paths: tuple[Path, Path],
     before: Bindings,
     after: Bindings,
-    padded: Mapping[str, tuple[int, str]],
+    padded: Padded,
     data: Path | None,
 ) -> Check:
     """Every range of inputs on which the original gives finite numbers must agree."""
@@ -38,7 +39,7 @@ def same_numbers(
     inputs = [replace(old, shape=_sized(new)) for old, new in zip(before[0], after[0], strict=True)]
     names = [entry.name for entry in before[1]]
     tolerance = HALF_TOLERANCE if any(entry.dtype == "float16" for entry in before[1]) else TOLERANCE
-    original, mended = _Runner(paths[0]), _Runner(paths[1])
+    original, mended = _Runner(paths[0]), Unpadded(_Runner(paths[1]), [entry.name for entry in after[1]], padded)
     worst, proving, why = 0.0, [], "the outputs are constant, empty or not finite on these inputs. Try --inputs"
     candidates = [load_samples(data, inputs)] if data else random_samples(inputs, 1, {})
     if any(np.dtype(entry.dtype).kind == "i" for entry in inputs):
@@ -55,8 +56,7 @@ def same_numbers(
             got = mended.run([{e.name: feed[e.name].astype(e.dtype) for e in after[0]} for feed in samples.feeds])
         except RunError as error:
             return Check(name=_SAME, status="failed", detail=str(error))
-        trimmed = [_trimmed(dict(zip((e.name for e in after[1]), run, strict=True)), names, padded) for run in got]
-        found = worst_difference(names, trimmed, expected, tolerance)
+        found = worst_difference(names, got, expected, tolerance)
         if not found.passes and not worst_difference(names, original.run(samples.feeds), expected, tolerance).passes:
             return Check(name=_SAME, status="not run", detail="the original gives other numbers on each run")
         if not found.passes:
@@ -76,11 +76,6 @@ def _sized(entry: Binding) -> tuple[int | str, ...]:
     return tuple(
         size if isinstance(size, int) or not axis else _FREE_SIZE for axis, size in enumerate(entry.shape or ())
     )
-
-
-def _trimmed(results: Mapping[str, np.ndarray], names: Sequence[str], padded: Mapping[str, tuple[int, str]]) -> Results:
-    cuts = {name: (np.arange(results[count].item()), axis) for name, (axis, count) in padded.items()}
-    return [results[name].take(*cuts[name]) if name in cuts else results[name] for name in names]
 
 
 def _tells(runs: Sequence[np.ndarray], tolerance: float) -> bool:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 import uffmig.repair.rules  # noqa: F401  (registers them)
+from uffmig.errors import InputError
 from uffmig.repair.constants import stored
-from uffmig.repair.editing import MODEL_RULES, RULES, Fault, Scene, Site, label_of, subgraphs
+from uffmig.repair.editing import MODEL_RULES, RULES, Fault, Scene, Site, UnsoundModelError, label_of, subgraphs
 from uffmig.repair.rules.operators import foreign_operator, inline_functions
 from uffmig.repair.rules.opsets import OLDEST_WRITTEN, newer_opset, raise_opset
 from uffmig.repair.shapes import infer_shapes, refine_shapes
@@ -41,9 +44,18 @@ class Outcome:
     padded: dict[str, tuple[int, str]] = field(default_factory=dict)
 
 
-def repair(model: ir.Model, target: Target, *, has_shapes: bool = False, has_plugins: bool = False) -> Outcome:
+def repair(
+    model: ir.Model, target: Target, source: Path, *, has_shapes: bool = False, has_plugins: bool = False
+) -> Outcome:
     """Edit the model in place. What does not block is mended only for a target that was named."""
-    scene = Scene(model, target, _faults_in, has_plugins)
+    try:
+        return _sweep(Scene(model, target, _faults_in, has_plugins), has_shapes)
+    except UnsoundModelError as error:
+        raise InputError(f"{source} is a damaged ONNX model: {error}. Export it again.") from error
+
+
+def _sweep(scene: Scene, has_shapes: bool) -> Outcome:
+    model, target = scene.model, scene.target
     functions = [Sighting(fault, fault.subject) for fault in inline_functions(scene)]
     if not has_shapes:
         infer_shapes(model)
@@ -101,7 +113,8 @@ def _mend_nodes(scene: Scene) -> list[Sighting]:
         fault = next((fault for fault in _node_faults(site) if _is_due(scene, fault)), None)
         if fault and fault.mend:
             mended.append(_sighting(site, inside, fault))
-            fault.mend()
+            with _reading(site):
+                fault.mend()
     return mended
 
 
@@ -127,8 +140,21 @@ def _node_faults(site: Site) -> Iterator[Fault]:
         yield from (fault for fault in foreign_operator(site) if fault.fact.binds(target))
     elif len(node.inputs) >= required and None not in node.inputs[: required if node.op_type != "Loop" else 0]:
         for fact, match in (*RULES.get(node.op_type, ()), *RULES["*"]):
-            if (fact is None or fact.binds(target)) and (fault := match(site)) and fault.fact.binds(target):
-                yield fault
+            if fact is None or fact.binds(target):
+                with _reading(site):
+                    fault = match(site)
+                if fault and fault.fact.binds(target):
+                    yield fault
+
+
+@contextlib.contextmanager
+def _reading(site: Site) -> Iterator[None]:
+    """A damaged attribute can be of any type or length; naming the node serves better than a traceback."""
+    try:
+        yield
+    except (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise UnsoundModelError(f"{site.origin} has unusable attributes or inputs ({cause})") from error
 
 
 @functools.cache

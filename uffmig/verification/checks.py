@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from uffmig.errors import MissingComponentError
@@ -38,6 +38,9 @@ class Verifier:
     progress: Progress
     detector: Detector | None = None
     reference: str = "TensorFlow"  # what the model should be compared with
+    adapt: Callable[[Runtime], Runtime] = lambda runtime: (
+        runtime
+    )  # makes the written model answer as the reference does
     _trial: _Trial | None = None
     _reference_name: str = ""  # what it is compared with, once something has run
     _expected: list[Results] = field(default_factory=list)
@@ -45,6 +48,7 @@ class Verifier:
     def start(self, candidates: Sequence[Samples], onnx: Runtime | str, reference: Runtime | str) -> list[Check]:
         """A runtime that cannot be had is given as the reason why."""
         name = f"ONNX Runtime{_MATCHES}{self.reference}"
+        onnx = onnx if isinstance(onnx, str) else self.adapt(onnx)
         first = reference if isinstance(onnx, str) else onnx
         if isinstance(first, str):
             return [_not_run(_RESPONDS, first), _not_run(name, str(onnx))]
@@ -86,7 +90,7 @@ class Verifier:
             runtime = EngineRuntime(engine.path, [output.name for output in engine.outputs])
         except MissingComponentError as error:
             return self.check(subject, str(error))
-        return self.check(subject, runtime, engine.max_batch, f", {runtime.name}, TF32 off")
+        return self.check(subject, self.adapt(runtime), engine.max_batch, f", {runtime.name}, TF32 off")
 
     @property
     def feeds(self) -> list[Feed]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,8 +11,10 @@ import onnx_ir as ir
 from uffmig.repair import facts
 from uffmig.repair.constants import Constants, sizes_of, stored
 from uffmig.repair.editing import BOOL, ORIGIN, Fault, Site, label_of, rule, subgraphs
+from uffmig.repair.trip_counts import counted_trips, state_trips
 
 _MAX_TRIPS = 512
+_FEW_TRIPS = 8  # as over a batch. Unrolled, their shapes are known to the other rules
 _MAX_UNROLLED_NODES = 50_000
 _FIX_SIZES = "if that follows from an input's size, fix it with --shape"
 
@@ -64,7 +67,10 @@ def _loop(site: Site) -> Fault | None:
     else:
         return None
     trips = _trip_count(site, body)
-    if not trips:
+    if fact is facts.LOOP_LENGTH and trips and trips > _FEW_TRIPS:
+        state = functools.partial(state_trips, site.scene.model, site.node, trips)
+        return Fault(fact, f"states its {trips} trips", lambda: state(site.scene.fresh(f"{site.origin}/trips")))
+    if not trips or trips > _most_trips(body):
         remedy = f"it can be unrolled only for a fixed number of trips, from 1 to {_MAX_TRIPS}; {_FIX_SIZES}"
         return None if fact is facts.LOOP_CONSTANTS else Fault(fact, remedy)
     return Fault(fact, f"unrolls it ({trips} trip{'s' * (trips > 1)})", lambda: _unroll(site, body, trips))
@@ -103,13 +109,18 @@ def _fill_inputs(site: Site, body: ir.Graph) -> Fault:
     return Fault(facts.LOOP_INPUTS, "states that input", mend)
 
 
+def _most_trips(body: ir.Graph) -> int:
+    return min(_MAX_TRIPS, _MAX_UNROLLED_NODES // max(sum(1 for _ in body.all_nodes()), 1))
+
+
 def _trip_count(site: Site, body: ir.Graph) -> int | None:
     """Follow the condition and the counters from trip to trip."""
+    if site.optional(1) is not None and (counted := counted_trips(site.node)):
+        return counted
     limit = np.array(np.inf) if site.optional(0) is None else site.known(0)
     goes_on = np.array(True) if site.optional(1) is None else site.known(1)
     state = [site.known(at) for at in range(2, len(site.node.inputs))]
-    most = min(_MAX_TRIPS, _MAX_UNROLLED_NODES // max(sum(1 for _ in body.all_nodes()), 1))
-    for trip in range(most + 1):
+    for trip in range(_most_trips(body) + 1):
         if limit is None or goes_on is None or limit.size != 1 or goes_on.size != 1:
             return None
         if trip >= limit.item() or not goes_on.item():

@@ -10,7 +10,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from uffmig.repair import facts
-from uffmig.repair.editing import BOOL, FLOAT, Fault, Scene, Site, is_integer, rule
+from uffmig.repair.editing import BOOL, FLOAT, Fault, Scene, Site, UnsoundModelError, is_integer, rule
 from uffmig.stock import STOCK_PLUGINS
 
 Expansion = Callable[..., ir.Value]
@@ -56,7 +56,10 @@ def inline_functions(scene: Scene) -> list[Fault]:
     """For every target, since a function's nodes have types only where it is called."""
     names = [function.name for function in scene.model.functions.values()]
     if names:
-        InlinePass()(scene.model)
+        try:
+            InlinePass()(scene.model)
+        except (ValueError, RecursionError, ir.passes.PassError) as error:
+            raise UnsoundModelError(f"its functions do not fit their calls ({error})") from error
     return [Fault(facts.FUNCTIONS, "inlines it", subject=name) for name in names]
 
 

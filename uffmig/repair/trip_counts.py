@@ -13,19 +13,22 @@ _WIDE = (ir.DataType.INT32, ir.DataType.INT64, ir.DataType.FLOAT, ir.DataType.DO
 
 def state_trip_counts(model: ir.Model) -> None:
     for index, loop in enumerate([node for node in model.graph.all_nodes() if node.op_type == "Loop"]):
-        if (trips := _trips(loop)) is None:
-            continue
-        count = ir.Value(name=f"{loop.name}/trips_{index}", const_value=ir.tensor(trips, ir.DataType.INT64))
-        count.dtype, count.shape = ir.DataType.INT64, ir.Shape([])
-        model.graph.register_initializer(count)
-        loop.replace_input_with(0, count)
+        if (trips := counted_trips(loop)) is not None:
+            state_trips(model, loop, trips, f"{loop.name}/trips_{index}")
+
+
+def state_trips(model: ir.Model, loop: ir.Node, trips: int, name: str) -> None:
+    count = ir.val(name, ir.DataType.INT64, (), const_value=ir.tensor(trips, ir.DataType.INT64))
+    model.graph.register_initializer(count)
+    loop.replace_input_with(0, count)
+    if not loop.attributes["body"].as_graph().inputs[1].uses():
         loop.replace_input_with(1, None)
-        for stacked in loop.outputs[len(loop.inputs) - 2 :]:
-            if stacked.shape:
-                stacked.shape = ir.Shape([trips, *stacked.shape[1:]])
+    for stacked in loop.outputs[len(loop.inputs) - 2 :]:
+        if stacked.shape:
+            stacked.shape = ir.Shape([trips, *stacked.shape[1:]])
 
 
-def _trips(loop: ir.Node) -> int | None:
+def counted_trips(loop: ir.Node) -> int | None:
     """None unless the loop starts, and goes on just while some counters that rise by 1 are below constants."""
     body = loop.attributes["body"].as_graph()
     states = list(zip(loop.inputs[2:], body.inputs[2:], body.outputs[1:], strict=False))
