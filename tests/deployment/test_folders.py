@@ -1,8 +1,10 @@
 import json
 import os
+import re
 import shutil
 import time
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 
@@ -48,7 +50,8 @@ def test_a_bad_file_and_a_crash_stop_nothing_and_a_second_run_skips(cli, tmp_pat
     assert "config.py (executed)" in first.out
     assert "not a model in a known format" in first.out
     page = (out / "summary.html").read_text()
-    assert 'href="a%20%231/m.uff/report.html"' in page
+    (link,) = re.findall(r'href="(a%20%231/m.uff/report[^"]*)"', page)
+    assert (out / unquote(link)).is_file()
     assert "<b>" not in page
 
     shutil.rmtree(tmp_path / "c")

@@ -127,7 +127,8 @@ def _show_report(console: Console, report: Report, remarks: Sequence[Finding] = 
     notes = dict.fromkeys(note for result in results for note in result.notes)
     show_findings(console, "Notes", [*remarks, *notes])
     show_checks(console, report.checks)
-    written = [*(result.path for result in results), *files, report.conversion.path.with_name("report.json")]
+    reports = filter(Path.exists, map(report.conversion.path.with_name, ("report.json", "report.html")))
+    written = [*(result.path for result in results), *files, *reports]
     section(console, "Files", [[path] for path in written])
     _show_lines(console, "On the target device", map(plain, report.commands))
     verdict = plain(report.verdict.capitalize(), COLOURS[report.verdict])

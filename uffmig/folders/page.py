@@ -27,7 +27,8 @@ def _shown(verdict: str) -> str:
 def _row(summary: Summary, outcome: Outcome) -> tuple[Html, ...]:
     name = code(outcome.model.relative_to(summary.source))
     if outcome.folder:
-        report = outcome.folder.relative_to(summary.folder) / "report.html"
+        has_page = (outcome.folder / "report.html").exists()
+        report = outcome.folder.relative_to(summary.folder) / ("report.html" if has_page else "report.json")
         name = tag("a", name, href=quote(os.fsencode(report.as_posix())))
     return (
         badge(_shown(outcome.verdict)),
