@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from onnx import helper
 
 import uffmig
 from tests.comparison.models import simple, split_models, upsampler
@@ -94,6 +95,26 @@ def test_an_output_whose_size_depends_on_the_data(driver, tmp_path):
     model = simple(tmp_path / "m.onnx", *nodes, k=np.float32([70]), zero=np.int64([0]), one=np.int64([1]))
     comparison = compare([model, model], runtime=["onnxruntime", "tensorrt"], max_batch=2)
     assert comparison.verdict == "agree" and comparison.speeds[0].cuda_graph is None
+
+
+def test_an_engine_with_a_loop_is_timed_without_a_cuda_graph(tmp_path):
+    sizes, values = [1, 3, 6, 4], helper.make_tensor_value_info
+    body = helper.make_graph(
+        [
+            helper.make_node("Mul", ["old", "shrink"], ["new"]),
+            helper.make_node("ReduceMax", ["new"], ["peak"], keepdims=0),
+            helper.make_node("Greater", ["peak", "small"], ["go_on"]),
+        ],
+        "body",
+        [values("round", 7, []), values("going", 9, []), values("old", 1, sizes)],
+        [values("go_on", 9, []), values("new", 1, sizes)],
+    )
+    constants = {"most": np.int64(50), "yes": np.True_, "shrink": np.float32(0.5), "small": np.float32(0.01)}
+    looping = simple(tmp_path / "loop.onnx", ("Loop", "most yes x", "y", {"body": body}), shape=sizes, **constants)
+    straight = simple(tmp_path / "sin.onnx", ("Sin", "x", "y"))
+    comparison = compare([looping, looping, straight], runtime=["onnxruntime", "tensorrt", "tensorrt"])
+    assert comparison.agreements[0].verdict == "agree"
+    assert [speed.cuda_graph is None for speed in comparison.speeds] == [True, False]
 
 
 def test_a_damaged_engine_is_refused(tmp_path):

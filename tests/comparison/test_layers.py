@@ -54,6 +54,12 @@ def test_a_fault_that_one_path_hides_is_still_found(tmp_path):
     assert compare([model("a.onnx", "Sin"), model("b.onnx", "Cos")]).agreements[0].trace.first.name == "early"
 
 
+def test_a_layer_that_was_folded_away_is_named_with_the_one_that_took_it_in(tmp_path):
+    apart = simple(tmp_path / "a.onnx", ("Mul", "x k", "half"), ("Mul", "half k", "y"), k=np.float32(0.5))
+    folded = simple(tmp_path / "b.onnx", ("Mul", "x k", "y"), k=np.float32(0.3))
+    assert str(compare([apart, folded]).agreements[0].trace).endswith("just before it in a.onnx: half.")
+
+
 def test_tf2onnx_names_and_other_layouts_are_paired(tmp_path):
     def model(name, op, suffix, turn, back):
         nodes = [

@@ -23,7 +23,7 @@ from uffmig.verification.judging import Difference, difference
 _PROBES = 12  # in one round, at most
 _MOST_ROUNDS = 30
 _SURVEYED = 48
-_FOLDED_NAMED = 3
+_LACKING_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -109,10 +109,10 @@ class Bisection:
                 pending += reversed(layers[place].reads)
         return list(dict.fromkeys(sources))
 
-    def _folded_into(self, layer: Layer) -> list[str]:
+    def _lacking_before(self, layer: Layer) -> list[str]:
         """The reference's last few tensors before this one that the subject lacks, as where a batch norm is folded."""
         own, names = {each.name for each in self._layers}, list[str]()
-        while len(layer.reads) == 1 and len(names) < _FOLDED_NAMED:
+        while len(layer.reads) == 1 and len(names) < _LACKING_NAMED:
             layer = self.reference.layers.all[layer.reads[0]]
             if layer.is_input or not layer.name or layer.name in own:
                 break
@@ -137,10 +137,14 @@ class Bisection:
             for layers, layer in ((self._layers, mine), (self.reference.layers.all, theirs))
         )
         where = f"in {self.reference.label}"
-        clues = [f"It includes {', '.join(folded)}."] if (folded := self._folded_into(theirs)) else []
-        if own and other and own != other:
-            return [*clues, f"It reads {', '.join(own)}, but {', '.join(other)} {where}."]
-        clues.append(f"What it reads agrees: {', '.join(own)}." if own else "No shared tensor lies before it.")
+        if not (own and other) or own == other:
+            clues = [f"What it reads agrees: {', '.join(own)}." if own else "No shared tensor lies before it."]
+        elif len(own) == len(other):
+            clues = [f"It reads {', '.join(own)}, but {', '.join(other)} {where}."]
+        else:
+            clues = [f"Its nearest shared sources are {', '.join(own)}, but {', '.join(other)} {where}."]
+        if lacking := self._lacking_before(theirs):
+            clues.append(f"This model lacks or folds in what comes just before it {where}: {', '.join(lacking)}.")
         if type(self.subject.layers) is not type(self.reference.layers):  # TensorFlow's ops are not ONNX's
             return clues
         if mine.op != theirs.op:

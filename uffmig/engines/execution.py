@@ -100,10 +100,6 @@ class LoadedEngine:
     def launch(self) -> None:
         self._check(self._context.execute_async_v3(self._stream), "run")
 
-    def may_be_captured(self) -> bool:
-        """In a CUDA graph. Only TensorRT-RTX tells in advance."""
-        return not hasattr(self._context, "is_stream_capturable") or self._context.is_stream_capturable(self._stream)
-
     def result(self, name: str) -> Array:
         self._device.wait()
         self._check(-1 not in self._shapes[name], f"tell the size of {name}")

@@ -14,7 +14,7 @@ from uffmig.engines.library import load_tensorrt, without_tf32
 from uffmig.results import Binding
 from uffmig.runtimes.base import Feed, Results, RunError
 
-_NO_CAPTURE = "not with a loop or a data-dependent size"
+_NO_CAPTURE = "cannot be captured"
 
 
 class EngineRuntime:
@@ -79,8 +79,6 @@ def time_engines(jobs: Sequence[tuple[EngineRuntime, Feed]]) -> list[Times]:
             results.append(times := Times(engine.scratch_bytes))
             if not first._device.has_graphs:
                 times.why_no_graph = "needs cuda-bindings"
-            elif not engine.may_be_captured():
-                times.why_no_graph = _NO_CAPTURE
             else:
                 try:
                     launches.append(held.enter_context(first._device.captured(engine.launch, stream)))
