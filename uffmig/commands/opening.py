@@ -44,7 +44,8 @@ from uffmig.schema.graphdef_pb2 import GraphDef
 from uffmig.verification.tolerances import precision_of
 
 RUNTIMES = ("onnxruntime", "tensorrt")
-FOR_UFF_ALONE = ("source", "ports", "keep_plugins", "target", "precision", "calibration")
+_ROUNDING = ("precision", "calibration", "all_layers")
+FOR_UFF_ALONE = ("source", "ports", "keep_plugins", "target", *_ROUNDING)
 _UFF = (formats.UFF, formats.UFF_TEXT)
 _FLAGS = {"plugin_map": "-p", "uff_inputs": "--uff-input", "ports": "--port", "plugin_options": "--plugin-option"}
 
@@ -110,7 +111,7 @@ class _Opener:
         if runtime and not self.options.get("source"):
             left_out.add("plugin_map")
         if not may_round or self.options.get("precision") == "tf32":
-            left_out |= {"precision", "calibration"}
+            left_out.update(_ROUNDING)
         options = cast(ModelOptions, {key: value for key, value in self.options.items() if key not in left_out})
         self._used |= options.keys()
         model = load(file, options, self.progress)
