@@ -1,0 +1,46 @@
+"""Start-up, and whole conversions against tf2onnx's."""
+
+from pathlib import Path
+
+from processes import header, memory, python, row, uffmig
+
+SSD = "SSD-MobileNet"
+OUTPUTS = {name: ["Identity"] for name in ("ResNet-50", "MobileNetV2", "InceptionV3")} | {
+    SSD: ["Identity", "Identity_1"]
+}
+RUNS = 5
+
+
+def start(folder):
+    header("Process", "Time", "Peak memory")
+    for label, arguments in {
+        "`uffmig --help`": ["-m", "uffmig", "--help"],
+        "`import onnx_ir`, which every conversion needs": ["-c", "import onnx_ir"],
+    }.items():
+        cost = python(*arguments, runs=2 * RUNS + 1)
+        row(label, f"{cost.seconds:.2f} s", f"{cost.megabytes:.0f} MB")
+
+
+def compare(folder):
+    header("`convert`", "File", "uffmig", "tf2onnx", "Times faster", "Peak memory (target)", "tf2onnx's")
+    for name, frozen in frozen_graphs(folder).items():
+        theirs = with_tf2onnx(frozen)
+        uffmig("convert", frozen, "-o", frozen.with_suffix(".uff"))
+        for source in (frozen, frozen.with_suffix(".uff")):
+            ours = uffmig("convert", source, "-o", frozen.with_suffix(".onnx"), runs=RUNS)
+            times = f"{ours.seconds:.2f} s", f"{theirs.seconds:.1f} s", f"{theirs.seconds / ours.seconds:.1f}"
+            size = f"{source.stat().st_size / 1e6:.0f} MB"
+            row(f"{name}, `{source.suffix}`", size, *times, memory(ours, source), f"{theirs.megabytes:.0f} MB")
+
+
+def frozen_graphs(folder):
+    paths = {name: folder / f"{name}.pb" for name in OUTPUTS}
+    if missing := [path for path in paths.values() if not path.exists()]:
+        python(Path(__file__).with_name("networks.py"), *missing)
+    return paths
+
+
+def with_tf2onnx(frozen):
+    outputs = ",".join(f"{name}:0" for name in OUTPUTS[frozen.stem])
+    files = "--graphdef", frozen, "--output", frozen.with_suffix(".tf2onnx.onnx")
+    return python("-m", "tf2onnx.convert", *files, "--inputs", "image:0", "--outputs", outputs)
