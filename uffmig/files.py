@@ -9,8 +9,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from uffmig.errors import InputError
+from uffmig.limits import MAX_FILE_BYTES
 
 AnyPath = str | os.PathLike[str]
+
+
+def read_model_bytes(path: Path) -> bytes:
+    with contextlib.suppress(OSError):  # reading reports it
+        if (size := path.stat().st_size) > MAX_FILE_BYTES:
+            raise InputError(
+                f"{path} has {size} bytes, and no model file can pass 2 GiB. Check that it is the file you meant."
+            )
+    return read_bytes(path)
 
 
 def read_bytes(path: Path) -> bytes:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,13 +17,13 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from uffmig.errors import InputError, NodeError
+from uffmig.limits import MAX_PORTS, check_edge_count
 from uffmig.replaced import Replaced
 from uffmig.results import Finding, group_findings
 from uffmig.stock import stock_port_count
 from uffmig.uff_names import INDEX_ATTR
 
 DOMAIN = "org.tensorflow"
-MAX_PORTS = 4096
 
 Array = NDArray[Any]
 _REQUIRED: Any = object()
@@ -96,26 +96,40 @@ class Graph:
     def value(self, port: Port) -> ir.Value:
         return self.nodes[port.node].outputs[port.number]
 
+    def copy(self) -> Graph:
+        """Of a graph as it was read. The two share their constants, and nothing else."""
+        specs = [
+            replace(spec, attrs=dict(spec.attrs), notes=list(spec.notes)) for spec in map(spec_of, self.nodes.values())
+        ]
+        twin = link(self.path, self.format, specs)
+        twin.op_counts, twin.notes, twin.blockers = self.op_counts, list(self.notes), list(self.blockers)
+        twin.outputs = [(port, twin.value(port)) for port, _ in self.outputs]
+        return twin
+
     def live_nodes(self, *, controls: bool = False) -> list[ir.Node]:
         """The nodes that the outputs need, each after its inputs. A while loop is cut at its back edge."""
         done: dict[ir.Node, None] = {}
         entered: set[ir.Node] = set()
-        stack = [(producer(value), False) for _, value in reversed(self.outputs)]
+        stack = [producer(value) for _, value in reversed(self.outputs)]
         loop_bodies: list[ir.Node] = []
         while stack or loop_bodies:
-            node, inputs_done = stack.pop() if stack else (loop_bodies.pop(), False)
-            if inputs_done:
+            node = stack.pop() if stack else loop_bodies.pop()
+            if node in entered:  # its inputs are done
                 done[node] = None
-            elif node not in entered:
-                entered.add(node)
-                stack.append((node, True))
-                needs = [producer(value) for value in inputs(node)] + (after(node) if controls else [])
-                if node.op_type == "NextIteration":
-                    loop_bodies += needs
-                else:
-                    stack += [(need, False) for need in reversed(needs)]
-            elif node not in done:
-                raise InputError(f"{self.path} is damaged: node {node.name} depends on itself. Export it again.")
+                continue
+            needs = [producer(value) for value in node.inputs if value is not None]
+            if controls:
+                needs += after(node)
+            entered.add(node)
+            stack.append(node)
+            if node.op_type == "NextIteration":
+                loop_bodies += needs
+                continue
+            for need in reversed(needs):
+                if need not in entered:
+                    stack.append(need)
+                elif need not in done:
+                    raise InputError(f"{self.path} is damaged: node {need.name} depends on itself. Export it again.")
         return list(done)
 
     def reroute(self, replacements: dict[ir.Value, ir.Value]) -> None:
@@ -140,6 +154,7 @@ def link(path: Path, file_format: str, specs: Sequence[Spec]) -> Graph:
     faults += [(name, f"has more than {MAX_PORTS} outputs") for name, count in counts.items() if count > MAX_PORTS]
     if faults:
         raise InputError(f"{path} is incomplete or damaged. Copy or export it again.", group_findings(faults))
+    check_edge_count(path, max(sum(counts.values()), sum(len(spec.inputs) for spec in specs)))
 
     values = {name: _outputs(name, count) for name, count in counts.items()}
     nodes = {
@@ -220,6 +235,11 @@ def constant_of(value: ir.Value) -> Array | None:
     node = origin(value)
     array = attr(node, "value", None) if node.op_type == "Const" else None
     return array if isinstance(array, np.ndarray) else None
+
+
+def is_broadcast(array: Array) -> bool:
+    """Whether an array repeats its elements without storing them."""
+    return any(size > 1 and not stride for size, stride in zip(array.shape, array.strides, strict=True))
 
 
 def readers(nodes: Iterable[ir.Node]) -> dict[ir.Value, list[ir.Node]]:

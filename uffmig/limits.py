@@ -1,5 +1,66 @@
-"""How much a model may ask for. docs/limits.md gives the reasons."""
+"""How much a model may ask for. Each limit lies far above what real models need; docs/limits.md lists them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from uffmig.errors import InputError, NodeError
 
 MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit
+MAX_NODES = 1_000_000
+MAX_PORTS = 4096  # of one node
+MAX_EDGES = 4 * MAX_NODES  # the inputs of all nodes together, and likewise their outputs
+MAX_RANK = 32  # NumPy 1's limit
+MAX_BRANCH_NESTING = 8
+MAX_TENSOR_BYTES = 2**38  # at run time: more than a GPU holds
 MAX_CONSTANT_BYTES = 2**31 - 1
-MAX_EXPANSION_BYTES = 2**31 - 1  # all that a model's constants hold beyond what its files store
+MAX_TABLE_ELEMENTS = 2**25  # of a constant that a handler makes up from sizes, such as anchors
+# What a model's constants may take beyond the bytes that its file stores. Folding gets a multiple of those besides.
+MAX_EXPANSION_BYTES = 2**31 - 1
+FOLDING_FACTOR = 16
+
+
+def check_node_count(path: Path, count: int) -> None:
+    if count > MAX_NODES:
+        raise InputError(f"{path} has {count} nodes, and the limit is {MAX_NODES}. Export only the part for inference.")
+
+
+def check_edge_count(path: Path, count: int) -> None:
+    if count > MAX_EDGES:
+        raise InputError(f"{path} has {count} edges, and the limit is {MAX_EDGES}. Export it again.")
+
+
+def check_tensor(shape: Sequence[object], item_bytes: int) -> None:
+    """Free sizes count as 1."""
+    if len(shape) > MAX_RANK:
+        raise NodeError(f"its tensor has {len(shape)} axes, and the limit is {MAX_RANK}. Check --shape.")
+    if math.prod(size or 1 for size in shape if isinstance(size, int)) * item_bytes > MAX_TENSOR_BYTES:
+        raise NodeError(f"its tensor of shape {list(shape)} is larger than the limit of 256 GiB. Check --shape.")
+
+
+def check_table(*sizes: int) -> None:
+    """Call this before allocating an array whose sizes come from the model."""
+    if (count := math.prod(max(size, 1) for size in sizes)) > MAX_TABLE_ELEMENTS:
+        raise NodeError(
+            f"needs a table of {count} numbers, and the limit is {MAX_TABLE_ELEMENTS}. Check its sizes, and --shape."
+        )
+
+
+class Allowance:
+    """The bytes of constants that one pass over a model may still make."""
+
+    def __init__(self) -> None:
+        self._left = MAX_EXPANSION_BYTES
+
+    def grant(self, count: int) -> None:
+        self._left += count
+
+    def spend(self, count: int) -> None:
+        if count > self._left:
+            raise NodeError(
+                "with this node, the model's constants expand to over 2 GiB more than its file accounts for. "
+                "The file is likely damaged; copy it again."
+            )
+        self._left -= count

@@ -93,4 +93,4 @@ def test_arithmetic_on_fixed_sizes_is_folded(batch, tmp_path):
         return tf.reshape(y[:, :, : half + w % 3], [n, -1, tf.reduce_prod([c // 2, 2])])
 
     counts = op_counts(check(case(build, x=(batch, 7, 10, 4)), tmp_path).path)
-    assert counts == {"Transpose": 2, "Conv": 1, "Mul": 1, "Resize": 1, "Slice": 1, "Reshape": 1}
+    assert counts == {"Transpose": 2, "Conv": 1, "Resize": 1, "Slice": 1, "Reshape": 1}

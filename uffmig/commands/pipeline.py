@@ -8,6 +8,7 @@ from pathlib import Path
 
 import onnx_ir as ir
 
+from uffmig.collector import collector_paused
 from uffmig.commands.finishing import finish
 from uffmig.commands.loading import Model
 from uffmig.errors import InputError
@@ -87,6 +88,7 @@ class Translation:
         if self.blockers:
             raise InputError(f"Cannot convert {self.graph.path}:", self.blockers)
 
+    @collector_paused()
     def write_onnx(self, path: Path, feeds: Sequence[Feed] = ()) -> Conversion:
         """Call this once: it spends the lowered nodes."""
         self.require_no_blockers()
@@ -114,9 +116,12 @@ class Translation:
         )
 
 
-def translate(model: Model, progress: Progress, *, keep_plugins: bool = True) -> Translation:
-    """`keep_plugins` False is for writing UFF: it overrides that option and `nms`."""
-    options, graph = model.options, model.read()
+@collector_paused()
+def translate(
+    model: Model, progress: Progress, *, keep_plugins: bool = True, graph: Graph | None = None
+) -> Translation:
+    """`keep_plugins` False is for writing UFF: it overrides that option and `nms`. `graph` is a fresh read."""
+    options, graph = model.options, graph or model.read()
     shapes = dict(options.get("shapes") or {})
     outputs = options.get("outputs", ())
     wants_detections = {Port.parse(name).node for name in outputs} <= set(DETECTIONS)

@@ -8,11 +8,13 @@ from pathlib import Path
 
 import uffmig.writing.ops
 import uffmig.writing.windows  # noqa: F401  (both register op writers)
+from uffmig.collector import collector_paused
 from uffmig.commands.loading import Model
 from uffmig.commands.pipeline import Translation, translate
 from uffmig.errors import InputError
 from uffmig.files import atomic
 from uffmig.graph import Graph, Port, name_of, port_of, producer, spec_of
+from uffmig.limits import MAX_FILE_BYTES
 from uffmig.progress import Progress, quiet
 from uffmig.reading.formats import GRAPHDEF
 from uffmig.reading.uff import MARKER
@@ -33,15 +35,20 @@ Bind = str | Mapping[str, str] | None
 
 @dataclass
 class WrittenUff:
-    meta: uff_pb2.MetaGraph
+    editor: Editor
     inputs: tuple[Binding, ...]
     outputs: tuple[Binding, ...]
     notes: tuple[Finding, ...]
     translation: Translation
 
+    @property
+    def meta(self) -> uff_pb2.MetaGraph:
+        return self.editor.whole()
+
     def save(self, path: Path) -> Conversion:
-        with atomic(path) as scratch:
-            scratch.write_bytes(self.meta.SerializeToString(deterministic=True))
+        """Call this once: it spends the weights."""
+        with atomic(path) as scratch, scratch.open("wb") as file:
+            self.editor.write(file)
         return self.translation.conversion(path, self.inputs, self.outputs, self.notes)
 
 
@@ -50,12 +57,12 @@ def graphdef_to_uff(proto: graphdef_pb2.GraphDef, label: Path, outputs: Sequence
     return write_uff(Model(label, GRAPHDEF, proto, {"outputs": outputs}), None, quiet)
 
 
+@collector_paused()
 def write_uff(model: Model, bind: Bind, progress: Progress) -> WrittenUff:
-    choices = _choices(bind)
+    choices, graph = _choices(bind), model.read()
     # Lowering to ONNX tells the shapes. Where it stops short, UFF may still do without them.
-    translation = translate(model, progress, keep_plugins=False)
+    translation = translate(model, progress, keep_plugins=False, graph=graph.copy())
     progress("Writing UFF")
-    graph = model.read()
     select_outputs(graph, model.options.get("outputs", ()))
     if isinstance(model.proto, uff_pb2.MetaGraph):
         editor, notes, blockers = _mend(model.proto, graph)
@@ -77,10 +84,12 @@ def write_uff(model: Model, bind: Bind, progress: Progress) -> WrittenUff:
     if blockers or graph.blockers:
         raise InputError(f"Cannot write {model.path} as UFF:", [*graph.blockers, *group_findings(blockers)])
     editor.finish()
+    if (size := editor.size()) > MAX_FILE_BYTES:
+        raise InputError(f"The constants of {model.path} take {size} bytes, and a UFF file holds 2 GiB. Write ONNX.")
     unstored = "--plugin-option changes nothing in a UFF file. Give it again when converting this one, or edit the map."
     notes += [(key, unstored) for key in model.options.get("plugin_options") or {}]
     findings = (*model.notes, *group_findings([*graph.notes, *notes]))
-    return WrittenUff(editor.meta, _inputs(editor), _outputs(editor, graph, translation), findings, translation)
+    return WrittenUff(editor, _inputs(editor), _outputs(editor, graph, translation), findings, translation)
 
 
 def _choices(bind: Bind) -> dict[str, str]:
@@ -104,6 +113,9 @@ def _mend(meta: uff_pb2.MetaGraph, graph: Graph) -> tuple[Editor, Pairs, Pairs]:
         pruned[name] = pruned.get(target, target)
     bindings = {port.node for port, _ in graph.outputs}
     for node in editor.nodes:
+        # The reader has refused any that carry data, so these were control edges.
+        if dangling := {text for text in node.inputs if graph.nodes.keys().isdisjoint((text, Port.parse(text).node))}:
+            node.inputs[:] = [text for text in node.inputs if text not in dangling]
         if node.operation == MARKER:
             editor.discard(node)
         elif node.id in pruned and node.id in bindings:

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
+from uffmig.lowering.absorbing import absorb_concats, absorb_pad
+from uffmig.lowering.batch_norms import fold_batch_norms
 from uffmig.lowering.folding import IR_VERSION, OPSET
 from uffmig.lowering.layout import sink_transposes
 from uffmig.lowering.whole_windows import flatten_whole_windows
@@ -14,10 +16,10 @@ _BYTE, _FLOAT = ir.DataType.UINT8, ir.DataType.FLOAT
 
 
 def assemble(nodes: Sequence[ir.Node], inputs: Sequence[ir.Value], outputs: dict[str, ir.Value], name: str) -> ir.Model:
+    nodes = [step for node in nodes for step in absorb_pad(node)]
     nodes, results = sink_transposes(_needed(nodes, list(outputs.values())), list(outputs.values()))
-    for node in nodes:
-        _absorb_pad(node)
-    nodes, results = _widen_bytes(flatten_whole_windows(_needed(nodes, results)), results)
+    nodes, results = fold_batch_norms(_needed(nodes, results), results)
+    nodes, results = _widen_bytes(flatten_whole_windows(absorb_concats(nodes, results)), results)
 
     bound = set(inputs)
     for index, (binding, value) in enumerate(zip(outputs, results, strict=True)):
@@ -44,21 +46,6 @@ def _needed(nodes: Sequence[ir.Node], outputs: Sequence[ir.Value]) -> list[ir.No
             wanted.update(node.inputs)
             kept.append(node)
     return kept[::-1]
-
-
-def _absorb_pad(conv: ir.Node) -> None:
-    """Zero padding in front of a convolution becomes the convolution's own."""
-    data = conv.inputs[0]
-    pad = data.producer() if data and conv.op_type == "Conv" and "pads" in conv.attributes else None
-    if pad is None or pad.op_type != "Pad" or len(pad.inputs) > 2 or pad.attributes.get_string("mode") != "constant":
-        return
-    if pad.inputs[1] is None or (constant := pad.inputs[1].const_value) is None:
-        return
-    amounts = constant.numpy().reshape(2, -1)
-    if amounts.min() >= 0 and not amounts[:, :2].any():
-        total = amounts[:, 2:].ravel() + list(conv.attributes["pads"].as_ints())
-        conv.attributes["pads"] = ir.AttrInt64s("pads", total.tolist())
-        conv.replace_input_with(0, pad.inputs[0])
 
 
 def _widen_bytes(nodes: Sequence[ir.Node], outputs: Sequence[ir.Value]) -> tuple[list[ir.Node], list[ir.Value]]:

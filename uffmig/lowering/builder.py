@@ -12,16 +12,15 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 import sympy
-from onnx import helper, numpy_helper, shape_inference
 
 from uffmig.errors import NodeError
-from uffmig.graph import Array
-from uffmig.lowering.folding import OPSET, fold_constants, fold_sizes
+from uffmig.graph import Array, is_broadcast
+from uffmig.limits import FOLDING_FACTOR, MAX_PORTS, MAX_RANK, MAX_TABLE_ELEMENTS, Allowance, check_tensor
+from uffmig.lowering.folding import IN_NUMPY, fold_constants, fold_sizes
+from uffmig.lowering.inference import Sizes, infer, operand
 from uffmig.lowering.tensor import BATCH, Dim, Tensor, has_batch, is_static, plain, show
 
-_SMALL = 64  # elements: shape inference reads the values of such constants only
 _MAX_FOLDED_GROWTH = 2**20  # elements: past this, a Tile or Expand is cheaper left as an op
-_INFERRED_AS = {"GreaterOrEqual": "Greater", "LessOrEqual": "Less"}  # these lack shape inference in opset 13
 _MIX_ALONG_AXIS = ("Gather", "GatherElements", "LogSoftmax", "Softmax")
 _MIX_ALL_BUT_FIRST = (
     "AveragePool",
@@ -53,7 +52,9 @@ class Builder:
         self.scope = ""  # the source node being lowered
         self._named_sizes: dict[str, Dim] = {}
         self._derived_sizes: dict[Dim, Dim] = {}
+        self._vectors: dict[tuple[tuple[int, ...], bytes], Tensor] = {}
         self._size_count = 0
+        self._allowance = Allowance()
 
     def note(self, message: str) -> None:
         self.notes.append((self.scope, message))
@@ -82,20 +83,35 @@ class Builder:
         return np.dtype("float32")
 
     def tensor(self, dtype: Any, shape: Sequence[Dim], name: str) -> Tensor:
-        sizes = tuple(map(plain, shape))
-        dims: list[int | str] = [size if isinstance(size, int) else self._name(size) for size in sizes]
-        value = ir.Value(name=name, shape=ir.Shape(dims), type=_tensor_type(np.dtype(dtype)))
-        return Tensor(value, np.dtype(dtype), sizes)
+        sizes, dtype = tuple(map(plain, shape)), np.dtype(dtype)
+        check_tensor(sizes, dtype.itemsize)
+        value = ir.Value(name=name, shape=ir.Shape(self._spelled(sizes)), type=ir.TensorType(_data_type(dtype)))
+        return Tensor(value, dtype, sizes)
+
+    def weights(self, array: Array) -> Tensor:
+        """A constant of the source. What the file stores of it entitles the model to more."""
+        self._allowance.grant(0 if is_broadcast(array) else FOLDING_FACTOR * array.nbytes)
+        return self.const(array)
 
     def const(self, values: Any, dtype: Any = None) -> Tensor:
         array = np.asarray(values, dtype)
+        self._allowance.spend(array.nbytes)
+        return self._known(array)
+
+    def _known(self, array: Array) -> Tensor:
         array = array.astype(self.storable(array.dtype), copy=False)
         tensor = self.tensor(array.dtype, array.shape, f"{self.scope}/const")
-        tensor.const, tensor.value.const_value = array, ir.Tensor(array)
+        tensor.const, tensor.value.const_value = array, ir.Tensor(array, _data_type(array.dtype))
         return tensor
 
     def ints(self, values: Any) -> Tensor:
-        return self.const(values, np.int64)
+        """Axes, bounds and shapes recur, so equal ones share a tensor."""
+        array = np.asarray(values, np.int64)
+        if array.size > MAX_RANK:
+            return self.const(array)
+        if (key := (array.shape, array.tobytes())) not in self._vectors:
+            self._vectors[key] = self.const(array)
+        return self._vectors[key]
 
     def op(self, op: str, *inputs: Tensor | None, shape: Sequence[Dim] | None = None, **attrs: Any) -> Tensor:
         """`shape` is for results whose free sizes the caller knows better than ONNX's inference does."""
@@ -105,18 +121,21 @@ class Builder:
         self, op: str, count: int, *inputs: Tensor | None, shape: Sequence[Dim] | None = None, **attrs: Any
     ) -> list[Tensor]:
         present = [tensor for tensor in inputs if tensor is not None]
-        results = self._infer(_INFERRED_AS.get(op, op), count, inputs, attrs, shape)
-        if all(tensor.const is not None for tensor in present) and _is_worth_folding(results, present):
+        results = self._infer(op, count, inputs, attrs, shape)
+        if all(tensor.const is not None for tensor in present) and _is_worth_folding(op, results[0][1], present):
+            self._allowance.spend(sum(math.prod(sizes) * kind.itemsize for kind, sizes in results if is_static(sizes)))
             arrays = fold_constants(op, [None if tensor is None else tensor.const for tensor in inputs], attrs, count)
-            return [self.const(array, dtype) for array, (dtype, _) in zip(arrays, results, strict=True)]
+            return [self._known(np.asarray(x, dtype)) for x, (dtype, _) in zip(arrays, results, strict=True)]
         outputs = [self.tensor(dtype, sizes, f"{self.scope}/{op}") for dtype, sizes in results]
         known = [tensor.known for tensor in present if tensor.known is not None]
-        if len(known) == len(present) and any(tensor.const is None for tensor in present):
+        is_short = is_static(outputs[0].shape) and math.prod(outputs[0].shape) <= MAX_PORTS
+        if len(known) == len(present) and any(tensor.const is None for tensor in present) and is_short:
             outputs[0] = self.knowing(outputs[0], fold_sizes(op, known, attrs, outputs[0].dtype))
         if outputs[0].const is None:
             self._check_items_stay_apart(op, present, outputs, attrs)
             values = [None if tensor is None else tensor.value for tensor in inputs]
-            self.nodes.append(ir.node(op, values, attrs, outputs=[tensor.value for tensor in outputs]))
+            attributes = [_attribute(name, value) for name, value in attrs.items() if value is not None]
+            self.nodes.append(ir.Node("", op, values, attributes, outputs=[tensor.value for tensor in outputs]))
         return outputs
 
     def knowing(self, tensor: Tensor, elements: Array | None) -> Tensor:
@@ -161,40 +180,33 @@ class Builder:
     def _infer(
         self, op: str, count: int, inputs: Sequence[Tensor | None], attrs: dict[str, Any], shape: Sequence[Dim] | None
     ) -> list[tuple[np.dtype[Any], Sequence[Dim]]]:
-        named = {f"in{index}": tensor for index, tensor in enumerate(inputs) if tensor is not None}
-        names = [f"in{index}" if tensor is not None else "" for index, tensor in enumerate(inputs)]
-        node = helper.make_node(op, names, [f"out{index}" for index in range(count)], **attrs)
-        types = {name: self._type_proto(tensor) for name, tensor in named.items()}
-        data = {
-            name: numpy_helper.from_array(tensor.const)
-            for name, tensor in named.items()
-            if tensor.const is not None and tensor.const.size <= _SMALL
-        }
+        operands = tuple(None if x is None else operand(op, x.dtype, self._spelled(x.shape), x.const) for x in inputs)
+        present = [tensor for tensor in inputs if tensor is not None]
         try:
-            inferred = shape_inference.infer_node_outputs(_schema(op), node, types, data)
-        except (shape_inference.InferenceError, onnx.checker.ValidationError) as error:
-            given = " and ".join(f"{tensor.dtype} {show(tensor.shape)}" for tensor in named.values())
+            inferred = infer(op, count, operands, attrs)
+        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
+            given = " and ".join(f"{tensor.dtype} {show(tensor.shape)}" for tensor in present)
             cause = str(error).strip().splitlines()[0].split("] ")[-1]
             raise NodeError(f"ONNX {op} cannot take {given} ({cause}). Check the inputs' shapes.") from error
-        results = []
-        for name in node.output:
-            result = inferred[name].tensor_type
-            if shape is None and not result.HasField("shape"):
+        results: list[tuple[np.dtype[Any], Sequence[Dim]]] = []
+        for dtype, spelled in inferred:
+            if shape is None and spelled is None:
                 raise NodeError("the rank of its result depends on run-time values. End the graph earlier with -O.")
-            sizes = [self._size(dim) for dim in result.shape.dim] if shape is None else list(map(plain, shape))
+            sizes = list(map(self._size, spelled or ()) if shape is None else map(plain, shape))
             if any(isinstance(size, int) and size < 0 for size in sizes):
-                raise NodeError(f"its input {show(named['in0'].shape)} is too small for it. Check --shape.")
-            results.append((np.dtype(helper.tensor_dtype_to_np_dtype(result.elem_type)), sizes))
-        return list(results)
+                raise NodeError(f"its input {show(present[0].shape)} is too small for it. Check --shape.")
+            if shape is not None and spelled is not None and len(spelled) != len(sizes):
+                raise NodeError(f"its inputs do not fit a result of shape {show(sizes)}. Check --shape.")
+            results.append((dtype, sizes))
+        return results
 
-    def _type_proto(self, tensor: Tensor) -> onnx.TypeProto:
-        dims = [size if isinstance(size, int) else self._name(size) for size in tensor.shape]
-        return helper.make_tensor_type_proto(_tensor_type(tensor.dtype).dtype, dims)
+    def _spelled(self, shape: Sequence[Dim]) -> Sizes:
+        return tuple([size if isinstance(size, int) else self._name(size) for size in shape])
 
-    def _size(self, dim: onnx.TensorShapeProto.Dimension) -> Dim:
-        if dim.HasField("dim_value"):
-            return dim.dim_value
-        return self._named_sizes[dim.dim_param] if dim.dim_param in self._named_sizes else self.free_size()
+    def _size(self, spelled: int | str) -> Dim:
+        if isinstance(spelled, int):
+            return spelled
+        return self._named_sizes[spelled] if spelled in self._named_sizes else self.free_size()
 
     def _check_items_stay_apart(
         self, op: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor], attrs: dict[str, Any]
@@ -233,15 +245,20 @@ def _batch_axis(tensor: Tensor) -> int:
     return axes[0]
 
 
-def _is_worth_folding(results: Sequence[tuple[Any, Sequence[Dim]]], inputs: Sequence[Tensor]) -> bool:
-    sizes = results[0][1]
-    allowed = max(_MAX_FOLDED_GROWTH, sum(math.prod(tensor.shape) for tensor in inputs))
-    return not is_static(sizes) or math.prod(sizes) <= allowed
+def _is_worth_folding(op: str, sizes: Sequence[Dim], inputs: Sequence[Tensor]) -> bool:
+    arrays = [tensor.const for tensor in inputs if tensor.const is not None]
+    if op not in IN_NUMPY and any(array.size > _MAX_FOLDED_GROWTH and is_broadcast(array) for array in arrays):
+        return False  # a few bytes of a file could ask for minutes of work
+    if not is_static(sizes):  # as for Einsum, whose result is at most the outer product
+        return math.prod(array.size for array in arrays) <= MAX_TABLE_ELEMENTS
+    return math.prod(sizes) <= max(_MAX_FOLDED_GROWTH, sum(array.size for array in arrays))
 
 
-@functools.cache
-def _schema(op: str) -> onnx.defs.OpSchema:
-    return onnx.defs.get_schema(op, OPSET)
+def _attribute(name: str, value: Any) -> ir.Attr:
+    """`onnx_ir` is slow to tell the kind of a list."""
+    if isinstance(value, list) and value and all(type(item) is int for item in value):
+        return ir.AttrInt64s(name, value)
+    return ir.convenience.convert_attribute(name, value)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -249,5 +266,6 @@ def _printed(size: Dim) -> str:
     return str(size)
 
 
-def _tensor_type(dtype: np.dtype[Any]) -> ir.TensorType:
-    return ir.TensorType(ir.DataType.from_numpy(dtype))
+@functools.cache
+def _data_type(dtype: np.dtype[Any]) -> ir.DataType:
+    return ir.DataType.from_numpy(dtype)

@@ -49,10 +49,11 @@ _ON_NUMBERS: dict[str, Callable[..., Any]] = {
     "Reciprocal": np.reciprocal,
     "Sqrt": np.sqrt,
 }
+IN_NUMPY = _ON_ANY_ELEMENTS | _ON_NUMBERS
 
 
 def fold_constants(op: str, arrays: Sequence[Array | None], attrs: dict[str, Any], count: int) -> list[Array]:
-    if (function := _ON_ANY_ELEMENTS.get(op) or _ON_NUMBERS.get(op)) is None:
+    if (function := IN_NUMPY.get(op)) is None:
         return _run_alone(op, arrays, attrs, count)
     with np.errstate(all="ignore"):
         return [np.asarray(function(*arrays, **attrs))]

@@ -11,6 +11,7 @@ import onnx_ir as ir
 
 from uffmig.errors import NodeError
 from uffmig.graph import attr
+from uffmig.limits import MAX_RANK
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.tensor import Dim, Tensor, is_static, plain, show
 
@@ -57,6 +58,10 @@ def sizes_of(b: Builder, *runs: tuple[Tensor, int, int]) -> Tensor:
 
 def sizes_in(b: Builder, vector: Tensor) -> list[Dim]:
     """The sizes that a shape vector holds; a new free size for each that is unknown."""
+    if is_static(vector.shape) and math.prod(vector.shape) > 2 * MAX_RANK:  # paddings have two for each axis
+        raise NodeError(
+            f"takes {math.prod(vector.shape)} sizes, and a tensor has at most {MAX_RANK} axes. Check --shape."
+        )
     if (sizes := vector.sizes()) is not None:
         return sizes
     if vector.rank != 1 or not is_static(vector.shape):

@@ -95,7 +95,10 @@ def _attempt(
             shape = [size if size > 0 else b.free_size() if axis else BATCH for axis, size in enumerate(entry.shape)]
             if shape and (shape[0] is BATCH or (shape[0] == b.freed_batch and not entry.batch_is_stated)):
                 shape[0] = fixed_batch or BATCH
-            result.tensors[entry.value] = b.tensor(b.storable(entry.dtype), shape, entry.name)
+            try:
+                result.tensors[entry.value] = b.tensor(b.storable(entry.dtype), shape, entry.name)
+            except NodeError as error:
+                spec_of(producer(entry.value)).refusal = str(error)
     named = {tensor.value for tensor in result.tensors.values()}
     for node in nodes:
         b.scope = name_of(node)

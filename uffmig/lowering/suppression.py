@@ -9,6 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from uffmig.errors import NodeError
+from uffmig.limits import check_table
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import cast, unsqueeze
 from uffmig.lowering.tensor import Dim, Tensor
@@ -16,7 +17,7 @@ from uffmig.lowering.tensor import Dim, Tensor
 LOWEST = -1e38  # stands for minus infinity, which TensorRT's TopK need not hand back unchanged
 _TOP_K_LIMIT = 3840  # TensorRT's
 _MAX_CANDIDATES = 2**23  # twice this is still exact as a float32 sort key
-_ROUNDS_PER_TRIP = 4  # a round costs less than the test that ends the loop, which waits for the GPU
+_ROUNDS_PER_TRIP = 8  # a round costs less than the test that ends the loop, which waits for the GPU
 
 
 def stable_top_k(b: Builder, scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
@@ -124,6 +125,7 @@ def keep_greedily(b: Builder, too_close: Tensor, valid: Tensor) -> Tensor:
     After n rounds the first n boxes are right, so the only fixed point is the greedy result.
     """
     count, last = valid.shape[-1], valid.rank - 1
+    check_table(count)
     positions = b.const(np.arange(count), np.float32)
     rows = unsqueeze(b, b.op("Where", valid, positions, _number(b, count)), [last + 1])
     removes = cast(b, b.op("And", too_close, b.op("Less", rows, positions)), np.float32)
@@ -143,9 +145,11 @@ def _rounds(name: str, keep_shape: Sequence[Dim], matrix_shape: Sequence[Dim]) -
     kinds: list[tuple[Any, Sequence[Dim]]] = [(np.int64, ()), (bool, ()), (np.float32, keep_shape)]
     given = [b.tensor(dtype, shape, name) for dtype, shape in [*kinds, (np.float32, matrix_shape)]]
     before = keep = given[2]
-    one, half = _number(b, 1), _number(b, 0.5)
+    one, half, rows = _number(b, 1), _number(b, 0.5), len(keep_shape) - 2
     for _ in range(_ROUNDS_PER_TRIP):
-        before, keep = keep, b.op("Relu", b.op("Sub", one, b.op("MatMul", keep, given[3])))
+        # Unlike a MatMul, these four ops become one kernel.
+        hits = b.op("Mul", b.op("Transpose", keep, perm=[*range(rows), rows + 1, rows]), given[3])
+        before, keep = keep, b.op("Sub", one, b.op("ReduceMax", hits, axes=[rows], keepdims=1))
     change = b.op("ReduceMax", b.op("Abs", b.op("Sub", keep, before)), keepdims=0)
     results = [b.op("Greater", change, half), keep, b.op("Identity", given[3])]
 

@@ -12,6 +12,7 @@ import sympy
 
 from uffmig.errors import NodeError
 from uffmig.graph import Array
+from uffmig.limits import MAX_PORTS
 
 Dim: TypeAlias = Any  # an int, or a sympy expression over the free sizes
 BATCH = sympy.Symbol("batch", positive=True, integer=True)
@@ -19,7 +20,7 @@ BATCH = sympy.Symbol("batch", positive=True, integer=True)
 
 def plain(size: Dim) -> Dim:
     """An expression without symbols becomes an int."""
-    return size if isinstance(size, sympy.Expr) and not size.is_Integer else int(size)
+    return size if type(size) is int or (isinstance(size, sympy.Expr) and not size.is_Integer) else int(size)
 
 
 def is_static(sizes: Iterable[Dim]) -> bool:
@@ -67,6 +68,8 @@ class Tensor:
         if self.const is None:
             remedy = "Fix the free sizes with --shape" if self.symbolic is not None else "End the graph earlier with -O"
             raise NodeError(f"its {what} must be constant, but is computed at run time. {remedy}.")
+        if self.const.size > MAX_PORTS:
+            raise NodeError(f"its {what} has {self.const.size} numbers, and the limit is {MAX_PORTS}. Export it again.")
         return [int(item) for item in self.const.ravel()]
 
     def integer(self, what: str) -> int:
@@ -77,4 +80,6 @@ class Tensor:
 
     def sizes(self) -> list[Dim] | None:
         """The elements as sizes, if each is a number or an expression over the free sizes."""
-        return None if self.known is None else [plain(item) for item in self.known.ravel()]
+        return (
+            None if self.known is None or self.known.size > MAX_PORTS else [plain(item) for item in self.known.ravel()]
+        )

@@ -6,7 +6,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from uffmig.errors import InputError, suggest
-from uffmig.graph import MAX_PORTS, PORT_COUNT_ATTRS, TWO_PORTS, Port
+from uffmig.graph import PORT_COUNT_ATTRS, TWO_PORTS, Port
+from uffmig.limits import MAX_PORTS
 from uffmig.maps.edges import data_inputs, short, source
 from uffmig.maps.notes import note
 from uffmig.maps.records import has_record

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from uffmig.collector import collector_paused
 from uffmig.errors import InputError, NodeError
-from uffmig.graph import MAX_PORTS, Array, Graph, Port, Spec, link
+from uffmig.graph import Array, Graph, Port, Spec, link
+from uffmig.limits import MAX_PORTS, Allowance, check_edge_count, check_node_count
 from uffmig.reading.values import array_from_bytes, check_attributes, check_shape, set_attributes
 from uffmig.replaced import Replaced
 from uffmig.schema import graphdef_pb2 as pb
@@ -36,35 +38,43 @@ _TYPES: dict[int, tuple[str, str]] = {
 _UNKNOWN_RANK_IS_EXPLICIT = 22  # before this graph version, an empty placeholder shape meant "unknown"
 
 
+@collector_paused()
 def read_graphdef(proto: pb.GraphDef, path: Path, file_format: str) -> Graph:
     if not proto.node:
         raise InputError(f"{path} holds no nodes. Export the frozen graph again.")
-    specs = [describe(node, proto.versions.producer) for node in proto.node]
-    _join_every_layer(specs)
+    check_node_count(path, len(proto.node))
+    allowance = Allowance()
+    specs = [describe(node, proto.versions.producer, allowance) for node in proto.node]
+    _join_every_layer(path, specs)
     graph = link(path, file_format, specs)
-    graph.op_counts = dict(Counter(node.op for node in proto.node))
+    graph.op_counts = dict(Counter(spec.op for spec in specs))
     return graph
 
 
-def _join_every_layer(specs: list[Spec]) -> None:
+def _join_every_layer(path: Path, specs: list[Spec]) -> None:
     """A map names a GridAnchor once in the Concat of its layers, and the parser gave that Concat all of them."""
     counts = {spec.name: min(spec.port_count, MAX_PORTS) for spec in specs if spec.op in GRID_ANCHORS}
+    if not counts:
+        return
+    check_edge_count(path, sum(counts.get(port.node, 1) for spec in specs for port in spec.inputs))
     for spec in specs:
-        if counts and spec.op in ("Concat", "ConcatV2") and not any(p.number and p.node in counts for p in spec.inputs):
+        if spec.op in ("Concat", "ConcatV2") and not any(p.number and p.node in counts for p in spec.inputs):
             spec.inputs = [
                 Port(port.node, port.number + at) for port in spec.inputs for at in range(counts.get(port.node, 1))
             ]
 
 
-def describe(node: pb.NodeDef, producer_version: int = _UNKNOWN_RANK_IS_EXPLICIT) -> Spec:
-    spec = Spec(node.name, node.op)
+def describe(
+    node: pb.NodeDef, producer_version: int = _UNKNOWN_RANK_IS_EXPLICIT, allowance: Allowance | None = None
+) -> Spec:
+    spec, allowance = Spec(node.name, node.op), allowance or Allowance()
     for text in node.input:
         if text.startswith("^"):
             spec.after.append(Port.parse(text[1:]).node)
         else:
             spec.inputs.append(Port.parse(text))
     try:
-        attrs = {name: _attribute(value) for name, value in node.attr.items() if not name.startswith("_")}
+        attrs = {name: _attribute(value, allowance) for name, value in node.attr.items() if not name.startswith("_")}
     except NodeError as error:
         spec.refusal = str(error)
         return spec
@@ -99,25 +109,25 @@ def _replaced(node: pb.NodeDef, ports: list[Port]) -> Replaced | None:
     return replaced
 
 
-def _attribute(value: pb.AttrValue) -> Any:
+def _attribute(value: pb.AttrValue, allowance: Allowance) -> Any:
     kind = value.WhichOneof("value")
     if kind == "list":
         filled = value.list.ListFields()
-        return [_item(field.name, item) for field, items in filled for item in items]
-    return None if kind is None else _item(kind, getattr(value, kind))
+        return [_item(field.name, item, allowance) for field, items in filled for item in items]
+    return None if kind is None else _item(kind, getattr(value, kind), allowance)
 
 
-def _item(kind: str, item: Any) -> Any:
+def _item(kind: str, item: Any, allowance: Allowance) -> Any:
     if kind == "s":
         return item.decode(errors="replace")
     if kind == "type":
         return np.dtype(_TYPES[item][0]) if item in _TYPES else None
     if kind == "shape":
         return None if item.unknown_rank else tuple(dim.size for dim in item.dim)
-    return _tensor(item) if kind == "tensor" else item
+    return _tensor(item, allowance) if kind == "tensor" else item
 
 
-def _tensor(tensor: pb.TensorProto) -> Array:
+def _tensor(tensor: pb.TensorProto, allowance: Allowance) -> Array:
     if tensor.dtype not in _TYPES:
         raise NodeError(_unsupported_type(tensor.dtype))
     type_name, list_name = _TYPES[tensor.dtype]
@@ -131,6 +141,7 @@ def _tensor(tensor: pb.TensorProto) -> Array:
         return np.broadcast_to(values[0], shape)
     if (missing := math.prod(shape) - len(values)) < 0:
         raise NodeError(f"the constant of shape {shape} lists {len(values)} values. Export the graph again.")
+    allowance.spend(missing * dtype.itemsize)
     return np.pad(values, (0, missing), mode="edge").reshape(shape)
 
 

@@ -7,9 +7,11 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from uffmig.collector import collector_paused
 from uffmig.errors import InputError, NodeError
-from uffmig.graph import MAX_PORTS, Graph, Port, Spec, link, spec_of
-from uffmig.reading.uff_fields import decode_fields
+from uffmig.graph import Graph, Port, Spec, link, spec_of
+from uffmig.limits import MAX_PORTS, check_node_count
+from uffmig.reading.uff_fields import FieldDecoder
 from uffmig.reading.uff_numbering import PortHints, number_ports
 from uffmig.reading.uff_ops import TRANSLATORS, UffNode
 from uffmig.reading.uff_switches import restore_switch_ports
@@ -33,6 +35,7 @@ def main_graph(meta: pb.MetaGraph) -> pb.Graph:
     return next((graph for graph in meta.graphs if graph.id == "main"), meta.graphs[0])
 
 
+@collector_paused()
 def read_uff(
     meta: pb.MetaGraph,
     path: Path,
@@ -44,9 +47,9 @@ def read_uff(
     """`source` is the frozen graph after its plugin map. The inputs in `meta` get the port numbers that are known."""
     if not meta.graphs or not main_graph(meta).nodes:
         raise InputError(f"{path} holds no nodes. Copy it again, or convert the frozen graph.")
-    stored = main_graph(meta).nodes
-    referenced = {entry.key: entry.value for entry in meta.referenced_data}
-    nodes = [_decode(node, referenced, source) for node in stored]
+    check_node_count(path, len(main_graph(meta).nodes))
+    stored, decoder = list(main_graph(meta).nodes), FieldDecoder(meta)
+    nodes = [_decode(node, decoder, source) for node in stored]
     counts = {node.spec.name: min(node.spec.port_count, MAX_PORTS + 1) for node in nodes}
     counts |= {name: max(count, counts[name]) for name, count in stated_counts.items() if name in counts}
     markers = {node.id for node in stored if node.operation == MARKER}
@@ -112,10 +115,10 @@ def _lost_port(name: str, outputs: str) -> str:
     )
 
 
-def _decode(stored: pb.Node, referenced: dict[str, pb.Data], source: Graph | None) -> UffNode:
+def _decode(stored: pb.Node, decoder: FieldDecoder, source: Graph | None) -> UffNode:
     node = UffNode(Spec(stored.id, stored.operation), {})
     try:
-        node.fields = decode_fields(stored, referenced)
+        node.fields = decoder.fields(stored)
     except NodeError as error:
         node.spec.refusal = str(error)
     if stored.operation.startswith("_"):

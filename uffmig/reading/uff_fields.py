@@ -24,19 +24,27 @@ COUNT_UP = 2**31 - 1  # in a stored order: the number before this one goes on ri
 _PRINTED_BYTES = re.compile(r"b(['\"])(.*)\1", re.DOTALL)
 
 
-def decode_fields(node: pb.Node, referenced: dict[str, pb.Data]) -> dict[str, Any]:
-    """A field that the converter could not encode is None. So is a type that UFF has no code for."""
-    return {name: _decode(_follow(data, referenced)) for name, data in node.fields.items()}
+class FieldDecoder:
+    """Data that many nodes refer to is decoded once, and they share it."""
 
+    def __init__(self, meta: pb.MetaGraph) -> None:
+        self._stored = {entry.key: entry.value for entry in meta.referenced_data}
+        self._decoded: dict[str, Any] = {}
 
-def _follow(data: pb.Data, referenced: dict[str, pb.Data]) -> pb.Data:
-    seen = set()
-    while data.WhichOneof("data_oneof") == "ref":
-        if data.ref in seen or data.ref not in referenced:
+    def fields(self, node: pb.Node) -> dict[str, Any]:
+        """A field that the converter could not encode is None. So is a type that UFF has no code for."""
+        return {name: self._value(data) for name, data in node.fields.items()}
+
+    def _value(self, data: pb.Data) -> Any:
+        trail = []
+        while data.HasField("ref") and data.ref in self._stored:
+            trail.append(data.ref)
+            data = self._stored.pop(data.ref)  # so a loop ends at a key that is gone
+        if data.HasField("ref") and data.ref not in self._decoded:
             raise NodeError("its data is not in the file, which is cut off or damaged. Copy it again.")
-        seen.add(data.ref)
-        data = referenced[data.ref]
-    return data
+        value = self._decoded[data.ref] if data.HasField("ref") else _decode(data)
+        self._decoded.update(dict.fromkeys(trail, value))
+        return value
 
 
 def _decode(data: pb.Data) -> Any:
@@ -54,7 +62,7 @@ def _item(kind: str, value: Any) -> Any:
         printed = _PRINTED_BYTES.fullmatch(value)
         return printed[2] if printed else value
     if kind == "dim_orders":
-        return list(value.orders[-1].val)
+        return list(value.orders[-1].val) if -1 in value.orders else []
     return DTYPES.get(value) if kind == "dtype" else value
 
 

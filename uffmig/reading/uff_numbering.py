@@ -12,7 +12,8 @@ from typing import NamedTuple
 import onnx_ir as ir
 
 from uffmig.errors import InputError, suggest
-from uffmig.graph import MAX_PORTS, Graph, Port, inputs, name_of, port_of, producer, spec_of
+from uffmig.graph import Graph, Port, inputs, name_of, port_of, producer, spec_of
+from uffmig.limits import MAX_PORTS, check_edge_count
 from uffmig.schema import uff_pb2 as pb
 from uffmig.stock import STOCK_PLUGINS
 
@@ -33,6 +34,7 @@ def number_ports(
         if port.node in counts and port.number < MAX_PORTS and by_id[port.node].operation.startswith("_"):
             counts[port.node] = max(counts[port.node], port.number + 1)
     several = {name for name, count in counts.items() if count > 1 and by_id[name].operation != "_Switch"}
+    check_edge_count(path, sum(counts[name] for node in nodes for name in node.inputs if name in several))
     stock = {name for name in several if by_id[name].operation[1:] in STOCK_PLUGINS}
     for reader, texts in stated.items():
         _state(path, by_id, reader, [Port.parse(text) for text in texts])

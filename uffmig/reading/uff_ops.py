@@ -196,8 +196,6 @@ def _flatten(node: UffNode) -> None:
 def _softmax(node: UffNode) -> None:
     # Axis 0 with channels last is a filler: TensorFlow's op always works on the last axis.
     axis = node.get("axis", 0) or (1 if node.get("inputs_orders", []) and node.data_format() == "NCHW" else -1)
-    if axis != -1:
-        node.spec.notes.append(f"Softmax runs over axis {axis}, as the file says. The UFF parser chose its own axis.")
     node.becomes("Softmax", axis=axis)
 
 

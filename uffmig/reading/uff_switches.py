@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from uffmig.graph import Port, Spec
-
-_MAX_NESTING = 8
+from uffmig.limits import MAX_BRANCH_NESTING
 
 
 def restore_switch_ports(specs: dict[str, Spec]) -> None:
@@ -16,7 +15,7 @@ def restore_switch_ports(specs: dict[str, Spec]) -> None:
         return  # a while loop uses the same ops in another way, and is refused later
     while pending:
         spec, branches = pending.pop()
-        if (spec.name, branches) in seen or len(branches) > _MAX_NESTING:
+        if (spec.name, branches) in seen or len(branches) > MAX_BRANCH_NESTING:
             continue
         seen.add((spec.name, branches))
         for index, port in enumerate(spec.inputs[:1] if spec.op == "Switch" else spec.inputs):

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 import onnx_ir as ir
 
 from uffmig.graph import Graph, Port, Spec, attr, inputs, link, name_of, new_multi_node, spec_of
+from uffmig.limits import Allowance
 from uffmig.reading.graphdef import describe
 from uffmig.stock import STOCK_PLUGINS
 from uffmig.surgery.layouts import is_channels_last_map
@@ -74,7 +75,8 @@ def _subgraph(graph: Graph, node: ir.Node) -> list[ir.Value] | None:
     replaced = spec_of(node).replaced
     if replaced is None or not replaced.outputs or len(replaced.inputs) != len(node.inputs):
         return None
-    specs = [describe(stored) for stored in replaced.nodes]
+    allowance = Allowance()
+    specs = [describe(stored, allowance=allowance) for stored in replaced.nodes]
     inside = {spec.name for spec in specs}
     outside: dict[Port, Spec] = {}
     for spec in specs:

@@ -32,8 +32,6 @@ def mark_region_heads(graph: Graph) -> None:
             dense.update(node.outputs)
         if spec.op.startswith(("MatMul", "Softmax", "FusedBatchNorm")):
             spec.attrs |= {"region_channels": axis, "after_dense": given[0] in dense}
-            # Which axis the file means depends on the rank, so lowering reports it.
-            spec.notes = [note for note in spec.notes if not note.startswith("Softmax runs over")]
         elif spec.op == "Conv2DBackpropInput" and len(given) == 3 and given[0] in channel_axes:
             # NVIDIA's Mask R-CNN map reconnects the data as first input, and patches the converter to match.
             for index, value in enumerate([*given[1:], given[0]]):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from uffmig.graph import Array, Port
 from uffmig.reading.uff import MARKER, main_graph
 from uffmig.reading.uff_fields import COUNT_UP, DTYPES
 from uffmig.schema import uff_pb2 as pb
+from uffmig.writing.wire import chunks, field_header
 
 _CODES = {dtype: code for code, dtype in DTYPES.items()}
 _ORDERS = {
@@ -52,13 +53,14 @@ def encode(value: Any) -> pb.Data:
 
 
 class Editor:
-    """Adds nodes to a file, each under a name that is free."""
+    """Adds nodes to a file, each under a name that is free. New weights stay out of `meta` until it is written."""
 
     def __init__(self, meta: pb.MetaGraph, reserved: Iterable[str] = ()) -> None:
         self.meta = meta
         self.nodes = main_graph(meta).nodes
         self.taken = {*reserved, *(node.id for node in self.nodes)}
         self._keys = {entry.key for entry in meta.referenced_data}
+        self._weights: dict[str, Array] = {}
 
     def fresh(self, wanted: str) -> str:
         while wanted in self.taken:
@@ -75,7 +77,10 @@ class Editor:
 
     def constant(self, name: str, array: Array) -> str:
         fields = {"shape": list(array.shape), "dtype": encode(array.dtype)}
-        values = self._share(f"weights_{name}", pb.Data(blob=array.tobytes()))
+        key = f"weights_{name}"
+        while key in self._keys:  # a mended file may hold other data under this one
+            key += "_"
+        values, self._weights[key] = self._share(key, pb.Data()), array
         return self.add(name, "Const", (), fields | {"values": values})
 
     def ints(self, wanted_name: str, values: Any) -> str:
@@ -132,6 +137,33 @@ class Editor:
         self.meta.descriptors.extend(entry for entry in others if entry.id != "custom")
         if has_custom:
             self.meta.descriptors.add(id="custom", version=1)
+
+    def whole(self) -> pb.MetaGraph:
+        """The file as one message, with its weights."""
+        for entry in self.meta.referenced_data:
+            if entry.key in self._weights:
+                entry.value.blob = self._weights.pop(entry.key).tobytes()
+        return self.meta
+
+    def write(self, file: BinaryIO) -> None:
+        """The bytes of `whole`, with no copy of it in memory. This takes the referenced data out of `meta`."""
+        entries = list(self.meta.referenced_data)
+        self.meta.ClearField("referenced_data")
+        file.write(self.meta.SerializeToString(deterministic=True))
+        for entry in entries:
+            array = self._weights.get(entry.key)
+            if array is None:
+                head, size = entry.SerializeToString(deterministic=True), 0
+            else:
+                blob, size = field_header(pb.Data.BLOB_FIELD_NUMBER, array.nbytes), array.nbytes
+                value = field_header(entry.VALUE_FIELD_NUMBER, len(blob) + size)
+                head = pb.KeyedData(key=entry.key).SerializeToString() + value + blob
+            file.writelines([field_header(self.meta.REFERENCED_DATA_FIELD_NUMBER, len(head) + size), head])
+            file.writelines(() if array is None else chunks(array))
+
+    def size(self) -> int:
+        """The bytes of the new weights that the file still needs."""
+        return sum(self._weights[e.key].nbytes for e in self.meta.referenced_data if e.key in self._weights)
 
     def _share(self, key: str, data: pb.Data) -> pb.Data:
         if key not in self._keys:

@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from uffmig.errors import InputError
 from uffmig.files import atomic, check_destination
-from uffmig.graph import Array
+from uffmig.graph import is_broadcast
 from uffmig.limits import MAX_EXPANSION_BYTES, MAX_FILE_BYTES
 from uffmig.writing.onnx_outline import Outline
 from uffmig.writing.wire import chunks, field_header
@@ -68,17 +68,13 @@ def _check_sizes(outline: Outline, source: Path) -> None:
             if (tensor.offset or 0) + tensor.nbytes > sizes[Path(tensor.path)]:
                 raise _unreadable(source, f"{tensor.location} ends before {stub.name} does")
             growth += tensor.nbytes
-        elif isinstance(tensor, ir.Tensor) and _is_broadcast(tensor.numpy()):
+        elif isinstance(tensor, ir.Tensor) and is_broadcast(tensor.numpy()):
             growth += tensor.nbytes
     if growth > MAX_EXPANSION_BYTES:
         raise InputError(
             f"The constants of {source} expand to {growth} bytes more than it stores, and the limit is 2 GiB. "
             "The file is likely damaged; copy it again."
         )
-
-
-def _is_broadcast(array: Array) -> bool:
-    return any(size > 1 and not stride for size, stride in zip(array.shape, array.strides, strict=True))
 
 
 def _write_whole(outline: Outline, file: BinaryIO, source: Path) -> None:

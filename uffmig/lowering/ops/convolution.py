@@ -12,6 +12,7 @@ import onnx_ir as ir
 
 from uffmig.errors import NodeError
 from uffmig.graph import attr
+from uffmig.limits import check_table
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import (
     cast,
@@ -138,6 +139,7 @@ def extract_patches(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
     channels, count = x.shape[-1], math.prod(window.kernel)
     if not isinstance(channels, int):
         raise NodeError(f"needs a fixed number of channels, and gets {show(x.shape)}. Give it with --shape.")
+    check_table(channels, count, count)
     picks = b.const(np.tile(np.eye(count), (channels, 1)).reshape(-1, 1, *window.kernel), x.dtype)
     order = b.ints(np.arange(channels * count).reshape(channels, count).T.ravel())
     extra = {"dilations": window.spatial("dilations"), "group": channels}

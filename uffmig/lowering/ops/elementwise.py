@@ -46,7 +46,7 @@ _BINARY = {
 
 @lowers("Const")
 def const(b: Builder, node: ir.Node, *_controls: Tensor) -> Tensor:
-    return b.const(attr(node, "value"))
+    return b.weights(attr(node, "value"))
 
 
 @lowers("Identity", "StopGradient", "PreventGradient", "Snapshot", "CheckNumerics", "EnsureShape")

@@ -6,6 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from uffmig.graph import attr
+from uffmig.limits import check_table
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import cast, channels_first, is_channels_last, reshape
 from uffmig.lowering.regions import per_region
@@ -68,6 +69,7 @@ def local_response_norm(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
         if 1 < window <= _MAX_LRN_WINDOW and min(alpha, beta, bias) > 0:
             # ONNX divides alpha by the window; TensorFlow does not.
             return b.op("LRN", t, size=window, alpha=alpha * window, beta=beta, bias=bias)
+        check_table(t.shape[1], t.shape[1])
         channels = np.arange(t.shape[1])
         band = alpha * (abs(channels[:, None] - channels) <= radius)
         total = b.op("Conv", b.op("Mul", t, t), b.const(band[:, :, None, None], t.dtype))
@@ -79,12 +81,12 @@ def local_response_norm(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
 @lowers("Softmax", "LogSoftmax")
 def softmax(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
     axis = x.axis(attr(node, "axis", -1))
-    if channels := attr(node, "region_channels", None):
-        # The parser saw (regions, K, 1, 1), and took the third axis from the end.
-        if x.rank == 5 and (axis == 1 or x.shape[3:] == (1, 1)):
-            axis = channels
-        elif x.rank == 3 and attr(node, "after_dense"):
-            axis = 2
-        elif axis != x.rank - 1:
-            b.note(f"Softmax runs over axis {axis}, as the file says. The UFF parser chose its own axis.")
+    channels = attr(node, "region_channels", None)
+    # Behind a crop the parser saw (regions, K, 1, 1), and took the third axis from the end.
+    if channels and x.rank == 5 and (axis == 1 or x.shape[3:] == (1, 1)):
+        axis = channels
+    elif channels and x.rank == 3 and attr(node, "after_dense"):
+        axis = 2
+    elif axis != x.rank - 1:
+        b.note(f"Softmax runs over axis {axis}, as the file says. The UFF parser chose its own axis.")
     return b.op(node.op_type, x, axis=axis)

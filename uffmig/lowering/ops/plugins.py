@@ -13,6 +13,7 @@ import onnx_ir as ir
 
 from uffmig.errors import NodeError
 from uffmig.graph import Port, attr, name_of, spec_of
+from uffmig.limits import check_table
 from uffmig.lowering.builder import BatchIsFixedError, Builder
 from uffmig.lowering.folding import OPSET
 from uffmig.lowering.idioms import channels_first, transpose
@@ -48,6 +49,7 @@ def resize_nearest(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
         if not is_static(t.shape[2:]):
             raise NodeError("a fractional scale needs a fixed input size. Give it with --shape.")
         for axis in (2, 3):  # the plugin's own float32 arithmetic, which a Resize need not share
+            check_table(int(t.shape[axis] * float(scale)))
             positions = np.arange(int(np.float32(t.shape[axis]) * scale), dtype=np.float32)
             t = b.op("Gather", t, b.ints(np.floor(positions / scale)), axis=axis)
         return t

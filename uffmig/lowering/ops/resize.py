@@ -10,6 +10,7 @@ import sympy
 
 from uffmig.errors import NodeError
 from uffmig.graph import Array, attr
+from uffmig.limits import check_table
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import cast, channels_first, sizes_in, sizes_of, slice_axes, squeeze
 from uffmig.lowering.registry import lowers
@@ -92,6 +93,7 @@ def _hinges_on_rounding(placement: str, old: Dim, new: Dim) -> bool:
         return True
     scale, half = _scale(placement, old, new), Fraction(1, 2)
     shift, offset = (half if placement == "half_pixel" else 0), (half if placement == "align_corners" else 0)
+    check_table(new, 128)  # a fraction costs as much as that many numbers
     return any(((index + shift) * scale + offset).denominator == 1 for index in range(placement == "asymmetric", new))
 
 
@@ -111,6 +113,7 @@ def resize_by_matrices(b: Builder, node: ir.Node, x: Tensor, size: Tensor) -> Te
 
 
 def _cubic_weights(placement: str, old: int, new: int) -> Array:
+    check_table(old + 4, new)
     centred = placement == "half_pixel"
     a, shift = (-0.5, np.float32(0.5)) if centred else (-0.75, np.float32(0))
     positions = (np.arange(new, dtype=np.float32) + shift) * np.float32(_scale(placement, old, new)) - shift
@@ -127,6 +130,7 @@ def _cubic_weights(placement: str, old: int, new: int) -> Array:
 
 
 def _area_weights(placement: str, old: int, new: int) -> Array:
+    check_table(2 * old + 1, new)
     scale = float(_scale(placement, old, new)) or 1.0
     starts, pixels = np.arange(new)[:, None] * scale, np.arange(int(np.ceil(new * scale)) + old)
     covered = (np.minimum(starts + scale, pixels + 1) - np.maximum(starts, pixels)).clip(0) / scale

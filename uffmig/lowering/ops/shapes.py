@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from uffmig.errors import NodeError
 from uffmig.graph import attr
+from uffmig.limits import check_table
 from uffmig.lowering import idioms
 from uffmig.lowering.builder import BatchIsFixedError, Builder
 from uffmig.lowering.idioms import cast, same_type, shape_of, sizes_in, unsqueeze
@@ -162,5 +163,6 @@ def arange(b: Builder, node: ir.Node, start: Tensor, limit: Tensor, step: Tensor
 
 @lowers("LinSpace")
 def evenly_spaced(b: Builder, node: ir.Node, start: Tensor, stop: Tensor, count: Tensor) -> Tensor:
+    check_table(count.integer("count"))
     fractions = b.const(np.linspace(0, 1, count.integer("count")), start.dtype)
     return b.op("Add", start, b.op("Mul", b.op("Sub", stop, start), fractions))

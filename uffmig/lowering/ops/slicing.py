@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from uffmig.errors import NodeError
 from uffmig.graph import attr
+from uffmig.limits import check_table
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.folding import is_natural
 from uffmig.lowering.idioms import END, cast, reshape, sizes_in, sizes_of, slice_axes, squeeze, transpose, unsqueeze
@@ -135,6 +136,7 @@ def band_part(b: Builder, node: ir.Node, x: Tensor, lower: Tensor, upper: Tensor
     if not is_static(x.shape[-2:]):
         raise NodeError(f"needs matrices of a fixed size, and gets {show(x.shape)}. Give it with --shape.")
     below, above = (END if (width := side.integer("width")) < 0 else width for side in (lower, upper))
+    check_table(*x.shape[-2:])
     offsets = np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None]
     inside = b.const((-below <= offsets) & (offsets <= above))
     return b.op("And", inside, x) if x.dtype == bool else b.op("Where", inside, x, b.const(0, x.dtype))

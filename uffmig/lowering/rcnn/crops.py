@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from uffmig.errors import NodeError
 from uffmig.graph import attr
+from uffmig.limits import check_table
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import reshape, transpose, unsqueeze
 from uffmig.lowering.rcnn.operands import (
@@ -44,6 +45,7 @@ def _in_layout_of(b: Builder, node: ir.Node, index: int, crops: Tensor) -> Tenso
 
 
 def _corner_to_corner(count: int) -> list[float]:
+    check_table(count, count)
     return np.linspace(0, 1, count).tolist() if count > 1 else [0.5]
 
 
@@ -132,6 +134,7 @@ def _align_since_8_4(b: Builder, node: ir.Node, boxes: Tensor, maps: list[Tensor
     area = _area(b, y1, x1, apply(b, "Add", y2, extra / height), apply(b, "Add", x2, extra / width))
     pyramid = Pyramid(b, maps, levels(b, area, positive_int(node, "fpn_scale") ** 2 / (4 * height * width), len(maps)))
     on_corners = transform == -1
+    check_table(size * samples, size * samples)
     shares = ((np.arange(size * samples) + 0.5 * (transform > 0)) / (samples * (size - on_corners))).tolist()
     ys, xs = (
         apply(b, "Sub", b.op("Mul", between(b, low, high, shares), apply(b, "Sub", side, on_corners)), shift)
@@ -151,6 +154,7 @@ def multilevel_crop_and_resize(
     _, height, width = positives(node, "image_size", 3)
     y1, x1, y2, x2 = corners(b, rows(b, boxes, 4, "boxes"))
     pyramid = Pyramid(b, maps, levels(b, _area(b, y1, x1, y2, x2), _CANONICAL_AREA / 4, len(maps)))
+    check_table(size, size)
     scale, shares = pyramid.by_level([0.5**level for level in range(2, 7)]), ((np.arange(size) + 0.5) / size).tolist()
     crops = pyramid.sample(*(b.op("Mul", between(b, low, high, shares), scale) for low, high in ((y1, y2), (x1, x2))))
     # The plugin left the output of any other box unwritten.

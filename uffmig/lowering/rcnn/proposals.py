@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from uffmig.errors import NodeError
 from uffmig.graph import Array, attr
+from uffmig.limits import check_table
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import reshape, squeeze, transpose, unsqueeze
 from uffmig.lowering.rcnn.boxes import best_kept, decode_normalised, decode_pixels, move
@@ -32,6 +33,7 @@ from uffmig.lowering.tensor import Tensor, show
 
 def _anchors(ys: Sequence[float], xs: Sequence[float], heights: Array, widths: Array) -> Array:
     """Corners (y1, x1, y2, x2), as [row, column, shape, 4]."""
+    check_table(len(ys), len(xs), len(heights), 4)
     centres = np.stack(np.meshgrid(ys, xs, indexing="ij"), axis=-1)[:, :, None]
     half = np.stack([heights, widths], axis=-1) / 2
     return np.concatenate([centres - half, centres + half], axis=-1)
@@ -48,6 +50,7 @@ def proposal(b: Builder, node: ir.Node, scores: Tensor, offsets: Tensor) -> Tens
             f"gets {show(scores.shape)} and {show(offsets.shape)} as NCHW. Check anchor_sizes, anchor_ratios and the "
             "order of its inputs in the plugin map."
         )
+    check_table(height, width)
     ys, xs = (((np.arange(count) + 0.5) * positive_int(node, "rpn_stride")).tolist() for count in (height, width))
     anchors = _anchors(ys, xs, (sizes / roots).ravel(), (sizes * roots).ravel()).transpose(2, 0, 1, 3).reshape(-1, 4)
     last = [positive_int(node, "input_height") - 1, positive_int(node, "input_width") - 1] * 2

@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from uffmig.errors import NodeError
 from uffmig.graph import Array, attr
+from uffmig.limits import check_table
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.ssd.fields import FIX_THE_MAP, field, floats
@@ -76,6 +77,7 @@ def prior_box(b: Builder, node: ir.Node, features: Tensor, image: Tensor) -> Ten
         kinds += [(size, 1.0), *([(math.sqrt(size * largest[at]), 1.0)] if largest else [])]
         kinds += [(size, ratio) for ratio in ratios[1:]]
 
+    check_table(height, width)
     offset = field(node, "offset")
     boxes = _boxes((np.arange(width) + offset) * step_x, (np.arange(height) + offset) * step_y, kinds)
     boxes /= [image_width, image_height] * 2
@@ -92,6 +94,7 @@ def _extent(x: Tensor, channels_last: bool) -> Sequence[int]:
 
 def _boxes(xs: Array, ys: Array, kinds: Sequence[tuple[float, float]]) -> Array:
     """Corners, x first, by row, column and kind. A kind is a scale and a ratio of width to height."""
+    check_table(len(xs), len(ys), len(kinds), 4)
     halves = np.array([(scale * math.sqrt(ratio), scale / math.sqrt(ratio)) for scale, ratio in kinds]) / 2
     centres = np.stack(np.meshgrid(xs, ys), -1)[:, :, None]
     return np.concatenate([centres - halves, centres + halves], -1).reshape(-1, 4)

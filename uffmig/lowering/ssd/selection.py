@@ -8,6 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from uffmig.errors import NodeError
+from uffmig.limits import check_table
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import cast, reshape, slice_axes, transpose, unsqueeze
 from uffmig.lowering.ops.plugins import PLUGIN_DOMAIN
@@ -46,6 +47,7 @@ def select(b: Builder, boxes: Tensor, scores: Tensor, rules: Rules) -> Tensor:
     Unused rows are all zero.
     """
     batch, priors, classes = scores.shape
+    check_table(priors, classes)
     # Unused places score 0. Where a detection can score as little, all of the plugin's must be there to rank with it.
     fillers_compete = rules.score_threshold < 0
     labels = [label for label in range(classes) if label != rules.background or fillers_compete]

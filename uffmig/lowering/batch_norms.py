@@ -1,0 +1,77 @@
+"""Fold an inference batch norm, fused or spelled out, into the convolution in front of it.
+
+TensorRT-RTX does not do so itself: it compiles a kernel for each such layer, and copies the results into a Concat.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import onnx_ir as ir
+
+from uffmig.graph import Array, inputs, is_broadcast
+from uffmig.lowering.layout import constant_value
+
+Step = tuple[Array, Array]  # y = x * first + second, for each channel
+
+
+def fold_batch_norms(nodes: Sequence[ir.Node], outputs: Sequence[ir.Value]) -> tuple[list[ir.Node], list[ir.Value]]:
+    """The convolution's result takes the name of the run's last tensor, so no name changes its meaning."""
+    reads = Counter([*outputs, *(value for node in nodes for value in node.inputs)])
+    only_reader = {value: node for node in nodes for value in node.inputs if reads[value] == 1}
+    folded: set[ir.Node] = set()
+    stand_ins: dict[ir.Value, ir.Value] = {}
+    for conv in nodes:
+        if (weights := _weights(conv)) is None:
+            continue
+        (kernel, shift), scale, run, last = weights, np.ones(1), [], conv.outputs[0]
+        with np.errstate(all="ignore"):
+            while (node := only_reader.get(last)) is not None and (step := _step(node, last)) is not None:
+                scale, shift, last = scale * step[0], shift * step[0] + step[1], node.outputs[0]
+                run.append(node)
+        # TensorRT fuses a plain bias by itself. Past these bounds, float16 might no longer hold the weights.
+        if (scale != 1).any() and abs(scale).max() < 2**10 and abs(shift).max() < 2**15:
+            conv.outputs[0].name, stand_ins[last] = last.name, conv.outputs[0]
+            _set_weights(conv, kernel, scale, shift)
+            last.replace_all_uses_with(conv.outputs[0])
+            folded.update(run)
+    return [node for node in nodes if node not in folded], [stand_ins.get(value, value) for value in outputs]
+
+
+def _floats(value: ir.Value) -> Array | None:
+    tensor = value.const_value
+    return tensor.numpy() if tensor is not None and tensor.dtype == ir.DataType.FLOAT else None
+
+
+def _weights(conv: ir.Node) -> tuple[Array, Array] | None:
+    if conv.domain or conv.op_type != "Conv" or (kernel := _floats(inputs(conv)[1])) is None or is_broadcast(kernel):
+        return None
+    bias = _floats(inputs(conv)[2]) if len(inputs(conv)) > 2 else np.zeros(len(kernel))
+    return None if bias is None or not kernel.size else (kernel, bias.astype(np.float64))
+
+
+def _step(node: ir.Node, x: ir.Value) -> Step | None:
+    if node.domain or node.op_type not in ("Add", "BatchNormalization", "Mul", "Sub") or x.shape is None:
+        return None
+    others = [array for value in inputs(node) if (array := _floats(value)) is not None]
+    if len(others) != len(node.inputs) - 1 or node.outputs[0].shape != x.shape:
+        return None
+    if node.op_type == "BatchNormalization":
+        gamma, beta, mean, variance = (array.astype(np.float64) for array in others)
+        factor = gamma / np.sqrt(variance + np.float32(node.attributes.get_float("epsilon", 1e-5)))
+        return factor, beta - mean * factor
+    (array,), rank = others, len(x.shape)
+    if array.size != ((1,) * rank + array.shape)[1 - rank] or (node.op_type == "Sub" and node.inputs[0] is not x):
+        return None
+    if node.op_type == "Mul":
+        return array.ravel(), np.zeros(1)
+    return np.ones(1), array.ravel() if node.op_type == "Add" else -array.ravel()
+
+
+def _set_weights(conv: ir.Node, kernel: Array, scale: Array, shift: Array) -> None:
+    factors, name = scale.astype(np.float32).reshape(-1, *[1] * (kernel.ndim - 1)), conv.outputs[0].name
+    conv.resize_inputs(3)
+    conv.replace_input_with(1, constant_value(kernel * factors, f"{name}/weights"))
+    conv.replace_input_with(2, constant_value(shift.astype(np.float32), f"{name}/bias"))

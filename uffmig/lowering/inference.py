@@ -1,0 +1,67 @@
+"""ONNX's own type and shape inference for one node. Networks repeat their layers, so answers are kept."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper, shape_inference
+
+from uffmig.graph import Array
+from uffmig.lowering.folding import OPSET
+
+Sizes = tuple[int | str, ...]  # a string names a free size, and is empty for a new one
+
+_SMALL = 64  # elements: inference reads the values of such constants only
+_READ_FLOATS = ("OneHot", "Range", "Resize")
+_INFERRED_AS = {"GreaterOrEqual": "Greater", "LessOrEqual": "Less"}  # these lack shape inference in opset 13
+
+
+class Operand(NamedTuple):
+    dtype: np.dtype[Any]
+    sizes: Sizes
+    data: bytes | None
+
+
+class Inferred(NamedTuple):
+    dtype: np.dtype[Any]
+    sizes: Sizes | None
+
+
+def operand(op: str, dtype: np.dtype[Any], sizes: Sizes, const: Array | None) -> Operand:
+    if const is None or const.size > _SMALL or (dtype.kind == "f" and op not in _READ_FLOATS):
+        return Operand(dtype, sizes, None)
+    return Operand(dtype, sizes, const.tobytes())
+
+
+def infer(op: str, count: int, operands: tuple[Operand | None, ...], attrs: dict[str, Any]) -> list[Inferred]:
+    """Raises onnx's InferenceError or ValidationError."""
+    encoded = tuple(
+        helper.make_attribute(name, value).SerializeToString() for name, value in attrs.items() if value is not None
+    )
+    return _infer(_INFERRED_AS.get(op, op), count, operands, encoded)
+
+
+@functools.lru_cache(maxsize=4096)
+def _infer(op: str, count: int, operands: tuple[Operand | None, ...], attrs: tuple[bytes, ...]) -> list[Inferred]:
+    names = ["" if given is None else f"in{index}" for index, given in enumerate(operands)]
+    node = helper.make_node(op, names, [f"out{index}" for index in range(count)])
+    node.attribute.extend(map(onnx.AttributeProto.FromString, attrs))
+    types, data = {}, {}
+    for name, given in zip(names, operands, strict=True):
+        if given is not None:
+            types[name] = helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(given.dtype), given.sizes)
+            if given.data is not None:
+                values = np.frombuffer(given.data, given.dtype)
+                data[name] = numpy_helper.from_array(values.reshape([int(size) for size in given.sizes]))
+    inferred = shape_inference.infer_node_outputs(onnx.defs.get_schema(op, OPSET), node, types, data)
+    return [_described(inferred[name].tensor_type) for name in node.output]
+
+
+def _described(kind: onnx.TypeProto.Tensor) -> Inferred:
+    sizes = tuple(dim.dim_value if dim.HasField("dim_value") else dim.dim_param for dim in kind.shape.dim)
+    return Inferred(
+        np.dtype(helper.tensor_dtype_to_np_dtype(kind.elem_type)), sizes if kind.HasField("shape") else None
+    )
