@@ -214,6 +214,8 @@ DECLINED = {
     "unclear end": Case("loop-inputs", "8.6", loop("n, ", "d = Not(c)  t = Add(s, a)")),
     "non-zero": Case("missing-operator", "8.4", "(float[3,5] a) => (int64[2,?] y) { y = NonZero(a) }"),
     "float mod": Case("missing-operator", "8.4", binary("Mod", "float", attrs="<fmod = 1>")),
+    "dilated pool": Case("unsupported-form", "rtx", "(float[1,2,7,9] a) => (float[1,2,5,7] y) { y = MaxPool<kernel_shape = [2, 2], dilations = [2, 2]>(a) }"),
+    "later meaning": Case("opset", "8.6", "(float[1,1,2,2] a) => (float[1,1,1,1] y) { y = MaxPool<kernel_shape = [1, 1], strides = [2, 2], ceil_mode = 1>(a) }", 22),
     "plugin": Case("plugin-on-rtx", "rtx", unary("my.EfficientNMS_TRT")),
     "wrapping pad": Case("opset", "8.6", pad('<mode = "wrap">', "0, 0, 1, 2, 0, 0, 3, 1"), 19),
 }  # fmt: skip

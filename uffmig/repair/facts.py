@@ -75,6 +75,7 @@ RESIZE_MODE_7 = Fact("resize-mode-7", "Resize lacks this mode", (8, 0), True, _I
 RESIZE_CUBIC = Fact("resize-cubic", "Resize cannot be cubic", (8, 5), True, _IMPORTERS)
 RESIZE_TYPE = Fact("resize-on-integers", "Resize cannot take integers or BOOL", NEVER, False, _MEASURED)
 SLICE_AXES = Fact("slice-axes", "without `axes`, Slice needs a start for every axis", NEVER, False, _MEASURED)
+FORM = Fact("unsupported-form", "the op is supported, but not in this form", NEVER, False, _MEASURED)
 PAD_MODE = Fact("pad-mode", "Pad adds only zeros, on two axes (in 7.x, the last two)", (8, 2), True, _IMPORTERS)
 
 IF_COMPUTED = Fact("if-computed", "the condition of If must be an initializer", (8, 0), True, _IMPORTERS)
@@ -150,7 +151,8 @@ _ADDED: dict[Version | None, str] = {
     "MaxRoiPool MaxUnpool MelWeightMatrix Multinomial NegativeLogLikelihoodLoss Optional OptionalGetElement "
     "OptionalHasElement QLinearConv QLinearMatMul RegexFullMatch SequenceAt SequenceConstruct SequenceEmpty "
     "SequenceErase SequenceInsert SequenceLength SequenceMap SoftmaxCrossEntropyLoss SplitToSequence StringConcat "
-    "StringNormalizer StringSplit TfIdfVectorizer Unique",
+    "StringNormalizer StringSplit TfIdfVectorizer Unique CausalConvWithState DequantizePacked Expm1 GeGLU "
+    "GroupedMatMul Log1p LogCumSumExp Pack SwiGLU Unpack",
 }
 _NOT_ON_RTX = ("DeformConv", "NonZero", "RoiAlign")
 MISSING_OPERATOR = "missing-operator"

@@ -36,6 +36,19 @@ for _op, _fact in facts.OPERATORS.items():
     rule(_fact, _op)(functools.partial(_missing, fact=_fact))
 
 
+@rule(facts.FORM, "AveragePool", "LpPool", "MaxPool", "LayerNormalization", "ScatterND")
+def _form(site: Site) -> Fault | None:
+    if any(step != 1 for step in site.attr("dilations", ())):
+        detail = "with dilations"
+    elif site.attr("reduction", "none") != "none":
+        detail = "with a reduction"
+    elif any(value.name for value in site.node.outputs[1:]):
+        detail = "with more than one output"
+    else:
+        return None
+    return Fault(facts.FORM, "write it in other ops in the source model", detail=detail)
+
+
 def foreign_operator(site: Site) -> Iterator[Fault]:
     """For a node that is none of ONNX's standard ops."""
     node = site.node

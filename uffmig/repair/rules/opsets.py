@@ -19,7 +19,9 @@ from uffmig.writing.onnx_outline import Outline
 OLDEST_WRITTEN = 11  # the rules write their nodes as this opset and later ones have them
 # Attributes that say nothing about the types and values that an older opset can hold.
 _IDLE = ("saturate", "round_mode")
-_NEWER_VALUES = {("Pad", "mode"): {"wrap": 19}, ("ScatterND", "reduction"): {"max": 18, "min": 18}}
+_NEWER_VALUES = {"mode": {"wrap": 19}, "reduction": {"max": 18, "min": 18}}
+_REVIEWED = 22  # the tables here cover the changes up to this opset. After it, any change of an op's text counts
+_ONLY_NEW_TYPES = ("Cast", "Constant", "DequantizeLinear", "QuantizeLinear")
 _NEW_MEANING = {"GroupNormalization": 21, "GridSample": 20, "RoiAlign": 16, "Dropout": 12}
 
 Step = Callable[[], None]
@@ -115,15 +117,34 @@ def _step(site: Site, opset: int) -> Step | None:
         if expand := expansion_of(site):
             return expand
         raise _NoOlderFormError
+    if (
+        op not in _ONLY_NEW_TYPES
+        and _text(new) != _text(_schema(op, min(site.scene.opset, _REVIEWED)) or old)
+        and not _is_plain_gemm(site)
+    ):
+        raise _NoOlderFormError
+    if (
+        site.attr("ceil_mode") and opset < _REVIEWED <= new.since_version
+    ):  # it drops a window that starts in the padding
+        raise _NoOlderFormError
     step, handled, inputs = _special_step(site, old, opset)
     for name, attr in site.node.attributes.items():
-        first = _NEWER_VALUES.get((op, name), {}).get(attr.value, 0) if isinstance(attr.value, str) else 0
+        first = _NEWER_VALUES.get(name, {}).get(attr.value, 0) if isinstance(attr.value, str) else 0
         is_new = name not in old.attributes and name not in (*handled, *_IDLE)
         if first > opset or (is_new and not _is_default(attr, new)):
             raise _NoOlderFormError
     if any(site.node.inputs[max(old.max_input, inputs) :]) or opset < _NEW_MEANING.get(op, 0) <= site.scene.opset:
         raise _NoOlderFormError
     return step
+
+
+def _text(schema: defs.OpSchema) -> list[str]:
+    shared = {name: entry for name, entry in schema.attributes.items() if name not in _IDLE}
+    return [schema.doc or "", *(entry.description for _, entry in sorted(shared.items()))]
+
+
+def _is_plain_gemm(site: Site) -> bool:
+    return site.node.op_type == "Gemm" and len(site.input(0).shape or ()) == 2
 
 
 def _is_default(attr: ir.Attr, schema: defs.OpSchema) -> bool:

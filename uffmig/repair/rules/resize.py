@@ -47,9 +47,11 @@ def _mode(site: Site) -> Fault | None:
         return None
     mode, transform = site.attr("mode", "nearest"), site.attr(_TRANSFORM, "half_pixel")
     rounding = site.attr("nearest_mode", "round_prefer_floor") if mode == "nearest" else ""
+    keeps_aspect = site.attr("keep_aspect_ratio_policy", "stretch") != "stretch"
     is_shifted, is_7 = transform == "tf_half_pixel_for_nn", site.scene.target.is_before((8, 0))
     if (
         transform not in _KNOWN_TRANSFORMS
+        or keeps_aspect
         or site.attr("antialias")
         or (is_shifted and rounding != "round_prefer_floor")
     ):
@@ -68,7 +70,7 @@ def _mode(site: Site) -> Fault | None:
         same = {_TRANSFORM: "half_pixel", "nearest_mode": "round_prefer_ceil"}
         remedy = "uses half_pixel with round_prefer_ceil, which picks the same pixels"
         return Fault(fact, remedy, lambda: site.replace(*site.again(*site.node.inputs, **same)), detail)
-    if transform == "tf_crop_and_resize" or site.attr("keep_aspect_ratio_policy", "stretch") != "stretch":
+    if transform == "tf_crop_and_resize" or keeps_aspect:
         return Fault(fact, "export the model with another mode", detail=detail)
     if (weights := _weights(site)) is None:
         return Fault(fact, _NEEDS_SIZES, detail=detail)
