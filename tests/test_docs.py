@@ -7,15 +7,13 @@ import shutil
 import pytest
 
 import uffmig
-import uffmig.lowering.ops
+from scripts import list_ops
 from tests.support.models import assert_same, run_onnx
 from tests.support.samples import ROOT, SPLIT, recording
-from uffmig.lowering.registry import HANDLERS
 from uffmig.user_plugins import USER_LOWERINGS
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
-OUR_OWN_OPS = {"PadSpace", "KeptPlugin", "SsdPostprocessor", "FlattenRegions", "BiasAddRegions"}
 
 
 def test_the_readmes_commands_run(cli, tmp_path, monkeypatch):
@@ -31,12 +29,18 @@ def test_the_readmes_commands_run(cli, tmp_path, monkeypatch):
     assert_same(run_onnx(tmp_path / "out/split.onnx", feed), expected)
 
 
-def test_every_op_and_public_name_is_documented():
-    words = set(re.findall(r"\w+", MANUAL))
-    assert (HANDLERS.keys() - OUR_OWN_OPS | set(uffmig.__all__) | uffmig.ModelOptions.__annotations__.keys()) <= words
+def test_the_list_of_ops_is_up_to_date():
+    assert list_ops.PAGE.read_text() == list_ops.page()
 
 
-@pytest.mark.parametrize("command", ["migrate", "convert", "inspect", "fix", "build"])
+def test_every_public_name_is_documented():
+    words = set(re.findall(r"\w+", (ROOT / "docs/python-api.md").read_text()))
+    assert set(uffmig.__all__) | uffmig.ModelOptions.__annotations__.keys() <= words
+
+
+@pytest.mark.parametrize(
+    "command", ["migrate", "convert", "inspect", "check", "fix", "build", "compare", "record", "deploy"]
+)
 def test_every_flag_is_documented(command, cli):
     flags = set(re.findall(r"(?m)^  (--?[\w-]+)", cli(command, "--help").out)) - {"--help"}
     assert "--json" in flags
@@ -45,5 +49,9 @@ def test_every_flag_is_documented(command, cli):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", linked.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]

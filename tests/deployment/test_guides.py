@@ -23,9 +23,3 @@ def test_a_guides_commands_run(page, cli, tmp_path, monkeypatch, request):
     for line, status in lines:
         outcome = cli(*shlex.split(line, comments=True))
         assert outcome.status == int(status or 0), (line, outcome.err)
-
-
-@pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.stem)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -7,10 +7,9 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
+import uffmig
 from uffmig.cli.options import PRECISE, Json, MaxBatch, Model, PluginLibs, takes_model_options
 from uffmig.cli.terminal import emit, plain, section, show_bindings, show_findings, show_progress, typed
-from uffmig.commands.compare import compare as compare_models
-from uffmig.commands.record import record as record_model
 from uffmig.comparison.results import Comparison, Recorded
 from uffmig.comparison.tables import OUTPUT_COLUMNS, SPEED_COLUMNS, output_figures, speed_figures
 from uffmig.errors import InputError
@@ -67,7 +66,7 @@ def compare(
 ) -> None:
     """Compare numbers and speed, and find the first layer that differs."""
     with show_progress() as progress:
-        comparison = compare_models(
+        comparison = uffmig.compare(
             models,
             runtime=runtime or (),
             inputs=inputs,
@@ -117,7 +116,7 @@ def record(
 ) -> None:
     """Save a model's inputs and outputs, on this host or the old one."""
     with show_progress() as progress:
-        recorded = record_model(
+        recorded = uffmig.record(
             model,
             out,
             script=script,

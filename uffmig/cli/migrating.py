@@ -23,9 +23,7 @@ from uffmig.cli.terminal import (
     show_progress,
 )
 from uffmig.commands.deploy import Deployment
-from uffmig.commands.deploy import deploy as deploy_settings
 from uffmig.commands.migrate import exit_status_of
-from uffmig.commands.migrate_folder import migrate_folder
 from uffmig.folders.finding import is_saved_model
 from uffmig.folders.summary import Summary
 from uffmig.options import ModelOptions
@@ -71,7 +69,7 @@ def migrate(
     }
     if model.is_dir() and not is_saved_model(model):
         with show_progress() as progress:
-            summary = migrate_folder(model, out, jobs=jobs, progress=progress, **arguments)
+            summary = uffmig.migrate_folder(model, out, jobs=jobs, progress=progress, **arguments)
         emit(summary, as_json, _show_summary)
         raise typer.Exit(summary.exit_status)
     with show_progress() as progress:
@@ -105,7 +103,7 @@ def deploy(
     if (source := context.get_parameter_source("precision")) and source.name == "DEFAULT":
         del options["precision"]
     with show_progress() as progress:
-        deployment = deploy_settings(
+        deployment = uffmig.deploy(
             config,
             out,
             trtexec=trtexec,
