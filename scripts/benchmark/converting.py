@@ -8,7 +8,7 @@ SSD = "SSD-MobileNet"
 OUTPUTS = {name: ["Identity"] for name in ("ResNet-50", "MobileNetV2", "InceptionV3")} | {
     SSD: ["Identity", "Identity_1"]
 }
-RUNS = 5
+RUNS = 3
 
 
 def start(folder):

@@ -51,6 +51,7 @@ REFUSED = {
     "outer product": ("256 GiB", lambda g: g.add("Mul", g.floats([MILLION, 1]), g.floats([MILLION]))),
     "input": ("256 GiB", lambda g: g.add("Relu", g.input(1, MILLION, MILLION))),
     "rank": ("33 axes", lambda g: g.add("Reshape", g.input(1), g.ints([1] * 33))),
+    "rank of a result": ("do not fit a result", lambda g: g.add("Fill", g.ints([3]), g.x)),
     "sizes": ("at most 32 axes", lambda g: g.add("Reshape", g.x, g.floats([10 * MILLION]))),
     "axes": ("limit is 4096", lambda g: g.add("Sum", g.x, g.floats([10 * MILLION]))),
     "ports": ("more than 4096 outputs", lambda g: g.add("Unpack", g.x, num=2**31)),

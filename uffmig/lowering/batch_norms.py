@@ -5,6 +5,7 @@ TensorRT-RTX does not do so itself: it compiles a kernel for each such layer, an
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter
 from collections.abc import Sequence
 
@@ -32,9 +33,12 @@ def fold_batch_norms(nodes: Sequence[ir.Node], outputs: Sequence[ir.Value]) -> t
                 scale, shift, last = scale * step[0], shift * step[0] + step[1], node.outputs[0]
                 run.append(node)
         # TensorRT fuses a plain bias by itself. Past these bounds, float16 might no longer hold the weights.
-        if (scale != 1).any() and abs(scale).max() < 2**10 and abs(shift).max() < 2**15:
-            conv.outputs[0].name, stand_ins[last] = last.name, conv.outputs[0]
-            _set_weights(conv, kernel, scale, shift)
+        if (scale == 1).all() or not (abs(scale).max() < 2**10 and abs(shift).max() < 2**15):
+            continue
+        with contextlib.suppress(FloatingPointError), np.errstate(over="raise"):
+            factors = scale.astype(np.float32).reshape(-1, *[1] * (kernel.ndim - 1))
+            _rewrite(conv, last.name, kernel * factors, shift)
+            stand_ins[last] = conv.outputs[0]
             last.replace_all_uses_with(conv.outputs[0])
             folded.update(run)
     return [node for node in nodes if node not in folded], [stand_ins.get(value, value) for value in outputs]
@@ -66,8 +70,8 @@ def _step(node: ir.Node, x: ir.Value) -> Step | None:
     return np.ones(1), array.ravel() if node.op_type == "Add" else -array.ravel()
 
 
-def _set_weights(conv: ir.Node, kernel: Array, scale: Array, shift: Array) -> None:
-    factors, name = scale.astype(np.float32).reshape(-1, *[1] * (kernel.ndim - 1)), conv.outputs[0].name
+def _rewrite(conv: ir.Node, name: str | None, kernel: Array, bias: Array) -> None:
+    conv.outputs[0].name = name
     conv.resize_inputs(3)
-    conv.replace_input_with(1, constant_value(kernel * factors, f"{name}/weights"))
-    conv.replace_input_with(2, constant_value(shift.astype(np.float32), f"{name}/bias"))
+    conv.replace_input_with(1, constant_value(kernel, f"{name}/weights"))
+    conv.replace_input_with(2, constant_value(bias.astype(np.float32), f"{name}/bias"))
