@@ -27,6 +27,8 @@ except uffmig.MissingComponentError as reason:
 def test_engines_give_tensorflows_numbers(model, plugin_map, tmp_path):
     report = uffmig.migrate(model, tmp_path, plugin_map=plugin_map, max_batch=3)
     assert {check.status for check in report.checks if "ngine matches" in check.name} == {"passed"}
+    assert len(report.speeds) == (2 if plugin_map else 1)
+    assert uffmig.load_report(tmp_path / "report.json") == report
     feed, expected = recording(model)
     for engine in (report.engine, *([report.uff_engine] if plugin_map else [])):
         assert_same(EngineRuntime(engine.path, ["output"]).run([feed])[0], expected)
@@ -48,6 +50,7 @@ def test_a_model_that_amplifies_rounding_ends_with_an_engine_that_passes(tmp_pat
     usual, report = (uffmig.migrate(model, tmp_path, precise=choice) for choice in (False, None))
     assert report.checks[-1].status == "passed"
     assert report.engine.precise == (usual.checks[-1].status == "failed")
+    assert [trace.first.name for trace in usual.traces] == ["y"] * report.engine.precise
 
 
 @pytest.fixture(params=["cuda-bindings", "pycuda"])

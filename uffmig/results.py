@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from uffmig.errors import InputError
 from uffmig.files import AnyPath, read_bytes
+from uffmig.measurements import Drawing, Latency, LayerError, Speed, Trace, Wire, Wiring
 
 FORMAT_VERSION = 1
 _NODES_NAMED = 3
@@ -125,6 +126,10 @@ class Report(Result):
     uff_engine: Engine | None = None
     missing: tuple[str, ...] = ()
     commands: tuple[str, ...] = ()
+    traces: tuple[Trace, ...] = ()
+    speeds: tuple[Speed, ...] = ()
+    drawings: tuple[Drawing, ...] = ()
+    wirings: tuple[Wiring, ...] = ()
 
 
 def group_findings(pairs: Iterable[tuple[str, str]]) -> tuple[Finding, ...]:
@@ -155,8 +160,10 @@ _NESTED: dict[str, type] = {
     "checks": Check,
     **dict.fromkeys(("conversion", "uff"), Conversion),
     **dict.fromkeys(("engine", "uff_engine"), Engine),
-    "model": Path,
-    "path": Path,
+    **dict.fromkeys(("model", "path", "image"), Path),
+    **dict.fromkeys(("layers", "first"), LayerError),
+    **dict.fromkeys(("latency", "cuda_graph"), Latency),
+    **{"traces": Trace, "speeds": Speed, "drawings": Drawing, "wirings": Wiring, "wires": Wire},
 }
 
 

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.text import Text
 
 import uffmig
+from uffmig.cli.comparing import show_speeds
 from uffmig.cli.options import PRECISE, Bind, Json, MaxBatch, PluginLibs, bind_choices, takes_model_options
 from uffmig.cli.terminal import (
     COLOURS,
@@ -125,6 +126,7 @@ def _show_report(console: Console, report: Report, remarks: Sequence[Finding] = 
     notes = dict.fromkeys(note for result in results for note in result.notes)
     show_findings(console, "Notes", [*remarks, *notes])
     show_checks(console, report.checks)
+    show_speeds(console, report.speeds)
     reports = filter(Path.exists, map(report.conversion.path.with_name, ("report.json", "report.html")))
     written = [*(result.path for result in results), *files, *reports]
     section(console, "Files", [[path] for path in written])

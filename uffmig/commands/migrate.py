@@ -69,6 +69,10 @@ def migrate(
 
 
 def save_report(report: Report) -> Report:
+    from uffmig.pages.markup import save_page
+    from uffmig.pages.reports import migration_page
+
+    save_page(migration_page(report), report.conversion.path.with_name("report.html"))
     with atomic(report.conversion.path.with_name("report.json")) as scratch:
         scratch.write_text(report.to_json(), encoding="utf-8")
     return report

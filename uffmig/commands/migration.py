@@ -7,13 +7,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from uffmig.commands.drafts import Draft
+from uffmig.commands.evidence import Evidence
 from uffmig.commands.loading import load, protect_inputs
+from uffmig.commands.opening import wirings_for
 from uffmig.commands.pipeline import translate
 from uffmig.commands.subjects import HAS_PLUGINS, Subject, subject_of
 from uffmig.commands.uff_writing import Bind, write_uff
+from uffmig.comparison.detecting import drawings_of
 from uffmig.engines.building import Settings, build_engine, require_buildable
 from uffmig.errors import InputError, MissingComponentError
 from uffmig.files import atomic
+from uffmig.measurements import Drawing
 from uffmig.options import ModelOptions
 from uffmig.progress import Progress
 from uffmig.reading.etlt import scratch_in_memory
@@ -25,8 +29,8 @@ from uffmig.runtimes.refitting import Refitted, retyped
 from uffmig.runtimes.unpadded import Unpadded, without_counts
 from uffmig.verification.checks import Verifier, verdict_of
 from uffmig.verification.images import DRAWN_FROM, Pictures
-from uffmig.verification.judging import HALF_TOLERANCE, TOLERANCE
 from uffmig.verification.samples import load_samples, random_samples
+from uffmig.verification.tolerances import TOLERANCES, coarsest, precision_of
 
 _ROUNDING_AT_MOST = 100  # tolerances: a larger error is no matter of rounding, and not worth a second build
 _SECOND = ".tf2onnx.onnx"
@@ -43,6 +47,8 @@ class Migration:
     pictures: Pictures | None = None
     _checks: list[Check] = field(default_factory=list)
     _missing: set[str] = field(default_factory=set)
+    _drawings: list[Drawing] = field(default_factory=list)
+    _evidence: Evidence = field(init=False)
 
     def run(self, data: Path | None, bind: Bind) -> Report:
         wants_uff = bool(self.options.get("plugin_map") or bind)
@@ -52,11 +58,14 @@ class Migration:
             raise InputError(f"--bind is for writing UFF, and {self.path} is an ONNX model. Leave it out.")
         with scratch_in_memory(file.encrypted):
             subject = subject_of(file, self.options, self.progress, *destinations)
+            model, draft = subject.model, subject.draft
+            wirings = wirings_for(model, draft) if model and not isinstance(draft, Draft) else []
             conversion, verifier = self._onnx(subject, data)
             if subject.second:
                 conversion = self._second(subject.second, conversion, verifier)
             engine = self._engine("Engine", conversion.path, self._file(".engine"), verifier)
             uff, uff_engine = self._uff(subject, bind, verifier) if wants_uff else (None, None)
+            speeds = self._evidence.speeds([each for each in (engine, uff_engine) if each])
         verdict, summary = verdict_of(self._checks, verifier.reference)
         return Report(
             verdict=verdict,
@@ -67,6 +76,10 @@ class Migration:
             uff=uff,
             uff_engine=uff_engine,
             missing=tuple(self._missing),
+            traces=tuple(self._evidence.traces),
+            speeds=tuple(speeds),
+            drawings=tuple(self._drawings),
+            wirings=tuple(wirings),
         )
 
     def _file(self, ending: str) -> Path:
@@ -80,7 +93,7 @@ class Migration:
         endings = [".onnx", ".engine", *([".fixed.uff", ".fixed.engine"] if wants_uff else [])]
         endings += [_SECOND] if self.options.get("via") == "tf2onnx" else []
         images, drawings = (self.pictures.paths, self.pictures.drawings(self.folder)) if self.pictures else ([], [])
-        paths = [*map(self._file, endings), self.folder / "report.json", *drawings]
+        paths = [*map(self._file, endings), self.folder / "report.json", self.folder / "report.html", *drawings]
         for path in paths:
             protect_inputs(path, self.path, self.options, data, *self.settings.plugin_libs, *images)
         return paths
@@ -94,6 +107,9 @@ class Migration:
         else:
             candidates = [load_samples(data, inputs)] if data else random_samples(inputs, max_batch, subject.drawn_as)
         feeds = [feed for samples in candidates for feed in samples.feeds] if data or self.pictures else []
+        precision = "fp16" if subject.uses_half else "fp32"
+        if isinstance(subject.draft, Draft):  # which may be quantized already
+            precision = coarsest(precision, precision_of(subject.draft.model))
 
         conversion = subject.draft.write_onnx(self._file(".onnx"), feeds)
         self._checks.append(Check(name="ONNX model is valid", status="passed", detail="onnx's full check"))
@@ -101,14 +117,19 @@ class Migration:
         padded = subject.draft.padded if isinstance(subject.draft, Draft) else {}
         written = [output.name for output in conversion.outputs]
         names = without_counts(written, padded)
-        tolerance = HALF_TOLERANCE if subject.uses_half or self.options.get("precision") == "fp16" else TOLERANCE
+        tolerance = TOLERANCES[coarsest(precision, self.options.get("precision", "fp32"))]
         verifier = Verifier(
             conversion.inputs, names, constants, tolerance, self.progress, subject.detector, subject.reference_name
         )
         onnx = subject.runtime(conversion.path, candidates[0].feeds[0])
         if padded:
             verifier.adapt = lambda runtime: Unpadded(runtime, written, padded)
-        self._checks += verifier.start(candidates, onnx, subject.reference)
+        response, match = verifier.start(candidates, onnx, subject.reference)
+        original = subject.model.frozen.path if subject.model and subject.model.frozen else self.path
+        if verifier.compared_with == OnnxRuntime.name:
+            original = conversion.path
+        self._evidence = Evidence(None if padded else original, self.options, self.settings, verifier, self.progress)
+        self._checks += [response, self._evidence.explained(match, conversion.path.name, conversion.path)]
         return self._with_drawings(conversion, verifier), verifier
 
     def _with_drawings(self, conversion: Conversion, verifier: Verifier) -> Conversion:
@@ -117,6 +138,8 @@ class Migration:
         if detector.is_batched_nms:
             message = "No detections are drawn: BatchedNMS_TRT does not say in which order or unit its corners are."
         else:
+            reference, name = verifier.compared_with, conversion.path.name
+            self._drawings = drawings_of(self.pictures, reference, verifier.expected, name, verifier.results)
             self.pictures.draw(self.folder, [detector.read(results)[0] for results in verifier.results])
             message = (
                 f"Your images, with the detections that score {DRAWN_FROM} or more, are in {self.folder}/detections."
@@ -161,7 +184,7 @@ class Migration:
                 self._checks.append(Check(name="Fixed UFF reads back", status="failed", detail=str(error)))
                 return uff, None
             onnx: Runtime | str = HAS_PLUGINS if translation.lowering.keeps_plugins() else OnnxRuntime(onnx_path)
-            self._checks.append(verifier.check("Fixed UFF", onnx))
+            self._checks.append(self._evidence.explained(verifier.check("Fixed UFF", onnx), uff.path.name, onnx_path))
             return uff, self._engine("Fixed UFF's engine", onnx_path, self._file(".fixed.engine"), verifier)
 
     def _engine(self, subject: str, onnx_path: Path, path: Path, verifier: Verifier) -> Engine | None:
@@ -182,7 +205,7 @@ class Migration:
         is_near_miss = check.status == "failed" and 1 < (check.error or 0) / verifier.tolerance <= _ROUNDING_AT_MOST
         if engine and is_near_miss and self.may_turn_precise:
             engine, check = self._precise_engine(subject, onnx_path, engine, check, verifier)
-        self._checks.append(check)
+        self._checks.append(self._evidence.explained(check, path.name, onnx_path, "tensorrt"))
         return engine
 
     def _precise_engine(

@@ -10,7 +10,7 @@ from uffmig.measurements import Drawing, Speed, Trace, Wiring
 from uffmig.pages.markup import Html, aside, badge, banner, bullets, code, join, page, section, table, tag
 from uffmig.pages.pictures import figure
 from uffmig.pages.plots import error_plot, latency_plot, wiring_plot
-from uffmig.results import Binding, Finding
+from uffmig.results import Binding, Finding, Report
 from uffmig.verification.images import DRAWN_FROM
 
 _MOST_WIRINGS = 24
@@ -34,6 +34,32 @@ def comparison_page(comparison: Comparison) -> Html:
         _detections(comparison.drawings),
         _wiring(comparison.wirings),
         _notes(comparison.notes),
+    )
+
+
+def migration_page(report: Report) -> Html:
+    conversion = report.conversion
+    results = [result for result in (conversion, report.engine, report.uff, report.uff_engine) if result]
+    sides = (
+        ("input", conversion.inputs_before, conversion.inputs),
+        ("output", conversion.outputs_before, conversion.outputs),
+    )
+    bindings = (
+        (kind, *map(_binding, pair)) for kind, before, after in sides for pair in zip(before, after, strict=True)
+    )
+    checks = ((badge(check.status), check.name, check.detail) for check in report.checks)
+    return page(
+        f"uffmig migrate: {conversion.model.name}",
+        banner(report.verdict, report.summary),
+        section("Checks", table(("", "check", "detail"), checks)),
+        section("Bindings", table(("", "before", "after"), bindings)),
+        *(section(f"Where {trace.subject} goes wrong", _layers(trace)) for trace in report.traces),
+        _speed(report.speeds),
+        _detections(report.drawings),
+        _wiring(report.wirings),
+        _notes(dict.fromkeys(note for result in results for note in result.notes)),
+        section("Files", bullets(code(result.path.name) for result in results)),
+        section("Building on the target", *(tag("pre", command) for command in report.commands)),
     )
 
 

@@ -72,7 +72,7 @@ class Verifier:
         return [self._response(trial), self._compare(name, trial, trial.results, range(len(trial.results)))]
 
     def check(self, subject: str, runtime: Runtime | str, max_batch: int | None = None, where: str = "") -> Check:
-        name = f"{subject}{_MATCHES}{self._reference_name or self.reference}"
+        name = f"{subject}{_MATCHES}{self.compared_with}"
         if isinstance(runtime, str) or self._trial is None:
             return _not_run(name, runtime if isinstance(runtime, str) else "there is no reference to compare with")
         feeds = self._trial.samples.feeds
@@ -96,6 +96,18 @@ class Verifier:
     def feeds(self) -> list[Feed]:
         """The chosen samples."""
         return self._trial.samples.feeds if self._trial else []
+
+    @property
+    def samples(self) -> Samples | None:
+        return self._trial.samples if self._trial else None
+
+    @property
+    def compared_with(self) -> str:
+        return self._reference_name or self.reference
+
+    @property
+    def expected(self) -> list[Results]:
+        return self._expected
 
     @property
     def results(self) -> list[Results]:

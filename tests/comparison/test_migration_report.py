@@ -1,0 +1,30 @@
+"""What `migrate` adds to its checks."""
+
+import pytest
+
+import uffmig
+from tests.comparison.test_pages import Page
+from tests.support.samples import SPLIT, SPLIT_MAP
+from uffmig.user_plugins import USER_LOWERINGS
+
+
+def test_a_failed_check_names_the_first_diverging_layer(tmp_path):
+    pytest.importorskip("tensorflow")
+    model = uffmig.convert(SPLIT, tmp_path / "m.uff", bind="slices").path
+    content = model.read_bytes()
+    assert content.count(b"\x03sub") == 1
+    model.write_bytes(content.replace(b"\x03sub", b"\x03add"))
+    report = uffmig.migrate(model, tmp_path / "out", source=SPLIT)
+    (check,) = (check for check in report.checks if check.name == "ONNX Runtime matches TensorFlow")
+    assert check.status == "failed" and "First diverging layer: output (Add)" in check.detail
+    assert uffmig.load_report(tmp_path / "out/report.json") == report
+    page = Page((tmp_path / "out/report.html").read_text())
+    assert page.text.index("Failed") < page.text.index("Checks") < page.text.index("Where m.onnx goes wrong")
+
+
+def test_the_report_draws_the_wiring(tmp_path):
+    model = uffmig.convert(SPLIT, tmp_path / "m.uff", plugin_map=SPLIT_MAP).path
+    report = uffmig.migrate(model, tmp_path, lowerings=SPLIT.with_name("lowerings.py"))
+    USER_LOWERINGS.clear()
+    assert [wiring.node for wiring in uffmig.load_report(tmp_path / "report.json").wirings] == ["Halves"]
+    assert not report.traces and "As m.uff wires it" in Page((tmp_path / "report.html").read_text()).text
