@@ -64,7 +64,7 @@ def test_only_inference_is_left(form, tmp_path):
     model, expected = graphs(form, tmp_path)
     conversion = uffmig.convert(model, tmp_path / "m.onnx")
     assert [entry.name for entry in conversion.inputs + conversion.outputs] == ["x", "y"]
-    assert op_counts(conversion.path) == {"Conv": 1, "BatchNormalization": 1, "Tanh": 1, "Transpose": 2}
+    assert op_counts(conversion.path) == {"Conv": 1, "Tanh": 1, "Transpose": 2}
     assert_same(run_onnx(conversion.path, FEED), expected)
     uffmig.convert(model, tmp_path / "m.uff")
     assert_same(run_onnx(uffmig.convert(tmp_path / "m.uff", tmp_path / "uff.onnx").path, FEED), expected)

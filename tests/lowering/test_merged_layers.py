@@ -11,6 +11,10 @@ GAIN, SHIFT = weights(7) + 1, weights(7, seed=1)  # as many channels as rows, so
 BORDER = [[0, 0], [1, 2], [2, 0], [0, 0]]
 
 
+def fused(x):
+    return tf.nn.fused_batch_norm(x, GAIN, SHIFT, GAIN, abs(SHIFT), epsilon=0.1, is_training=False)[0]
+
+
 def pooled(x, size=3):
     return tf.nn.max_pool2d(tf.pad(x, BORDER), size, 2, "VALID")
 
@@ -22,13 +26,14 @@ def joined(x):
 # The graph, and how many are left of some ops.
 CASES = {
     "spelled out": (lambda x: GAIN * (conv(x, 7) + SHIFT) - SHIFT, {"Add": 0, "Mul": 0, "Sub": 0}),
+    "fused": (lambda x: fused(conv(x, 7)), {"BatchNormalization": 0}),
     "depthwise": (lambda x: tf.nn.depthwise_conv2d(x, weights(3, 2, 4, 2), [1] * 4, "SAME") * weights(8), {"Mul": 0}),
     "plain bias": (lambda x: conv(x, 7) + SHIFT, {"Add": 1}),
     "subtracted from": (lambda x: SHIFT - conv(x, 7) * GAIN, {"Mul": 0, "Sub": 1}),
     "along rows": (lambda x: conv(x, 7) * GAIN[:, None, None], {"Mul": 1}),
     "broadcast channel": (lambda x: conv(x, 1) * GAIN, {"Mul": 1}),
     "read twice": (lambda x: (y := conv(x, 7)) * GAIN + y, {"Mul": 1}),
-    "also an output": (lambda x: [y := conv(x, 7), y * GAIN], {"Mul": 1}),
+    "also an output": (lambda x: [y := conv(x, 7), fused(y)], {"BatchNormalization": 1}),
     "past float16": (lambda x: conv(x, 7) * (1e6 * GAIN), {"Mul": 1}),
     "padded input": (lambda x: conv(tf.pad(x, BORDER), 7, strides=2), {"Pad": 0}),
     "padded channels": (lambda x: conv(tf.pad(x, [[0, 0], [1, 1], [0, 0], [1, 0]]), 7), {"Pad": 1}),

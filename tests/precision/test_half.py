@@ -88,7 +88,7 @@ def test_a_two_stage_detector_keeps_its_proposals_exact(tmp_path):
     case = CASES["faster"]
     conversion = uffmig.convert(case.save(tmp_path), tmp_path / "m.onnx", precision="fp16")
     narrow = halves(conversion.path)
-    assert {"conv1/convolution", "head_conv/convolution/Conv"} <= narrow
+    assert {"bn", "head_conv/convolution/Conv"} <= narrow
     assert not [name for name in narrow if name.startswith("proposal")]
     for got, expected in zip(run_onnx(conversion.path, case.feed), case.expected(), strict=True):
         assert error_of(got, expected) < TOLERANCE

@@ -1,4 +1,4 @@
-"""Fold a batch norm that is spelled out as Mul and Add into the convolution in front of it.
+"""Fold an inference batch norm, fused or spelled out, into the convolution in front of it.
 
 TensorRT-RTX does not do so itself: it compiles a kernel for each such layer, and copies the results into a Concat.
 """
@@ -57,11 +57,15 @@ def _weights(conv: ir.Node) -> tuple[Array, Array] | None:
 
 
 def _step(node: ir.Node, x: ir.Value) -> Step | None:
-    if node.domain or node.op_type not in ("Add", "Mul", "Sub") or x.shape is None:
+    if node.domain or node.op_type not in ("Add", "BatchNormalization", "Mul", "Sub") or x.shape is None:
         return None
     others = [array for value in inputs(node) if (array := _floats(value)) is not None]
     if len(others) != len(node.inputs) - 1 or node.outputs[0].shape != x.shape:
         return None
+    if node.op_type == "BatchNormalization":
+        gamma, beta, mean, variance = (array.astype(np.float64) for array in others)
+        factor = gamma / np.sqrt(variance + np.float32(node.attributes.get_float("epsilon", 1e-5)))
+        return factor, beta - mean * factor
     (array,), rank = others, len(x.shape)
     if array.size != ((1,) * rank + array.shape)[1 - rank] or (node.op_type == "Sub" and node.inputs[0] is not x):
         return None
