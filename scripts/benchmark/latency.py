@@ -116,7 +116,7 @@ def _build(hollow, precision, batch):
         model = Path(scratch, "model.onnx")
         image, item = _refill(hollow, model)
         if precision != "fp32":
-            model = uffmig.convert(model, Path(scratch, f"{precision}.onnx"), precision=precision).path
+            model = uffmig.convert(model, Path(scratch, f"{precision}.onnx"), precision=precision, all_layers=True).path
         return uffmig.build(model, Path(scratch, "model.engine"), shapes={image: [batch, *item]}).path.read_bytes()
 
 

@@ -8,6 +8,7 @@ from tests.support.frozen import freeze, tf
 from tests.support.models import assert_same, noise, run_onnx
 from tests.support.parser_rules import assert_parser_safe, nodes_of, strip_ports
 from tests.support.uff_files import UffFile
+from uffmig.schema import uff_pb2
 
 X = noise(2, 5, 6)
 EXPECTED = [X[..., 4:] - np.tanh(X[..., :2])]
@@ -119,3 +120,12 @@ def test_a_plugin_that_is_read_twice_is_never_passed_in_silence(op, status, cli,
     ):
         outcome = cli(*command)
         assert (outcome.status, "--port" in outcome.out + outcome.err) == (status, True)
+
+
+def test_an_input_without_a_shape_takes_that_of_the_source(tmp_path):
+    frozen = freeze(tmp_path / "m.pb", lambda x: tf.negative(x, name="y"), x=[None, 5, 6])
+    meta = uff_pb2.MetaGraph.FromString(uffmig.convert(frozen.path, tmp_path / "m.uff").path.read_bytes())
+    next(node for node in meta.graphs[0].nodes if node.id == "x").fields.pop("shape")
+    (tmp_path / "m.uff").write_bytes(meta.SerializeToString())
+    assert uffmig.inspect(tmp_path / "m.uff").blockers
+    assert uffmig.inspect(tmp_path / "m.uff", source=frozen.path).inputs[0].shape == ("batch", 5, 6)

@@ -1,5 +1,7 @@
 """The command line. Each command parses its options, calls one public function and prints the result."""
 
+import atexit
+import gc
 import os
 import sys
 from typing import Annotated
@@ -9,6 +11,8 @@ import typer
 import uffmig
 from uffmig.cli import checking, comparing, converting, legacy, migrating
 from uffmig.cli.terminal import show_error
+
+_COLLECT_AFTER = 1_000_000  # new objects. Imports and graphs make many that all stay alive
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -37,6 +41,8 @@ legacy.register(app)
 
 def main() -> None:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or ONNX Runtime reports on the models that it runs
+    gc.set_threshold(_COLLECT_AFTER)
+    atexit.register(gc.freeze)  # or the last collection walks every module and node
     try:
         app(prog_name="uffmig")
     except uffmig.UffmigError as error:

@@ -68,6 +68,8 @@ def read_uff(
         texts = [text for text in original.inputs if operations.get(text) not in _NO_OUTPUT]
         node.spec.inputs = [Port(text) if text in operations else Port.parse(text) for text in texts]
         _translate(node, original.operation)
+        if source and original.operation == "Input":
+            _shape_from_source(node.spec, source)
         for name in texts:
             if counts.get(name, 1) > 1 and operations[name] != "_Switch":
                 by_name[name].ports_lost = True
@@ -83,6 +85,13 @@ def read_uff(
     if any(node.lacks_weights for node in nodes):
         graph.blockers.append(Finding(message=_NO_WEIGHTS))
     return graph
+
+
+def _shape_from_source(spec: Spec, source: Graph) -> None:
+    """The converter drops the shape of some inputs that have one."""
+    original = source.nodes.get(spec.name)
+    if spec.attrs.get("shape") is None and original is not None and original.op_type == "Placeholder":
+        spec.attrs["shape"] = spec_of(original).attrs.get("shape")
 
 
 def _doubt_plugin_ports(specs: dict[str, Spec], stored: Sequence[pb.Node]) -> None:

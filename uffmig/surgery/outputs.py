@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from uffmig.errors import InputError, suggest
 from uffmig.graph import Graph, Port, after, inputs, name_of, port_of, producer, spec_of
-from uffmig.stock import STOCK_PLUGINS
+from uffmig.stock import NMS, STOCK_PLUGINS
 
 # Ends of a graph that are there for training, saving or checking.
 _NOT_RESULTS = ("Apply", "Assert", "Assign", "Const", "NoOp", "Placeholder", "ResourceApply", "Restore", "Save")
@@ -25,8 +25,10 @@ def select_outputs(graph: Graph, names: Sequence[str]) -> None:
         graph.outputs = [(port_of(value), value) for value in _ends(graph)]
         if not graph.outputs:
             raise InputError(f"{graph.path}: found no node that looks like an output. Name the outputs with -O.")
-        message = "Taken as an output, since nothing reads it. Choose other outputs, or their order, with -O."
-        graph.notes += [(port.tensor_name, message) for port, _ in graph.outputs]
+        for port, value in graph.outputs:
+            reason = "it holds the detections" if _packs_detections(producer(value)) else "nothing reads it"
+            message = f"Taken as an output, since {reason}. Choose other outputs, or their order, with -O."
+            graph.notes.append((port.tensor_name, message))
 
 
 def _resolve(graph: Graph, name: str) -> list[Port]:
@@ -49,7 +51,7 @@ def _ends(graph: Graph) -> list[ir.Value]:
     fed = {node for node in graph.nodes.values() if node.op_type.startswith("Placeholder")}
     pending = list(fed)
     while pending:
-        for reader in pending.pop().successors():
+        for reader in () if _packs_detections(node := pending.pop()) else node.successors():
             if reader not in fed:
                 fed.add(reader)
                 pending.append(reader)
@@ -57,9 +59,15 @@ def _ends(graph: Graph) -> list[ir.Value]:
     return [
         value
         for node in graph.nodes.values()
-        if node in fed and node not in awaited and not node.successors() and _is_result(node)
+        if node in fed
+        and (_packs_detections(node) or (node not in awaited and not node.successors() and _is_result(node)))
         for value in node.outputs[: spec_of(node).port_count]
     ]
+
+
+def _packs_detections(node: ir.Node) -> bool:
+    """What a map leaves behind such a plugin was written for TensorFlow's separate boxes, scores and classes."""
+    return node.op_type in NMS and spec_of(node).replaced is not None
 
 
 def _is_result(node: ir.Node) -> bool:
