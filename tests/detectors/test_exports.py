@@ -85,7 +85,7 @@ def test_what_is_no_image_is_refused(tmp_path, name, complaint):
 
 def test_what_a_map_leaves_behind_the_suppression_is_no_output(tmp_path):
     frozen = export(tmp_path / "ssd.pb", is_old=True)
-    leftover = '\n    graph.append(gs.create_node("add", op="Neg", inputs=["NMS"]))\n'
+    leftover = '\n    graph.append(gs.create_node("leftover", op="Neg", inputs=["NMS"]))\n'
     (tmp_path / "config.py").write_text(PLUGIN_MAP.rstrip() + leftover)
     found = uffmig.inspect(frozen.path, plugin_map=tmp_path / "config.py")
     assert "Neg" in found.ops and [output.name for output in found.outputs] == ["NMS", "NMS_1"]
