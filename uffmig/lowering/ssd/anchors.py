@@ -24,8 +24,10 @@ _MAX_CELLS = 2**22
 @lowers(*GRID_ANCHORS)
 def grid_anchors(b: Builder, node: ir.Node, *ignored: Tensor) -> list[Tensor]:
     maps, ratios = stated_maps(node), floats(node, "aspectRatios")
-    if len(maps) < 2 or len(ratios) < 3 or min(ratios) <= 0:
-        raise NodeError(f"{node.op_type} needs two layers or more, and three positive aspectRatios. {FIX_THE_MAP}")
+    if len(ratios) < 3 or min(ratios) <= 0:
+        raise NodeError(f"{node.op_type} needs three positive aspectRatios. {FIX_THE_MAP}")
+    if len(maps) == 1:
+        b.note("The only layer's scale is minSize, as a first layer's always is. The plugin divided by zero here.")
     if len(maps) > len(node.outputs):
         raise NodeError("--plugin-option cannot add layers. Correct the plugin map, and convert the frozen graph.")
     if any(height != width for height, width in maps):
