@@ -20,6 +20,7 @@ from uffmig.options import ModelOptions
 from uffmig.progress import Progress
 from uffmig.results import Binding, Conversion, Finding, group_findings
 from uffmig.runtimes.base import Feed
+from uffmig.stock import STOCK_PLUGINS
 from uffmig.surgery.detectors import settle_detectors, state_defaults
 from uffmig.surgery.inputs import Input, bind_inputs
 from uffmig.surgery.outputs import select_outputs
@@ -92,10 +93,18 @@ class Translation:
     def write_onnx(self, path: Path, feeds: Sequence[Feed] = ()) -> Conversion:
         """Call this once: it spends the lowered nodes."""
         self.require_no_blockers()
+        notes = (*self.notes, *self._plugins_gone())
         done = finish(self.lowering.to_onnx(self.bound), path, self.graph.path, self.options, feeds)
-        written = self.conversion(path, self.inputs(), self.outputs(), (*self.notes, *done.notes))
+        written = self.conversion(path, self.inputs(), self.outputs(), (*notes, *done.notes))
         by_name = {entry.name: entry for entry in done.inputs}
         return replace(written, inputs=tuple(by_name[entry.name] for entry in written.inputs), outputs=done.outputs)
+
+    def _plugins_gone(self) -> list[Finding]:
+        """A plugin that stays has a note of its own."""
+        stock = [op for op in self.graph.plugins if op in STOCK_PLUGINS]
+        if not stock or any(node.domain for node in self.lowering.builder.nodes):
+            return []
+        return [Finding(message=f"Standard ONNX ops replace {', '.join(stock)}. The model needs no plugin library.")]
 
     def conversion(
         self, path: Path, inputs: Sequence[Binding], outputs: Sequence[Binding], notes: Sequence[Finding]

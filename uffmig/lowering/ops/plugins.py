@@ -64,6 +64,10 @@ def keep_plugin(b: Builder, node: ir.Node, *tensors: Tensor) -> list[Tensor]:
     arguments, models = tensors[:count], tensors[count:]
     if not arguments:
         raise NodeError(f"the plugin {op} has no input, which ONNX plugin nodes need. Lower it with --lowerings.")
+    b.note(
+        f"This stays a node of the plugin {op}. It runs only on a TensorRT that has loaded the plugin's library "
+        "(--plugin-lib), and not in ONNX Runtime."
+    )
     planar = attr(node, "channels_last") and arguments[0].rank == 4
     if planar:
         b.note("Feature maps reach and leave this plugin channels-first, as they did under the UFF parser.")
