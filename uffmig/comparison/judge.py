@@ -124,6 +124,8 @@ class Judge:
             passes = [detector.tally([a], [b], self.tolerance).passes for a, b in zip(got, expected, strict=True)]
             self.worst_run = int(np.argmin(passes))
             return result
+        if tally.excused and not tally.matched:
+            return replace(result, verdict="inconclusive", detail=detector.why_none_is_common(tally))
         if flaw := next(iter(self._flaws().values()), None if tally.matched else Flaw.NO_DETECTIONS):
             return replace(result, verdict="inconclusive", detail=f"{flaw.value}, so agreeing proves nothing")
         return replace(result, verdict="agree")

@@ -153,6 +153,8 @@ class Verifier:
         batches = f", at batch {' and '.join(map(str, sizes))}" if sizes else ""
         if self.detector:
             tally = self.detector.tally(got, [self._expected[at] for at in runs], self.tolerance)
+            if tally.passes and not tally.matched and tally.excused:
+                return _not_run(name, self.detector.why_none_is_common(tally))
             if tally.passes and not tally.matched:
                 return _not_run(name, "there are no detections to compare, which proves nothing. Try --images")
             status: Status = "passed" if tally.passes else "failed"

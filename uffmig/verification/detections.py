@@ -75,6 +75,12 @@ class Detector:
         is_chance = tally.tipped <= _TIPPED_SHARE * tally.matched
         return tally if is_chance else self._tally(got, expected, tolerance, ties=False)
 
+    def why_none_is_common(self, tally: Tally) -> str:
+        return (
+            f"no detection is common to both: the two suppressions' rules exclude each of the {tally.excused}. "
+            f"Check the model's score threshold of {self.score_threshold:g}, or try --images"
+        )
+
     def _tally(self, got: Sequence[Results], expected: Sequence[Results], tolerance: float, *, ties: bool) -> Tally:
         counts, errors = Counter[str](), [0.0]
         for run, reference in zip(got, expected, strict=True):
