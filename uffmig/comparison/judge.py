@@ -89,6 +89,15 @@ class Judge:
         flaws = self.subject.flaws(self.tolerance)
         return {name: flaws[other] for name, other in self._partners.items() if other in flaws}
 
+    def _row_counts(self) -> list[str]:
+        """The outputs that `fix` adds when it gives NonMaxSuppression a fixed number of rows."""
+        return [
+            name
+            for name, array in self.subject.named(0).items()
+            if name.endswith("_count") and array.shape == (1,) and array.dtype == np.int32
+            if name not in self._partners.values()
+        ]
+
     def _output(self, name: str, flaw: Flaw | None) -> OutputAgreement:
         if (other := self._partners.get(name)) is None:
             detail = "has no counterpart. To compare fewer outputs, name them with -O"
@@ -96,6 +105,11 @@ class Judge:
         if common_name(other) != common_name(name):
             self._note(other, f"Paired with {name} by its shape and place.")
         got, expected = self.subject.of(other), self.reference.of(name)
+        for count in self._row_counts():
+            cut = list(map(_true_rows, got, self.subject.of(count), expected))
+            if any(rows is not padded for rows, padded in zip(cut, got, strict=True)):
+                self._note(other, f"Only its first `{count}` rows are compared.")
+            got = cut
         for run, (mine, theirs) in enumerate(zip(got, expected, strict=True)):
             if (fitted := arranged(mine, theirs.shape)) is not None:
                 got[run] = fitted
@@ -165,6 +179,16 @@ class Judge:
 
     def _note(self, output: str, message: str) -> None:
         self.notes.append(Finding(message=message, nodes=(f"{output} of {self.subject.side.label}",)))
+
+
+def _true_rows(padded: Array, count: Array, expected: Array) -> Array:
+    """Without the spare rows, if the count is the expected one and they are the only difference in shape."""
+    if padded.ndim != expected.ndim:
+        return padded
+    axes = np.flatnonzero(np.not_equal(padded.shape, expected.shape)).tolist()
+    if len(axes) != 1 or not count.item() == expected.shape[axes[0]] < padded.shape[axes[0]]:
+        return padded
+    return padded.take(np.arange(count.item()), axes[0])
 
 
 def _worst_item(got: Array, expected: Array) -> int:
