@@ -38,6 +38,7 @@ def convert(
     from uffmig.commands.loading import load, protect_inputs
     from uffmig.commands.routes import to_onnx
     from uffmig.commands.uff_writing import write_uff
+    from uffmig.deployment.advice import with_detectnet_warning
     from uffmig.reading.etlt import scratch_in_memory
     from uffmig.reading.formats import open_model
 
@@ -55,7 +56,7 @@ def convert(
         raise InputError(f"--bind is for writing UFF, and {path} will be ONNX, which names ports. Leave it out.")
     file = open_model(source, options.get("key"))
     with scratch_in_memory(file.encrypted and options.get("precision") == "fp16"):  # which runs the model
-        return to_onnx(file, options, progress, path).write_onnx(path)
+        return with_detectnet_warning(to_onnx(file, options, progress, path).write_onnx(path))
 
 
 def refuse_onnx_options(path: Path, options: ModelOptions) -> None:

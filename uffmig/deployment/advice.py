@@ -14,15 +14,20 @@ _RUNTIME_CALLS = (
 )
 _DETECTNET = (
     "jetson-inference's detectNet expects raw scores and boxes from an .onnx file, and not these outputs. "
-    "For it, add --for jetson-inference."
+    "`uffmig migrate --for jetson-inference` writes a model for it."
 )
 
 
 def advised(report: Report, options: ModelOptions) -> Report:
-    conversion = report.conversion
-    if conversion.model_format == "uff" or options.get("plugin_map"):
+    if report.conversion.model_format == "uff" or options.get("plugin_map"):
         report = noted(report, _RUNTIME_CALLS)
-    return noted(report, _DETECTNET) if _has_rows_of_seven(conversion) else report
+    return replace(report, conversion=with_detectnet_warning(report.conversion))
+
+
+def with_detectnet_warning(conversion: Conversion) -> Conversion:
+    if not _has_rows_of_seven(conversion):
+        return conversion
+    return replace(conversion, notes=(*conversion.notes, Finding(message=_DETECTNET)))
 
 
 def without_advice(report: Report) -> Report:
