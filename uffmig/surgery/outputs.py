@@ -67,7 +67,13 @@ def _ends(graph: Graph) -> list[ir.Value]:
 
 def _packs_detections(node: ir.Node) -> bool:
     """What a map leaves behind such a plugin was written for TensorFlow's separate boxes, scores and classes."""
-    return node.op_type in NMS and spec_of(node).replaced is not None
+    if node.op_type not in NMS:
+        return False
+    # A graph that NVIDIA's graphsurgeon edited has no record, but shows the export's Add that counts classes from 1.
+    return spec_of(node).replaced is not None or [reader.op_type for reader in node.successors()] in (
+        ["Add"],
+        ["AddV2"],
+    )
 
 
 def _is_result(node: ir.Node) -> bool:
