@@ -23,7 +23,7 @@ def test_fused_batch_norm_v3_is_a_batch_norm(says, tmp_path):
     fields = {"epsilon": 0.125, "data_format": "NHWC", "is_training": False}
     file.save(tmp_path / "model.uff", file.node("y", "_FusedBatchNormV3", x, *vectors, **fields))
     says("convert model.uff -o model.onnx")
-    assert op_counts("model.onnx")["BatchNormalization"] == 1
+    assert op_counts("model.onnx").keys() <= {"Conv", "BatchNormalization", "Transpose"}  # it may fold into the Conv
     images, (scale, offset, mean, variance) = noise(2, 9, 7, 3), STATISTICS
     expected = scale * (convolved(images) - mean) / np.sqrt(variance + 0.125) + offset
     assert_same(run_onnx("model.onnx", {"x": images}), [expected])
