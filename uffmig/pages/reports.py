@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Sequence
 
 from uffmig.comparison.results import Agreement, Comparison
@@ -44,8 +45,10 @@ def migration_page(report: Report) -> Html:
         ("input", conversion.inputs_before, conversion.inputs),
         ("output", conversion.outputs_before, conversion.outputs),
     )
-    bindings = (
-        (kind, *map(_binding, pair)) for kind, before, after in sides for pair in zip(before, after, strict=True)
+    bindings = (  # a repair may add an output
+        (kind, *(entry and _binding(entry) for entry in pair))
+        for kind, before, after in sides
+        for pair in itertools.zip_longest(before, after)
     )
     checks = ((badge(check.status), check.name, check.detail) for check in report.checks)
     return page(
