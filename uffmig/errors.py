@@ -24,6 +24,10 @@ class InputError(UffmigError):
         self.blockers = tuple(blockers)
 
 
+class WriteError(InputError):
+    """A file could not be written, as on a full disk. That says nothing about the model."""
+
+
 class MissingComponentError(UffmigError):
     """Something that the job needs is not installed."""
 

@@ -4,14 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-from uffmig.errors import InputError
-from uffmig.limits import MAX_FILE_BYTES
+from uffmig.errors import InputError, WriteError
+from uffmig.limits import MAX_FILE_BYTES, MAX_TEXT_BYTES
 
 AnyPath = str | os.PathLike[str]
+
+
+def path_from(text: str, base: Path = Path()) -> Path:
+    """A path that a config states. Even asking whether it exists raises, if it is too long."""
+    try:
+        (base / text).exists()
+    except OSError as error:
+        raise InputError(f"Cannot use the path {text[:200]}: {error.strerror}.") from error
+    return base / text
 
 
 def read_model_bytes(path: Path) -> bytes:
@@ -23,11 +33,20 @@ def read_model_bytes(path: Path) -> bytes:
     return read_bytes(path)
 
 
-def read_bytes(path: Path) -> bytes:
+def read_text_bytes(path: Path) -> bytes:
+    """For a config, a log or the like. It may be a pipe, whose size shows only as it is read."""
+    content = read_bytes(path, MAX_TEXT_BYTES + 1)
+    if len(content) > MAX_TEXT_BYTES:
+        raise InputError(f"{path} is too long: the limit is 256 MiB. Check that it is the file you meant.")
+    return content
+
+
+def read_bytes(path: Path, most: int = -1) -> bytes:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name the file itself; a SavedModel must be frozen into one .pb first.")
     try:
-        return path.read_bytes()
+        with path.open("rb") as file:
+            return file.read(most)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
@@ -52,7 +71,9 @@ def atomic(path: Path) -> Iterator[Path]:
             os.fsync(written.fileno())
         scratch.replace(path)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place with -o.") from error
+        is_ours = path.parent.name.startswith("uffmig-") and path.is_relative_to(tempfile.gettempdir())
+        remedy = "Make room for temporary files, or set $TMPDIR" if is_ours else "Choose another place with -o"
+        raise WriteError(f"Cannot write {path}: {error.strerror}. {remedy}.") from error
     finally:
         with contextlib.suppress(OSError):
             scratch.unlink()

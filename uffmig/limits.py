@@ -20,6 +20,13 @@ MAX_TABLE_ELEMENTS = 2**25  # of a constant that a handler makes up from sizes, 
 # What a model's constants may take beyond the bytes that its file stores. Folding gets a multiple of those besides.
 MAX_EXPANSION_BYTES = 2**31 - 1
 FOLDING_FACTOR = 16
+MAX_TEXT_BYTES = 2**28  # of a config, a log, a calibration cache or a report
+MAX_TRIPS = 2**24  # of a Loop that no condition can end
+# For running a model on the CPU.
+MAX_DRAWN_ELEMENTS = 2**27  # of the random inputs of one run
+MAX_RUNS = 100_000  # in a file of inputs
+MAX_RUN_BYTES = 2**34
+MAX_LOOP_SECONDS = 60  # for one run of a model that has a Loop
 
 
 def check_node_count(path: Path, count: int) -> None:

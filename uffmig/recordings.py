@@ -6,7 +6,6 @@ import dataclasses
 import io
 import json
 import math
-import tokenize
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,17 +16,13 @@ import numpy as np
 from uffmig.errors import InputError
 from uffmig.files import AnyPath, atomic, read_bytes
 from uffmig.graph import Array
+from uffmig.npy import DAMAGE, parse_npy
 from uffmig.results import Binding
 from uffmig.runtimes.base import Feed, Results
 
 FORMAT_VERSION = 1
 PRECISIONS = ("fp32", "tf32", "fp16", "int8")
 _METADATA = "uffmig_recording"
-# zipfile raises RuntimeError for encryption, and NumPy lets its header parser's errors through.
-_DAMAGE = (
-    *(zipfile.BadZipFile, EOFError, RuntimeError, OverflowError),
-    *(ValueError, KeyError, TypeError, SyntaxError, tokenize.TokenError),
-)
 
 
 @dataclass(frozen=True)
@@ -51,7 +46,7 @@ def is_recording(path: AnyPath) -> bool:
             if not (start := file.read(128)).startswith(b"PK\x03\x04"):
                 return False
             return member.encode() in start or member in zipfile.ZipFile(file).namelist()
-    except (OSError, *_DAMAGE):
+    except (OSError, *DAMAGE):
         return False
 
 
@@ -93,7 +88,7 @@ def load_recording(path: AnyPath) -> Recording:
             raise InputError(f"{path} has format version {version}, from a newer uffmig. Upgrade uffmig to open it.")
         recording = _restore(archive, metadata)
         _check(recording)
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise InputError(f"The recording {path} is damaged or cut off ({error}). Copy or record it again.") from error
     return recording
 
@@ -129,18 +124,7 @@ def _typed(value: Any, *kinds: type) -> Any:
 
 
 def _array(archive: zipfile.ZipFile, name: str) -> Array:
-    """`numpy.load` allocates what the header declares before it reads; this takes only the bytes that are there."""
-    stream = io.BytesIO(archive.read(f"{name}.npy"))
-    is_first_version = np.lib.format.read_magic(stream) == (1, 0)
-    read_header = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
-    shape, is_fortran, dtype = read_header(stream)
-    if dtype.kind not in "biuf":
-        raise ValueError(f"{name} does not hold numbers")
-    data = stream.read()
-    if math.prod(shape) * dtype.itemsize != len(data):
-        raise ValueError(f"{name} declares the shape {list(shape)} and holds {len(data)} bytes")
-    values = np.frombuffer(data, dtype).reshape(shape, order="F" if is_fortran else "C")
-    return np.array(values, dtype.newbyteorder("="), order="C")
+    return parse_npy(archive.read(f"{name}.npy"), name)
 
 
 def _check(recording: Recording) -> None:

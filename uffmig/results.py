@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import json
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from uffmig.errors import InputError
-from uffmig.files import AnyPath, read_bytes
-from uffmig.measurements import Drawing, Latency, LayerError, Speed, Trace, Wire, Wiring
+from uffmig.files import AnyPath, read_text_bytes
+from uffmig.measurements import Drawing, Speed, Trace, Wiring
+from uffmig.text import visible
 
 FORMAT_VERSION = 1
 _NODES_NAMED = 3
@@ -41,7 +44,9 @@ class Finding:
         if not self.nodes:
             return self.message
         rest = len(self.nodes) - _NODES_NAMED
-        return f"{', '.join(self.nodes[:_NODES_NAMED])}{f' and {rest} more' if rest > 0 else ''}: {self.message}"
+        return (
+            f"{visible(', '.join(self.nodes[:_NODES_NAMED]))}{f' and {rest} more' if rest > 0 else ''}: {self.message}"
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -143,35 +148,34 @@ def group_findings(pairs: Iterable[tuple[str, str]]) -> tuple[Finding, ...]:
 def load_report(path: AnyPath) -> Report:
     """Open a report.json that this or an earlier release wrote."""
     try:
-        stored = json.loads(read_bytes(Path(path)))
+        stored = json.loads(read_text_bytes(Path(path)))
         if stored.pop("format") != "uffmig.report":
             raise ValueError("it holds another kind of result")
         if (version := stored.pop("format_version")) > FORMAT_VERSION:
             raise InputError(f"{path} has format version {version}, from a newer uffmig. Upgrade uffmig to open it.")
         report: Report = _restore(Report, stored)
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{path} is not a report that `uffmig migrate` wrote ({error!r}).") from error
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise InputError(f"{path} is not a report that `uffmig migrate` wrote ({error!r:.200}).") from error
     return report
 
 
-_NESTED: dict[str, type] = {
-    **dict.fromkeys(("inputs", "outputs", "inputs_before", "outputs_before"), Binding),
-    "notes": Finding,
-    "checks": Check,
-    **dict.fromkeys(("conversion", "uff"), Conversion),
-    **dict.fromkeys(("engine", "uff_engine"), Engine),
-    **dict.fromkeys(("model", "path", "image"), Path),
-    **dict.fromkeys(("layers", "first"), LayerError),
-    **dict.fromkeys(("latency", "cuda_graph"), Latency),
-    **{"traces": Trace, "speeds": Speed, "drawings": Drawing, "wirings": Wiring, "wires": Wire},
-}
-
-
-def _restore(kind: type | None, stored: Any) -> Any:
-    if isinstance(stored, list):
-        return tuple(_restore(kind, item) for item in stored)
-    if kind is None or stored is None:
-        return stored
+def _restore(kind: Any, stored: Any) -> Any:
+    """The value of the annotated type `kind`, from its JSON form."""
+    origin, members = get_origin(kind), get_args(kind)
+    if origin in (Union, UnionType):
+        if type(stored) in members:
+            return stored
+        return _restore(members[0], stored)
+    if origin is tuple and isinstance(stored, list):
+        return tuple(_restore(members[0], item) for item in stored)
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+        fields = _field_types(kind)
+        return kind(**{key: _restore(fields[key], value) for key, value in stored.items()})
     if kind is Path:
         return Path(stored)
-    return kind(**{key: _restore(_NESTED.get(key), value) for key, value in stored.items()})
+    if type(stored) is kind or (kind, type(stored)) == (float, int) or (origin is Literal and stored in members):
+        return stored
+    raise TypeError(f"it has {stored!r:.40} in place of {kind}")
+
+
+_field_types = functools.cache(get_type_hints)

@@ -1,14 +1,17 @@
-"""Text files that people edit."""
+"""Text files that people edit, and text that is shown to them."""
 
 from __future__ import annotations
 
 import json
 import re
+import shlex
+from collections.abc import Iterable
 from pathlib import Path
 
 from uffmig.errors import InputError
-from uffmig.files import atomic, read_bytes
+from uffmig.files import atomic, read_text_bytes
 
+_STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _ODDITIES = {
     "\N{NO-BREAK SPACE}": "It holds no-break spaces, as text from a web page does. Replace them with plain ones.",
     r"(?m)^```": "Remove the ``` lines around it.",
@@ -18,7 +21,7 @@ _ODDITIES = {
 
 def read_text(path: Path) -> str:
     """UTF-8, 16 or 32, with or without a BOM. Other bytes, as in a Latin-1 comment, survive `write_text`."""
-    content = read_bytes(path)
+    content = read_text_bytes(path)
     try:
         return content.decode(json.detect_encoding(content), "surrogateescape")
     except UnicodeDecodeError as error:
@@ -38,3 +41,20 @@ def write_text(path: Path, text: str) -> None:
 def printable(text: str) -> str:
     """With a mark for each byte that was no UTF-8."""
     return text.encode("utf-8", "surrogateescape").decode("utf-8", "replace")
+
+
+def visible(text: str) -> str:
+    """With an escape for each character that would steer a terminal, turn the text around or break the line."""
+    return _STEERING.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def shell_word(text: str) -> str:
+    """Quoted so that a shell takes it as one word, on one line."""
+    if not _STEERING.search(text):
+        return shlex.quote(text)
+    content = text.encode("utf-8", "surrogateescape")
+    return "$'" + "".join(chr(byte) if bytes([byte]).isalnum() else f"\\x{byte:02x}" for byte in content) + "'"
+
+
+def shell_line(words: Iterable[str]) -> str:
+    return " ".join(map(shell_word, words))

@@ -1,10 +1,12 @@
 """The command line. Each command parses its options, calls one public function and prints the result."""
 
 import atexit
+import errno
 import gc
+import logging
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -13,6 +15,7 @@ from uffmig.cli import checking, comparing, converting, legacy, migrating
 from uffmig.cli.terminal import show_error
 
 _COLLECT_AFTER = 1_000_000  # new objects. Imports and graphs make many that all stay alive
+_INTERRUPTED = 130  # typer's exit status for Ctrl-C
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -43,8 +46,26 @@ def main() -> None:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or ONNX Runtime reports on the models that it runs
     gc.set_threshold(_COLLECT_AFTER)
     atexit.register(gc.freeze)  # or the last collection walks every module and node
+    logging.getLogger("onnx_ir").setLevel(logging.CRITICAL)  # it logs tracebacks for what we report
     try:
         app(prog_name="uffmig")
     except uffmig.UffmigError as error:
-        show_error(error)
-        sys.exit(error.exit_status)
+        _stop(error, error.exit_status)
+    except OSError as error:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        _stop(f"{error}.{' Make room, also for temporary files, which go to $TMPDIR.' * is_full}", 2)
+    except MemoryError:
+        _stop("Memory ran out. Check the model's sizes, and --shape.", 2)
+    except SystemExit as stop:
+        if stop.code != _INTERRUPTED:
+            raise
+        _stop("Interrupted. No file is left half written.", _INTERRUPTED)
+
+
+def _stop(message: object, status: int) -> NoReturn:
+    show_error(message)
+    try:
+        sys.stdout.flush()
+    except OSError:  # Python would try again as it exits, and complain
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(status)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
@@ -16,13 +15,13 @@ from rich.text import Text
 
 from uffmig.progress import Progress
 from uffmig.results import Binding, Check, Conversion, Finding, Result
+from uffmig.text import visible
 
 COLOURS = {
     **dict.fromkeys(("passed", "verified"), "bold green"),
     **dict.fromkeys(("not run", "partly verified", "not verified"), "bold yellow"),
     "failed": "bold red",
 }
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _PIPE_WIDTH = 200
 _ABSENT = Binding(name="-", dtype=None, shape=None)
 
@@ -30,7 +29,7 @@ Shown = TypeVar("Shown", bound=Result)
 
 
 def plain(content: object, style: str = "") -> Text:
-    return Text(_CONTROL_CHARACTERS.sub(lambda found: repr(found[0])[1:-1], str(content)), style=style)
+    return Text("\n".join(map(visible, str(content).split("\n"))), style=style)
 
 
 def new_console(*, stderr: bool = False) -> Console:
@@ -51,13 +50,14 @@ def show_progress() -> Iterator[Progress]:
         yield lambda step: console.print(plain(step), soft_wrap=True)
 
 
-def show_error(error: Exception) -> None:
+def show_error(error: object) -> None:
     new_console(stderr=True).print(Text.assemble(("error: ", "bold red"), plain(error)), soft_wrap=True)
 
 
 def emit(result: Shown, as_json: bool, show: Callable[[Console, Shown], None]) -> None:
     if as_json:
         sys.stdout.write(result.to_json())
+        sys.stdout.flush()  # here a closed pipe or a full disk can still be reported
     else:
         show(new_console(), result)
 
@@ -81,12 +81,14 @@ def typed(binding: Binding) -> str:
     if binding is _ABSENT:
         return ""
     shape = "shape unknown" if binding.shape is None else f"[{', '.join(map(str, binding.shape))}]"
-    return f"{binding.dtype or ''} {shape}".strip()
+    return f"{binding.dtype or ''} {visible(shape)}".strip()
 
 
 def show_bindings(console: Console, inputs: Sequence[Binding], outputs: Sequence[Binding]) -> None:
     sides = (("input", inputs), ("output", outputs))
-    section(console, "Bindings", ((side, entry.name, typed(entry)) for side, entries in sides for entry in entries))
+    section(
+        console, "Bindings", ((side, visible(entry.name), typed(entry)) for side, entries in sides for entry in entries)
+    )
 
 
 def show_changes(console: Console, conversion: Conversion) -> None:
@@ -95,7 +97,7 @@ def show_changes(console: Console, conversion: Conversion) -> None:
         ("output", conversion.outputs_before, conversion.outputs),
     )
     rows = [
-        (side, old.name, typed(old), new.name, typed(new))
+        (side, visible(old.name), typed(old), visible(new.name), typed(new))
         for side, before, after in sides
         for old, new in itertools.zip_longest(before, after, fillvalue=_ABSENT)
     ]

@@ -16,6 +16,8 @@ from uffmig.results import Engine
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+    from uffmig.reading.formats import ModelFile
+
 
 def build(
     model: AnyPath,
@@ -45,7 +47,6 @@ def build(
     from uffmig.engines.library import load_tensorrt
     from uffmig.reading.etlt import scratch_in_memory
     from uffmig.reading.formats import ONNX, open_model
-    from uffmig.reading.onnx_model import data_files, read_onnx
 
     source, path = Path(model), Path(destination)
     settings = Settings(max_batch, precise, tuple(map(Path, plugin_libs)))
@@ -53,7 +54,7 @@ def build(
     file = open_model(source, options.get("key"))
     with scratch_in_memory(file.encrypted), tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
         if file.format == ONNX and given_options(options) <= {"shapes", "key"}:
-            check_destination(path, *data_files(read_onnx(file)))
+            _check_onnx(file, path)
             onnx_path, notes, shapes = file.plain_path, file.notes, options.get("shapes") or {}
         else:
             load_tensorrt()  # its absence should show before the long conversion
@@ -62,3 +63,14 @@ def build(
         progress(f"Building the engine with {load_tensorrt().label}")
         engine = build_engine(onnx_path, path, source, settings, shapes)
     return dataclasses.replace(engine, notes=notes + engine.notes)
+
+
+def _check_onnx(file: ModelFile, destination: Path) -> None:
+    from uffmig.reading.onnx_model import data_files, read_onnx
+    from uffmig.repair.shapes import infer_shapes
+    from uffmig.repair.sizes import check_sizes
+
+    model = read_onnx(file)
+    check_destination(destination, *data_files(model))
+    infer_shapes(model)
+    check_sizes(model, file.path)

@@ -60,7 +60,7 @@ def compare(
         InputError: A model or an option was refused, or a model could not be run.
         MissingComponentError: A model needs TensorFlow, TensorRT or a GPU.
     """
-    from uffmig.commands.loading import protect_inputs
+    from uffmig.commands.loading import protect_external_data, protect_inputs
     from uffmig.commands.opening import opened, without_tf32_choice
     from uffmig.comparison.inputs import InputChoice
     from uffmig.comparison.side_by_side import SideBySide
@@ -75,7 +75,9 @@ def compare(
     paths, settings = list(map(Path, models)), Settings(max_batch, precise, tuple(map(Path, plugin_libs)))
     choice = InputChoice.of(inputs, images, value_range, seed, scale, offset, bgr, max_batch)
     if html:
-        protect_inputs(Path(html), paths[0], without_tf32_choice(options), *paths, *choice.files, *settings.plugin_libs)
+        for path in paths:
+            protect_inputs(Path(html), path, without_tf32_choice(options), *choice.files, *settings.plugin_libs)
+            protect_external_data(Path(html), path)
     with opened(paths, runtime, options, settings, progress) as sides:
         progress("Choosing the inputs")
         steps = SideBySide(sides, tolerance, progress, surveys=bool(html), pictures=choice.pictures)

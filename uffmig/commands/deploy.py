@@ -13,7 +13,7 @@ from uffmig.deployment.building import build_of
 from uffmig.deployment.legacy import Legacy
 from uffmig.deployment.trtexec import parse_trtexec
 from uffmig.errors import InputError
-from uffmig.files import AnyPath, check_destination
+from uffmig.files import AnyPath
 from uffmig.options import ModelOptions, check_options
 from uffmig.progress import Progress, quiet
 from uffmig.results import Finding, Report, Result
@@ -59,6 +59,7 @@ def deploy(
     Raises:
         InputError: The settings, the model or an option was refused. Nothing was written.
     """
+    from uffmig.commands.loading import protect_external_data, protect_inputs
     from uffmig.deployment import deepstream
     from uffmig.deployment.config_file import read_config
 
@@ -90,8 +91,13 @@ def deploy(
         return Deployment(report=report, notes=_findings([*legacy.notes, *notes]))
     old, path = read_config(Path(config)), Path(folder, Path(config).name)
     legacy, diff_path = deepstream.read_legacy(old, moved), path.with_name(f"{path.name}.diff")
-    for written in (path, diff_path, Path(folder, f"{legacy.model.stem}.engine")):
-        check_destination(written, old.path, legacy.model, deepstream.path_of(old, "model-engine-file"))
+    others = [*deepstream.files_of(old), *map(Path, filter(None, (inputs, *plugin_libs)))]
+    made = [f"{legacy.model.stem}.onnx", f"{legacy.model.stem}.engine", "report.json", "report.html"]
+    if path.name in made:
+        raise InputError(f"The new config would replace {path}, which is written too. Rename {old.path}.")
+    for written in (path, diff_path, *(Path(folder, name) for name in made)):
+        protect_inputs(written, legacy.model, options, *others)
+        protect_external_data(written, legacy.model)
     report, settled, batch = run(legacy)
     report = save_report(without_advice(report))
     text, diff = deepstream.rewrite(old, path, report.conversion, settled, batch)

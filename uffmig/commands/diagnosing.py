@@ -11,7 +11,7 @@ from uffmig.commands.convert import convert
 from uffmig.commands.inspect import inspect
 from uffmig.commands.mending import as_given, open_and_repair
 from uffmig.diagnoses import Diagnosis, Refusal
-from uffmig.errors import InputError
+from uffmig.errors import InputError, WriteError
 from uffmig.options import ModelOptions
 from uffmig.progress import Progress
 from uffmig.reading import formats
@@ -68,6 +68,8 @@ def _source(
     with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
         try:
             written = convert(file.path, Path(scratch, "model.onnx"), progress=progress, **options)
+        except WriteError:
+            raise
         except InputError as error:
             result = replace(
                 result, blockers=_from_findings("migration", error.blockers or [Finding(message=str(error))])
@@ -100,6 +102,8 @@ def _legacy(
             shapes=options.get("shapes"),
             plugin_map=options.get("plugin_map"),
         )
+    except WriteError:
+        raise
     except InputError as error:
         return _from_findings("uff-writing", error.blockers)
     return tuple(parser_refusals(formats.open_model(scratch).parse(uff_pb2.MetaGraph), ()))

@@ -43,7 +43,7 @@ def fix(
     Raises:
         InputError: The file is neither ONNX nor UFF, or some port is still unknown.
     """
-    from uffmig.commands.loading import load, protect_inputs
+    from uffmig.commands.loading import load, protect_external_data, protect_inputs
     from uffmig.commands.mending import mend_onnx
     from uffmig.commands.uff_writing import write_uff
     from uffmig.reading.formats import ONNX, UFF, UFF_TEXT, open_model
@@ -55,6 +55,7 @@ def fix(
     if file.format == ONNX:
         if bind or path.suffix.lower() == ".uff":
             raise InputError(f"{source} is an ONNX model, and fix keeps it one. Give -o an .onnx name, and no --bind.")
+        protect_external_data(path, source)
         return mend_onnx(file, path, options, data, libraries, progress)
     if file.format not in (UFF, UFF_TEXT):
         raise InputError(f"fix mends UFF and ONNX files, and {source} is a {file.format} file. Use `uffmig convert`.")

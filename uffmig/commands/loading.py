@@ -16,6 +16,7 @@ from uffmig.options import ModelOptions, check_options
 from uffmig.progress import Progress
 from uffmig.reading import formats
 from uffmig.reading.graphdef import read_graphdef
+from uffmig.reading.onnx_model import data_files_of
 from uffmig.reading.saved_model import SavedModel, read_saved_model
 from uffmig.reading.uff import read_uff
 from uffmig.reading.uff_numbering import PortHints
@@ -70,7 +71,14 @@ def protect_inputs(destination: Path, model: Path, options: ModelOptions, *other
     ]
     folder = model.parent if model.name == formats.SAVED_MODEL_FILE else model
     files += [folder / formats.SAVED_MODEL_FILE, *folder.glob("variables/variables.*")]
-    check_destination(destination, model, *files, map_file(plugin_map) if plugin_map else None, *others)
+    for path in (destination, *[Path(f"{destination}.data")] * (destination.suffix.lower() == ".onnx")):
+        check_destination(path, model, *files, map_file(plugin_map) if plugin_map else None, *others)
+
+
+def protect_external_data(destination: Path, model: Path) -> None:
+    """For a command that does not hold the model whole when it writes. Reads it only if there is a doubt."""
+    if destination.is_file() and destination.resolve().is_relative_to(model.absolute().parent.resolve()):
+        check_destination(destination, *data_files_of(model))
 
 
 def load(file: formats.ModelFile, options: ModelOptions, progress: Progress) -> Model:

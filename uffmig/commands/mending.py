@@ -22,11 +22,12 @@ from uffmig.reading.onnx_model import read_onnx
 from uffmig.repair import telling
 from uffmig.repair.editing import Fault
 from uffmig.repair.facts import FILE_SIZE
-from uffmig.repair.proof import same_numbers, try_build
+from uffmig.repair.proof import can_be_fed, same_numbers, sized_inputs, try_build
 from uffmig.repair.shapes import infer_shapes
 from uffmig.repair.sweep import Outcome, Sighting, repair
 from uffmig.results import Check
 from uffmig.targets import parse_target
+from uffmig.verification.samples import load_samples
 from uffmig.writing.onnx_file import save_onnx
 
 
@@ -88,12 +89,13 @@ def mend_onnx(
     with scratch_in_memory(file.encrypted), as_given(file, options) as original:
         model, before, outcome = open_and_repair(file, options, bool(plugin_libs), progress)
         after = bindings_of(model)
+        given = load_samples(data, sized_inputs(before, after)) if data and can_be_fed(after) else None
         save_onnx(model, path, source, validate=False)  # TensorRT takes more than the checker; the checks below decide
         del model
         blockers, checks = telling.left_blockers(outcome), []
         if outcome.mended or data:
             progress("Comparing it with the original")
-            checks.append(same_numbers((original, path), before, after, outcome.padded, data))
+            checks.append(same_numbers((original, path), before, after, outcome.padded, given))
     if blockers:
         checks.append(Check(name="TensorRT builds it", status="not run", detail="blockers remain"))
     else:

@@ -15,7 +15,7 @@ from uffmig.commands.subjects import HAS_PLUGINS, Subject, subject_of
 from uffmig.commands.uff_writing import Bind, write_uff
 from uffmig.comparison.detecting import drawings_of
 from uffmig.engines.building import Settings, build_engine, require_buildable
-from uffmig.errors import InputError, MissingComponentError
+from uffmig.errors import InputError, MissingComponentError, WriteError
 from uffmig.files import atomic
 from uffmig.measurements import Drawing
 from uffmig.options import ModelOptions
@@ -151,6 +151,8 @@ class Migration:
         subject = "tf2onnx's ONNX"
         try:
             written = draft if isinstance(draft, str) else draft.write_onnx(self._file(_SECOND), verifier.feeds)
+        except WriteError:
+            raise
         except InputError as error:
             written = str(error)
         if isinstance(written, str):
@@ -169,6 +171,8 @@ class Migration:
             return None, None
         try:
             uff = write_uff(model, bind, self.progress).save(self._file(".fixed.uff"))
+        except WriteError:
+            raise
         except InputError as error:
             self._checks.append(Check(name=name, status="not run", detail=str(error)))
             return None, None
@@ -180,6 +184,8 @@ class Migration:
             try:
                 translation = translate(written, self.progress)
                 onnx_path = translation.write_onnx(Path(scratch, "fixed.onnx")).path
+            except WriteError:
+                raise
             except InputError as error:
                 self._checks.append(Check(name="Fixed UFF reads back", status="failed", detail=str(error)))
                 return uff, None
@@ -196,6 +202,8 @@ class Migration:
         except MissingComponentError as error:
             self._missing.add("TensorRT")
             self._checks.append(Check(name=name, status="not run", detail=f"{error}{stale}"))
+        except WriteError:
+            raise
         except InputError as error:
             self._checks.append(Check(name=name, status="failed", detail=f"{error}{stale}"))
         else:

@@ -34,6 +34,7 @@ from uffmig.reading import formats
 from uffmig.reading.etlt import scratch_in_memory
 from uffmig.reading.onnx_model import read_onnx
 from uffmig.recordings import Recording, is_recording, load_recording
+from uffmig.repair.sizes import check_sizes
 from uffmig.results import Binding
 from uffmig.runtimes.base import RunError, Runtime
 from uffmig.runtimes.built_engine import BuiltEngine
@@ -130,6 +131,7 @@ class _Opener:
 
     def _onnx(self, file: formats.ModelFile, source: Path, runtime: str | None) -> Side:
         model = read_onnx(file)
+        check_sizes(model, source)
         declared, outputs = bindings_of(model)
         for entry in declared:
             if entry.dtype in (None, "object"):

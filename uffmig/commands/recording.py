@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from uffmig.commands.inspect import inspect
-from uffmig.commands.loading import protect_inputs
+from uffmig.commands.loading import protect_external_data, protect_inputs
 from uffmig.commands.opening import opened, without_tf32_choice
 from uffmig.comparison.inputs import InputChoice
 from uffmig.comparison.judge import Run
@@ -20,7 +20,7 @@ from uffmig.errors import InputError, UffmigError
 from uffmig.options import ModelOptions
 from uffmig.progress import Progress
 from uffmig.recorder.uffmig_record import INPUTS_FILE
-from uffmig.recorder.writing import write_recorder
+from uffmig.recorder.writing import SCRIPT_FILE, write_recorder
 from uffmig.recordings import Recording, save_recording
 from uffmig.results import Finding
 from uffmig.runtimes.base import RunError
@@ -74,7 +74,8 @@ class Recorder:
 
     def for_old_host(self, folder: Path) -> Recorded:
         """The model is run, where it can be, only to choose a range in which its outputs tell something."""
-        self._protect(folder / INPUTS_FILE)
+        for name in (INPUTS_FILE, SCRIPT_FILE):
+            self._protect(folder / name)
         try:
             with self._opened() as (side,):
                 samples = self.choice.samples([side])
@@ -116,3 +117,4 @@ class Recorder:
     def _protect(self, destination: Path) -> None:
         others = [*self.choice.files, *self.settings.plugin_libs]
         protect_inputs(destination, self.path, without_tf32_choice(self.options), *others)
+        protect_external_data(destination, self.path)

@@ -22,6 +22,7 @@ from uffmig.runtimes.base import Feed, RunError, Runtime
 from uffmig.runtimes.frozen_graph import FrozenGraph
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.runtimes.original_onnx import OriginalOnnx
+from uffmig.text import shell_word
 from uffmig.verification.detections import Detector
 from uffmig.verification.images import USUAL_SCALINGS, Scaling
 
@@ -104,7 +105,8 @@ def _onnx_subject(file: ModelFile, draft: Draft) -> Subject:
         if entry.dtype in (None, "object"):
             raise InputError(f"{file.path}: the input {entry.name} is no tensor of numbers, which TensorRT needs.")
         if entry.shape is None:
-            raise InputError(f"{file.path} has no shape for {entry.name}. Give it with --shape {entry.name}:-1xCxHxW.")
+            flag = f"--shape {shell_word(entry.name)}:-1xCxHxW"
+            raise InputError(f"{file.path} has no shape for {entry.name}. Give it with {flag}.")
     has_plugins = any(not node.domain.startswith("com.microsoft") for node in plugin_nodes(draft.model))
     reference = HAS_PLUGINS if has_plugins else OriginalOnnx(file, draft.before[0])
     return Subject(draft, reference, draft.uses_half(), has_plugins, reference_name=OriginalOnnx.name)

@@ -16,6 +16,7 @@ from uffmig.errors import InputError
 from uffmig.files import AnyPath
 from uffmig.recordings import Recording, is_recording, load_recording
 from uffmig.results import Binding
+from uffmig.text import shell_word
 from uffmig.verification.images import Pictures, Scaling
 from uffmig.verification.judging import Flaw
 from uffmig.verification.samples import Samples, load_samples, random_samples
@@ -106,7 +107,7 @@ class InputChoice:
             sizes = "x".join(str(s) if isinstance(s, int) else "SIZE" for s in (unsized[0].shape or ("", ""))[1:])
             raise InputError(
                 f"{model.path} does not state all sizes of {unsized[0].name}. "
-                f"Give them with --shape {unsized[0].name}:-1x{sizes}."
+                f"Give them with --shape {shell_word(unsized[0].name)}:-1x{sizes}."
             )
         if self.pictures:
             scalings = [self.scaling] if self.scaling else min((side.scalings for side in sides), key=len)

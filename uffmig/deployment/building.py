@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ from uffmig.files import AnyPath
 from uffmig.options import ModelOptions
 from uffmig.results import Conversion, Report
 from uffmig.targets import Target, Version, parse_target, release
+from uffmig.text import shell_line
 
 _ALWAYS_TYPED = (11, 0)  # from here on, the ONNX file alone states the precision
 # Flag: the release that renamed it, and the new spelling.
@@ -52,7 +52,7 @@ class Build:
     def _our_own(self) -> str:
         words = ["uffmig", "build", os.fspath(self.conversion.path), "-o", self._engine()]
         words += [f"--max-batch={self.max_batch}", *(f"--plugin-lib={path}" for path in self.plugin_libs)]
-        return shlex.join([*words, "--precise"] if self.precise else words)
+        return shell_line([*words, "--precise"] if self.precise else words)
 
     def _line(self, target: Target) -> str:
         flags = [f"--onnx={self.conversion.path}", f"--saveEngine={self._engine()}", *self._shapes()]
@@ -63,7 +63,7 @@ class Build:
         if target.version is None:
             flags = [flag for flag in flags if flag != "--noTF32"]
         program = "tensorrt_rtx" if target.version is None else self.program
-        return shlex.join([program, *dict.fromkeys(_spelled(flag, target) for flag in flags)])
+        return shell_line([program, *dict.fromkeys(_spelled(flag, target) for flag in flags)])
 
     def _shapes(self) -> list[str]:
         batches = {"minShapes": 1, "optShapes": self.max_batch, "maxShapes": self.max_batch, "shapes": self.run_batch}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import string
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +11,11 @@ from pathlib import Path
 import yaml
 
 from uffmig.errors import InputError
-from uffmig.text import oddity, read_text
+from uffmig.text import oddity, read_text, visible
 
 _GROUP = "property"
-_INI_GROUP = re.compile(r"\s*\[\s*(.*?)\s*\]\s*([#;].*)?")
-_INI_VALUE = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|(.*?))[\s;]*?(?:\s(#.*))?""")
+_INI_GROUP = re.compile(r"\[(.*?)\]\s*([#;].*)?")
+_QUOTED = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)')[\s;]*?(?:\s(#.*))?""")
 _LONGEST_LINE = 10_000
 
 
@@ -61,7 +62,7 @@ class ConfigFile:
 
     def _setting(self, key: str, value: str) -> str:
         if not self.is_yaml:
-            return f"{key}={value}"
+            return f"{key}={visible(value)}"  # a line break in a name would begin a setting of its own
         return yaml.dump({key: int(value) if value.isdecimal() else value}, allow_unicode=True, width=2**31).strip()
 
 
@@ -91,12 +92,20 @@ def _ini_entries(path: Path, lines: list[str]) -> Iterator[Entry]:
     group = None
     for number, line in enumerate(map(str.strip, lines)):
         if opening := _INI_GROUP.fullmatch(line):
-            group = opening[1]
+            group = opening[1].strip()
         elif group == _GROUP and line and not line.startswith(("#", ";")):
             key, equals, rest = line.partition("=")
-            if not equals or not (found := _INI_VALUE.fullmatch(rest)):
+            if not equals:
                 raise InputError(f"{path}, line {number + 1}, is no setting. Write key=value, or begin it with #.")
-            yield Entry(key.strip(), found[1] or found[2] or found[3] or "", range(number, number + 1), found[4] or "")
+            value, comment = _value_and_comment(rest)
+            yield Entry(key.strip(), value, range(number, number + 1), comment)
+
+
+def _value_and_comment(text: str) -> tuple[str, str]:
+    if quoted := _QUOTED.fullmatch(text):
+        return quoted[1] or quoted[2] or "", quoted[3] or ""
+    value, *comment = re.split(r"\s(?=#)", text.lstrip(), maxsplit=1)
+    return value.rstrip(string.whitespace + ";"), "".join(comment)
 
 
 def _yaml_entries(path: Path, lines: list[str]) -> Iterator[Entry]:

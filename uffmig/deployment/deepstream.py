@@ -12,6 +12,7 @@ from pathlib import Path
 from uffmig.deployment.config_file import ConfigFile, Entry
 from uffmig.deployment.legacy import Legacy
 from uffmig.errors import InputError
+from uffmig.files import path_from
 from uffmig.options import ModelOptions
 from uffmig.results import Conversion
 
@@ -58,12 +59,17 @@ def read_legacy(config: ConfigFile, model: Path | None) -> Legacy:
 def path_of(config: ConfigFile, key: str) -> Path | None:
     """DeepStream starts from the folder in which the config really lies."""
     base = config.path.resolve().parent if config.path.is_symlink() else config.path.parent
-    return base / text if (text := _text(config, key)) else None
+    return path_from(text, base) if (text := _text(config, key)) else None
+
+
+def files_of(config: ConfigFile) -> list[Path]:
+    """The config itself, and the files that it names."""
+    return [config.path, *filter(None, (path_of(config, key) for key in (*_MODELS, *_PATHS, "model-engine-file")))]
 
 
 def _key_in(entry: Entry) -> str:
     """A key may hold a semicolon, so only one after a space begins a comment."""
-    return re.split(r"\s+;", entry.value)[0]
+    return re.split(r"\s;", entry.value)[0].rstrip()
 
 
 def _check_keys(config: ConfigFile) -> list[str]:

@@ -6,7 +6,6 @@ RGB in the same range, and reads every prior's scores and corners. It ignores cl
 
 from __future__ import annotations
 
-import shlex
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -32,6 +31,7 @@ from uffmig.runtimes.base import RunError
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.stock import NMS
 from uffmig.surgery.ssd_export import find_ssd
+from uffmig.text import shell_line
 from uffmig.verification.checks import verdict_of
 from uffmig.verification.images import CENTRED, Pictures
 from uffmig.verification.judging import TOLERANCE
@@ -194,4 +194,4 @@ class Variant:
         words = ["detectnet", f"--model={self.path}", f"--labels={labels}", f"--input-blob={_INPUT}"]
         words += [f"--output-cvg={_SCORES}", f"--output-bbox={_BOXES}"]
         words += [f"--confidence={self.threshold:.6g}"] if self.threshold > _USUAL_CONFIDENCE else []
-        return shlex.join([*words, "csi://0"])
+        return shell_line([*words, "csi://0"])

@@ -10,6 +10,7 @@ from pathlib import Path
 from uffmig.deployment.building import Build
 from uffmig.deployment.legacy import Legacy
 from uffmig.errors import InputError
+from uffmig.files import path_from
 from uffmig.options import ModelOptions
 
 _SHAPES = ("--maxShapes", "--optShapes", "--shapes", "--minShapes")
@@ -18,6 +19,7 @@ _SPENT = (
     *("--uff", "--uffInput", "--uffNHWC", "--output", "--maxBatch", "--batch", "--explicitBatch", "--minTiming"),
     *("--fp16", "--int8", "--best", "--calib", "--plugins", "--staticPlugins", "--saveEngine", "--engine", *_SHAPES),
 )
+_LONGEST_LINE = 2**17  # what Linux allows one argument
 _OPERATOR = re.compile(r"[|&;<>()]+")
 
 
@@ -46,7 +48,7 @@ class Trtexec:
         """`model` stands in for the file that the line names."""
         if not (named := self.value("--uff")):
             raise InputError("The trtexec line has no --uff=FILE. For another kind of model, use `uffmig migrate`.")
-        if model is None and not Path(named).exists():
+        if model is None and not path_from(named).exists():
             raise InputError(f"The trtexec line names {named}, which does not exist. Give its place with --model.")
         shaped = [int(size) for text in self.values(*_SHAPES) for size in re.findall(r":(\d{1,9})x", text)]
         is_int8, cache = self.values("--int8", "--best"), self.value("--calib")
@@ -58,7 +60,7 @@ class Trtexec:
             outputs=[name.strip() for text in self.values("--output") for name in text.split(",") if name.strip()],
             max_batch=max(self.number("--maxBatch") or 1, self.number("--batch") or 1, *shaped),
             precision="int8" if is_int8 else "fp16" if self.values("--fp16") else "fp32",
-            calibration=Path(cache) if cache else None,
+            calibration=path_from(cache) if cache else None,
             notes=list(self.notes),
         )
 
@@ -82,6 +84,8 @@ class Trtexec:
 
 
 def parse_trtexec(line: str) -> Trtexec:
+    if "\0" in line or len(line) > _LONGEST_LINE:
+        raise InputError("That is no trtexec line: it is binary, or far too long. Give the one command alone.")
     lexer = shlex.shlex(re.sub(r"\\[ \t]*\r?\n", " ", line), posix=True, punctuation_chars=True)
     lexer.whitespace_split, lexer.commenters = True, ""
     try:
@@ -109,6 +113,6 @@ def _ends_the_command(words: list[str]) -> bool:
 
 
 def _input(text: str) -> tuple[str, tuple[int, ...]]:
-    if not (found := re.fullmatch(r"'?(.+?)'?((?: *, *\d{1,9}){3})", text.strip())):
+    if not (found := re.fullmatch(r"'?(.+?)'?((?:,\d{1,9}){3})", ",".join(map(str.strip, text.split(","))))):
         raise InputError(f"The trtexec line has --uffInput={text}. Write it as --uffInput=NAME,C,H,W.")
     return found[1], tuple(map(int, found[2].split(",")[1:]))

@@ -17,6 +17,7 @@ from uffmig.errors import InputError, MissingComponentError, suggest
 from uffmig.files import atomic
 from uffmig.precision.rtx import write_without_int8_convolutions
 from uffmig.results import Binding, Engine, Finding
+from uffmig.text import shell_word
 
 _RTX_ROUNDS = "For float32 accuracy this engine is built with NVIDIA_TF32_OVERRIDE=0, and runs only with it set."
 
@@ -86,7 +87,8 @@ def require_buildable(source: Path, inputs: Sequence[Binding]) -> None:
     for entry in inputs:
         if entry.shape and not all(isinstance(size, int) for size in entry.shape[1:]):
             sizes = [str(s) if isinstance(s, int) else "SIZE" if axis else "-1" for axis, s in enumerate(entry.shape)]
-            message = f"only its batch may be free. Give the other sizes with --shape {entry.name}:{'x'.join(sizes)}."
+            flag = f"--shape {shell_word(entry.name)}:{'x'.join(sizes)}"
+            message = f"only its batch may be free. Give the other sizes with {flag}."
             blockers.append(Finding(message=message, nodes=(entry.name,)))
     if blockers:
         raise InputError(f"Cannot build an engine from {source}:", blockers)

@@ -14,7 +14,7 @@ from uffmig.text import read_text
 
 _FROZEN, _UFF, _OTHERS = (".pb",), (".uff",), (".etlt", ".onnx")
 # A file that is no map must be neither executed nor refused.
-_SIGNS = {".py": r"(?m)^def preprocess\b", ".toml": r"(?m)^\s*(\[\[\s*plugin\s*\]\]|(remove|forward)\s*=)"}
+_SIGNS = {".py": r"(?m)^def preprocess\b", ".toml": r"(?m)^[ \t]*(\[\[\s*plugin\s*\]\]|(remove|forward)\s*=)"}
 
 
 @dataclass(frozen=True)

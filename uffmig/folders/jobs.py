@@ -15,14 +15,12 @@ from typing import Any
 import uffmig
 from uffmig.errors import InputError
 from uffmig.maps.loading import map_file
-from uffmig.reading.formats import open_model
-from uffmig.reading.onnx_model import read_onnx
+from uffmig.reading.onnx_model import data_files_of
 from uffmig.results import Report, load_report
 from uffmig.text import write_text
-from uffmig.writing.onnx_outline import Outline
 
 STATE_VERSION = 1
-_STATE = "state.json"
+STATE_FILE = "state.json"
 _FILE_ARGUMENTS = ("source", "calibration", "inputs", "images", "plugin_libs")
 _PACKAGES = ("onnx", "onnxruntime", "tensorflow", "tensorrt", "tensorrt-rtx", "tf2onnx")
 
@@ -36,15 +34,15 @@ class Job:
     def fingerprint(self) -> str:
         """Of all that the result depends on. Not of the key, which a stored hash would let others guess."""
         given = {name: value for name, value in self.arguments.items() if name != "key"}
-        contents = {os.fspath(file): _digest(file) for path in self._inputs() for file in _files(path)}
+        contents = {os.fspath(file): _digest(file) for path in self.inputs() for file in _files(path)}
         versions = [uffmig.__version__, *map(_version, _PACKAGES)]
         text = json.dumps([self.folder, given, contents, versions], sort_keys=True, default=str)
         return hashlib.sha256(text.encode()).hexdigest()
 
     def earlier_report(self, fingerprint: str) -> Report | None:
         """A state that is damaged, or of another version, only means that the work is done again."""
-        with contextlib.suppress(OSError, ValueError, InputError, KeyError, TypeError):
-            state = json.loads((self.folder / _STATE).read_bytes())
+        with contextlib.suppress(OSError, ValueError, InputError, KeyError, TypeError, RecursionError):
+            state = json.loads((self.folder / STATE_FILE).read_bytes())
             is_current = (state["format_version"], state["inputs"]) == (STATE_VERSION, fingerprint)
             if is_current and dict(state["outputs"]).items() <= self._outputs().items():
                 return load_report(self.folder / "report.json")
@@ -52,27 +50,21 @@ class Job:
 
     def remember(self, fingerprint: str) -> None:
         state = {"format": "uffmig.state", "format_version": STATE_VERSION, "inputs": fingerprint}
-        write_text(self.folder / _STATE, json.dumps(state | {"outputs": self._outputs()}, indent=2) + "\n")
+        write_text(self.folder / STATE_FILE, json.dumps(state | {"outputs": self._outputs()}, indent=2) + "\n")
 
     def _outputs(self) -> dict[str, str | None]:
-        files = [path for path in _files(self.folder) if path.name != _STATE and not path.name.startswith(".")]
+        files = [path for path in _files(self.folder) if path.name != STATE_FILE and not path.name.startswith(".")]
         return {path.relative_to(self.folder).as_posix(): _digest(path) for path in files}
 
-    def _inputs(self) -> Iterator[Path]:
+    def inputs(self) -> Iterator[Path]:
         yield self.model
         if self.model.suffix.lower() == ".onnx":
-            yield from _external_data(self.model)
+            yield from data_files_of(self.model)
         for given in filter(None, map(self.arguments.get, _FILE_ARGUMENTS)):
             yield from map(Path, [given] if isinstance(given, str | os.PathLike) else given)
         for given in filter(None, map(self.arguments.get, ("plugin_map", "lowerings"))):
             path = map_file(given)
             yield from [path, *path.parent.glob("*.py")] if path.suffix == ".py" else [path]  # it may import them
-
-
-def _external_data(path: Path) -> list[Path]:
-    with contextlib.suppress(Exception):  # whatever is wrong with the file, its own process will report
-        return list(Outline(read_onnx(open_model(path))).data_files)
-    return []
 
 
 def _files(path: Path) -> list[Path]:

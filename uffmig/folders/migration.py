@@ -10,8 +10,9 @@ from typing import Any
 
 from uffmig.commands.migrate import exit_status_of
 from uffmig.errors import InputError
+from uffmig.files import check_destination
 from uffmig.folders.finding import Found
-from uffmig.folders.jobs import Job
+from uffmig.folders.jobs import STATE_FILE, Job
 from uffmig.folders.page import summary_page
 from uffmig.folders.summary import Outcome, Summary
 from uffmig.folders.workers import Failure, run_all
@@ -34,6 +35,9 @@ class FolderMigration:
         pending, fingerprints = [], {}
         for found in self.models:
             job = self._job(found)
+            inputs = list(job.inputs())
+            for path in (job.folder / STATE_FILE, self.out / "summary.json", self.out / "summary.html"):
+                check_destination(path, *inputs)
             fingerprints[job.model] = job.fingerprint()
             if len(found.maps) > 1 and not self.arguments.get("plugin_map"):
                 names = ", ".join(path.name for path in found.maps)

@@ -9,9 +9,11 @@ import onnx_ir as ir
 
 from uffmig.errors import InputError
 from uffmig.options import ModelOptions
+from uffmig.repair.sizes import check_sizes
 from uffmig.results import Finding
 from uffmig.runtimes.base import Feed
 from uffmig.targets import parse_target
+from uffmig.text import shell_word
 
 _HALVES = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
 _READS_QDQ = (8, 0)
@@ -23,6 +25,8 @@ def apply_precision(model: ir.Model, source: Path, options: ModelOptions, feeds:
     may_spare = not options.get("all_layers")
     if cache and precision != "int8":
         raise InputError(f"The calibration cache {cache} serves INT8 only. Add --precision int8, or leave it out.")
+    if precision in ("fp16", "int8") and model.producer_name != "uffmig":
+        check_sizes(model, source)  # before it is run
     if precision == "fp16":
         from uffmig.precision.half import to_half
 
@@ -38,7 +42,7 @@ def apply_precision(model: ir.Model, source: Path, options: ModelOptions, feeds:
         if (target := parse_target(options.get("target"))).is_before(_READS_QDQ):
             raise InputError(
                 f"{target.label} cannot read INT8 from an ONNX file. Leave --precision and --calibration out, "
-                f"and build there with `trtexec --int8 --calib={cache}`."
+                f"and build there with `trtexec --int8 {shell_word(f'--calib={cache}')}`."
             )
         return to_int8(model, source, Path(cache), target, feeds, may_spare)
     return _below_fp32(model) if precision else []

@@ -12,9 +12,11 @@ import onnx
 import onnx_ir as ir
 import onnxruntime
 
+from uffmig.errors import WriteError
 from uffmig.onnx_graphs import bindings_of
 from uffmig.precision.editing import FLOAT, Editor, operands
 from uffmig.runtimes.base import Feed, Results, RunError
+from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.verification.samples import random_samples
 
 _FREE_SIZE = 256  # for an axis other than the batch; a multiple of the usual strides
@@ -41,20 +43,18 @@ def measure_peaks(model: ir.Model, feeds: Sequence[Feed]) -> dict[str, float]:
 def run_copy(model: ir.Model, feeds: Sequence[Feed]) -> list[Results]:
     """Run an edited copy of a model exactly as it is written."""
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4  # failures come back as exceptions
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     # In the file's order each probe runs right after its tensor, which can then be freed.
     options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
     options.enable_mem_pattern = False
-    try:
-        with tempfile.TemporaryDirectory(prefix="uffmig-") as folder:
+    with tempfile.TemporaryDirectory(prefix="uffmig-") as folder:
+        try:
             ir.save(model, path := Path(folder, "probed.onnx"), external_data="weights", size_threshold_bytes=4096)
-            session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-            runs = [session.run(None, feed) for feed in feeds]
-            del session  # it maps the weights
-    except Exception as error:  # ONNX Runtime's exception types share no base
-        raise RunError(" ".join(str(error).split())[:300]) from error
-    return runs
+        except OSError as error:  # going on would give another model than a disk with room does
+            raise WriteError(f"Cannot write in {folder}: {error}. Make room there, or set $TMPDIR.") from error
+        except (ValueError, ir.serde.SerdeError) as error:
+            raise RunError(" ".join(str(error).split())[:300]) from error
+        return OnnxRuntime(path, options).run(feeds)
 
 
 def is_plugin(model: ir.Model, node: ir.Node) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
 from collections import Counter
@@ -13,9 +14,10 @@ import onnx
 import onnx_ir as ir
 from google.protobuf.message import Message
 
-from uffmig.errors import InputError
+from uffmig.errors import InputError, UffmigError
 from uffmig.limits import MAX_FILE_BYTES
-from uffmig.reading.formats import ModelFile
+from uffmig.reading import onnx_forms as forms
+from uffmig.reading.formats import ONNX, ModelFile, open_model
 from uffmig.reading.lookalikes import lfs_pointer
 from uffmig.reading.oversized import without_weights
 from uffmig.results import group_findings
@@ -41,8 +43,10 @@ def read_onnx(file: ModelFile) -> ir.Model:
     tensors = [tensor for body, _ in bodies for tensor in _tensors(body)]
     faults = [fault for body, scopes in bodies for fault in _name_faults(body, scopes)]
     faults += [(tensor.name or "a constant", fault) for tensor in tensors if (fault := _size_fault(tensor))]
+    faults += [("the graph", "it has no outputs")] * (not proto.graph.output)
     broken = (each for body, _ in bodies for each in _attributes(body) if _is_valueless(each))
     faults += [(attribute.name, "this attribute lacks its type or its value") for attribute in broken]
+    faults += forms.opset_faults(proto) or [f for body, _ in bodies for f in _form_faults(body, forms.opset_of(proto))]
     if faults:
         raise InputError(f"{file.path} is a damaged ONNX model. Export it again.", group_findings(faults))
     if sparse := [each.values.name for body, _ in bodies for each in getattr(body, "sparse_initializer", ())]:
@@ -52,6 +56,8 @@ def read_onnx(file: ModelFile) -> ir.Model:
         )
     if faults := list(_external_faults(tensors, folder)):
         raise InputError(f"Cannot read the external data of {file.path}:", group_findings(faults))
+    for value in (value for body, _ in bodies for value in _values(body)):
+        forms.free_negative_sizes(value)
     try:
         model = ir.serde.deserialize_model(proto)
         model.graph.sort()  # TensorRT takes nodes in any order; a cycle raises
@@ -68,6 +74,14 @@ def read_onnx(file: ModelFile) -> ir.Model:
 def data_files(model: ir.Model) -> set[Path]:
     """The files that hold a model's external data. No output may replace them."""
     return {Path(tensor.path) for tensor in _external_tensors(model)}
+
+
+def data_files_of(path: Path) -> set[Path]:
+    """Those of the file, if it is a sound ONNX model. Whatever is wrong with it, reading it in earnest reports."""
+    with contextlib.suppress(UffmigError):
+        if (file := open_model(path)).format == ONNX:
+            return data_files(read_onnx(file))
+    return set()
 
 
 def every_node(model: ir.Model) -> list[ir.Node]:
@@ -128,6 +142,15 @@ def _attributes(body: Body) -> Iterator[onnx.AttributeProto]:
     yield from (attribute for node in body.node for attribute in node.attribute)
     if isinstance(body, onnx.FunctionProto):
         yield from body.attribute_proto
+
+
+def _values(body: Body) -> list[onnx.ValueInfoProto]:
+    return [*body.input, *body.output, *body.value_info] if isinstance(body, onnx.GraphProto) else []
+
+
+def _form_faults(body: Body, opset: int) -> Iterator[Fault]:
+    yield from ((value.name, fault) for value in _values(body) if (fault := forms.value_fault(value)))
+    yield from ((node.name or node.op_type, fault) for node in body.node for fault in forms.node_faults(node, opset))
 
 
 def _is_valueless(attribute: onnx.AttributeProto) -> bool:

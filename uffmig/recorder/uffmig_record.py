@@ -389,8 +389,11 @@ def main() -> int:
     try:
         record(trt, cuda, logger, options)
     except (RefusalError, OSError, cuda.Error) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print("Error: " + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(error)), file=sys.stderr)
         return 2
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
     return 0
 
 

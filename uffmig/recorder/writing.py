@@ -17,7 +17,7 @@ from uffmig.recorder.uffmig_record import FORMAT_VERSION, INPUTS_FILE, INPUTS_ME
 from uffmig.results import Binding
 from uffmig.runtimes.base import Feed
 
-_SCRIPT = "uffmig_record.py"
+SCRIPT_FILE = "uffmig_record.py"
 
 
 def write_recorder(
@@ -35,7 +35,7 @@ def write_recorder(
     arrays: dict[str, Any] = {INPUTS_METADATA: np.frombuffer(json.dumps(metadata).encode(), np.uint8)}
     for run, feed in enumerate(feeds):
         arrays |= {f"run{run}_input{index}": feed[entry.name] for index, entry in enumerate(inputs)}
-    with atomic(folder / _SCRIPT) as script, atomic(folder / INPUTS_FILE) as scratch, scratch.open("wb") as file:
-        script.write_bytes(resources.files("uffmig.recorder").joinpath(_SCRIPT).read_bytes())
+    with atomic(folder / SCRIPT_FILE) as script, atomic(folder / INPUTS_FILE) as scratch, scratch.open("wb") as file:
+        script.write_bytes(resources.files("uffmig.recorder").joinpath(SCRIPT_FILE).read_bytes())
         np.savez(file, **arrays)
-    return [folder / _SCRIPT, folder / INPUTS_FILE]
+    return [folder / SCRIPT_FILE, folder / INPUTS_FILE]

@@ -12,10 +12,10 @@ from pathlib import Path
 from uffmig.diagnoses import Explanation
 from uffmig.errors import InputError
 from uffmig.files import read_bytes
+from uffmig.limits import MAX_TEXT_BYTES
 from uffmig.repair.sweep import Sighting
 from uffmig.targets import RELEASES
 
-_MAX_BYTES = 2**28
 _LINE_WIDTH = 1000  # characters that are matched; a dumped node can be megabytes long
 _MAX_UNKNOWN = 3
 _NOT_BINARY = "This message is about a second try, as text. The real fault is that the file is no whole binary model"
@@ -160,15 +160,15 @@ _ERROR = re.compile(r"\[E\]|\bERROR\b|\bError Code \d|\[TRT\]\s+error|Assertion 
 # These follow any failure, and add nothing to it.
 _AFTERMATH = re.compile(
     r"--- (?:Begin|End) node|\[TRT\] (?:\S+ )?input: |"
-    r"Failed to (?:parse|create)|(?i:pars\w+|creation|set up) .*failed|In function"
+    r"Failed to (?:parse|create)|(?i:\bpars\w+|creation|set up) .*failed|In function"
 )
 
 
 def read_log(path: Path) -> list[str]:
     """`-` is standard input. PowerShell redirects as UTF-16, and terminals add colours."""
-    if path.is_file() and path.stat().st_size > _MAX_BYTES:
+    if path.is_file() and path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"{path} is too long for a log. Keep the part around the first error.")
-    content = sys.stdin.buffer.read(_MAX_BYTES) if str(path) == "-" else read_bytes(path)
+    content = sys.stdin.buffer.read(MAX_TEXT_BYTES) if str(path) == "-" else read_bytes(path, MAX_TEXT_BYTES)
     is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
     if not text.strip():

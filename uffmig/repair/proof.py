@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import os
 import tempfile
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from uffmig import limits
 from uffmig.engines.building import Settings, build_engine, require_buildable
 from uffmig.engines.library import load_tensorrt
-from uffmig.errors import InputError, MissingComponentError
+from uffmig.errors import InputError, MissingComponentError, WriteError
 from uffmig.onnx_graphs import Bindings
 from uffmig.results import Binding, Check
 from uffmig.runtimes.base import Feed, Results, RunError
-from uffmig.runtimes.onnx_runtime import OnnxRuntime
+from uffmig.runtimes.onnx_runtime import LimitError, OnnxRuntime
 from uffmig.runtimes.unpadded import Padded, Unpadded
 from uffmig.targets import Target
 from uffmig.verification.judging import HALF_TOLERANCE, TOLERANCE, flaw_of, worst_difference
-from uffmig.verification.samples import load_samples, random_samples
+from uffmig.verification.samples import Samples, random_samples
 
 _SAME = "Mended model matches the original"
 _FREE_SIZE = 64  # for an axis other than the batch: a multiple of every usual stride
@@ -31,22 +34,29 @@ def same_numbers(
     before: Bindings,
     after: Bindings,
     padded: Padded,
-    data: Path | None,
+    given: Samples | None,
 ) -> Check:
     """Every range of inputs on which the original gives finite numbers must agree."""
-    if any(entry.shape is None or entry.dtype in (None, "object") for entry in after[0]):
+    if not can_be_fed(after):
         return Check(name=_SAME, status="not run", detail="an input's shape or type is unknown. Give it with --shape")
-    inputs = [replace(old, shape=_sized(new)) for old, new in zip(before[0], after[0], strict=True)]
+    if any("complex" in (entry.dtype or "") for entry in before[1]):
+        return Check(name=_SAME, status="not run", detail="complex outputs are not compared")
+    inputs = sized_inputs(before, after)
     names = [entry.name for entry in before[1]]
     tolerance = HALF_TOLERANCE if any(entry.dtype == "float16" for entry in before[1]) else TOLERANCE
     original, mended = _Runner(paths[0]), Unpadded(_Runner(paths[1]), [entry.name for entry in after[1]], padded)
     worst, proving, why = 0.0, [], "the outputs are constant, empty or not finite on these inputs. Try --inputs"
-    candidates = [load_samples(data, inputs)] if data else random_samples(inputs, 1, {})
+    try:
+        candidates = [given] if given else random_samples(inputs, 1, {})
+    except InputError as error:
+        return Check(name=_SAME, status="not run", detail=str(error))
     if any(np.dtype(entry.dtype).kind == "i" for entry in inputs):
         del candidates[2:]  # an integer may be a size or a trip count, and the last range is too large for those
     for samples in candidates:
         try:
             expected = original.run(samples.feeds)
+        except LimitError as error:
+            return Check(name=_SAME, status="not run", detail=f"the original does not run: {error}")
         except RunError as error:
             why = f"the original does not run ({error}). Try --shape or --inputs"
             continue
@@ -72,6 +82,14 @@ def same_numbers(
     return Check(name=_SAME, status="passed", detail=detail, error=worst)
 
 
+def can_be_fed(bindings: Bindings) -> bool:
+    return all(entry.shape is not None and entry.dtype not in (None, "object") for entry in bindings[0])
+
+
+def sized_inputs(before: Bindings, after: Bindings) -> list[Binding]:
+    return [replace(old, shape=_sized(new)) for old, new in zip(before[0], after[0], strict=True)]
+
+
 def _sized(entry: Binding) -> tuple[int | str, ...]:
     return tuple(
         size if isinstance(size, int) or not axis else _FREE_SIZE for axis, size in enumerate(entry.shape or ())
@@ -92,17 +110,34 @@ class _Runner:
     def run(self, feeds: Sequence[Feed]) -> list[Results]:
         try:
             return self._runtime.run(feeds)
+        except LimitError:
+            raise
         except RunError as refusal:
-            from onnx.reference import ReferenceEvaluator
-
             try:
-                evaluator = ReferenceEvaluator(os.fspath(self._path))
-                with np.errstate(all="ignore"):
-                    results = [[np.asarray(array) for array in evaluator.run(None, feed)] for feed in feeds]
+                results = [_evaluated(self._path, feed) for feed in feeds]
+            except LimitError:
+                raise
             except Exception:  # the evaluator raises whatever NumPy does
                 raise refusal from None
             self.name = "ONNX's reference evaluator"
             return results
+
+
+def _evaluated(path: Path, feed: Feed) -> Results:
+    from onnx.reference import ReferenceEvaluator
+
+    class Evaluator(ReferenceEvaluator):
+        """A Loop's body gets one too, and runs it on each trip."""
+
+        def run(self, *arguments: Any, **options: Any) -> Any:
+            if time.monotonic() > deadline:
+                raise LimitError.of_time()
+            return super().run(*arguments, **options)
+
+    evaluator = Evaluator(os.fspath(path))
+    deadline = time.monotonic() + limits.MAX_LOOP_SECONDS
+    with np.errstate(all="ignore"):
+        return [np.asarray(array) for array in evaluator.run(None, feed)]
 
 
 def try_build(
@@ -124,6 +159,8 @@ def try_build(
             build_engine(path, Path(scratch, "trial.engine"), source, Settings(1, False, tuple(plugin_libs)), shapes)
         except MissingComponentError as error:
             return Check(name=name, status="not run", detail=str(error)), None
+        except WriteError:
+            raise
         except InputError as error:
             return Check(name=name, status="failed", detail=" ".join(str(error).split())), error
     return Check(name=name, status="passed", detail=trt.label), None

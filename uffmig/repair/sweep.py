@@ -19,6 +19,7 @@ from uffmig.repair.editing import MODEL_RULES, RULES, Fault, Scene, Site, Unsoun
 from uffmig.repair.rules.operators import foreign_operator, inline_functions
 from uffmig.repair.rules.opsets import OLDEST_WRITTEN, newer_opset, raise_opset
 from uffmig.repair.shapes import infer_shapes, refine_shapes
+from uffmig.repair.sizes import check_sizes
 from uffmig.targets import Target
 
 _MAX_ROUNDS = 64  # a round opens one level of nested subgraphs, and protobuf allows about 30
@@ -49,16 +50,18 @@ def repair(
 ) -> Outcome:
     """Edit the model in place. What does not block is mended only for a target that was named."""
     try:
-        return _sweep(Scene(model, target, _faults_in, has_plugins), has_shapes)
+        with _reading("a node"):
+            return _sweep(Scene(model, target, _faults_in, has_plugins), source, has_shapes)
     except UnsoundModelError as error:
         raise InputError(f"{source} is a damaged ONNX model: {error}. Export it again.") from error
 
 
-def _sweep(scene: Scene, has_shapes: bool) -> Outcome:
+def _sweep(scene: Scene, source: Path, has_shapes: bool) -> Outcome:
     model, target = scene.model, scene.target
     functions = [Sighting(fault, fault.subject) for fault in inline_functions(scene)]
     if not has_shapes:
         infer_shapes(model)
+        check_sizes(model, source)
     _forget_stray_readers(scene)
     found = _survey(scene)
     outcome = Outcome([*(s for s in functions if s.fault.fact.binds(target)), *found], functions, found, scene.padded)
@@ -113,7 +116,7 @@ def _mend_nodes(scene: Scene) -> list[Sighting]:
         fault = next((fault for fault in _node_faults(site) if _is_due(scene, fault)), None)
         if fault and fault.mend:
             mended.append(_sighting(site, inside, fault))
-            with _reading(site):
+            with _reading(site.origin):
                 fault.mend()
     return mended
 
@@ -141,20 +144,20 @@ def _node_faults(site: Site) -> Iterator[Fault]:
     elif len(node.inputs) >= required and None not in node.inputs[: required if node.op_type != "Loop" else 0]:
         for fact, match in (*RULES.get(node.op_type, ()), *RULES["*"]):
             if fact is None or fact.binds(target):
-                with _reading(site):
+                with _reading(site.origin):
                     fault = match(site)
                 if fault and fault.fact.binds(target):
                     yield fault
 
 
 @contextlib.contextmanager
-def _reading(site: Site) -> Iterator[None]:
+def _reading(name: str) -> Iterator[None]:
     """A damaged attribute can be of any type or length; naming the node serves better than a traceback."""
     try:
         yield
     except (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
         cause = f"{type(error).__name__}: {error}"
-        raise UnsoundModelError(f"{site.origin} has unusable attributes or inputs ({cause})") from error
+        raise UnsoundModelError(f"{name} has unusable attributes or inputs ({cause})") from error
 
 
 @functools.cache

@@ -1,32 +1,83 @@
-"""ONNX Runtime on the CPU."""
+"""ONNX Runtime on the CPU, within limits of memory and time."""
 
 from __future__ import annotations
 
 import functools
+import mmap
 import os
 from collections.abc import Sequence
+from concurrent import futures
 from pathlib import Path
 from typing import Any
 
 import onnxruntime
 
+from uffmig import limits
 from uffmig.runtimes.base import Feed, Results, RunError
+
+_LOOP = b"\x22\x04Loop"  # a node's op_type, as protobuf encodes it
+_ARENA_IS_FULL = ("Available memory of", "Failed to allocate memory", "bad_alloc")
+
+
+class LimitError(RunError):
+    """The model needs more than a limit allows, so no other runtime should try it."""
+
+    @classmethod
+    def of_time(cls) -> LimitError:
+        return cls(f"a Loop did not end within {limits.MAX_LOOP_SECONDS} s. Give inputs that end it with --inputs")
 
 
 class OnnxRuntime:
     name = "ONNX Runtime"
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, options: Any = None) -> None:
+        self._path, self._options = path, options or onnxruntime.SessionOptions()
+        self._timeout: LimitError | None = None  # one wait is enough
 
     @functools.cached_property
     def _session(self) -> Any:
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4  # failures come back as exceptions
-        return onnxruntime.InferenceSession(os.fspath(self._path), options, providers=["CPUExecutionProvider"])
+        _limit_memory()
+        self._options.log_severity_level = 4  # failures come back as exceptions
+        self._options.add_session_config_entry("session.use_env_allocators", "1")
+        return onnxruntime.InferenceSession(os.fspath(self._path), self._options, providers=["CPUExecutionProvider"])
+
+    @functools.cached_property
+    def _has_loop(self) -> bool:
+        with self._path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            return content.find(_LOOP) >= 0
 
     def run(self, feeds: Sequence[Feed]) -> list[Results]:
+        if self._timeout:
+            raise self._timeout
         try:
-            return [self._session.run(None, feed) for feed in feeds]
+            session = self._session
+            return [self._watched(session, feed) if self._has_loop else session.run(None, feed) for feed in feeds]
+        except futures.TimeoutError:
+            self._timeout = LimitError.of_time()
+            raise self._timeout from None
         except Exception as error:  # its exception types share no base
+            if any(words in str(error) for words in _ARENA_IS_FULL):
+                most = limits.MAX_RUN_BYTES // 2**30
+                raise LimitError(
+                    f"its tensors need more memory than there is, or than the {most} GiB allowed"
+                ) from error
             raise RunError(f"ONNX Runtime failed: {' '.join(str(error).split())[:400]}") from error
+
+    def _watched(self, session: Any, feed: Feed) -> Any:
+        """In a thread, so that a timeout or Ctrl-C can end the run."""
+        options = onnxruntime.RunOptions()
+        options.log_severity_level = 4
+        with futures.ThreadPoolExecutor(1) as pool:
+            try:
+                return pool.submit(session.run, None, feed, options).result(limits.MAX_LOOP_SECONDS)
+            finally:
+                options.terminate = True
+
+
+@functools.cache
+def _limit_memory() -> None:
+    """Only the sessions that ask for it use this arena."""
+    place = onnxruntime.OrtMemoryInfo(
+        "Cpu", onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
+    )
+    onnxruntime.create_and_register_allocator(place, onnxruntime.OrtArenaCfg({"max_mem": limits.MAX_RUN_BYTES}))

@@ -12,6 +12,7 @@ import numpy as np
 
 from uffmig.errors import InputError
 from uffmig.graph import Array, Port
+from uffmig.limits import MAX_DRAWN_ELEMENTS, MAX_RUNS
 from uffmig.results import Binding
 from uffmig.runtimes.base import Feed
 from uffmig.verification.array_files import load_arrays
@@ -21,7 +22,6 @@ _RANGES = ((0.0, 1.0, 8), (-1.0, 1.0, 2), (0.0, 255.0, 256))
 _SINGLE_RUNS = 3
 _LARGEST_BATCH = 8
 _CELLS = 4
-_MOST_ELEMENTS = 2**27  # of one input
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,12 @@ def random_samples(
 ) -> list[Samples]:
     """One candidate for each range. `drawn_as` has the types of inputs that the reference takes otherwise."""
     batches = [1] * _SINGLE_RUNS + [batched_run_size(max_batch)]
+    count = 0
     for entry in inputs:
-        if math.prod(size for size in entry.shape or () if isinstance(size, int)) > _MOST_ELEMENTS:
+        sizes = [
+            max(size, 1) if isinstance(size, int) else 2 if axis else 1 for axis, size in enumerate(entry.shape or ())
+        ]
+        if (count := count + math.prod(sizes)) > MAX_DRAWN_ELEMENTS:
             raise InputError(f"The input {entry.name} {entry.shape} is too large to fill at random. Check --shape.")
     candidates = []
     for low, high, bound in [(*stated, 0)] if stated else _RANGES:
@@ -59,7 +63,8 @@ def random_samples(
             for feed, batch in zip(feeds, batches, strict=True):
                 shape = [size if isinstance(size, int) else batch for size in entry.shape or ()]
                 values = span[0] + (span[1] - span[0]) * _texture(rng, shape)
-                feed[entry.name] = np.asarray(values if dtype.kind == "f" else np.floor(values), entry.dtype)
+                with np.errstate(invalid="ignore"):  # a narrow type may not hold the range
+                    feed[entry.name] = np.asarray(values if dtype.kind == "f" else np.floor(values), entry.dtype)
         candidates.append(Samples(feeds, f"{len(feeds)} seeded random inputs in {' and '.join(spans)}"))
     return candidates
 
@@ -74,6 +79,8 @@ def _texture(rng: np.random.Generator, shape: list[int]) -> Array:
 
 def load_samples(path: Path, inputs: Sequence[Binding], least: int = 2) -> Samples:
     """A .npy for a single input, or a .npz or Polygraphy's JSON by input name. The first axis counts the items."""
+    if not inputs:
+        raise InputError(f"The model has no inputs. Leave out {path}.")
     arrays = load_arrays(path, inputs[0].name)
     by_common_name = {Port.parse(name.removeprefix("in:")).tensor_name: array for name, array in arrays.items()}
     counts, per_input = set(), {}
@@ -82,11 +89,14 @@ def load_samples(path: Path, inputs: Sequence[Binding], least: int = 2) -> Sampl
             raise InputError(f"{path} has no array named {entry.name}; it has {', '.join(arrays)}. Name one per input.")
         free = [1, *array.shape[1:], *[1] * len(entry.shape or ())]
         shape = [size if isinstance(size, int) else free[axis] for axis, size in enumerate(entry.shape or (1,))]
-        if array.shape[1:] != tuple(shape[1:]) or not array.ndim or len(array) % shape[0]:
+        if array.shape[1:] != tuple(shape[1:]) or not array.ndim or not array.size or len(array) % shape[0]:
             raise InputError(f"{path}: {entry.name} has shape {list(array.shape)}; the binding is {entry.shape}.")
         if not np.can_cast(array.dtype, np.dtype(entry.dtype), "same_kind"):
             raise InputError(f"{path}: {entry.name} is {array.dtype}; the binding is {entry.dtype}.")
-        per_input[entry.name] = array.astype(entry.dtype).reshape(-1, *(shape if entry.shape else ()))
+        if len(array) // shape[0] > MAX_RUNS:
+            raise InputError(f"{path} holds {len(array) // shape[0]} runs, and the limit is {MAX_RUNS}. Keep fewer.")
+        with np.errstate(all="ignore"):
+            per_input[entry.name] = array.astype(entry.dtype).reshape(-1, *(shape if entry.shape else ()))
         counts.add(len(per_input[entry.name]))
     if len(counts) != 1 or (count := counts.pop()) < least:
         raise InputError(f"{path} must hold two runs or more, and equally many for each input, to show a response.")

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
+from uffmig.limits import MAX_TABLE_ELEMENTS
 from uffmig.repair import facts
 from uffmig.repair.constants import sizes_of
 from uffmig.repair.editing import BOOL, FLOAT, INT32, INT64, Fault, Site, Writer, rule
 from uffmig.repair.padding import CountsRowsError, follow_rows
+from uffmig.text import shell_word
 
 _NATIVE_CANDIDATES = 5000
 _MAX_PAIRS = 2**26  # of rows and classes, which are matched all against all
@@ -71,9 +73,8 @@ def _declined(site: Site, fact: facts.Fact, why: str) -> Fault:
         if shape[-1] == 4:
             fitting = (value for value, sizes in _tables_before(site, site.input(1)) if sizes[1] == shape[1])
             if scores := next((value for value in fitting if value is not boxes), None):
-                return Fault(
-                    fact, f"{why}. End the model at its boxes and scores with -O {boxes.name} -O {scores.name}"
-                )
+                flags = " ".join(f"-O {shell_word(value.name or '')}" for value in (boxes, scores))
+                return Fault(fact, f"{why}. End the model at its boxes and scores with {flags}")
             break
     return Fault(fact, f"{why}. End the model before it with -O, or use TensorRT 8.5 or later")
 
@@ -116,6 +117,8 @@ def _job(site: Site) -> _Job | None:
     if sizes is None or len(sizes) != 3 or len(numbers) != 3:
         return None
     batch, classes, boxes = sizes
+    if batch * classes * min(numbers[0], boxes) > MAX_TABLE_ELEMENTS:
+        return None
     return _Job(batch, classes, boxes, min(numbers[0], boxes), numbers[1], max(numbers[2], _GONE))
 
 

@@ -11,7 +11,7 @@ import onnx_ir as ir
 from onnx import defs
 
 from uffmig.repair import facts
-from uffmig.repair.editing import FLOAT, Fault, Scene, Site
+from uffmig.repair.editing import FLOAT, Fault, Scene, Site, UnsoundModelError
 from uffmig.repair.rules.operators import expansion_of
 from uffmig.repair.shapes import infer_shapes
 from uffmig.writing.onnx_outline import Outline
@@ -76,7 +76,10 @@ def _lower(scene: Scene, opset: int) -> None:
         if _needs_expansion(site, opset) and (expand := expansion_of(site)):
             expand()
     infer_shapes(scene.model)
-    steps = [(site, _step(site, opset)) for site in _sites(scene)]
+    try:
+        steps = [(site, _step(site, opset)) for site in _sites(scene)]
+    except _NoOlderFormError:  # the survey found none such, so an ill-typed node was rewritten
+        raise UnsoundModelError(f"a node has types that opset {opset} does not allow together") from None
     scene.model.opset_imports[""] = opset
     for site, step in steps:
         if step:
