@@ -54,7 +54,7 @@ def damage_uff(content, rng):
             if rng.random() < 0.2:
                 entry.value.ref = other.key
             else:
-                _damage_message(entry, rng)
+                damage_message(entry, rng)
         else:
             _damage_node(meta.graphs[0].nodes, ("id", "operation", "inputs", "fields"), _OPERATIONS, rng)
     return meta.SerializeToString()
@@ -79,10 +79,10 @@ def _damage_node(nodes, spelling, ops, rng):
     elif way == 7 and attributes:
         del attributes[rng.choice(sorted(attributes))]
     elif attributes:
-        _damage_message(attributes[rng.choice(sorted(attributes))], rng)
+        damage_message(attributes[rng.choice(sorted(attributes))], rng)
 
 
-def _damage_message(message, rng):
+def damage_message(message, rng):
     """Change one field, however deep: mostly one that is set, and else any, which changes a value's kind."""
     while fields := [field for field, _ in message.ListFields() if rng.random() < 0.9] or message.DESCRIPTOR.fields:
         field = rng.choice(list(fields))

@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import uffmig
+from tests.robustness import data_readers as data
+from tests.robustness.data_mutators import damage_json, damage_npy, damage_npz, damage_onnx, damage_words
 from tests.robustness.mutators import damage_bytes, damage_graphdef, damage_text, damage_uff
 from tests.support.samples import CLASSIFIER, SPLIT, SPLIT_MAP
 
@@ -33,6 +35,7 @@ class Reader:
     seeds: Callable[[], Mapping[str, Callable]]  # by name; each writes a sound file in a folder, and returns its path
     mutators: Sequence[Callable]
     call: Callable  # with the damaged file, an empty folder for outputs, and a `random.Random`
+    least_of_each: int = 5  # of 100 damaged files, how many must be read, and how many refused
 
 
 def attempt(reader, seed, folder, rng):
@@ -131,8 +134,21 @@ def _read_map(plugin_map, out, rng):
     _read_model(plugin_map.with_name("model.pb"), out, rng, plugin_map=plugin_map)
 
 
+_WORDS = [damage_bytes, *[damage_words] * 3]
 READERS = {
     "uff": Reader(_uff_seeds, [damage_bytes, *[damage_uff] * 4], _read_model),
     "graphdef": Reader(_graphdef_seeds, [damage_bytes, *[damage_graphdef] * 4], _read_model),
     "map": Reader(_map_seeds, [damage_text], _read_map),
+    "onnx": Reader(data.onnx_seeds, [damage_bytes, *[damage_onnx] * 7], data.read_onnx),
+    "recording": Reader(data.recording_seeds, [damage_bytes, *[damage_npz] * 3], data.compare_with, 1),
+    "npy": Reader(data.npy_seeds, [damage_bytes, damage_npy], data.run_on),
+    "npz": Reader(data.npz_seeds, [damage_bytes, damage_npz], data.run_on, 1),
+    "polygraphy": Reader(data.polygraphy_seeds, [damage_bytes, damage_json], data.run_on, 1),
+    "report": Reader(data.report_seeds, [damage_bytes, damage_json], data.read_report),
+    "state": Reader(data.state_seeds, [damage_bytes, damage_json], data.read_state),
+    "config": Reader(data.config_seeds, _WORDS, data.deploy),
+    "trtexec": Reader(data.trtexec_seeds, _WORDS, data.deploy),
+    "cache": Reader(data.cache_seeds, _WORDS, data.calibrate),
+    "log": Reader(data.log_seeds, _WORDS, data.explain, 0),
+    "etlt": Reader(data.etlt_seeds, [damage_bytes], data.read_etlt),
 }

@@ -25,7 +25,9 @@ def test_damage_ends_in_a_result_or_a_refusal(reader, tmp_path):
         refused[attempt(reader, seeds[seed], tmp_path, random.Random(number))] += 1
 
     damage()
-    assert min(refused[True], refused[False]) >= 5, "the damage is too mild or too crude to reach far"
+    assert min(refused[True], refused[False]) >= reader.least_of_each, (
+        "the damage is too mild or too crude to reach far"
+    )
 
 
 @pytest.mark.parametrize("sample", [CLASSIFIER, SPLIT], ids=["uff", "pb"])
