@@ -85,6 +85,7 @@ def test_a_huge_nms_is_left_as_it_is(tmp_path):
         (ENDLESS.replace("go, w)", "go, w, w)"), "other numbers of inputs"),
         ("(float[3] a) => (float[3] y) { y = LeakyRelu<alpha = [1]>(a) }", "is INTS, and must be FLOAT"),
         ("(float[3] a) => (float[3] y) { y = Add(a) }", "lacks an input"),
+        ('(float[3] a) => (float[3] y) { y = ""(a) }', "lacks its op"),
     ],
 )
 def test_a_node_must_fit_its_op(graph, words, tmp_path):

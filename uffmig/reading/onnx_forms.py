@@ -47,6 +47,8 @@ def free_negative_sizes(value: onnx.ValueInfoProto) -> None:
 
 def node_faults(node: onnx.NodeProto, opset: int) -> Iterator[str]:
     """A parser would read an attribute of the wrong type as 0, in silence."""
+    if not node.op_type or any(not each.configuration_id for each in getattr(node, "device_configurations", ())):
+        yield "a node lacks its op, or the name of its device configuration"
     if node.domain or (form := _form(node.op_type, opset)) is None:
         return
     least_inputs, types = form
