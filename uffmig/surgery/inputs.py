@@ -13,6 +13,7 @@ from uffmig.errors import InputError, NodeError, suggest
 from uffmig.graph import Array, Graph, Port, attr, new_node, producer, readers, spec_of
 from uffmig.reading.formats import UFF, UFF_TEXT
 from uffmig.surgery.layouts import Layer, first_layer
+from uffmig.text import shell_word
 
 Shape = tuple[int, ...]  # -1 is a free size
 
@@ -111,8 +112,9 @@ def _bind_shape(graph: Graph, entry: Input, given: Sequence[int] | None, first: 
     elif entry.shape is None:
         layout = "-1xHxWxC" if first is None or first.channels_last else "-1xCxHxW"
         example = layout.replace("C", str(first.channels)) if first and first.channels else layout
-        old_call = f", or the old registerInput call with --uff-input {entry.name},C,H,W" if is_uff else ""
-        raise NodeError(f"the file has no shape for this input. Give it with --shape {entry.name}:{example}{old_call}.")
+        word = shell_word(entry.name)
+        old_call = f", or the old registerInput call with --uff-input {word},C,H,W" if is_uff else ""
+        raise NodeError(f"the file has no shape for this input. Give it with --shape {word}:{example}{old_call}.")
     elif is_uff and first and len(entry.shape) == 3:
         entry.shape = (-1, *entry.shape)  # hand-built files leave the batch out
     # Plugin maps declare their own input as the application registers it.
@@ -169,7 +171,7 @@ def _refuse_channels(name: str, sizes: Shape, nhwc: bool, first: Layer) -> None:
         raise NodeError(f"{message} The order is {'H,W,C with --uff-nhwc' if nhwc else 'C,H,W'}.")
     turned = (*sizes[1:], sizes[0]) if nhwc else (sizes[-1], *sizes[:-1])
     other = "drop --uff-nhwc if the data is planar" if nhwc else "add --uff-nhwc if the data is interleaved"
-    raise NodeError(f"{message} Write --uff-input {name},{','.join(map(str, turned))}, or {other}.")
+    raise NodeError(f"{message} Write --uff-input {shell_word(name)},{','.join(map(str, turned))}, or {other}.")
 
 
 def _adapt(graph: Graph, entry: Input) -> None:

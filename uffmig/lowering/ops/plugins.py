@@ -19,6 +19,7 @@ from uffmig.lowering.folding import OPSET
 from uffmig.lowering.idioms import channels_first, transpose
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.tensor import Dim, Tensor, is_static
+from uffmig.text import shell_word
 from uffmig.user_plugins import USER_LOWERINGS
 
 PLUGIN_DOMAIN = "trt.plugins"
@@ -90,10 +91,13 @@ def _kept_results(b: Builder, node: ir.Node, first: Tensor, models: Sequence[Ten
     if models:
         return [(model.dtype, list(model.shape)) for model in models]
     if stated == [None]:
-        b.note(f"Taken to have one output, shaped as its input. If not, give --shape {name_of(node)}:SIZES.")
+        b.note(
+            f"Taken to have one output, shaped as its input. If not, give --shape {shell_word(name_of(node))}:SIZES."
+        )
         return [(first.dtype, list(first.shape))]
     if None in stated:
-        flags = " ".join(f"--shape {Port(name_of(node), number).tensor_name}:SIZES" for number in range(len(stated)))
+        names = [Port(name_of(node), number).tensor_name for number in range(len(stated))]
+        flags = " ".join(f"--shape {shell_word(name)}:SIZES" for name in names)
         raise NodeError(f"the shapes of the plugin's outputs are unknown. Give --source, or {flags}.")
     return [
         (first.dtype, [size if size > 0 else b.free_size() if at else first.shape[0] for at, size in enumerate(shape)])

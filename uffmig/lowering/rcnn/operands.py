@@ -15,10 +15,11 @@ from uffmig.lowering.idioms import reshape, slice_axes, transpose
 from uffmig.lowering.tensor import Tensor, is_static, show
 from uffmig.surgery.layouts import reaches_plugin_channels_last
 from uffmig.surgery.plugin_options import DEFAULTS, option
+from uffmig.text import shell_word
 
 
 def flag(node: ir.Node, name: str) -> str:
-    return f"--plugin-option {name_of(node)}.{name}"
+    return f"--plugin-option {shell_word(name_of(node))}.{name}"
 
 
 def setting(node: ir.Node, name: str) -> Any:

@@ -15,6 +15,7 @@ from uffmig.lowering.ssd.fields import FIX_THE_MAP, field
 from uffmig.lowering.ssd.layers import item_size
 from uffmig.lowering.tensor import Tensor
 from uffmig.stock import GRID_ANCHORS
+from uffmig.text import shell_word
 
 
 def sort_inputs(b: Builder, node: ir.Node, tensors: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
@@ -51,7 +52,8 @@ def sort_inputs(b: Builder, node: ir.Node, tensors: Sequence[Tensor]) -> tuple[T
         wrong = {name: (old, new) for name, (old, new) in values.items() if old != new}
         changes = "; ".join(f"{name}={new} fits, and not {old}" for name, (old, new) in wrong.items())
         hint = " numClasses counts the background." if count == classes + 1 else ""
-        flags = " ".join(f"--plugin-option {name_of(node)}.{name}={_bare(new)}" for name, (_, new) in wrong.items())
+        word = shell_word(name_of(node))
+        flags = " ".join(f"--plugin-option {word}.{name}={_bare(new)}" for name, (_, new) in wrong.items())
         raise NodeError(f"{found}: {changes}.{hint} Correct the plugin map, or give {flags}.")
     if advice := next(filter(None, (_maps_that_fit(node, x) for x in tensors)), None):
         raise NodeError(f"{found}, so the anchors do not match the feature maps: {advice}. {FIX_THE_MAP}")
