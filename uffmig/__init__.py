@@ -11,12 +11,12 @@ from uffmig.commands.deploy import Deployment, deploy
 from uffmig.commands.fix import fix
 from uffmig.commands.inspect import inspect
 from uffmig.commands.migrate import migrate
-from uffmig.commands.migrate_folder import migrate_folder
 from uffmig.commands.record import record
 from uffmig.commands.run import run
 from uffmig.comparison.results import Comparison, Recorded
 from uffmig.diagnoses import Diagnosis, Explanation, Refusal, Repair
 from uffmig.errors import InputError, MissingComponentError, UffmigError
+from uffmig.folders.migrate_folder import migrate_folder
 from uffmig.folders.summary import Summary
 from uffmig.options import ModelOptions
 from uffmig.results import Binding, Check, Conversion, Engine, Finding, Inspection, PortUse, Report, load_report

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from uffmig.errors import InputError, WriteError
-from uffmig.limits import MAX_FILE_BYTES, MAX_TEXT_BYTES
+from uffmig.limits import MAX_READ_BYTES, MAX_TEXT_BYTES
 
 AnyPath = str | os.PathLike[str]
 
@@ -26,10 +26,8 @@ def path_from(text: str, base: Path = Path()) -> Path:
 
 def read_model_bytes(path: Path) -> bytes:
     with contextlib.suppress(OSError):  # reading reports it
-        if (size := path.stat().st_size) > MAX_FILE_BYTES:
-            raise InputError(
-                f"{path} has {size} bytes, and no model file can pass 2 GiB. Check that it is the file you meant."
-            )
+        if (size := path.stat().st_size) > MAX_READ_BYTES:
+            raise InputError(f"{path} has {size} bytes, and the limit is 16 GiB. Check that it is the file you meant.")
     return read_bytes(path)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from uffmig.errors import InputError, NodeError
 
 MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit
+MAX_READ_BYTES = 2**34  # some exporters write ONNX past that limit, which `fix` mends
 MAX_NODES = 1_000_000
 MAX_PORTS = 4096  # of one node
 MAX_EDGES = 4 * MAX_NODES  # the inputs of all nodes together, and likewise their outputs

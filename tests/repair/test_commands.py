@@ -194,3 +194,8 @@ def test_a_file_past_protobufs_limit_is_encoded_with_external_data(tmp_path, mon
     repair = uffmig.fix(path, tmp_path / "out/fixed.onnx", target="8.6")
     assert repair.path.stat().st_size < 1000
     assert_same(onnxruntime.InferenceSession(repair.path).run(None, {"a": noise(2, 40)}), [noise(2, 40) @ weights])
+
+
+def test_a_free_batch_is_a_warning_that_names_the_flag(tmp_path):
+    (warning,) = uffmig.check(write(tmp_path, unary("Relu").replace("3,5", "N,5")), target="8.2").warnings
+    assert (warning.rule, warning.node) == ("needs-profile", "a") and "--max-batch" in warning.remedy

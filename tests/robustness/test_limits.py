@@ -8,7 +8,6 @@ import pytest
 import uffmig
 from tests.support.uff_files import UffFile
 from uffmig import limits
-from uffmig.files import read_model_bytes
 from uffmig.maps.dtypes import shape_proto
 from uffmig.maps.nodes import create_node
 from uffmig.schema import graphdef_pb2 as pb
@@ -141,6 +140,6 @@ def test_too_many_nodes(tmp_path, monkeypatch):
 
 def test_too_large_a_file(tmp_path):
     with (tmp_path / "m.pb").open("wb") as file:
-        file.truncate(2**31)
-    with pytest.raises(uffmig.InputError, match="2147483648 bytes"):
-        read_model_bytes(tmp_path / "m.pb")
+        file.truncate(2**34 + 1)
+    with pytest.raises(uffmig.InputError, match="17179869185 bytes"):
+        uffmig.inspect(tmp_path / "m.pb")

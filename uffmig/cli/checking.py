@@ -79,9 +79,9 @@ def _show_refusals(console: Console, title: str, refusals: Sequence[Refusal]) ->
         since = (
             f"Accepted by: {r.accepted_from or 'no release'}{' on' if (r.accepted_from or '-')[-1].isdigit() else ''}."
         )
-        remedy = f"`uffmig fix` {r.remedy}." if r.mendable else f"Not mendable: {r.remedy}." if r.remedy else ""
+        remedy = f"`uffmig fix` {r.remedy}." if r.mendable else f"By hand: {r.remedy}." if r.remedy else ""
         place = " ".join(filter(None, (operation, f"inside {r.inside}" if r.inside else "")))
-        advice = " ".join(filter(None, (since if r.remedy and not r.rule.startswith("uff") else "", remedy)))
+        advice = " ".join(filter(None, (since if r.remedy and not r.rule.startswith(("uff", "needs")) else "", remedy)))
         groups.setdefault((place, r.message, advice), []).append(r.node)
     rows = []
     for (place, message, advice), nodes in groups.items():
@@ -103,7 +103,7 @@ def _show_diagnosis(console: Console, found: Diagnosis) -> None:
     _show_refusals(console, "Warnings", found.warnings)
     show_checks(console, found.checks)
     count, mendable = len(found.blockers), sum(refusal.mendable for refusal in found.blockers)
-    verdict = f"{count} blocker{'s' * (count > 1)}" if count else "No blocker"
+    verdict = f"{count} blockers, counting each node," if count > 1 else "1 blocker" if count else "No blocker"
     ending = (
         f" `uffmig fix` mends {'it' if count == 1 else 'all' if mendable == count else mendable}." if mendable else ""
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from uffmig.commands.migrate import migrate, save_report
+from uffmig.commands.settling import settled_options
 from uffmig.deployment.advice import without_advice
 from uffmig.deployment.building import build_of
 from uffmig.deployment.legacy import Legacy
@@ -69,7 +70,7 @@ def deploy(
     moved = Path(model) if model else None
 
     def run(legacy: Legacy) -> tuple[Report, ModelOptions, int]:
-        settled, batch = legacy.options(options), legacy.max_batch if max_batch is None else max_batch
+        settled, batch = settled_options(legacy, options), legacy.max_batch if max_batch is None else max_batch
         report = migrate(
             legacy.model,
             folder,

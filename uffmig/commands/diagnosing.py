@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from uffmig.repair.legacy_parser import parser_refusals
 from uffmig.repair.proof import try_build
 from uffmig.repair.sweep import Sighting
 from uffmig.repair.telling import refusals
-from uffmig.results import Finding, PortUse
+from uffmig.results import Binding, Finding, PortUse
 from uffmig.schema import uff_pb2
 from uffmig.targets import parse_target
 
@@ -53,17 +53,25 @@ def _onnx(
         model_format=file.format,
         target=target.label,
         blockers=blockers,
-        warnings=warnings,
+        warnings=(*warnings, *_needing_a_profile(inputs)),
         checks=(built,),
     )
     return diagnosis, outcome.before
+
+
+def _needing_a_profile(inputs: Sequence[Binding]) -> Iterator[Refusal]:
+    message = "it has a free size, so a build needs an optimization profile"
+    remedy = "`uffmig build --max-batch N` makes one from the old largest batch, and `migrate` prints trtexec's flags"
+    for entry in inputs:
+        if not all(isinstance(size, int) for size in entry.shape or ()):
+            yield Refusal(rule="needs-profile", message=message, node=entry.name, remedy=remedy)
 
 
 def _source(
     file: formats.ModelFile, options: ModelOptions, plugin_libs: Sequence[Path], progress: Progress
 ) -> Diagnosis:
     """The UFF parser's refusals block only a target that has that parser."""
-    target, inspection = parse_target(options.get("target")), inspect(file.path, progress=progress, **options)
+    target, inspection = parse_target(options.get("target")), inspect(file.path, **options)
     result = Diagnosis(model=file.path, model_format=file.format, target=target.label)
     with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
         try:

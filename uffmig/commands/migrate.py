@@ -47,10 +47,10 @@ def migrate(
     Raises:
         InputError: The model or an option was refused. Nothing was written.
     """
+    from uffmig.commands.detectnet import Variant
     from uffmig.commands.migration import Migration
     from uffmig.deployment.advice import advised
     from uffmig.deployment.building import build_of
-    from uffmig.deployment.detectnet import Variant
     from uffmig.engines.building import Settings
     from uffmig.verification.images import Pictures
 

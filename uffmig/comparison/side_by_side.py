@@ -145,7 +145,7 @@ def _verdict(reference: str, agreements: Sequence[Agreement]) -> tuple[Outcome, 
             first = f", from the layer {each.trace.first.name} on" if each.trace and each.trace.first else ""
             sentences.append(f"{each.label} differs from {reference} in {', '.join(differing)}{first}.")
         elif each.verdict == "inconclusive":
-            sentences.append(f"{each.label} gives the same as {reference}, but on these inputs that proves nothing.")
+            sentences.append(f"These inputs cannot tell whether {each.label} agrees with {reference}.")
         else:
             doubt = f", though that proves nothing for {', '.join(idle)}" if idle else ""
             sentences.append(

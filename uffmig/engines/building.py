@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from uffmig.engines.int8_convolutions import write_without_int8_convolutions
 from uffmig.engines.library import TensorRT, load_plugins, load_tensorrt, without_tf32
 from uffmig.engines.short_sums import write_with_short_sums
 from uffmig.errors import InputError, MissingComponentError, suggest
 from uffmig.files import atomic
-from uffmig.precision.rtx import write_without_int8_convolutions
 from uffmig.results import Binding, Engine, Finding
 from uffmig.text import shell_word
 

@@ -8,6 +8,7 @@ import functools
 import importlib
 import importlib.util
 import os
+import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,7 +34,9 @@ class TensorRT:
 
     def take_errors(self) -> str:
         """What TensorRT has complained of since the last call."""
-        said = "; ".join(list(dict.fromkeys(self.errors))[:3])
+        # Building needs no GPU, yet complains of its absence.
+        telling = [text for text in self.errors if "catchCudaError" not in text] or self.errors
+        said = "; ".join(list(dict.fromkeys(telling))[:3])
         self.errors.clear()
         return said or "it gave no reason"
 
@@ -55,7 +58,7 @@ def load_tensorrt() -> TensorRT:
     class Collector(api.ILogger):  # type: ignore[misc, name-defined]
         def log(self, severity: Any, text: str) -> None:
             if int(severity) <= int(api.ILogger.ERROR):
-                errors.append(" ".join(text.split())[:400])
+                errors.append(textwrap.shorten(text, 400, placeholder=" ..."))
 
     return TensorRT(api, name == "tensorrt_rtx", version, Collector(), errors)
 

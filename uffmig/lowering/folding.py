@@ -11,6 +11,7 @@ from onnx import helper
 
 from uffmig.errors import NodeError
 from uffmig.graph import Array
+from uffmig.single_nodes import run_alone
 
 OPSET = 13  # the newest that TensorRT 8.0 documents, and enough for every op here
 IR_VERSION = 7  # the one released with it
@@ -54,33 +55,18 @@ IN_NUMPY = _ON_ANY_ELEMENTS | _ON_NUMBERS
 
 def fold_constants(op: str, arrays: Sequence[Array | None], attrs: dict[str, Any], count: int) -> list[Array]:
     if (function := IN_NUMPY.get(op)) is None:
-        return _run_alone(op, arrays, attrs, count)
+        return _by_onnx_runtime(op, arrays, attrs, count)
     with np.errstate(all="ignore"):
         return [np.asarray(function(*arrays, **attrs))]
 
 
-def _run_alone(op: str, arrays: Sequence[Array | None], attrs: dict[str, Any], count: int) -> list[Array]:
-    """With ONNX Runtime, since ONNX's own reference evaluator gets some ops wrong, such as LRN."""
-    import onnxruntime
-
+def _by_onnx_runtime(op: str, arrays: Sequence[Array | None], attrs: dict[str, Any], count: int) -> list[Array]:
     feed = {f"in{index}": array for index, array in enumerate(arrays) if array is not None}
     if op == "Div" and feed["in1"].dtype.kind != "f" and not feed["in1"].all():  # would crash the process
         raise NodeError("divides an integer by zero. Check --shape.")
     names = [f"in{index}" if array is not None else "" for index, array in enumerate(arrays)]
     node = helper.make_node(op, names, [f"out{index}" for index in range(count)], **attrs)
-    given = [
-        helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape) for n, a in feed.items()
-    ]
-    graph = helper.make_graph([node], op, given, list(map(helper.make_empty_tensor_value_info, node.output)))
-    model = helper.make_model(graph, ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", OPSET)])
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
-    try:
-        session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
-        return list(session.run(None, feed))
-    except Exception as error:  # ONNX Runtime's errors share no base class
-        cause = str(error).strip().splitlines()[0][-200:]
-        raise NodeError(f"ONNX {op} fails on its constant inputs ({cause}). Check --shape.") from error
+    return run_alone(node, feed, OPSET)
 
 
 def is_natural(elements: Array | None) -> bool:

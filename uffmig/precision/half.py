@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import onnx_ir as ir
 
 from uffmig.graph import Array
-from uffmig.precision.editing import FLOAT, HALF, Editor, infer_types, names_of, op_of, uses_of
+from uffmig.onnx_editing import FLOAT, HALF, Editor, infer_types, names_of, op_of, operands, uses_of
 from uffmig.precision.ranges import drawn_feeds, measure_peaks
 from uffmig.precision.regions import (
     LARGEST,
@@ -23,7 +23,6 @@ from uffmig.precision.regions import (
     stored_inputs,
 )
 from uffmig.precision.rounding import simulate_half
-from uffmig.precision.rtx import feeding_a_branch
 from uffmig.precision.sparing import choose
 from uffmig.results import Finding
 from uffmig.runtimes.base import Feed, RunError
@@ -42,7 +41,7 @@ def to_half(model: ir.Model, source: Path, feeds: Sequence[Feed], may_spare: boo
     if not regions.layers:
         return [Finding(message=f"{source.name} has no float32 layer with weights, so FP16 changes nothing.")]
     samples = "the sample inputs" if feeds else "random inputs"
-    feeds, branched = feeds or drawn_feeds(model), feeding_a_branch(model.graph, regions.half)
+    feeds, branched = feeds or drawn_feeds(model), _feeding_a_branch(model.graph, regions.half)
     kept = {_OUTER: regions.outer, _EXACT: regions.exact, _BRANCHED: [n for n in regions.half if n in branched]}
     try:
         peaks, obstacle = measure_peaks(model, feeds), "it follows a plugin, which cannot run here"
@@ -65,6 +64,15 @@ def to_half(model: ir.Model, source: Path, feeds: Sequence[Feed], may_spare: boo
         notes.append(Finding(message=f"In FP16, and not checked for overflow: {obstacle}.", nodes=unchecked))
     _rewrite(Editor(model), half)
     return notes
+
+
+def _feeding_a_branch(graph: ir.Graph, half: Iterable[ir.Node]) -> set[ir.Node]:
+    """The last of `half` on each way to an If. An FP16 convolution of few channels there trips an internal check."""
+    narrow, reached = set(half), set[ir.Node | None]()
+    for node in reversed(graph):
+        if op_of(node) == "If" or (node in reached and node not in narrow):
+            reached.update(value.producer() for value in operands(node))
+    return narrow & reached
 
 
 def _fits(node: ir.Node, peaks: Mapping[str, float]) -> bool:

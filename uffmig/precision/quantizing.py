@@ -15,13 +15,13 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
+from uffmig.engines.int8_convolutions import round_convolution_weights
 from uffmig.errors import InputError
 from uffmig.graph import Array, inputs
+from uffmig.onnx_editing import FLOAT, Editor, array_of, infer_types, live_values, names_of, op_of, uses_of
 from uffmig.precision.caches import read_cache
-from uffmig.precision.editing import FLOAT, Editor, array_of, infer_types, live_values, names_of, op_of, uses_of
 from uffmig.precision.ranges import run_copy
 from uffmig.precision.regions import find_regions
-from uffmig.precision.rtx import round_convolution_weights
 from uffmig.precision.scales import LEVELS, match_scales
 from uffmig.precision.sparing import choose, end_before_jumps
 from uffmig.results import Finding

@@ -13,8 +13,8 @@ import onnx_ir as ir
 import onnxruntime
 
 from uffmig.errors import WriteError
+from uffmig.onnx_editing import FLOAT, Editor, operands
 from uffmig.onnx_graphs import bindings_of
-from uffmig.precision.editing import FLOAT, Editor, operands
 from uffmig.runtimes.base import Feed, Results, RunError
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.verification.samples import random_samples

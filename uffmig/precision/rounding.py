@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.precision.editing import FLOAT, HALF, Editor
+from uffmig.onnx_editing import FLOAT, HALF, Editor
 from uffmig.precision.ranges import run_copy
 from uffmig.precision.regions import data_inputs, stored_inputs
 from uffmig.precision.sparing import end_before_jumps

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import onnx_ir as ir
 
 from uffmig.graph import inputs
-from uffmig.precision.editing import array_of, op_of
+from uffmig.onnx_editing import array_of, op_of
 
 LEVELS = 127
 _SAME_VALUES = {"DepthToSpace", "Flatten", "Identity", "Reshape", "SpaceToDepth", "Squeeze", "Transpose", "Unsqueeze"}

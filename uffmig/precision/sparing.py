@@ -10,7 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from uffmig.graph import Array
-from uffmig.precision.editing import FLOAT, live_values, op_of, operands
+from uffmig.onnx_editing import FLOAT, live_values, op_of, operands
 from uffmig.precision.ranges import is_plugin
 from uffmig.precision.regions import READ_ONLY_SIZES
 from uffmig.runtimes.base import Results

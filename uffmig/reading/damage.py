@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 
-from uffmig.reading.wire import DELIMITED, fields
+from uffmig.wire import DELIMITED, fields
 
 _IN_BINARY = "Copy it again in binary mode; in Git, mark it `binary` in .gitattributes."
 _ENOUGH = 3  # occurrences, to rule out chance

@@ -11,11 +11,11 @@ from typing import BinaryIO, TypeVar
 from google.protobuf import message, text_format
 
 from uffmig.errors import InputError
-from uffmig.files import read_bytes
+from uffmig.files import read_model_bytes
 from uffmig.reading import etlt, lookalikes
 from uffmig.reading.damage import damage, reencoding
-from uffmig.reading.wire import DELIMITED, VARINT, Field, fields
 from uffmig.results import Finding
+from uffmig.wire import DELIMITED, VARINT, Field, fields
 
 UFF, UFF_TEXT, GRAPHDEF, GRAPHDEF_TEXT, ONNX = "uff", "uff-text", "graphdef", "graphdef-text", "onnx"
 SAVED_MODEL, ETLT = "saved-model", "etlt"
@@ -85,7 +85,7 @@ def open_model(path: Path, key: str | None = None) -> ModelFile:
         path = path / SAVED_MODEL_FILE
     elif path.is_dir():
         raise InputError(f"{path} is a folder, and no SavedModel: it has no {SAVED_MODEL_FILE}. Name the file itself.")
-    content = read_bytes(path)
+    content = read_model_bytes(path)
     if not content:
         raise InputError(f"{path} is empty. Copy it again.")
     if content.startswith((b"\xff\xfe", b"\xfe\xff")):  # text, unlike a binary file, survives PowerShell's `>`

@@ -6,8 +6,7 @@ from collections.abc import Callable
 
 import onnx
 
-from uffmig.reading.wire import DELIMITED, Field, fields
-from uffmig.writing.wire import field_header
+from uffmig.wire import DELIMITED, Field, field_header, fields
 
 _LARGE = 1024  # bytes
 

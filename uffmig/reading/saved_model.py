@@ -10,9 +10,9 @@ from google.protobuf.message import DecodeError
 from uffmig.errors import InputError
 from uffmig.reading.formats import ModelFile
 from uffmig.reading.graphdef import describe
-from uffmig.reading.wire import VARINT, fields, payloads, varint
 from uffmig.results import Binding
 from uffmig.schema import graphdef_pb2 as pb
+from uffmig.wire import VARINT, fields, payloads, varint
 
 _DEFAULT = "serving_default"
 # Field numbers, of SavedModel, MetaGraphDef, MetaInfoDef, SignatureDef, TensorInfo and a function library.

@@ -40,7 +40,7 @@ class Fact:
         if self.since is None:
             return "TensorRT-RTX" if self.rtx_accepts else None
         if self.since == ALWAYS:
-            return "TensorRT itself"
+            return "TensorRT, but not TensorRT-RTX"
         return f"{self.since[0]}.{self.since[1]}{'' if self.rtx_accepts else ' on, but not TensorRT-RTX'}"
 
 

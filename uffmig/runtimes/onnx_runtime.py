@@ -37,6 +37,7 @@ class OnnxRuntime:
     @functools.cached_property
     def _session(self) -> Any:
         _limit_memory()
+        onnxruntime.set_default_logger_severity(3)  # kernels warn of deprecated modes past the session's level
         self._options.log_severity_level = 4  # failures come back as exceptions
         self._options.add_session_config_entry("session.use_env_allocators", "1")
         return onnxruntime.InferenceSession(os.fspath(self._path), self._options, providers=["CPUExecutionProvider"])

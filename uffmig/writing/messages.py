@@ -12,7 +12,7 @@ from uffmig.graph import Array, Port
 from uffmig.reading.uff import MARKER, main_graph
 from uffmig.reading.uff_fields import COUNT_UP, DTYPES
 from uffmig.schema import uff_pb2 as pb
-from uffmig.writing.wire import chunks, field_header
+from uffmig.wire import chunks, field_header
 
 _CODES = {dtype: code for code, dtype in DTYPES.items()}
 _ORDERS = {

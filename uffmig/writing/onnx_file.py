@@ -12,8 +12,8 @@ from uffmig.errors import InputError
 from uffmig.files import atomic, check_destination
 from uffmig.graph import is_broadcast
 from uffmig.limits import MAX_EXPANSION_BYTES, MAX_FILE_BYTES
+from uffmig.wire import chunks, field_header
 from uffmig.writing.onnx_outline import Outline
-from uffmig.writing.wire import chunks, field_header
 
 _ALIGNMENT = 64  # bytes: runtimes compute on mapped weights in place
 _FRAMING = 32  # bytes: more than the headers around one tensor's data take

@@ -66,7 +66,7 @@ def _wide_constants(site: Site) -> Fault | None:
             site.node.replace_input_with(at, site.const(tensor.numpy().clip(_INT32.min, _INT32.max)))
 
     if all(map(is_bound, wide)):
-        return Fault(facts.INT64_BOUND, "clamps it, which changes no result", clamp)
+        return Fault(facts.INT64_BOUND, "stores the clamped bound, which changes no result", clamp)
     largest = max((int(n) for tensor in wide.values() for n in (tensor.numpy().min(), tensor.numpy().max())), key=abs)
     return Fault(facts.INT64_VALUE, "use TensorRT 10, or smaller numbers in the source model", detail=str(largest))
 

@@ -6,12 +6,15 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
+from uffmig.errors import NodeError
 from uffmig.graph import Array
 from uffmig.repair import facts
 from uffmig.repair.constants import stored
 from uffmig.repair.editing import BOOL, FLOAT, INT32, Fault, Site, rule
+from uffmig.single_nodes import run_alone
 
 _MAX_SIDE = 4096  # the weights of one axis are a dense matrix
+_HAS_EVERY_MODE = 19  # the opset
 _TRANSFORM = "coordinate_transformation_mode"
 _KNOWN_TRANSFORMS = ("asymmetric", "align_corners", "half_pixel", "pytorch_half_pixel", "tf_half_pixel_for_nn")
 # TensorRT 7, by mode and by whether the node has `sizes`.
@@ -107,22 +110,14 @@ def _weights(site: Site) -> dict[int, Array] | None:
 
 
 def _resized_identity(site: Site, old: int, amount: float, by_size: bool) -> Array | None:
-    import onnxruntime
-
     # Each channel holds one unit vector, as a column: the shape for which every mode has a kernel.
     feed = {"x": np.eye(old, dtype=np.float32).reshape(1, old, old, 1)}
     feed["to"] = np.array([1, old, amount, 1], np.int64) if by_size else np.array([1, 1, amount, 1], np.float32)
     node = onnx.helper.make_node("Resize", ["x", "", *([""] if by_size else []), "to"], ["y"])
     node.attribute.extend(ir.serde.serialize_attribute(a) for name, a in site.node.attributes.items() if name != "axes")
-    stored_inputs = [onnx.numpy_helper.from_array(array, name) for name, array in feed.items()]
-    graph = onnx.helper.make_graph([node], "weights", [], [onnx.ValueInfoProto(name="y")], stored_inputs)
-    model = onnx.helper.make_model(graph, ir_version=9, opset_imports=[onnx.helper.make_opsetid("", 19)])
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
     try:
-        session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
-        return np.asarray(session.run(None, {})[0][0, :, :, 0].T)
-    except Exception:  # its exception types share no base; the attributes are invalid
+        return np.asarray(run_alone(node, feed, _HAS_EVERY_MODE)[0][0, :, :, 0].T)
+    except NodeError:  # the attributes are invalid
         return None
 
 

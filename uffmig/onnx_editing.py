@@ -1,4 +1,4 @@
-"""What FP16 and INT8 both ask of an ONNX graph, and do to it."""
+"""What changes of precision ask of an ONNX graph, and do to it."""
 
 from __future__ import annotations
 

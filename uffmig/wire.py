@@ -1,11 +1,16 @@
-"""Protobuf's wire format, for files whose schema is not known yet or that do not decode."""
+"""Protobuf's wire format, for files that do not decode, and for messages too large to hold twice."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
+from uffmig.graph import Array
+
 VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
+_CHUNK = 2**18  # elements
 _LARGEST_NUMBER = 100  # of a field, in any format that matters here
 
 
@@ -47,3 +52,20 @@ def varint(content: bytes, at: int) -> tuple[int, int]:
         if byte < 128:
             return value, at + count
     return value, at + count + 1
+
+
+def field_header(number: int, length: int) -> bytes:
+    """What precedes `length` bytes of a string or message field. Parsers take fields in any order."""
+    header = bytearray()
+    for value in (number << 3 | 2, length):
+        while value >= 128:
+            header.append(value & 127 | 128)
+            value >>= 7
+        header.append(value)
+    return bytes(header)
+
+
+def chunks(array: Array) -> Iterator[bytes]:
+    """The array's bytes in row-major order. A transposed or broadcast view is never copied whole."""
+    for chunk in np.nditer(array, ["external_loop", "buffered", "zerosize_ok"], order="C", buffersize=_CHUNK):
+        yield np.asarray(chunk).tobytes()

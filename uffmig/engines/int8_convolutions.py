@@ -1,32 +1,19 @@
-"""Ways around what TensorRT-RTX 1.6 fails to build."""
+"""TensorRT-RTX 1.6 builds no convolution whose data and weights both come from INT8."""
 
 from __future__ import annotations
 
 import mmap
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 import onnx_ir as ir
 
 from uffmig.graph import Array, inputs, producer
-from uffmig.precision.editing import Editor, array_of, op_of, operands
-
-
-def feeding_a_branch(graph: ir.Graph, half: Iterable[ir.Node]) -> set[ir.Node]:
-    """The last of `half` on each way to an If. An FP16 convolution of few channels there trips an internal check."""
-    narrow, reached = set(half), set[ir.Node | None]()
-    for node in reversed(graph):
-        if op_of(node) == "If" or (node in reached and node not in narrow):
-            reached.update(value.producer() for value in operands(node))
-    return narrow & reached
+from uffmig.onnx_editing import Editor, array_of, op_of
 
 
 def round_convolution_weights(model: ir.Model) -> list[ir.Node]:
-    """Replace the Q/DQ pair on each convolution's weights by its result, and return those convolutions.
-
-    It builds none whose data and weights both come from INT8.
-    """
+    """Replace the Q/DQ pair on each convolution's weights by its result, and return those convolutions."""
     editor, changed = Editor(model), []
     for node in list(model.graph):
         if op_of(node) in ("Conv", "ConvTranspose") and (rounded := _dequantized(pair := inputs(node)[1])) is not None:
