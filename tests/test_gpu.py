@@ -8,19 +8,16 @@ from onnx import helper
 
 import uffmig
 from tests.comparison.models import simple, split_models, upsampler
+from tests.support.gpu import needs_gpu
 from tests.support.models import assert_same
 from tests.support.samples import CLASSIFIER, SPLIT, SPLIT_MAP, recording
 from tests.support.uff_files import UffFile
 from uffmig.commands.compare import compare
 from uffmig.commands.record import record
-from uffmig.engines.device import Device
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.engine import EngineRuntime
 
-try:
-    Device()
-except uffmig.MissingComponentError as reason:
-    pytestmark = pytest.mark.skip(reason=str(reason))
+pytestmark = needs_gpu
 
 
 @pytest.mark.parametrize(("model", "plugin_map"), [(CLASSIFIER, None), (SPLIT, SPLIT_MAP)])

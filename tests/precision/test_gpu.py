@@ -5,16 +5,13 @@ import pytest
 import uffmig
 from tests.detectors.files import NMS, published_ssd, published_ssd_results
 from tests.precision.harness import error_of, measured_ranges, write_cache
+from tests.support.gpu import needs_gpu
 from tests.support.models import noise
 from tests.support.samples import CLASSIFIER, recording
-from uffmig.engines.device import Device
 from uffmig.runtimes.engine import EngineRuntime
 from uffmig.verification.detections import Detector
 
-try:
-    Device()
-except uffmig.MissingComponentError as reason:
-    pytestmark = pytest.mark.skip(reason=str(reason))
+pytestmark = needs_gpu
 
 
 @pytest.mark.parametrize(

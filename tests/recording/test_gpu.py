@@ -6,17 +6,14 @@ import sys
 import pytest
 
 import uffmig
+from tests.support.gpu import needs_gpu
 from tests.support.models import assert_same
 from tests.support.samples import CLASSIFIER, recording
-from uffmig.engines.device import Device
 from uffmig.recorder.writing import write_recorder
 from uffmig.recordings import load_recording
 
 pytest.importorskip("pycuda")
-try:
-    Device()
-except uffmig.MissingComponentError as reason:
-    pytestmark = pytest.mark.skip(reason=str(reason))
+pytestmark = needs_gpu
 
 
 def test_a_planar_engine_is_recorded_from_interleaved_samples(tmp_path):

@@ -8,13 +8,10 @@ import uffmig
 from tests.repair.cases import MENDED
 from tests.repair.models import feed_for, write
 from tests.repair.test_nms import detector, scene
-from uffmig.engines.device import Device
+from tests.support.gpu import needs_gpu
 from uffmig.runtimes.engine import EngineRuntime
 
-try:
-    Device()
-except uffmig.MissingComponentError as reason:
-    pytestmark = pytest.mark.skip(reason=str(reason))
+pytestmark = needs_gpu
 
 
 def on_the_gpu(path, target, feeds):

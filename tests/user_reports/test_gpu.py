@@ -3,19 +3,14 @@
 import re
 
 import numpy as np
-import pytest
 
-import uffmig
 from tests.detectors.files import published_ssd
 from tests.repair.test_nms import detector, scene
+from tests.support.gpu import needs_gpu
 from tests.user_reports.models import small_cnn
 from uffmig.commands.compare import compare
-from uffmig.engines.device import Device
 
-try:
-    Device()
-except uffmig.MissingComponentError as reason:
-    pytestmark = pytest.mark.skip(reason=str(reason))
+pytestmark = needs_gpu
 
 
 def test_the_forms_of_nms_are_timed(says, tmp_path):

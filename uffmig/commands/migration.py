@@ -23,7 +23,7 @@ from uffmig.progress import Progress
 from uffmig.reading.etlt import scratch_in_memory
 from uffmig.reading.formats import ONNX, SAVED_MODEL_FILE, open_model
 from uffmig.results import Check, Conversion, Engine, Finding, Report
-from uffmig.runtimes.base import Runtime
+from uffmig.runtimes.base import Feed, Runtime
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.runtimes.refitting import Refitted, retyped
 from uffmig.runtimes.unpadded import Unpadded, without_counts
@@ -46,6 +46,7 @@ class Migration:
     progress: Progress
     pictures: Pictures | None = None
     _checks: list[Check] = field(default_factory=list)
+    _real_feeds: list[Feed] = field(default_factory=list)  # every ONNX model gets its precision from the same ones
     _missing: set[str] = field(default_factory=set)
     _drawings: list[Drawing] = field(default_factory=list)
     _evidence: Evidence = field(init=False)
@@ -106,12 +107,13 @@ class Migration:
             candidates = self.pictures.samples(inputs, max_batch, subject.scalings)
         else:
             candidates = [load_samples(data, inputs)] if data else random_samples(inputs, max_batch, subject.drawn_as)
-        feeds = [feed for samples in candidates for feed in samples.feeds] if data or self.pictures else []
+        if data or self.pictures:
+            self._real_feeds = [feed for samples in candidates for feed in samples.feeds]
         precision = "fp16" if subject.uses_half else "fp32"
         if isinstance(subject.draft, Draft):  # which may be quantized already
             precision = coarsest(precision, precision_of(subject.draft.model))
 
-        conversion = subject.draft.write_onnx(self._file(".onnx"), feeds)
+        conversion = subject.draft.write_onnx(self._file(".onnx"), self._real_feeds)
         self._checks.append(Check(name="ONNX model is valid", status="passed", detail="onnx's full check"))
         candidates = [replace(samples, feeds=retyped(samples.feeds, conversion.inputs)) for samples in candidates]
         padded = subject.draft.padded if isinstance(subject.draft, Draft) else {}
@@ -150,7 +152,7 @@ class Migration:
         """Write and compare tf2onnx's model. Returns our own conversion, with a note on it."""
         subject = "tf2onnx's ONNX"
         try:
-            written = draft if isinstance(draft, str) else draft.write_onnx(self._file(_SECOND), verifier.feeds)
+            written = draft if isinstance(draft, str) else draft.write_onnx(self._file(_SECOND), self._real_feeds)
         except WriteError:
             raise
         except InputError as error:
@@ -183,7 +185,7 @@ class Migration:
         with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
             try:
                 translation = translate(written, self.progress)
-                onnx_path = translation.write_onnx(Path(scratch, "fixed.onnx")).path
+                onnx_path = translation.write_onnx(Path(scratch, "fixed.onnx"), self._real_feeds).path
             except WriteError:
                 raise
             except InputError as error:
