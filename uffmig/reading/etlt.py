@@ -48,7 +48,7 @@ def decrypt(path: Path, content: bytes, input_name: str, key: str | None) -> byt
     if len(content) <= encrypted.seek(4 + len(input_name)) + _NONCE:
         raise InputError(f"{path} is a TAO .etlt file that was cut off after its header. Copy it again.")
     try:
-        from eff_tao_encryption.tao_codec import decrypt_stream  # type: ignore[import-not-found, unused-ignore]
+        from eff_tao_encryption.tao_codec import decrypt_stream
     except ImportError as error:
         raise MissingComponentError(
             f"Decoding {path} needs NVIDIA's nvidia-eff-tao-encryption, which has wheels for Python 3.12 and none "

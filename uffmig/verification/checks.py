@@ -93,11 +93,6 @@ class Verifier:
         return self.check(subject, self.adapt(runtime), engine.max_batch, f", {runtime.name}, TF32 off")
 
     @property
-    def feeds(self) -> list[Feed]:
-        """The chosen samples."""
-        return self._trial.samples.feeds if self._trial else []
-
-    @property
     def samples(self) -> Samples | None:
         return self._trial.samples if self._trial else None
 
