@@ -36,7 +36,7 @@ _ON_ANY_ELEMENTS: dict[str, Callable[..., Any]] = {
     "Neg": np.negative,
     "Concat": lambda *parts, axis: np.concatenate(parts, axis),
     "Gather": lambda data, indices, axis: np.take(data, indices, axis),
-    "ReduceProd": lambda data, axes, keepdims: np.prod(data, tuple(axes), keepdims=bool(keepdims)),
+    "ReduceProd": lambda data, axes, keepdims: data.prod(tuple(axes), keepdims=bool(keepdims)),
     "Reshape": _reshape,
     "Slice": _slice,
     "Squeeze": lambda data, axes: np.squeeze(data, tuple(axes)),

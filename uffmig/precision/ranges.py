@@ -13,6 +13,7 @@ import onnx_ir as ir
 import onnxruntime
 
 from uffmig.errors import WriteError
+from uffmig.graph import Array
 from uffmig.onnx_editing import FLOAT, Editor, operands
 from uffmig.onnx_graphs import bindings_of
 from uffmig.runtimes.base import Feed, Results, RunError
@@ -36,7 +37,7 @@ def measure_peaks(model: ir.Model, feeds: Sequence[Feed]) -> dict[str, float]:
     """The largest magnitude of each float32 tensor by name, up to the first plugin. Infinite if it held NaN."""
     probed = model.clone()
     names = _probe(probed)
-    peaks = np.nan_to_num(np.max(run_copy(probed, feeds), axis=0), nan=np.inf, posinf=np.inf, neginf=0)
+    peaks: Array = np.nan_to_num(np.max(run_copy(probed, feeds), axis=0), nan=np.inf, posinf=np.inf, neginf=0)
     return dict(zip(names, peaks.tolist(), strict=True))
 
 

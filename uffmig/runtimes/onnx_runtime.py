@@ -40,6 +40,7 @@ class OnnxRuntime:
         onnxruntime.set_default_logger_severity(3)  # kernels warn of deprecated modes past the session's level
         self._options.log_severity_level = 4  # failures come back as exceptions
         self._options.add_session_config_entry("session.use_env_allocators", "1")
+        self._options.add_session_config_entry("session.disable_quant_qdq", "1")  # its INT8 kernels round otherwise
         return onnxruntime.InferenceSession(os.fspath(self._path), self._options, providers=["CPUExecutionProvider"])
 
     @functools.cached_property
