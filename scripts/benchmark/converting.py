@@ -8,7 +8,7 @@ SSD = "SSD-MobileNet"
 OUTPUTS = {name: ["Identity"] for name in ("ResNet-50", "MobileNetV2", "InceptionV3")} | {
     SSD: ["Identity", "Identity_1"]
 }
-RUNS = 3
+RUNS = 7
 
 
 def start(folder):
@@ -17,7 +17,7 @@ def start(folder):
         "`uffmig --help`": ["-m", "uffmig", "--help"],
         "`import onnx_ir`, which every conversion needs": ["-c", "import onnx_ir"],
     }.items():
-        cost = python(*arguments, runs=2 * RUNS + 1)
+        cost = python(*arguments, runs=RUNS)
         row(label, f"{cost.seconds:.2f} s", f"{cost.megabytes:.0f} MB")
 
 

@@ -88,6 +88,6 @@ def test_neither_the_key_nor_the_plain_model_leaks(command, encoded, cli, tmp_pa
 
 def test_converting_to_fp16_runs_the_model_from_memory(encoded, tmp_path, monkeypatch):
     made, make = [], tempfile.mkdtemp
-    monkeypatch.setattr(tempfile, "mkdtemp", lambda *given: made.append(make(*given)) or made[-1])
+    monkeypatch.setattr(tempfile, "mkdtemp", lambda *given, **named: made.append(make(*given, **named)) or made[-1])
     uffmig.convert(encoded[0], tmp_path / "m.onnx", key=KEY, precision="fp16")
     assert made and all(folder.startswith("/dev/shm/") for folder in made)
