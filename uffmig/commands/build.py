@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -41,6 +40,8 @@ def build(
         InputError: The model was refused, by uffmig or by TensorRT.
         MissingComponentError: TensorRT is not installed.
     """
+    import tempfile
+
     from uffmig.commands.loading import protect_inputs
     from uffmig.commands.routes import to_onnx
     from uffmig.engines.building import Settings, build_engine

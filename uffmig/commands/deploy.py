@@ -8,11 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from uffmig.commands.migrate import migrate, save_report
-from uffmig.commands.settling import settled_options
-from uffmig.deployment.advice import without_advice
-from uffmig.deployment.building import build_of
-from uffmig.deployment.legacy import Legacy
-from uffmig.deployment.trtexec import parse_trtexec
 from uffmig.errors import InputError
 from uffmig.files import AnyPath
 from uffmig.options import ModelOptions, check_options
@@ -61,8 +56,13 @@ def deploy(
         InputError: The settings, the model or an option was refused. Nothing was written.
     """
     from uffmig.commands.loading import protect_external_data, protect_inputs
+    from uffmig.commands.settling import settled_options
     from uffmig.deployment import deepstream
+    from uffmig.deployment.advice import without_advice
+    from uffmig.deployment.building import build_of
     from uffmig.deployment.config_file import read_config
+    from uffmig.deployment.legacy import Legacy
+    from uffmig.deployment.trtexec import parse_trtexec
 
     check_options(options)
     if (config is None) == (trtexec is None):
