@@ -63,7 +63,7 @@ def test_inspect_reads_onnx(tmp_path):
 def test_heavy_packages_load_only_when_needed(tmp_path):
     script = f"""
 import sys, uffmig.cli.app
-assert not {{"numpy", "onnx"}} & sys.modules.keys()
+assert not {{"numpy", "onnx", "rich"}} & sys.modules.keys()
 uffmig.convert({str(SPLIT)!r}, {str(tmp_path / "m.onnx")!r}, plugin_map={str(SPLIT_MAP)!r})
 assert not {{"tensorflow", "tensorrt_rtx"}} & sys.modules.keys()
 """

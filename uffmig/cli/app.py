@@ -12,7 +12,6 @@ import typer
 
 import uffmig
 from uffmig.cli import checking, comparing, converting, legacy, migrating
-from uffmig.cli.terminal import show_error
 
 _COLLECT_AFTER = 1_000_000  # new objects. Imports and graphs make many that all stay alive
 _INTERRUPTED = 130  # typer's exit status for Ctrl-C
@@ -63,6 +62,8 @@ def main() -> None:
 
 
 def _stop(message: object, status: int) -> NoReturn:
+    from uffmig.cli.views.terminal import show_error
+
     show_error(message)
     try:
         sys.stdout.flush()

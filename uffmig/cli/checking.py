@@ -1,20 +1,14 @@
 """The commands that find and mend what TensorRT refuses."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.console import Console
-from rich.text import Text
 
 import uffmig
-from uffmig.cli.converting import show_conversion
 from uffmig.cli.options import Bind, Json, Model, PluginLibs, bind_choices, takes_model_options
-from uffmig.cli.terminal import COLOURS, emit, plain, section, show_changes, show_checks, show_findings, show_progress
-from uffmig.diagnoses import Diagnosis, Refusal, Repair
+from uffmig.diagnoses import Repair
 from uffmig.options import ModelOptions
-from uffmig.results import Check, Finding
 
 
 @takes_model_options
@@ -29,9 +23,12 @@ def check(
     as_json: Json = False,
 ) -> None:
     """List every reason why a TensorRT would refuse a model."""
+    from uffmig.cli.views.checking import show_diagnosis
+    from uffmig.cli.views.terminal import emit, show_progress
+
     with show_progress() as progress:
         diagnosis = uffmig.check(model, log=log, plugin_libs=plugin_libs or (), progress=progress, **options)
-    emit(diagnosis, as_json, _show_diagnosis)
+    emit(diagnosis, as_json, show_diagnosis)
     if diagnosis.blockers or (model is None and diagnosis.explanations):
         raise typer.Exit(1)
 
@@ -49,6 +46,10 @@ def fix(
     as_json: Json = False,
 ) -> None:
     """Mend an ONNX model for a TensorRT, or the ports of a .uff file."""
+    from uffmig.cli.views.checking import has_failed, show_repair
+    from uffmig.cli.views.converting import show_conversion
+    from uffmig.cli.views.terminal import emit, show_progress
+
     with show_progress() as progress:
         result = uffmig.fix(
             model,
@@ -62,68 +63,9 @@ def fix(
     if not isinstance(result, Repair):
         emit(result, as_json, show_conversion)
         return
-    emit(result, as_json, _show_repair)
-    if result.blockers or _has_failed(result.checks):
+    emit(result, as_json, show_repair)
+    if result.blockers or has_failed(result.checks):
         raise typer.Exit(1)
-
-
-def _has_failed(checks: Sequence[Check]) -> bool:
-    return any(check.status == "failed" for check in checks)
-
-
-def _show_refusals(console: Console, title: str, refusals: Sequence[Refusal]) -> None:
-    """Nodes with the same fault share an entry."""
-    groups: dict[tuple[str, ...], list[str]] = {}
-    for r in refusals:
-        operation = f"{r.op}({', '.join(r.input_types)})" if r.input_types else r.op
-        since = (
-            f"Accepted by: {r.accepted_from or 'no release'}{' on' if (r.accepted_from or '-')[-1].isdigit() else ''}."
-        )
-        remedy = f"`uffmig fix` {r.remedy}." if r.mendable else f"By hand: {r.remedy}." if r.remedy else ""
-        place = " ".join(filter(None, (operation, f"inside {r.inside}" if r.inside else "")))
-        advice = " ".join(filter(None, (since if r.remedy and not r.rule.startswith(("uff", "needs")) else "", remedy)))
-        groups.setdefault((place, r.message, advice), []).append(r.node)
-    rows = []
-    for (place, message, advice), nodes in groups.items():
-        heading = str(Finding(message=place, nodes=tuple(filter(None, nodes)))).removesuffix(": ")
-        lines = [plain(heading, "bold"), plain(message), plain(advice, "dim")]
-        rows.append(("-", Text("\n").join(line for line in lines if line)))
-    section(console, title, rows)
-
-
-def _show_diagnosis(console: Console, found: Diagnosis) -> None:
-    for entry in found.explanations:
-        rows = [("says", entry.quote[:300]), ("means", Finding(message=entry.cause, nodes=entry.nodes))]
-        section(console, f"Line {entry.line} of the log", rows)
-    if found.model is None:
-        if not found.explanations:
-            console.print("The log shows no error.")
-        return
-    _show_refusals(console, "Blockers", found.blockers)
-    _show_refusals(console, "Warnings", found.warnings)
-    show_checks(console, found.checks)
-    count, mendable = len(found.blockers), sum(refusal.mendable for refusal in found.blockers)
-    verdict = f"{count} blockers, counting each node," if count > 1 else "1 blocker" if count else "No blocker"
-    ending = (
-        f" `uffmig fix` mends {'it' if count == 1 else 'all' if mendable == count else mendable}." if mendable else ""
-    )
-    colour = COLOURS["failed" if count else "passed"]
-    console.print(Text.assemble(plain(verdict, colour), plain(f" for {found.target}.{ending}")))
-
-
-def _show_repair(console: Console, repair: Repair) -> None:
-    show_changes(console, repair)
-    show_findings(console, "Changes", repair.changes)
-    show_findings(console, "Notes", repair.notes)
-    _show_refusals(console, "Blockers that remain", repair.blockers)
-    show_checks(console, repair.checks)
-    if repair.blockers or _has_failed(repair.checks):
-        console.print(
-            plain(f"Wrote {repair.path}, but it is not fit for {repair.target}.", COLOURS["failed"]), soft_wrap=True
-        )
-    else:
-        unchanged = "" if repair.changes else ", which needs no change"
-        console.print(plain(f"Wrote {repair.path} for {repair.target}{unchanged}."), soft_wrap=True)
 
 
 COMMANDS = [check, fix]

@@ -4,19 +4,12 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.console import Console
-from rich.text import Text
 
 import uffmig
 from uffmig.cli.options import PRECISE, Json, MaxBatch, Model, PluginLibs, takes_model_options
-from uffmig.cli.terminal import emit, plain, section, show_bindings, show_findings, show_progress, typed
-from uffmig.comparison.results import Comparison, Recorded
-from uffmig.comparison.tables import OUTPUT_COLUMNS, SPEED_COLUMNS, output_figures, speed_figures
 from uffmig.errors import InputError
-from uffmig.measurements import Speed
 from uffmig.options import ModelOptions
 
-_COLOURS = {"agree": "bold green", "inconclusive": "bold yellow", "differ": "bold red"}
 _RUNTIMES = "onnxruntime|tensorrt"
 
 Inputs = Annotated[
@@ -65,6 +58,9 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Compare numbers and speed, and find the first layer that differs."""
+    from uffmig.cli.views.comparing import show_comparison
+    from uffmig.cli.views.terminal import emit, show_progress
+
     with show_progress() as progress:
         comparison = uffmig.compare(
             models,
@@ -85,7 +81,7 @@ def compare(
             progress=progress,
             **options,
         )
-    emit(comparison, as_json, _show_comparison)
+    emit(comparison, as_json, show_comparison)
     if comparison.verdict != "agree":
         raise typer.Exit(1)
 
@@ -115,6 +111,9 @@ def record(
     as_json: Json = False,
 ) -> None:
     """Save a model's inputs and outputs, on this host or the old one."""
+    from uffmig.cli.views.comparing import show_recorded
+    from uffmig.cli.views.terminal import emit, show_progress
+
     with show_progress() as progress:
         recorded = uffmig.record(
             model,
@@ -134,7 +133,7 @@ def record(
             progress=progress,
             **options,
         )
-    emit(recorded, as_json, _show_recorded)
+    emit(recorded, as_json, show_recorded)
 
 
 def _numbers(text: str | None, flag: str) -> list[float] | None:
@@ -145,46 +144,6 @@ def _numbers(text: str | None, flag: str) -> list[float] | None:
         return [float(above) / float(below if slash else 1) for above, slash, below in quotients]
     except (ValueError, ZeroDivisionError) as error:
         raise InputError(f"Cannot read {flag} {text}. Write numbers like 0.5 or 1/255, with commas between.") from error
-
-
-def show_speeds(console: Console, speeds: tuple[Speed, ...]) -> None:
-    section(console, "Speed", ((speed.label, *speed_figures(speed)) for speed in speeds), ("", *SPEED_COLUMNS))
-
-
-def _show_comparison(console: Console, comparison: Comparison) -> None:
-    rows = (
-        (m.label, m.runtime, m.precision, ", ".join(f"{entry.name} {typed(entry)}" for entry in m.inputs))
-        for m in comparison.models
-    )
-    section(console, f"Models, run on {comparison.compared_on}", rows)
-    for each in comparison.agreements:
-        title = (
-            f"{each.label} against {comparison.models[0].label}, tolerance {each.tolerance:g} ({each.tolerance_from})"
-        )
-        outputs = ((plain(o.verdict, _COLOURS[o.verdict]), o.name, *output_figures(o)) for o in each.outputs)
-        section(console, title, outputs, ("", "output", *OUTPUT_COLUMNS))
-        found = [*each.hints, *([each.trace] if each.trace and each.verdict == "differ" else [])]
-        section(console, f"Where {each.label} goes wrong", (("-", text) for text in found))
-    show_speeds(console, comparison.speeds)
-    show_findings(console, "Notes", comparison.notes)
-    if comparison.html:
-        console.print(plain(f"Wrote {comparison.html}"), soft_wrap=True)
-    verdict = plain(comparison.verdict.capitalize(), _COLOURS[comparison.verdict])
-    console.print(Text.assemble(verdict, ". ", plain(comparison.summary)))
-
-
-def _show_recorded(console: Console, recorded: Recorded) -> None:
-    show_bindings(console, recorded.inputs, recorded.outputs)
-    show_speeds(console, (recorded.speed,) if recorded.speed else ())
-    show_findings(console, "Notes", recorded.notes)
-    first = recorded.paths[0]
-    if recorded.runtime:
-        console.print(plain(f"Wrote {first}: {recorded.runtime}, on {recorded.recorded_on}"), soft_wrap=True)
-    else:
-        console.print(plain(f"Wrote {first.parent}, with {recorded.recorded_on}."), soft_wrap=True)
-        console.print(
-            plain(f"Copy it to the old host, and there run: python3 {first.name} ENGINE_OR_UFF"), soft_wrap=True
-        )
 
 
 COMMANDS = [compare, record]

@@ -4,21 +4,10 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.console import Console
 
 import uffmig
 from uffmig.cli.options import PRECISE, Bind, Json, MaxBatch, Model, PluginLibs, bind_choices, takes_model_options
-from uffmig.cli.terminal import (
-    emit,
-    plain,
-    section,
-    show_bindings,
-    show_changes,
-    show_findings,
-    show_progress,
-)
 from uffmig.options import ModelOptions
-from uffmig.results import Conversion, Engine, Inspection
 
 
 @takes_model_options
@@ -30,6 +19,9 @@ def convert(
     as_json: Json = False,
 ) -> None:
     """Write a model as ONNX or as UFF."""
+    from uffmig.cli.views.converting import show_conversion
+    from uffmig.cli.views.terminal import emit, show_progress
+
     with show_progress() as progress:
         conversion = uffmig.convert(model, out, bind=bind_choices(bind), progress=progress, **options)
     emit(conversion, as_json, show_conversion)
@@ -38,9 +30,12 @@ def convert(
 @takes_model_options
 def inspect(model: Model, options: ModelOptions, as_json: Json = False) -> None:
     """Show bindings, ops, plugins, ports and blockers."""
+    from uffmig.cli.views.converting import show_inspection
+    from uffmig.cli.views.terminal import emit, show_progress
+
     with show_progress() as progress:
         inspection = uffmig.inspect(model, progress=progress, **options)
-    emit(inspection, as_json, _show_inspection)
+    emit(inspection, as_json, show_inspection)
 
 
 @takes_model_options
@@ -54,6 +49,9 @@ def build(
     as_json: Json = False,
 ) -> None:
     """Build an engine from any model that converts."""
+    from uffmig.cli.views.converting import show_engine
+    from uffmig.cli.views.terminal import emit, show_progress
+
     with show_progress() as progress:
         engine = uffmig.build(
             model,
@@ -64,33 +62,7 @@ def build(
             progress=progress,
             **options,
         )
-    emit(engine, as_json, _show_engine)
-
-
-def show_conversion(console: Console, conversion: Conversion) -> None:
-    show_changes(console, conversion)
-    show_findings(console, "Notes", conversion.notes)
-    console.print(plain(f"Wrote {conversion.path}"), soft_wrap=True)
-
-
-def _show_engine(console: Console, engine: Engine) -> None:
-    show_bindings(console, engine.inputs, engine.outputs)
-    show_findings(console, "Notes", engine.notes)
-    console.print(plain(f"Wrote {engine.path} with {engine.tensorrt}"), soft_wrap=True)
-
-
-def _show_inspection(console: Console, found: Inspection) -> None:
-    size = f", {sum(found.ops.values())} nodes" if found.ops else ""
-    console.print(plain(f"{found.model}: {found.model_format}{size}\n"), soft_wrap=True)
-    show_bindings(console, found.inputs, found.outputs)
-    section(console, "Ops", [[", ".join(f"{op} {count}" for op, count in found.ops.items())]] if size else [])
-    section(console, "Plugins", [[plugin] for plugin in found.plugins])
-    rows = ((use.node, "lost" if use.port is None else use.port, ", ".join(use.readers) or "-") for use in found.ports)
-    section(console, "Nodes with several outputs", rows, ("node", "port", "read by"))
-    show_findings(console, "Notes", found.notes)
-    show_findings(console, "What stops a conversion", found.blockers)
-    if not found.blockers and found.model_format not in ("onnx", "saved-model"):
-        console.print("Nothing stops a conversion.")
+    emit(engine, as_json, show_engine)
 
 
 COMMANDS = [convert, inspect, build]

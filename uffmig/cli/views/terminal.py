@@ -1,4 +1,4 @@
-"""Results as text for a terminal. Names from a model are printed as they are, never as markup."""
+"""What all views share. Names from a model are printed as they are, never as markup."""
 
 from __future__ import annotations
 

@@ -1,0 +1,38 @@
+"""Conversions, engines and inspections."""
+
+from rich.console import Console
+
+from uffmig.cli.views.terminal import (
+    plain,
+    section,
+    show_bindings,
+    show_changes,
+    show_findings,
+)
+from uffmig.results import Conversion, Engine, Inspection
+
+
+def show_conversion(console: Console, conversion: Conversion) -> None:
+    show_changes(console, conversion)
+    show_findings(console, "Notes", conversion.notes)
+    console.print(plain(f"Wrote {conversion.path}"), soft_wrap=True)
+
+
+def show_engine(console: Console, engine: Engine) -> None:
+    show_bindings(console, engine.inputs, engine.outputs)
+    show_findings(console, "Notes", engine.notes)
+    console.print(plain(f"Wrote {engine.path} with {engine.tensorrt}"), soft_wrap=True)
+
+
+def show_inspection(console: Console, found: Inspection) -> None:
+    size = f", {sum(found.ops.values())} nodes" if found.ops else ""
+    console.print(plain(f"{found.model}: {found.model_format}{size}\n"), soft_wrap=True)
+    show_bindings(console, found.inputs, found.outputs)
+    section(console, "Ops", [[", ".join(f"{op} {count}" for op, count in found.ops.items())]] if size else [])
+    section(console, "Plugins", [[plugin] for plugin in found.plugins])
+    rows = ((use.node, "lost" if use.port is None else use.port, ", ".join(use.readers) or "-") for use in found.ports)
+    section(console, "Nodes with several outputs", rows, ("node", "port", "read by"))
+    show_findings(console, "Notes", found.notes)
+    show_findings(console, "What stops a conversion", found.blockers)
+    if not found.blockers and found.model_format not in ("onnx", "saved-model"):
+        console.print("Nothing stops a conversion.")
