@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import os
 import resource
 import signal
@@ -78,7 +79,9 @@ def test_no_room_for_temporary_files(name, cli, here, monkeypatch):
 
 def test_ctrl_c_ends_a_loop(here):
     write(Path(), ENDLESS)
-    with start("record model.onnx -o r.npz --seed 1 --range 0,1") as process:
+    # A job that a script starts in the background inherits an ignored SIGINT.
+    as_in_a_terminal = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with start("record model.onnx -o r.npz --seed 1 --range 0,1", preexec_fn=as_in_a_terminal) as process:
         assert any(line.startswith("Running") for line in process.stderr)
         with pytest.raises(subprocess.TimeoutExpired):
             process.wait(0.5)

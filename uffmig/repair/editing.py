@@ -101,6 +101,8 @@ class Writer:
         return self.add(ir.node(op, inputs, attrs))[0]
 
     def const(self, values: Any, dtype: ir.DataType | None = INT64) -> ir.Value:
+        if dtype == ir.DataType.STRING:
+            raise TypeError("it computes on strings")
         tensor = ir.Tensor(np.asarray(values, dtype.numpy() if dtype else None))
         value = self.op("Constant", value=tensor)
         value.dtype, value.shape = tensor.dtype, ir.Shape(tensor.shape.numpy())
