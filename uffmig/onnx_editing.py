@@ -9,6 +9,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import ShapeInferencePass
 
 from uffmig.graph import Array
+from uffmig.onnx_graphs import subgraphs
 
 FLOAT, HALF = ir.DataType.FLOAT, ir.DataType.FLOAT16
 
@@ -30,8 +31,7 @@ def array_of(value: ir.Value | None) -> Array | None:
 
 def operands(node: ir.Node) -> list[ir.Value]:
     """Its inputs, and whatever its branches or its loop body read."""
-    graphs = [attr.as_graph() for attr in node.attributes.values() if attr.type == ir.AttributeType.GRAPH]
-    nodes = [node, *(inner for graph in graphs for inner in graph.all_nodes())]
+    nodes = [node, *(inner for graph in subgraphs(node) for inner in graph.all_nodes())]
     return [value for reader in nodes for value in reader.inputs if value is not None]
 
 

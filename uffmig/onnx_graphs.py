@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import onnx
 import onnx_ir as ir
 
 from uffmig.errors import InputError, suggest
@@ -26,6 +27,15 @@ def _binding(value: ir.Value) -> Binding:
     return Binding(
         name=value.name or "", dtype=value.dtype.numpy().name if value.dtype and is_known else None, shape=shape
     )
+
+
+def subgraphs(node: ir.Node) -> list[ir.Graph]:
+    return [attr.as_graph() for attr in node.attributes.values() if attr.type == ir.AttributeType.GRAPH]
+
+
+def is_plugin(model: ir.Model, node: ir.Node) -> bool:
+    """Neither ONNX nor the model itself defines its op."""
+    return not onnx.defs.has(node.op_type, node.domain) and node.op_identifier() not in model.functions
 
 
 def fix_input_sizes(model: ir.Model, shapes: Mapping[str, Sequence[int]], source: Path) -> None:

@@ -8,14 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import onnx
 import onnx_ir as ir
 import onnxruntime
 
 from uffmig.errors import WriteError
 from uffmig.graph import Array
 from uffmig.onnx_editing import FLOAT, Editor, operands
-from uffmig.onnx_graphs import bindings_of
+from uffmig.onnx_graphs import bindings_of, is_plugin
 from uffmig.runtimes.base import Feed, Results, RunError
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.verification.samples import random_samples
@@ -56,10 +55,6 @@ def run_copy(model: ir.Model, feeds: Sequence[Feed]) -> list[Results]:
         except (ValueError, ir.serde.SerdeError) as error:
             raise RunError(" ".join(str(error).split())[:300]) from error
         return OnnxRuntime(path, options).run(feeds)
-
-
-def is_plugin(model: ir.Model, node: ir.Node) -> bool:
-    return not onnx.defs.has(node.op_type, node.domain) and node.op_identifier() not in model.functions
 
 
 def _probe(model: ir.Model) -> list[str]:

@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from uffmig.graph import Array
 from uffmig.onnx_editing import FLOAT, live_values, op_of, operands
-from uffmig.precision.ranges import is_plugin
+from uffmig.onnx_graphs import is_plugin
 from uffmig.precision.regions import READ_ONLY_SIZES
 from uffmig.runtimes.base import Results
 from uffmig.verification.tolerances import TOLERANCES

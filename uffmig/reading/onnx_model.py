@@ -16,6 +16,7 @@ from google.protobuf.message import Message
 
 from uffmig.errors import InputError, UffmigError
 from uffmig.limits import MAX_FILE_BYTES
+from uffmig.onnx_graphs import is_plugin
 from uffmig.reading import onnx_forms as forms
 from uffmig.reading.formats import ONNX, ModelFile, open_model
 from uffmig.reading.lookalikes import lfs_pointer
@@ -91,8 +92,7 @@ def every_node(model: ir.Model) -> list[ir.Node]:
 
 def plugin_nodes(model: ir.Model) -> list[ir.Node]:
     """The nodes that neither ONNX nor the model itself defines, which TensorRT looks up among its plugins."""
-    unknown = (node for node in every_node(model) if not onnx.defs.has(node.op_type, node.domain))
-    return [node for node in unknown if node.op_identifier() not in model.functions]
+    return [node for node in every_node(model) if is_plugin(model, node)]
 
 
 def _external_tensors(model: ir.Model) -> Iterator[ir.ExternalTensor]:

@@ -14,11 +14,13 @@ import onnx
 import onnx_ir as ir
 
 from uffmig.graph import Array
+from uffmig.onnx_graphs import subgraphs
 from uffmig.repair.constants import Constants
 from uffmig.repair.facts import Fact
 from uffmig.targets import Target
 
 BOOL, FLOAT, INT32, INT64 = ir.DataType.BOOL, ir.DataType.FLOAT, ir.DataType.INT32, ir.DataType.INT64
+INEXACT = "integers past 2^24 lose digits in float32"  # the caveat of a rewrite through floats
 ORIGIN = "uffmig.origin"  # in a new node's `meta`: the name of the user's node that it stands for
 
 
@@ -197,10 +199,6 @@ def label_of(node: ir.Node) -> str:
     if not node.name:  # kept, since a rewrite may rename the output
         node.meta.setdefault(ORIGIN, next((value.name for value in node.outputs if value.name), node.op_type))
     return str(node.meta.get(ORIGIN, node.name))
-
-
-def subgraphs(node: ir.Node) -> list[ir.Graph]:
-    return [attr.as_graph() for attr in node.attributes.values() if attr.type == ir.AttributeType.GRAPH]
 
 
 def is_integer(value: ir.Value) -> bool:

@@ -14,8 +14,9 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 import uffmig.repair.rules  # noqa: F401  (registers them)
 from uffmig.errors import InputError
+from uffmig.onnx_graphs import subgraphs
 from uffmig.repair.constants import stored
-from uffmig.repair.editing import MODEL_RULES, RULES, Fault, Scene, Site, UnsoundModelError, label_of, subgraphs
+from uffmig.repair.editing import MODEL_RULES, RULES, Fault, Scene, Site, UnsoundModelError, label_of
 from uffmig.repair.rules.operators import foreign_operator, inline_functions
 from uffmig.repair.rules.opsets import OLDEST_WRITTEN, newer_opset, raise_opset
 from uffmig.repair.shapes import infer_shapes, refine_shapes

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 import onnx_ir as ir
 
+from uffmig.onnx_graphs import subgraphs
 from uffmig.repair import facts
 from uffmig.repair.constants import Constants, sizes_of, stored
-from uffmig.repair.editing import BOOL, ORIGIN, Fault, Site, label_of, rule, subgraphs
+from uffmig.repair.editing import BOOL, ORIGIN, Fault, Site, label_of, rule
 from uffmig.repair.trip_counts import counted_trips, state_trips
 
 _MAX_TRIPS = 512

@@ -5,11 +5,10 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from uffmig.repair import facts
-from uffmig.repair.editing import FLOAT, INT32, Fault, Site, is_integer, rule
+from uffmig.repair.editing import FLOAT, INEXACT, INT32, Fault, Site, is_integer, rule
 
 _MAX_MULTIPLIED_POWER = 64
 _MAX_K = 3840
-_INEXACT = "integers past 2^24 lose digits in float32"
 
 
 @rule(facts.POW_BASE, "Pow")
@@ -20,7 +19,7 @@ def _integer_base(site: Site) -> Fault | None:
     keeps_shape = power is not None and power.size == 1 and power.ndim <= len(shape or ())
     if power is not None and keeps_shape and power.item() in range(_MAX_MULTIPLIED_POWER + 1):
         return Fault(facts.POW_BASE, "multiplies, which is exact", lambda: _multiply(site, int(power.item())))
-    return Fault(facts.POW_BASE, "computes in float32", lambda: _float_power(site), caveat=_INEXACT)
+    return Fault(facts.POW_BASE, "computes in float32", lambda: _float_power(site), caveat=INEXACT)
 
 
 def _multiply(site: Site, power: int) -> None:
@@ -83,7 +82,7 @@ def _ranked_as_floats(site: Site, fact: facts.Fact) -> Fault | None:
         *values, indices = site.again(site.cast(x, FLOAT), *site.inputs[1:])
         site.replace(*(site.cast(value, dtype) for value in values), indices)
 
-    return Fault(fact, "ranks float32", mend, caveat=_INEXACT if dtype.bitwidth > 16 else "")
+    return Fault(fact, "ranks float32", mend, caveat=INEXACT if dtype.bitwidth > 16 else "")
 
 
 @rule(facts.TOP_K_SMALLEST, "TopK")

@@ -10,7 +10,7 @@ from uffmig.errors import NodeError
 from uffmig.graph import Array
 from uffmig.repair import facts
 from uffmig.repair.constants import stored
-from uffmig.repair.editing import BOOL, FLOAT, INT32, Fault, Site, rule
+from uffmig.repair.editing import BOOL, FLOAT, INEXACT, INT32, Fault, Site, rule
 from uffmig.single_nodes import run_alone
 
 _MAX_SIDE = 4096  # the weights of one axis are a dense matrix
@@ -40,7 +40,7 @@ def _integer_data(site: Site) -> Fault | None:
         result.dtype = FLOAT
         site.replace(site.cast(result, dtype))
 
-    caveat = "" if dtype == BOOL else "integers past 2^24 lose digits in float32"
+    caveat = "" if dtype == BOOL else INEXACT
     return Fault(facts.RESIZE_TYPE, "resizes float32", mend, caveat=caveat)
 
 
