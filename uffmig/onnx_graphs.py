@@ -44,7 +44,8 @@ def fix_input_sizes(model: ir.Model, shapes: Mapping[str, Sequence[int]], source
     for name, shape in shapes.items():
         if name not in by_name:
             raise InputError(f"{source} has no input {name}, which --shape names.{suggest(name, by_name)}")
-        declared = list(by_name[name].shape or [ir.SymbolicDim(None)] * len(shape))
+        stated = by_name[name].shape
+        declared = list(ir.Shape([None] * len(shape)) if stated is None else stated)
         fits = len(declared) == len(shape) and all(
             new in (old, -1) if isinstance(old, int) else new == -1 or 0 < new < 2**31
             for old, new in zip(declared, shape, strict=True)

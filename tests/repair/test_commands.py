@@ -199,3 +199,8 @@ def test_a_file_past_protobufs_limit_is_encoded_with_external_data(tmp_path, mon
 def test_a_free_batch_is_a_warning_that_names_the_flag(tmp_path):
     (warning,) = uffmig.check(write(tmp_path, unary("Relu").replace("3,5", "N,5")), target="8.2").warnings
     assert (warning.rule, warning.node) == ("needs-profile", "a") and "--max-batch" in warning.remedy
+
+
+def test_a_scalar_input_takes_no_other_shape(tmp_path):
+    with pytest.raises(uffmig.InputError, match="does not fit"):
+        uffmig.check(write(tmp_path, "(float a) => (float y) { y = Relu(a) }"), shapes={"a": (2, 3)})
