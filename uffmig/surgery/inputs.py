@@ -12,7 +12,7 @@ import onnx_ir as ir
 from uffmig.errors import InputError, NodeError, suggest
 from uffmig.graph import Array, Graph, Port, attr, new_node, producer, readers, spec_of
 from uffmig.reading.formats import UFF, UFF_TEXT
-from uffmig.surgery.layouts import Layer, first_layer
+from uffmig.surgery.layouts import Layer, first_layer, is_channels_first_input
 from uffmig.text import shell_word
 
 Shape = tuple[int, ...]  # -1 is a free size
@@ -28,6 +28,7 @@ class Input:
     declared: Shape | None
     shape: Shape | None
     batch_is_stated: bool = False  # by the user, so not ours to free
+    is_interleaved: bool = False  # the binding is an image with its channels last
     # The way from the binding to the tensor that the graph expects: at most one of the two.
     permutation: Shape | None = None
     item_shape: Shape | None = None
@@ -69,8 +70,11 @@ def bind_inputs(
             _settle_type(entry, node, users)
             if name in registered:
                 _bind_registered(entry, tuple(registered[name]), registered_nhwc, first)
+                entry.is_interleaved = registered_nhwc
             else:
                 _bind_shape(graph, entry, shapes.get(name), first)
+                is_image = len(entry.shape or ()) == 4
+                entry.is_interleaved = is_image and not entry.permutation and not is_channels_first_input(entry.value)
         except NodeError as error:
             spec_of(node).refusal = spec_of(node).refusal or str(error)
         else:

@@ -14,6 +14,8 @@ _HAVE_A_LAYOUT = (
     *_CONVOLUTIONS,
     *("MaxPool", "AvgPool", "FusedBatchNorm", "FusedBatchNormV3", "ResizeBilinear", "ResizeNearestNeighbor", "LRN"),
 )
+_TELL_A_LAYOUT = (*_HAVE_A_LAYOUT, "Conv2DBackpropInput")
+_CUT_WITHOUT_MOVING_AXES = ("Split", "SplitV", "Slice", "StridedSlice")
 _KEEP_THE_AXES = (
     *("Identity", "IdentityN", "Cast", "Pad", "PadV2", "PadSpace", "MirrorPad", "ConcatV2", "Switch", "Merge"),
     *("Add", "AddV2", "BiasAdd", "Sub", "Mul", "Div", "RealDiv", "Maximum", "Minimum"),
@@ -53,6 +55,26 @@ def first_layer(start: ir.Value) -> Layer | None:
     return None
 
 
+def is_channels_first_input(start: ir.Value) -> bool:
+    """Whether the first layer with a layout finds its channels on axis 1 of `start`, through any transposes."""
+    pending, seen = deque([(start, [0, 1, 2, 3])]), set()
+    while pending:
+        value, axes = pending.popleft()
+        for node, index in value.uses():
+            if node in seen:
+                continue
+            if index == {"Conv2DBackpropInput": 2}.get(node.op_type, 0) and node.op_type in _TELL_A_LAYOUT:
+                return axes[3 if _says_channels_last(node) else 1] == 1
+            order = constant_of(inputs(node)[-1]) if node.op_type == "Transpose" else None
+            if order is not None and sorted(order.ravel().tolist()) == [0, 1, 2, 3]:
+                seen.add(node)
+                pending.append((node.outputs[0], [axes[axis] for axis in order.ravel()]))
+            elif _keeps_the_axes(node) or node.op_type in _CUT_WITHOUT_MOVING_AXES:
+                seen.add(node)
+                pending += [(output, axes) for output in node.outputs]
+    return False
+
+
 def is_channels_last_map(start: ir.Value) -> bool:
     """Plugins state no layout. The layer that made the tensor tells it, or else the next one to read it."""
     return _neighbours_say_channels_last(start) is not False
@@ -67,7 +89,7 @@ def _neighbours_say_channels_last(start: ir.Value) -> bool | None:
     pending, seen = deque([start]), set()
     while pending:
         node = producer(pending.popleft())
-        if node.op_type in (*_HAVE_A_LAYOUT, "Conv2DBackpropInput"):
+        if node.op_type in _TELL_A_LAYOUT:
             return _says_channels_last(node)
         if (_keeps_the_axes(node) or node.op_type == "StridedSlice") and node not in seen:
             seen.add(node)

@@ -1,0 +1,1 @@
+"""The source graph, and what older tools made of it."""
