@@ -103,6 +103,7 @@ class Conversion(Result):
     inputs: tuple[Binding, ...]
     outputs: tuple[Binding, ...]
     notes: tuple[Finding, ...]
+    calls: tuple[str, ...] = ()  # for a UFF file: what the application must register, in C++
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 INDEX_ATTR = "output_index"  # on a node that computes one of its op's outputs
+PLANAR = "/planar"  # ends the name of a pool of one element, which only settles how an image lies
 _RENAMED = "/ports"
 
 

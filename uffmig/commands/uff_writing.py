@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import uffmig.writing.ops
-import uffmig.writing.windows  # noqa: F401  (both register op writers)
+import uffmig.lowering.uff.ops
+import uffmig.lowering.uff.windows  # noqa: F401  (both register op writers)
 from uffmig.collector import collector_paused
 from uffmig.commands.loading import Model
 from uffmig.commands.pipeline import Translation, translate
+from uffmig.commands.trial_sizes import trial_translations
 from uffmig.errors import InputError
 from uffmig.files import atomic
+from uffmig.frontend.old_parser.registration import Registration, calls_for, usual_registrations
 from uffmig.graph import Graph, Port, name_of, port_of, producer, spec_of
 from uffmig.limits import MAX_FILE_BYTES
+from uffmig.lowering.uff.binding import METHODS, Pairs, bind_ports
+from uffmig.lowering.uff.fitting import Policy, fit_to_parser
+from uffmig.lowering.uff.meanings import meanings_of
+from uffmig.lowering.uff.writer import Facts, Writer
 from uffmig.progress import Progress, quiet
 from uffmig.reading.formats import GRAPHDEF
 from uffmig.reading.uff import MARKER
@@ -26,9 +33,7 @@ from uffmig.surgery.dropout import remove_dropout
 from uffmig.surgery.outputs import select_outputs
 from uffmig.surgery.plugins import expand_plugin
 from uffmig.surgery.prepare import prepare_for_inference
-from uffmig.writing.binding import METHODS, Pairs, bind_ports
 from uffmig.writing.messages import Editor
-from uffmig.writing.writer import Writer
 
 Bind = str | Mapping[str, str] | None
 
@@ -39,6 +44,7 @@ class WrittenUff:
     inputs: tuple[Binding, ...]
     outputs: tuple[Binding, ...]
     notes: tuple[Finding, ...]
+    calls: tuple[str, ...]
     translation: Translation
 
     @property
@@ -49,47 +55,107 @@ class WrittenUff:
         """Call this once: it spends the weights."""
         with atomic(path) as scratch, scratch.open("wb") as file:
             self.editor.write(file)
-        return self.translation.conversion(path, self.inputs, self.outputs, self.notes)
+        return replace(self.translation.conversion(path, self.inputs, self.outputs, self.notes), calls=self.calls)
 
 
 def graphdef_to_uff(proto: graphdef_pb2.GraphDef, label: Path, outputs: Sequence[str]) -> WrittenUff:
-    """For the legacy API, which holds a graph and not a file."""
-    return write_uff(Model(label, GRAPHDEF, proto, {"outputs": outputs}), None, quiet)
+    """For the legacy API, which holds a graph and not a file. Its users may have plugins for ops that UFF lacks."""
+    return write_uff(Model(label, GRAPHDEF, proto, {"outputs": outputs}), None, quiet, keeps_unknown_ops=True)
 
 
 @collector_paused()
-def write_uff(model: Model, bind: Bind, progress: Progress) -> WrittenUff:
+def write_uff(model: Model, bind: Bind, progress: Progress, *, keeps_unknown_ops: bool = False) -> WrittenUff:
     choices, graph = _choices(bind), model.read()
     # Lowering to ONNX tells the shapes. Where it stops short, UFF may still do without them.
     translation = translate(model, progress, keep_plugins=False, graph=graph.copy())
     progress("Writing UFF")
-    select_outputs(graph, model.options.get("outputs", ()))
-    if isinstance(model.proto, uff_pb2.MetaGraph):
-        editor, notes, blockers = _mend(model.proto, graph)
-    else:
+    job = _Job(model, choices, translation, keeps_unknown_ops or isinstance(model.proto, uff_pb2.MetaGraph))
+    draft = job.for_any_size() or job.write(graph, translation)
+    if draft.blockers or draft.graph.blockers:
+        raise InputError(f"Cannot write {model.path} as UFF:", [*draft.graph.blockers, *group_findings(draft.blockers)])
+    if (size := draft.editor.size()) > MAX_FILE_BYTES:
+        raise InputError(f"The constants of {model.path} take {size} bytes, and a UFF file holds 2 GiB. Write ONNX.")
+    unstored = "--plugin-option changes nothing in a UFF file. Give it again when converting this one, or edit the map."
+    notes = [*draft.graph.notes, *draft.notes, *((key, unstored) for key in model.options.get("plugin_options") or {})]
+    inputs, outputs = _inputs(draft.editor), _outputs(draft.editor, draft.graph, translation)
+    marked = [node.inputs[0] for node in draft.editor.nodes if node.operation == MARKER]
+    calls = calls_for([entry.name for entry in inputs], job.registrations(translation), marked)
+    return WrittenUff(draft.editor, inputs, outputs, (*model.notes, *group_findings(notes)), calls, translation)
+
+
+@dataclass
+class _Draft:
+    graph: Graph
+    editor: Editor
+    notes: Pairs
+    blockers: Pairs
+
+
+@dataclass
+class _Job:
+    model: Model
+    choices: dict[str, str]
+    translation: Translation  # with the sizes that the user and the file state
+    keeps_unknown_ops: bool
+
+    def registrations(self, translation: Translation) -> list[dict[str, Registration]]:
+        return usual_registrations(translation.bound, self.model.options.get("uff_inputs") or {})
+
+    def write(self, graph: Graph, sized: Translation) -> _Draft:
+        """Write the nodes, bind their ports, and fit them to the parser. This spends `graph`."""
+        choices, facts = dict(self.choices), sized.facts()
+        select_outputs(graph, self.model.options.get("outputs", ()))
+        if isinstance(self.model.proto, uff_pb2.MetaGraph):
+            draft = _mend(copy.deepcopy(self.model.proto), graph)
+        else:
+            draft = self._from_frozen_graph(graph, facts, choices)
+        if draft.blockers:
+            return draft
+        keeps_all = self.model.options.get("keep_plugins", False)
+        specs = [spec_of(node) for node in graph.live_nodes()]
+        plugins = {spec.name for spec in specs if spec.plugin or spec.replaced}
+        plugins |= {node.id for node in draft.editor.nodes if keeps_all and node.operation.startswith("_")}
+        draft.editor.finish()
+        bound = bind_ports(draft.editor, facts, graph, plugins, choices)
+        if bound.blockers:
+            return replace(draft, blockers=bound.blockers)
+        draft.editor.finish()
+        plugins |= {name for name, original in bound.originals.items() if original in plugins}
+        custom = {node.id for node in draft.editor.nodes if node.operation.startswith("_")}
+        meanings = meanings_of(facts, sized.bound, graph, bound.originals)
+        policy = Policy(plugins & custom, self.keeps_unknown_ops)
+        fit = fit_to_parser(draft.editor, meanings, self.registrations(sized), policy)
+        return replace(draft, notes=[*draft.notes, *bound.notes, *fit.notes], blockers=fit.blockers)
+
+    def _from_frozen_graph(self, graph: Graph, facts: Facts, choices: dict[str, str]) -> _Draft:
         for node in graph.live_nodes():
             wants_no_plugin = len(node.outputs) > 1 and choices.get(name_of(node), choices.get("")) == "slices"
             if wants_no_plugin and expand_plugin(graph, node):
                 choices.pop(name_of(node), None)
         prepare_for_inference(graph)
-        shapes = {entry.name: entry.graph_shape for entry in translation.bound}
-        writer = Writer(graph, translation.facts(), shapes)
+        writer = Writer(graph, facts, {entry.name: entry.graph_shape for entry in self.translation.bound})
         writer.write()
-        editor, notes, blockers = writer.editor, writer.notes, writer.blockers
-    if not blockers:
-        counts = {name_of(node): len(node.outputs) for node in [*graph.nodes.values(), *graph.live_nodes()]}
-        editor.finish()
-        bound, blockers = bind_ports(editor, translation.facts(), counts, choices)
-        notes += bound
-    if blockers or graph.blockers:
-        raise InputError(f"Cannot write {model.path} as UFF:", [*graph.blockers, *group_findings(blockers)])
-    editor.finish()
-    if (size := editor.size()) > MAX_FILE_BYTES:
-        raise InputError(f"The constants of {model.path} take {size} bytes, and a UFF file holds 2 GiB. Write ONNX.")
-    unstored = "--plugin-option changes nothing in a UFF file. Give it again when converting this one, or edit the map."
-    notes += [(key, unstored) for key in model.options.get("plugin_options") or {}]
-    findings = (*model.notes, *group_findings([*graph.notes, *notes]))
-    return WrittenUff(editor, _inputs(editor), _outputs(editor, graph, translation), findings, translation)
+        return _Draft(graph, writer.editor, writer.notes, writer.blockers)
+
+    def for_any_size(self) -> _Draft | None:
+        """Where an image's size is free, write the file for two sizes. If that gives one file, it serves all."""
+        drafts = []
+        for trial in trial_translations(self.model, self.translation):
+            drafts.append(self.write(self.model.read(), trial))
+        if len(drafts) < 2:
+            return None
+        first, second = (draft.editor.contents() for draft in drafts)
+        remedy = "the UFF parser reads it right only in a form that holds the input's size. Give that with --shape."
+        differing = [name for name in first if first[name] != second.get(name)]
+        owners = dict.fromkeys(_owner(name, drafts[0].graph) for name in differing)
+        return replace(drafts[0], blockers=drafts[0].blockers or [(name, remedy) for name in owners])
+
+
+def _owner(name: str, graph: Graph) -> str:
+    """The graph's node that a written one was made for."""
+    while name not in graph.nodes and "/" in name:
+        name = name.rpartition("/")[0]
+    return name
 
 
 def _choices(bind: Bind) -> dict[str, str]:
@@ -99,7 +165,7 @@ def _choices(bind: Bind) -> dict[str, str]:
     return choices
 
 
-def _mend(meta: uff_pb2.MetaGraph, graph: Graph) -> tuple[Editor, Pairs, Pairs]:
+def _mend(meta: uff_pb2.MetaGraph, graph: Graph) -> _Draft:
     """Edit the file in place, so that whatever needs no mending stays as it was. Its ports are numbered by now."""
     editor = Editor(meta)
     resolve_branches(graph)
@@ -126,7 +192,7 @@ def _mend(meta: uff_pb2.MetaGraph, graph: Graph) -> tuple[Editor, Pairs, Pairs]:
         editor.add(editor.fresh(f"{MARKER}_{index}"), MARKER, [text(port)])
     specs = [spec_of(node) for node in graph.live_nodes()]
     notes = [(spec.name, note) for spec in specs if spec.plugin for note in spec.notes]
-    return editor, notes, [(spec.name, spec.refusal) for spec in specs if spec.refusal]
+    return _Draft(graph, editor, notes, [(spec.name, spec.refusal) for spec in specs if spec.refusal])
 
 
 def _inputs(editor: Editor) -> tuple[Binding, ...]:

@@ -52,6 +52,10 @@ class Tensor:
     def known(self) -> Array | None:
         return self.symbolic if self.const is None else self.const
 
+    def resized(self, shape: Iterable[Dim]) -> Tensor:
+        """For its type and shape alone."""
+        return Tensor(self.value, self.dtype, tuple(shape))
+
     def axis(self, axis: int, extra: int = 0) -> int:
         """Count an axis from the front. `extra` is how many axes the op adds."""
         rank = self.rank + extra

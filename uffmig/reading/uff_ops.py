@@ -14,6 +14,7 @@ from uffmig.errors import NodeError
 from uffmig.graph import Port, Spec
 from uffmig.reading.uff_fields import expand_order
 from uffmig.reading.values import array_from_bytes, check_shape
+from uffmig.uff_names import PLANAR
 
 _SKIPPED_BLOB = re.compile(rb"\(\.\.\.\d+ bytes skipped\.\.\.\)")
 _USE_THE_SOURCE = "Convert the frozen graph instead."
@@ -285,7 +286,7 @@ def _pool(node: UffNode) -> None:
             "The pool's padding came from a Pad, so its zeros take part, as in TensorFlow. "
             "The UFF parser probably left them out, which changes values at the borders."
         )
-    if set(kernel) | set(node.get("strides", [])) == {1}:
+    if set(kernel) | set(node.get("strides", [])) == {1} and not node.spec.name.rstrip("_").endswith(PLANAR):
         node.spec.notes.append(
             "This 1x1 pool does nothing. The UFF converter writes a pool over channels that way; "
             "if it was one, only the frozen graph gives TensorFlow's result."

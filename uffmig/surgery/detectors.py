@@ -6,11 +6,10 @@ import onnx_ir as ir
 
 from uffmig.graph import Graph, Port, inputs, name_of, producer, spec_of
 from uffmig.stock import BATCHED_NMS, GRID_ANCHORS, NMS
-from uffmig.surgery.layouts import is_channels_last_map
+from uffmig.surgery.layouts import is_channels_last_map, takes_planar
 from uffmig.user_plugins import USER_LOWERINGS
 
 SUPPRESSORS = (*NMS, *BATCHED_NMS, "SsdPostprocessor")
-_FORGET_THE_LAYOUT = ("Reshape", "Flatten", "Transpose", "ExpandDims", "Pack", "BatchTilePlugin_TRT", *GRID_ANCHORS)
 
 
 def state_defaults(graph: Graph) -> None:
@@ -32,24 +31,13 @@ def settle_detectors(graph: Graph, nms: str, *, for_uff: bool) -> None:
         if spec.op in GRID_ANCHORS and not for_uff:
             node.resize_inputs(0)  # the parser wanted some, and the plugin never read them
         elif spec.op == "FlattenConcat_TRT":
-            spec.attrs["channels_last"] = [_is_a_map(x) and is_channels_last_map(x) for x in inputs(node)]
+            spec.attrs["channels_last"] = takes_planar(node)
         elif spec.op in ("PriorBox_TRT", "Normalize_TRT"):
             spec.attrs["channels_last"] = list(map(is_channels_last_map, inputs(node)))
         elif spec.op in SUPPRESSORS:
             spec.attrs["nms"] = "exact" if for_uff else nms
             if spec.attrs["nms"] == "none":
                 _end_at_boxes(graph, node)
-
-
-def _is_a_map(value: ir.Value) -> bool:
-    """Whether a tensor still has the axes that a convolution or a pool gave it."""
-    node, seen = producer(value), set()
-    while node.inputs and node.op_type not in (*_FORGET_THE_LAYOUT, "FlattenConcat_TRT") and node not in seen:
-        if "strides" in spec_of(node).attrs:
-            return True
-        seen.add(node)
-        node = producer(inputs(node)[0])
-    return False
 
 
 def _end_at_boxes(graph: Graph, node: ir.Node) -> None:

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from uffmig.graph import attr, constant_of, inputs, name_of, producer, spec_of
+from uffmig.stock import GRID_ANCHORS, STOCK_PLUGINS
+from uffmig.uff_names import INDEX_ATTR
 
 _CONVOLUTIONS = ("Conv2D", "DepthwiseConv2dNative")
 _HAVE_A_LAYOUT = (
@@ -28,6 +30,8 @@ _RETURN_BOXES = (
     *("Proposal", "ProposalDynamic", "ProposalLayer_TRT", "MultilevelProposeROI_TRT"),
     *("DetectionLayer_TRT", "GenerateDetection_TRT", "SpecialSlice_TRT"),
 )
+_READ_MAPS = ("Proposal", "Region_TRT", "Reorg_TRT")
+_FORGET_THE_LAYOUT = ("Reshape", "Flatten", "Transpose", "ExpandDims", "Pack", "BatchTilePlugin_TRT", *GRID_ANCHORS)
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ def first_layer(start: ir.Value) -> Layer | None:
                 weights = constant_of(inputs(node)[-1]) if node.op_type in _CONVOLUTIONS and same_channels else None
                 channels = weights.shape[2] if weights is not None and weights.ndim == 4 else None
                 return Layer(name_of(node), _says_channels_last(node), channels)
-            is_boxes = node.op_type in CROPPERS and (index == 0) != (CROPPERS[node.op_type] == 0)
+            is_boxes = node.op_type in CROPPERS and not _reads_a_map(node, index)
             if _keeps_the_axes(node) and not is_boxes and node not in seen:
                 seen.add(node)
                 may_widen = node.op_type in ("ConcatV2", "KeptPlugin", "Reorg_TRT") or spec_of(node).plugin
@@ -58,9 +62,11 @@ def first_layer(start: ir.Value) -> Layer | None:
 def is_channels_first_input(start: ir.Value) -> bool:
     """Whether the first layer with a layout finds its channels on axis 1 of `start`, through any transposes."""
     pending, seen = deque([(start, [0, 1, 2, 3])]), set()
+    meets_plugin = False  # which reads C,H,W, and so tells the layout if no layer does
     while pending:
         value, axes = pending.popleft()
         for node, index in value.uses():
+            meets_plugin |= _reads_a_map(node, index)
             if node in seen:
                 continue
             if index == {"Conv2DBackpropInput": 2}.get(node.op_type, 0) and node.op_type in _TELL_A_LAYOUT:
@@ -72,7 +78,7 @@ def is_channels_first_input(start: ir.Value) -> bool:
             elif _keeps_the_axes(node) or node.op_type in _CUT_WITHOUT_MOVING_AXES:
                 seen.add(node)
                 pending += [(output, axes) for output in node.outputs]
-    return False
+    return meets_plugin
 
 
 def is_channels_last_map(start: ir.Value) -> bool:
@@ -83,6 +89,41 @@ def is_channels_last_map(start: ir.Value) -> bool:
 def reaches_plugin_channels_last(start: ir.Value) -> bool:
     """For a plugin that indexes CHW. Where no layer tells a layout, the parser passed the data on as it lay."""
     return _neighbours_say_channels_last(start) is True
+
+
+def takes_planar(plugin: ir.Node) -> tuple[bool | None, ...]:
+    """For each input: whether it is a channels-last map that the plugin reads as C,H,W. None if that is all one."""
+    return tuple(_takes_planar(plugin, index, x) for index, x in enumerate(inputs(plugin)))
+
+
+def _takes_planar(plugin: ir.Node, index: int, x: ir.Value) -> bool | None:
+    op = plugin.op_type
+    if op not in STOCK_PLUGINS:
+        # One with a single output may have been written for whatever the parser gave it.
+        has_ports = len(plugin.outputs) > 1 or INDEX_ATTR in spec_of(plugin).attrs
+        return is_channels_last_map(x) if has_ports else None
+    if op in ("LReLU_TRT", "Clip_TRT", "CustomClipPlugin", *GRID_ANCHORS) or (op, index) == ("BatchTilePlugin_TRT", 0):
+        return None
+    if op == "FlattenConcat_TRT":
+        return _is_a_map(x) and is_channels_last_map(x)
+    if op in ("ResizeNearest_TRT", "Normalize_TRT", "PriorBox_TRT"):
+        return is_channels_last_map(x)
+    return _reads_a_map(plugin, index) and reaches_plugin_channels_last(x)
+
+
+def _reads_a_map(node: ir.Node, index: int) -> bool:
+    return node.op_type in _READ_MAPS or (node.op_type in CROPPERS and (index == 0) == (CROPPERS[node.op_type] == 0))
+
+
+def _is_a_map(value: ir.Value) -> bool:
+    """Whether a tensor still has the axes that a convolution or a pool gave it."""
+    node, seen = producer(value), set()
+    while node.inputs and node.op_type not in (*_FORGET_THE_LAYOUT, "FlattenConcat_TRT") and node not in seen:
+        if "strides" in spec_of(node).attrs:
+            return True
+        seen.add(node)
+        node = producer(inputs(node)[0])
+    return False
 
 
 def _neighbours_say_channels_last(start: ir.Value) -> bool | None:

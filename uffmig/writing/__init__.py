@@ -1,1 +1,1 @@
-"""From the source graph to a UFF file that the legacy parser reads as TensorFlow meant it."""
+"""ONNX models and UFF messages as files."""

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from uffmig.errors import NodeError
+from uffmig.errors import InputError, NodeError
 from uffmig.graph import Array, Port
 from uffmig.reading.uff import MARKER, main_graph
 from uffmig.reading.uff_fields import COUNT_UP, DTYPES
@@ -15,9 +15,10 @@ from uffmig.schema import uff_pb2 as pb
 from uffmig.wire import chunks, field_header
 
 _CODES = {dtype: code for code, dtype in DTYPES.items()}
-_ORDERS = {
+ORDERS = {
     "NC+": [0, 1, 2, COUNT_UP],
     "N+C": [0, 2, COUNT_UP, 1],
+    "KC+": [0, 1, 2, COUNT_UP],
     "+CK": [2, COUNT_UP, 1, 0],
     "+KC": [2, COUNT_UP, 0, 1],
     "NC": [0, 1],
@@ -52,6 +53,17 @@ def encode(value: Any) -> pb.Data:
     raise NodeError(f"UFF has no field for a {type(value).__name__} attribute. Give the plugin a flat list instead.")
 
 
+def _layout_names(orders: list[list[int]]) -> list[str]:
+    """Data comes first, and weights second. Some layouts of the two are stored alike."""
+    names = []
+    for at, order in enumerate(orders):
+        found = [name for name, stored in ORDERS.items() if stored == order]
+        if not found:
+            raise InputError(f"The UFF file has the layout {order}, which uffmig cannot write. Convert to ONNX.")
+        names.append(found[-1 if at else 0])
+    return names
+
+
 class Editor:
     """Adds nodes to a file, each under a name that is free. New weights stay out of `meta` until it is written."""
 
@@ -60,7 +72,7 @@ class Editor:
         self.nodes = main_graph(meta).nodes
         self.taken = {*reserved, *(node.id for node in self.nodes)}
         self._keys = {entry.key for entry in meta.referenced_data}
-        self._weights: dict[str, Array] = {}
+        self.pending_weights: dict[str, Array] = {}
 
     def fresh(self, wanted: str) -> str:
         while wanted in self.taken:
@@ -75,19 +87,31 @@ class Editor:
         self.taken.add(name)
         return name
 
+    def add_decoded(self, name: str, operation: str, inputs: Iterable[str], fields: Mapping[str, Any]) -> None:
+        """A node whose fields are as `FieldDecoder` gives them, or hold a Const's values as an array."""
+        fields = dict(fields)
+        for key in [key for key in fields if key.endswith("_orders")]:
+            fields[key] = self.orders(*_layout_names(fields[key]))
+        if isinstance(fields.get("values"), bytes):
+            fields["values"] = pb.Data(blob=fields["values"])
+        if isinstance(fields.get("values"), np.ndarray):
+            self.constant(name, fields["values"])
+        else:
+            self.add(name, operation, inputs, fields)
+
     def constant(self, name: str, array: Array) -> str:
         fields = {"shape": list(array.shape), "dtype": encode(array.dtype)}
         key = f"weights_{name}"
         while key in self._keys:  # a mended file may hold other data under this one
             key += "_"
-        values, self._weights[key] = self._share(key, pb.Data()), array
+        values, self.pending_weights[key] = self._share(key, pb.Data()), array
         return self.add(name, "Const", (), fields | {"values": values})
 
     def ints(self, wanted_name: str, values: Any) -> str:
         return self.constant(self.fresh(wanted_name), np.array(values, np.int32))
 
     def orders(self, *layouts: str) -> pb.Data:
-        orders = [pb.DimensionOrders(orders={-1: pb.Ints(val=_ORDERS[layout])}) for layout in layouts]
+        orders = [pb.DimensionOrders(orders={-1: pb.Ints(val=ORDERS[layout])}) for layout in layouts]
         return self._share("orders_" + "_".join(layouts), pb.Data(dim_orders_list=pb.DimensionOrdersList(val=orders)))
 
     def strided_slice(self, name: str, data: str, rows: list[tuple[int | None, int | None, int]], shrink: int) -> str:
@@ -141,8 +165,8 @@ class Editor:
     def whole(self) -> pb.MetaGraph:
         """The file as one message, with its weights."""
         for entry in self.meta.referenced_data:
-            if entry.key in self._weights:
-                entry.value.blob = self._weights.pop(entry.key).tobytes()
+            if entry.key in self.pending_weights:
+                entry.value.blob = self.pending_weights.pop(entry.key).tobytes()
         return self.meta
 
     def write(self, file: BinaryIO) -> None:
@@ -151,7 +175,7 @@ class Editor:
         self.meta.ClearField("referenced_data")
         file.write(self.meta.SerializeToString(deterministic=True))
         for entry in entries:
-            array = self._weights.get(entry.key)
+            array = self.pending_weights.get(entry.key)
             if array is None:
                 head, size = entry.SerializeToString(deterministic=True), 0
             else:
@@ -161,9 +185,20 @@ class Editor:
             file.writelines([field_header(self.meta.REFERENCED_DATA_FIELD_NUMBER, len(head) + size), head])
             file.writelines(() if array is None else chunks(array))
 
+    def contents(self) -> dict[str, bytes]:
+        """Each node with its new integers, to tell whether two files are the same."""
+        contents = {}
+        for node in self.nodes:
+            array = self.pending_weights.get(node.fields["values"].ref) if "values" in node.fields else None
+            numbers = array.tobytes() if array is not None and array.dtype.kind == "i" else b""
+            contents[node.id] = node.SerializeToString(deterministic=True) + numbers
+        return contents
+
     def size(self) -> int:
         """The bytes of the new weights that the file still needs."""
-        return sum(self._weights[e.key].nbytes for e in self.meta.referenced_data if e.key in self._weights)
+        return sum(
+            self.pending_weights[e.key].nbytes for e in self.meta.referenced_data if e.key in self.pending_weights
+        )
 
     def _share(self, key: str, data: pb.Data) -> pb.Data:
         if key not in self._keys:

@@ -15,7 +15,15 @@ from uffmig.results import Conversion, Engine, Inspection
 def show_conversion(console: Console, conversion: Conversion) -> None:
     show_changes(console, conversion)
     show_findings(console, "Notes", conversion.notes)
+    show_calls(console, conversion)
     console.print(plain(f"Wrote {conversion.path}"), soft_wrap=True)
+
+
+def show_calls(console: Console, conversion: Conversion) -> None:
+    """Unwrapped, so that they can be pasted."""
+    if conversion.calls:
+        console.print(plain(f"The calls that go with {conversion.path.name}", "bold"))
+        console.print(plain("".join(f"  {call}\n" for call in conversion.calls)), soft_wrap=True)
 
 
 def show_engine(console: Console, engine: Engine) -> None:

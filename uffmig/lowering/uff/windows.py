@@ -9,8 +9,8 @@ import onnx_ir as ir
 
 from uffmig.errors import NodeError
 from uffmig.graph import Array, attr, inputs, name_of, origin
-from uffmig.writing.ops import data_order
-from uffmig.writing.writer import TO_ONNX, Writer, writes
+from uffmig.lowering.uff.ops import data_order
+from uffmig.lowering.uff.writer import TO_ONNX, Writer, writes
 
 
 def _spatial_axes(node: ir.Node) -> list[int]:
@@ -62,7 +62,9 @@ def _padded_input(w: Writer, node: ir.Node) -> tuple[str, list[int] | None]:
     if (spatial[:, 0] == spatial[:, 1]).all() and amounts.min() >= 0 and spatial.sum() == amounts.sum():
         return w.ref(unpadded), spatial[:, 0].tolist()
     if padding == "EXPLICIT":
-        return w.helper(node, "Pad", [w.ref(x), w.editor.ints(f"{name_of(node)}/paddings", amounts)]), None
+        fact = w.fact(x)
+        fact = fact and fact.resized(size + sum(row) for size, row in zip(fact.shape, amounts.tolist(), strict=True))
+        return w.helper(node, "Pad", [w.ref(x), w.editor.ints(f"{name_of(node)}/paddings", amounts)], fact), None
     return w.ref(x), None
 
 

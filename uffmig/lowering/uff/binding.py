@@ -8,17 +8,21 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+import onnx_ir as ir
 
 from uffmig.errors import NodeError
-from uffmig.graph import Port
+from uffmig.graph import Graph, Port, name_of
 from uffmig.lowering.tensor import Tensor
+from uffmig.lowering.uff.writer import Facts
 from uffmig.reading.uff import MARKER
 from uffmig.schema import uff_pb2 as pb
+from uffmig.stock import STOCK_PLUGINS
+from uffmig.surgery.layouts import takes_planar
 from uffmig.uff_names import INDEX_ATTR, port_node, renamed
 from uffmig.writing.messages import Editor
-from uffmig.writing.writer import Facts
 
 METHODS = ("concat", "index", "slices")
 # Which inputs hold the data and the axis.
@@ -28,10 +32,19 @@ Pairs = list[tuple[str, str]]
 
 
 @dataclass
+class Bound:
+    notes: Pairs = field(default_factory=list)
+    blockers: Pairs = field(default_factory=list)
+    originals: dict[str, str] = field(default_factory=dict)  # for a copied or renamed node, its name in the graph
+
+
+@dataclass
 class _Fork:
     """A multi-output node and its readers."""
 
     node: pb.Node
+    source: ir.Node
+    is_plugin: bool
     outputs: list[Tensor | None]
     reads: list[tuple[pb.Node, int]]
 
@@ -43,25 +56,35 @@ class _Fork:
     def is_splitter(self) -> bool:
         return self.node.operation in _SPLITTERS and not any("_u_" in key for key in self.node.fields)
 
+    @property
+    def is_planar(self) -> bool:
+        """Whether its outputs are channels-last maps that lie as C,H,W."""
+        is_map = any(output is None or output.rank == 4 for output in self.outputs)
+        return is_map and self.source.op_type not in STOCK_PLUGINS and any(takes_planar(self.source))
+
     def text(self, number: int) -> str:
         return f"{self.node.id}:{number}"
 
 
 def bind_ports(
-    editor: Editor, facts: Facts, counts: Mapping[str, int], choices: Mapping[str, str]
-) -> tuple[Pairs, Pairs]:
-    """`choices` maps a node, or "" for all, to a method. Returns the notes and the blockers."""
+    editor: Editor, facts: Facts, graph: Graph, plugins: Collection[str], choices: Mapping[str, str]
+) -> Bound:
+    """`choices` maps a node, or "" for all, to a method. `facts` gains the new nodes."""
+    sources = {name_of(node): node for node in [*graph.nodes.values(), *graph.live_nodes()]}
     by_id = {node.id: node for node in editor.nodes}
     reads = defaultdict(list)
     for reader in editor.nodes:
         for port in (Port.parse(text) for text in reader.inputs if text not in by_id):
             reads[port.node].append((reader, port.number))
-    binder, blockers = _Binder(editor, facts), []
+    binder = _Binder(editor, facts)
+    blockers = binder.bound.blockers
     for name, found in reads.items():
-        if counts[name] == 1:
+        count = len(sources[name].outputs)
+        if count == 1:
             binder.targets[f"{name}:0"] = name
             continue
-        fork = _Fork(by_id[name], [facts.get(Port(name, number)) for number in range(counts[name])], found)
+        outputs = [facts.get(Port(name, number)) for number in range(count)]
+        fork = _Fork(by_id[name], sources[name], name in plugins, outputs, found)
         try:
             binder.bind(fork, choices.get(name) or choices.get(""))
         except NodeError as error:
@@ -71,7 +94,7 @@ def bind_ports(
         for name in choices.keys() - reads.keys() - {""}
     ]
     editor.redirect(binder.targets)
-    return binder.notes, blockers
+    return binder.bound
 
 
 class _Binder:
@@ -79,12 +102,16 @@ class _Binder:
         self._editor, self._facts = editor, facts
         self._ids = {node.id for node in editor.nodes}
         self.targets: dict[str, str] = {}
-        self.notes: Pairs = []
+        self.bound = Bound()
+        self.notes = self.bound.notes
 
     def bind(self, fork: _Fork, method: str | None) -> None:
         name = fork.node.id
         if not fork.node.operation.startswith("_"):
             raise NodeError(f"output {fork.used[-1]} of {fork.node.operation} does not exist in UFF. Convert to ONNX.")
+        if fork.node.operation == "_TopKV2" and not fork.is_plugin:  # each output is spelled out later
+            self._bind_by_index(fork)
+            return
         if method is None and not fork.is_splitter and self._bind_directly(fork):
             return
         axis, obstacle = self._cut_axis(fork) if fork.is_splitter and method != "concat" else self._join_axis(fork)
@@ -106,11 +133,18 @@ class _Binder:
             joined = self._editor.fresh(f"{name}/outputs")
             self._slice_outputs(fork, joined, axis, joined=True)
             self._editor.add(joined, "Concat", [self._keep(fork)], {"axis": axis})
+            first, *rest = (output for output in fork.outputs if output)
+            more = sum(output.shape[axis] for output in rest)
+            self._facts[Port(joined)] = first.resized(size + more * (at == axis) for at, size in enumerate(first.shape))
             self.notes.append((
                 name,
                 f"Bound as one Concat of its {len(fork.outputs)} outputs on axis {axis}, and a slice for each one that "
                 "is read. They agree in type and in the other sizes, so the plugin stays as it is.",
             ))  # fmt: skip
+
+    def _record(self, port: Port, fact: Tensor | None) -> None:
+        if fact:
+            self._facts[port] = fact
 
     def _clashes(self, fork: _Fork) -> bool:
         return any(Port(fork.node.id, number).tensor_name in self._ids for number in range(1, len(fork.outputs)))
@@ -119,7 +153,10 @@ class _Binder:
         """The id under which the node stays. The parser names its outputs `id_1`, `id_2`, which must be free."""
         if self._clashes(fork):
             self.notes.append((fork.node.id, "Renamed, since the parser would give an output another node's name."))
+            self.bound.originals[renamed(fork.node.id)] = fork.node.id
             fork.node.id = renamed(fork.node.id)
+            for number in range(len(fork.outputs)):
+                self._record(Port(fork.node.id, number), fork.outputs[number])
         self._editor.taken.update(Port(fork.node.id, number).tensor_name for number in range(len(fork.outputs)))
         return fork.node.id
 
@@ -130,7 +167,11 @@ class _Binder:
         markers = [reader for reader in readers if reader.operation == MARKER]
         marked = [text for marker in markers for text in marker.inputs]
         joins = [reader for reader in readers if reader.operation == "Concat" and list(reader.inputs) == everything]
-        if len(markers) + len(joins) < len(readers) or (markers and (marked != everything or self._clashes(fork))):
+        # The parser restores no layout for several outputs of one node.
+        can_mark = (
+            marked == everything and not self._clashes(fork) and not (fork.is_planar and None not in fork.outputs)
+        )
+        if len(markers) + len(joins) < len(readers) or (markers and not can_mark):
             return False
         name = self._keep(fork)
         for reader in [*joins, *markers[:1]]:
@@ -144,7 +185,8 @@ class _Binder:
         for number in fork.used:
             fields = dict(fork.node.fields) | {f"{INDEX_ATTR}_u_int": number}
             name = self._editor.add(port_node(fork.node.id, number), fork.node.operation, fork.node.inputs, fields)
-            self.targets[fork.text(number)] = name
+            self.targets[fork.text(number)], self.bound.originals[name] = name, fork.node.id
+            self._record(Port(name), fork.outputs[number])
 
     def _slice_outputs(self, fork: _Fork, data: str, axis: int, *, joined: bool) -> None:
         outputs = [output for output in fork.outputs if output is not None]
@@ -161,6 +203,7 @@ class _Binder:
             if joined or (number and name in self._ids):
                 name = self._editor.fresh(port_node(base, number))
             self.targets[f"{base}:{number}"] = self._editor.strided_slice(name, data, rows, drops_axis << axis)
+            self._record(Port(name), fork.outputs[number])
 
     def _input_fact(self, fork: _Fork, index: int) -> Tensor | None:
         text = fork.node.inputs[index] if index < len(fork.node.inputs) else ""
@@ -194,6 +237,8 @@ class _Binder:
             # Joining on the axis that the plugin cut reads best.
             data = self._input_fact(fork, 0)
             cut = [a for a in possible if data and data.rank == len(shapes[0]) and data.shape[a] != shapes[0][a]]
+            if possible and data and data.rank != len(shapes[0]):
+                return possible[0], ""  # the one axis that lies in front, however the plugin pads its shapes
             if possible:
                 return (cut or possible)[-1], ""
         return None, "its outputs differ in shape, so no Concat can hold them"

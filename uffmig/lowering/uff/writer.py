@@ -13,7 +13,7 @@ from uffmig.lowering.tensor import Tensor
 from uffmig.reading.uff import MARKER
 from uffmig.writing.messages import Editor, new_file
 
-Facts = Mapping[Port, Tensor]  # shapes and constants, as far as lowering could tell
+Facts = dict[Port, Tensor]  # shapes and constants, as far as lowering could tell
 OpWriter = Callable[["Writer", ir.Node], None]
 
 OP_WRITERS: dict[str, OpWriter] = {}
@@ -75,8 +75,13 @@ class Writer:
     def emit(self, node: ir.Node, operation: str, arguments: Iterable[str], **fields: Any) -> None:
         self.editor.add(name_of(node), operation, arguments, fields)
 
-    def helper(self, node: ir.Node, operation: str, arguments: Iterable[str], **fields: Any) -> str:
-        return self.editor.add(self.editor.fresh(f"{name_of(node)}/{operation}"), operation, arguments, fields)
+    def helper(
+        self, node: ir.Node, operation: str, arguments: Iterable[str], result: Tensor | None, **fields: Any
+    ) -> str:
+        name = self.editor.fresh(f"{name_of(node)}/{operation}")
+        if result:
+            self.facts[Port(name)] = result
+        return self.editor.add(name, operation, arguments, fields)
 
     def fact(self, value: ir.Value) -> Tensor | None:
         return self.facts.get(port_of(value))
@@ -121,9 +126,8 @@ def write_custom(writer: Writer, node: ir.Node) -> None:
     spec = spec_of(node)
     if spec.op in ("Switch", "Merge", "Enter", "Exit", "NextIteration") or spec.op.startswith("Var"):
         raise NodeError(f"UFF has no loops, run-time branches or variables, so no {spec.op}. Freeze the graph without.")
-    if not spec.plugin and spec.replaced is None and spec.port_count == 1:
-        if (array := writer.known(node.outputs[0])) is not None:  # no plugin is needed to compute a constant
-            writer.editor.constant(spec.name, array)
-            return
-        writer.notes.append((spec.name, f"UFF has no {spec.op}: the parser needs a plugin of that name."))
+    is_plain = not spec.plugin and spec.replaced is None and spec.port_count == 1
+    if is_plain and (array := writer.known(node.outputs[0])) is not None:  # no plugin is needed for a constant
+        writer.editor.constant(spec.name, array)
+        return
     writer.editor.add(spec.name, f"_{spec.op}", writer.refer(inputs(node)), spec.stored_attrs)

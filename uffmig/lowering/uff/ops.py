@@ -9,8 +9,8 @@ import onnx_ir as ir
 
 from uffmig.errors import NodeError
 from uffmig.graph import attr, inputs, name_of, origin, producer
+from uffmig.lowering.uff.writer import TO_ONNX, Writer, write_custom, writes
 from uffmig.reading.uff_ops import ACTIVATIONS, BINARY, UNARY
-from uffmig.writing.writer import TO_ONNX, Writer, write_custom, writes
 
 _BINARY = {op: func for func, op in BINARY.items()} | {"Add": "add", "RealDiv": "div"}
 
@@ -72,7 +72,7 @@ def _bias_add(w: Writer, node: ir.Node) -> None:
         if (array := w.known(bias)) is not None:
             term = w.editor.constant(w.editor.fresh(f"{name_of(node)}/bias"), array.reshape(shape))
         else:
-            term = w.helper(node, "Reshape", [w.ref(bias), w.editor.ints(f"{name_of(node)}/shape", shape)])
+            term = w.helper(node, "Reshape", [w.ref(bias), w.editor.ints(f"{name_of(node)}/shape", shape)], None)
     w.emit(node, "Binary", [w.ref(x), term], func="add")
 
 
@@ -118,8 +118,6 @@ def _matmul(w: Writer, node: ir.Node) -> None:
 def _reduce(w: Writer, node: ir.Node) -> None:
     x, axes = inputs(node)
     keep = attr(node, "keep_dims", False)
-    if not keep:
-        w.notes.append((name_of(node), "The UFF parser ignores keepdims, and keeps the reduced axes with size 1."))
     chosen = np.ravel(w.constant(axes, "axes")).tolist()
     w.emit(node, "Reduce", [w.ref(x)], func=node.op_type.lower(), axes=chosen, keepdims=keep)
 
@@ -195,13 +193,14 @@ def _strided_slice(w: Writer, node: ir.Node) -> None:
     # UFF has neither mask: spell the ellipsis out, and add new axes first.
     x, *vectors = inputs(node)
     entries = list(zip(*(w.constant(vector, "bounds") for vector in vectors), strict=True))
-    data, shrink = w.ref(x), 0
+    data, fact, shrink = w.ref(x), w.fact(x), 0
     rows: list[tuple[int | None, int | None, int]] = []
     for at, (begin, end, stride) in enumerate(entries):
         if ellipsis >> at & 1:
             rows += [(None, None, 1)] * (w.rank(x) + (new_axes & ~ellipsis).bit_count() - len(entries) + 1)
         elif new_axes >> at & 1:
-            data = w.helper(node, "ExpandDims", [data], axis=len(rows))
+            fact = fact and fact.resized([*fact.shape[: len(rows)], 1, *fact.shape[len(rows) :]])
+            data = w.helper(node, "ExpandDims", [data], fact, axis=len(rows))
             rows.append((None, None, 1))
         else:
             shrink |= (masks["shrink_axis_mask"] >> at & 1) << len(rows)

@@ -1,0 +1,134 @@
+"""A file's nodes as plain data, and what the parser demands of each before it reads any."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from uffmig.errors import NodeError
+from uffmig.frontend.old_parser.network import require
+from uffmig.graph import Array
+from uffmig.reading.uff import MARKER, main_graph
+from uffmig.reading.uff_fields import FieldDecoder
+from uffmig.reading.uff_ops import ACTIVATIONS, BINARY, UNARY
+from uffmig.schema import uff_pb2 as pb
+
+# For each operation: how many inputs it takes, or None for any number, and the fields that it must have.
+_SIGNATURES: dict[str, tuple[int | None, str]] = {
+    "Activation": (1, "func"),
+    "ArgMax": (1, "axis"),
+    "ArgMin": (1, "axis"),
+    "BatchNorm": (5, "epsilon inputs_orders"),
+    "Binary": (2, "func"),
+    "Concat": (None, "axis"),
+    "Const": (0, "values shape"),
+    "Conv": (2, "inputs_orders"),
+    "ConvTranspose": (3, "inputs_orders"),
+    "ExpandDims": (1, "axis"),
+    "Flatten": (1, ""),
+    "FullyConnected": (2, "inputs_orders"),
+    "Gather": (2, "indices_dtype params_dtype validate_indices"),
+    "GatherV2": (2, "axis indices_dtype params_dtype"),
+    "Identity": (1, ""),
+    "Input": (0, ""),
+    "LRN": (1, "window_size alpha beta k inputs_orders"),
+    "LeakyRelu": (1, "alpha"),
+    MARKER: (None, ""),
+    "Pad": (2, ""),
+    "Pool": (1, "func kernel inputs_orders"),
+    "Reduce": (1, "func axes"),
+    "Reshape": (2, ""),
+    "Shape": (1, ""),
+    "Softmax": (1, ""),
+    "Squeeze": (1, ""),
+    "Stack": (None, ""),
+    "StridedSlice": (4, "begin_mask end_mask shrink_axis_mask"),
+    "Transpose": (1, "permutation"),
+    "Unary": (1, "func"),
+}
+_FUNCTIONS = {
+    "Activation": ACTIVATIONS.split(),
+    "Binary": list(BINARY),
+    "Pool": ["max", "avg"],
+    "Reduce": ["sum", "prod", "max", "min", "mean"],
+    "Unary": UNARY.split(),
+}
+
+
+@dataclass
+class Node:
+    """A Const's `values` are bytes, or an array that is yet to be stored."""
+
+    id: str
+    operation: str
+    inputs: list[str] = field(default_factory=list)
+    fields: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def plugin(self) -> str | None:
+        return self.operation[1:] if self.operation.startswith("_") else None
+
+    def get(self, name: str, default: Any) -> Any:
+        value = self.fields.get(name)
+        return default if value is None else value
+
+    @property
+    def plugin_fields(self) -> dict[str, Any]:
+        """What reaches a plugin's creator: the fields with a type suffix, without it."""
+        return {key.rpartition("_u_")[0]: value for key, value in self.fields.items() if "_u_" in key}
+
+
+def nodes_of(meta: pb.MetaGraph, weights: Mapping[str, Array] | None = None) -> list[Node]:
+    """`weights` has the referenced data that is yet to be stored, by its key."""
+    decoder, nodes = FieldDecoder(meta), []
+    for stored in main_graph(meta).nodes:
+        try:
+            fields = decoder.fields(stored)
+        except NodeError:
+            fields = {}  # which `validate` refuses
+        if weights and "values" in fields and stored.fields["values"].ref in weights:
+            fields["values"] = weights[stored.fields["values"].ref]
+        nodes.append(Node(stored.id, stored.operation, list(stored.inputs), fields))
+    return nodes
+
+
+def in_parsing_order(nodes: list[Node]) -> list[Node]:
+    """As in the file, but each after its inputs. A node on a loop comes before an input, which it then lacks."""
+    by_id = {node.id: node for node in nodes}
+    done: dict[str, Node] = {}
+    entered: set[str] = set()
+    stack = nodes[::-1]
+    while stack:
+        node = stack.pop()
+        if node.id in entered:
+            done.setdefault(node.id, node)
+        else:
+            entered.add(node.id)
+            stack += [node, *(by_id[name] for name in reversed(node.inputs) if name in by_id and name not in entered)]
+    return list(done.values())
+
+
+def validate(node: Node) -> None:
+    require(node.operation in _SIGNATURES, f"has no operation {node.operation}")
+    count, needed = _SIGNATURES[node.operation]
+    if count is None:
+        require(node.inputs, f"wants inputs for {node.operation}")
+    else:
+        require(len(node.inputs) == count, f"wants {count} inputs for {node.operation}, and it has {len(node.inputs)}")
+    for name in needed.split():
+        require(name in node.fields, f"wants the field `{name}`")
+    if node.operation in _FUNCTIONS:
+        require(node.fields["func"] in _FUNCTIONS[node.operation], f"has no function `{node.fields['func']}`")
+    if "implicit_padding" in node.fields:
+        require(node.fields["implicit_padding"] == "same", "knows no implicit_padding but `same`")
+        require("padding" not in node.fields, "takes either `padding` or `implicit_padding`")
+
+
+def dtype_of(node: Node) -> np.dtype[Any]:
+    dtype = node.fields.get("dtype", np.dtype("float32"))
+    require(dtype is not None, "has no type for it (bool, uint8, float64 or string)")
+    require(dtype.name in ("float32", "float16", "int32"), f"has no {dtype}")
+    return np.dtype(dtype)

@@ -1,0 +1,127 @@
+"""UFF's own operations, other than those with a window."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from uffmig.errors import NodeError
+from uffmig.frontend.old_parser.intents import slice_ranges, softmax_axis
+from uffmig.frontend.old_parser.tags import inverse, layout_of
+from uffmig.lowering.uff.forms import Forms, Value, layouts
+from uffmig.lowering.uff.rewrites.site import MIXES_ITEMS, Site, rewrites
+
+
+@rewrites("Identity", "Activation", "Unary", "LeakyRelu")
+def _each_element(f: Forms, site: Site) -> Value:
+    x = f.settled(site.input(0))
+    return f.op(site.node.operation, [x], x.shape, **site.node.fields)
+
+
+@rewrites("Reshape", "Flatten", "Squeeze", "ExpandDims")
+def _reshape(f: Forms, site: Site) -> Value:
+    return Value(site.node.inputs[0], (), site.result.is_int)
+
+
+@rewrites("Transpose")
+def _transpose(f: Forms, site: Site) -> Value:
+    x, permutation = site.input(0), site.node.fields["permutation"]
+    if permutation[0] and site.operands[0].has_batch:
+        raise NodeError(MIXES_ITEMS)
+    if x.rank == len(permutation):
+        return f.transpose(x, permutation)
+    return f.transpose(x, [axis - 1 for axis in permutation if axis])
+
+
+@rewrites("Binary")
+def _binary(f: Forms, site: Site) -> Value:
+    return f.binary(site.node.fields["func"], site.broadcast_input(0), site.broadcast_input(1))
+
+
+@rewrites("Softmax")
+def _softmax(f: Forms, site: Site) -> Value:
+    return softmax(f, site.input(0), site.axis(softmax_axis(site.node, len(site.result.shape))))
+
+
+def softmax(f: Forms, x: Value, axis: int) -> Value:
+    """The parser takes the first of three axes."""
+    data, at = (f.around(x, axis), 1) if x.rank > 3 else (x, axis)
+    order = (at, *(other for other in range(3) if other != at))
+    turned = f.turned(data, order)
+    result = f.op("Softmax", [turned], turned.shape, axis=1, inputs_orders=layouts("NC+"))
+    return f.reshape(f.turned_back(result, order, data.rank), x.shape)
+
+
+@rewrites("Reduce")
+def _reduce(f: Forms, site: Site) -> Value:
+    x = site.operands[0]
+    stated = {axis % len(x.shape) for axis in site.node.fields["axes"]}
+    axes = sorted(site.axis(axis) for axis in stated if x.shape[axis] > 1 or (axis == 0 and x.has_batch))
+    return f.reduce(site.node.fields["func"], site.input(0), axes) if axes else site.input(0)
+
+
+@rewrites("ArgMax", "ArgMin")
+def _arg_extreme(f: Forms, site: Site) -> Value:
+    return f.arg_extreme(site.node.operation, site.input(0), site.axis(site.node.fields["axis"]))
+
+
+@rewrites("Concat")
+def _concat(f: Forms, site: Site) -> Value:
+    parts = [site.input(index) for index, part in enumerate(site.operands) if math.prod(part.shape)]
+    return f.concat(parts, site.axis(site.node.fields["axis"], site.result))
+
+
+@rewrites("Stack")
+def _stack(f: Forms, site: Site) -> Value:
+    axis = site.axis(site.node.get("axis", 0), site.result)
+    shape = (*site.shape[:axis], 1, *site.shape[axis + 1 :])
+    return f.concat([f.reshape(site.input(index), shape) for index in range(len(site.operands))], axis)
+
+
+@rewrites("StridedSlice")
+def _strided_slice(f: Forms, site: Site) -> Value:
+    for index in (1, 2, 3):
+        site.constant(index, "bounds")
+    return sliced(f, site, slice_ranges(site.node, site.operands[0], site.operands[1:]))
+
+
+def sliced(f: Forms, site: Site, ranges: list[range]) -> Value:
+    places = site.per_axis(ranges, [range(size) for size in site.operands[0].shape])
+    return f.take(site.input(0), {axis: ranges[at] for axis, at in places.items()})
+
+
+@rewrites("Pad")
+def _pad(f: Forms, site: Site) -> Value:
+    return f.pad(site.input(0), pad_amounts(site))
+
+
+def pad_amounts(site: Site) -> dict[int, tuple[int, int]]:
+    flat = site.ints(1, "amounts of padding")
+    rows = list(zip(flat[::2], flat[1::2], strict=True))
+    return {axis: rows[at] for axis, at in site.per_axis(rows, [(0, 0)] * len(rows)).items()}
+
+
+@rewrites("Gather", "GatherV2")
+def _gather(f: Forms, site: Site) -> Value:
+    table, axis = site.operands[0], site.node.get("axis", 0)
+    if table.value is None:
+        at = site.axis(axis)
+        x = site.input(0)
+        return f.take(x, {at: [index % x.shape[at] for index in site.ints(1, "indices into a computed tensor")]})
+    if axis % len(table.shape):
+        raise NodeError(MIXES_ITEMS)
+    return f.look_up(table.value, site.input(1))
+
+
+@rewrites("FullyConnected")
+def _fully_connected(f: Forms, site: Site) -> Value:
+    if layout_of(site.node, 0, 2) != (0, 1):
+        raise NodeError(MIXES_ITEMS)
+    matrix = site.constant(1, "weights").transpose(inverse(layout_of(site.node, 1, 2))).T
+    x = site.input(0)
+    rows = math.prod(x.shape) // len(matrix)
+    if rows > 1:
+        return f.conv(f.reshape(x, (rows, len(matrix))), matrix)
+    inputs = [f.settled(f.reshape(x, [len(matrix)])), f.const(np.ascontiguousarray(matrix))]
+    return f.op("FullyConnected", inputs, [matrix.shape[1]], inputs_orders=layouts("NC", "CK"))
