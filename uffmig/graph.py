@@ -60,6 +60,7 @@ class Spec:
     replaced: Replaced | None = None
     ports: int | None = None  # where the op does not tell how many outputs it has
     ports_lost: bool = False
+    is_as_it_lay: bool = False  # its result is the old engine's data, in which a feature map is channels-first
     # Both are reported only if an output turns out to need the node.
     refusal: str | None = None
     notes: list[str] = field(default_factory=list)

@@ -130,6 +130,8 @@ def _neighbours_say_channels_last(start: ir.Value) -> bool | None:
     pending, seen = deque([start]), set()
     while pending:
         node = producer(pending.popleft())
+        if spec_of(node).is_as_it_lay:
+            return False
         if node.op_type in _TELL_A_LAYOUT:
             return _says_channels_last(node)
         if (_keeps_the_axes(node) or node.op_type == "StridedSlice") and node not in seen:

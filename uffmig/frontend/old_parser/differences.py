@@ -171,6 +171,10 @@ class Judgement:
         wanted, actual = meant(self.node, layer, [each.meaning for each in self.operands], self.meaning), done(layer)
         if 0 in wanted and self.operands[0].meaning.has_batch:
             raise DiffersError(_told(wanted, first.shape), "treats each item alone")
+        if layer.kind == "concat" and wanted and all(x.is_in_order for x in (first, *others)):
+            (axis,), (at,) = wanted, actual
+            if math.prod(first.shape[:axis]) == math.prod(first.dims[:at]):
+                return self._sized(Placement.in_order(self.meaning.shape, self.result.dims))
         for axes in first.axes():
             if {axes[axis]: action for axis, action in wanted.items()} != actual:
                 continue

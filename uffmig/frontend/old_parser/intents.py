@@ -91,7 +91,7 @@ def meant(node: Node, layer: Layer, operands: Sequence[Meaning], result: Meaning
     if node.operation == "ConvTranspose":
         crops = deconv_crops(window, [shape[height], shape[width]], [result.shape[height], result.shape[width]])
         return _spreads((channels, height, width), crops)
-    return _convolves((channels, height, width), is_shuffled=False)
+    return _convolves((channels, height, width))
 
 
 def done(layer: Layer) -> Actions:
@@ -124,8 +124,7 @@ def done(layer: Layer) -> Actions:
         case "deconv":
             crops = deconv_crops(settings["window"], dims[-2:], layer.outputs[0].dims[-2:])
             return _spreads((channels, height, width), crops)
-    groups, kernel = settings["groups"], settings["kernel"]
-    return _convolves((channels, height, width), is_shuffled=1 < groups < len(kernel))
+    return _convolves((channels, height, width))
 
 
 def _matters(x: Meaning, axis: int) -> bool:
@@ -164,6 +163,5 @@ def _spreads(axes: tuple[int, int, int], crops: Sequence[int]) -> Actions:
     return dict(zip(axes, ("mixes", f"spreads rows{rows} along", f"spreads columns{columns} along"), strict=True))
 
 
-def _convolves(axes: tuple[int, int, int], *, is_shuffled: bool) -> Actions:
-    mixes = "mixes, with its filters in another order," if is_shuffled else "mixes"
-    return dict(zip(axes, (mixes, "takes rows along", "takes columns along"), strict=True))
+def _convolves(axes: tuple[int, int, int]) -> Actions:
+    return dict(zip(axes, ("mixes", "takes rows along", "takes columns along"), strict=True))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -47,6 +47,7 @@ class Step:
     refusal: str | None = None
     difference: str | None = None
     is_unchecked: bool = False  # for want of a size
+    arrived: Sequence[Placement | None] = ()  # of a plugin: how each input lies
     # The inputs that it changes for their later readers, or that it passes on as its own result.
     touched: dict[str, Parsed] = field(default_factory=dict)
 
@@ -106,11 +107,14 @@ class OldParser:
         shared = {name: self.steps[name].parsed for name in node.inputs if name in self.steps}
         copies = {parsed: replace(parsed) for parsed in shared.values()}
         step = self._step(node, {name: copies[parsed] for name, parsed in shared.items()})
+        if node.plugin:
+            sources = [self.steps[name] for name in node.inputs if name in shared]
+            step.arrived = [each.placement_of(tensor) for each in sources for tensor in each.parsed.tensors]
         for name, parsed in shared.items():
             copy = copies[parsed]
             if not step.refusal and (step.parsed is copy or (copy.tensors, copy.tag) != (parsed.tensors, parsed.tag)):
                 step.touched[name] = copy
-            if parsed.changed_by and (step.refusal or step.difference):
+            if parsed.changed_by not in (None, name) and (step.refusal or step.difference):
                 cause = f", after {parsed.changed_by} has reordered {name} for all of its readers"
                 step.refusal, step.difference = (text and text + cause for text in (step.refusal, step.difference))
         return step
@@ -131,7 +135,7 @@ class OldParser:
         except DiffersError as difference:
             return Step(parsed, {parsed.tensor: self._as_tagged(node, parsed)}, difference=str(difference))
         except UnknownSizeError:
-            return Step(parsed, is_unchecked=True)
+            return Step(parsed, dict.fromkeys(parsed.tensors), is_unchecked=True)
 
     def _parse(self, node: Node, inputs: Mapping[str, Parsed]) -> Parsed:
         for name in node.inputs:
@@ -149,7 +153,10 @@ class OldParser:
         is_known = registration is not None and min(registration.dims) > 0
         tensor = add_layer("input", (), registration.dims if registration and is_known else None)
         tensor.is_int = is_int
-        return Parsed((tensor,), is_planar=registration is None or registration.order == "NCHW")
+        if registration and registration.order == "NHWC":
+            rank = len(registration.dims) + 1
+            return Parsed((tensor,), tuple(range(rank)) if rank > 3 else ())
+        return Parsed((tensor,), is_planar=True)
 
     def _plugin(self, node: Node, name: str, given: list[Parsed]) -> Parsed:
         """It gets every output of each input, as it lies. Its results take the first input's tag."""

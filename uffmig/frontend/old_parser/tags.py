@@ -31,6 +31,7 @@ class Parsed:
     tag: Tag = ()
     is_planar: bool = False  # it comes from an input registered as kNCHW, and is taken to lie as any layer wants it
     value: Array | None = None
+    has_constant_first: bool = False  # it is a constant plus, or times, a tensor
     changed_by: str | None = None  # the last reader that did so
 
     @property
@@ -41,7 +42,7 @@ class Parsed:
 
     def holding(self, tensor: Tensor) -> Parsed:
         """Another tensor with the same tag."""
-        return replace(self, tensors=(tensor,), value=None, changed_by=None)
+        return Parsed((tensor,), self.tag, self.is_planar)
 
     def constant(self, what: str) -> Array:
         if self.value is None:

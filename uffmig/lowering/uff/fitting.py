@@ -15,6 +15,7 @@ from uffmig.frontend.old_parser.meanings import Meaning, Meanings
 from uffmig.frontend.old_parser.network import RefusedError
 from uffmig.frontend.old_parser.nodes import Node, in_parsing_order, nodes_of
 from uffmig.frontend.old_parser.parser import OldParser, Step
+from uffmig.frontend.old_parser.prediction import predict
 from uffmig.frontend.old_parser.registration import Registration
 from uffmig.frontend.old_parser.tags import CHANNELS_LAST
 from uffmig.graph import Port
@@ -104,13 +105,11 @@ def _faults(
     editor: Editor, meanings: Meanings, registrations: Sequence[Mapping[str, Registration]], fitted: Mapping[str, Node]
 ) -> Pairs:
     """Follow the parser through the finished file, in its own order. This should find nothing."""
-    nodes, faults = in_parsing_order([fitted[stored.id] for stored in editor.nodes]), {}
+    nodes, faults = [fitted[stored.id] for stored in editor.nodes], {}
     for registered in registrations:
-        parser = OldParser(registered, meanings)
-        for node in nodes:
-            step = parser.read(node)
-            if fault := step.refusal or step.difference:
-                faults[node.id] = f"{fault}. Convert to ONNX instead."
+        prediction = predict(nodes, registered, meanings)
+        for node, fault in (*prediction.refusals, *prediction.differences):
+            faults[node.id] = f"{fault}. Convert to ONNX instead."
     return list(faults.items())
 
 

@@ -148,10 +148,14 @@ class Forms:
     def transpose(self, x: Value, order: Sequence[int]) -> Value:
         if is_identity(order):
             return x
-        shape = [x.shape[axis] for axis in order]
         if x.rank < 3:
-            return self.reshape(self.turned(x, (*order, 2)), shape)
-        return self.op("Transpose", [self.settled(x)], shape, permutation=[0, *(axis + 1 for axis in order)])
+            return self.reshape(self.turned(x, (*order, 2)), x.shape[::-1])
+        return self._transpose(self.settled(x), order)
+
+    def _transpose(self, x: Value, order: Sequence[int]) -> Value:
+        if self.steps(x.id)[0].parsed.has_constant_first:
+            x = self.op("Identity", [x], x.shape)
+        return self.op("Transpose", [x], [x.shape[at] for at in order], permutation=[0, *(at + 1 for at in order)])
 
     def order_of(self, x: Value) -> Order:
         """The axes as they lie. `x` is settled."""
@@ -204,7 +208,7 @@ class Forms:
         """The axes are kept."""
         x = self.settled(x)
         if not self.steps(x.id)[0].parsed.tag:  # the parser counts axes on the tag
-            x = self.op("Transpose", [x], x.shape, permutation=list(range(x.rank + 1)))
+            x = self._transpose(x, range(x.rank))
         shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
         return self.op("Reduce", [x], shape, func=func, axes=[axis + 1 for axis in axes], keepdims=True)
 

@@ -81,7 +81,9 @@ def _binary(node: Node, left: Parsed, right: Parsed) -> Parsed:
     if right.value is not None:
         return left.holding(scale(left.tensor, [(func, right.value)]))
     require(func in ("add", "mul"), f"has no {func} with the constant on the left")
-    return right.holding(scale(right.tensor, [(func, left.constant("it is"))]))
+    result = right.holding(scale(right.tensor, [(func, left.constant("it is"))]))
+    result.has_constant_first = True
+    return result
 
 
 def _fold(func: str, left: Array, right: Array) -> Array:

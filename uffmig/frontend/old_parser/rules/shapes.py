@@ -30,6 +30,7 @@ def _reshape(node: Node, x: Parsed, target: Parsed) -> Parsed:
 @parses("Transpose")
 def _transpose(node: Node, x: Parsed) -> Parsed:
     """Only the tag changes, and that of the input too."""
+    require(not x.has_constant_first, "aborts on a Transpose of a sum or a product whose first operand is constant")
     tag = node.fields["permutation"]
     if not is_identity(x.tag):
         require(len(tag) <= len(x.tag), f"has tagged the input with {len(x.tag)} axes, and the permutation has more")
@@ -91,5 +92,6 @@ def _mark_output(node: Node, *marked: Parsed) -> Parsed:
     if len(x.tensors) > 1:
         return Parsed(x.tensors)
     name = x.tensor.name
+    require(name, "aborts on an output that has been moved")
     restore(x).name = name
     return Parsed(x.tensors)

@@ -68,23 +68,25 @@ def _tagged(node: Node, result: Tensor) -> Parsed:
     return Parsed((result,), layout_of(node, 0))
 
 
-def _kernel(node: Node, weights: Parsed) -> Array:
-    """As K,C,H,W."""
-    array = weights.constant("the weights are")
+def _kernel(node: Node, weights: Parsed, groups: int = 1) -> Array:
+    """As K,C,H,W. With groups, the file states all input channels, and the filters of one group."""
+    array, order = weights.constant("the weights are"), inverse(layout_of(node, 1))
     require(array.ndim == 4, f"takes weights of four axes only, and these are {list(array.shape)}")
-    return array.transpose(inverse(layout_of(node, 1)))
+    shape, (filters, channels) = list(array.shape), order[:2]
+    require(groups > 0 and shape[channels] % groups == 0, f"wants weights for all input channels in {groups} groups")
+    shape[filters], shape[channels] = shape[filters] * groups, shape[channels] // groups
+    return array.reshape(shape).transpose(order)
+
+
+def _require_channels(x: Tensor, wanted: int) -> None:
+    require(x.dims[-3] == wanted, f"finds {x.dims[-3]} channels in {list(x.dims)}, and weights for {wanted}")
 
 
 @parses("Conv")
 def _conv(node: Node, x: Parsed, weights: Parsed) -> Parsed:
-    """With groups, the weights are regrouped as they lie, so a depth multiplier puts them on other channels."""
-    kernel, groups = _kernel(node, weights), node.get("number_groups", 1)
-    data = _feature_map(node, x)
-    require(groups > 0 and kernel.shape[1] % groups == 0, f"wants weights for all input channels in {groups} groups")
-    channels = data.dims[-3]
-    require(channels == kernel.shape[1], f"finds {channels} channels in {list(data.dims)}, for {kernel.shape[1]}")
-    if groups > 1:
-        kernel = kernel.reshape(kernel.shape[0] * groups, -1, *kernel.shape[2:])
+    groups = node.get("number_groups", 1)
+    kernel, data = _kernel(node, weights, groups), _feature_map(node, x)
+    _require_channels(data, groups * kernel.shape[1])
     window = Window.of(node, kernel.shape[2:])
     dims = (*data.dims[:-3], len(kernel), *window.slid_over(data))
     return _tagged(node, add_layer("conv", [data], dims, kernel=kernel, groups=groups, window=window))
@@ -98,8 +100,7 @@ def _conv_transpose(node: Node, x: Parsed, weights: Parsed, target: Parsed) -> P
     require(set(node.get("dilation", [1])) == {1}, "has no dilation here")
     require(node.get("number_groups", 1) == 1, "has no groups here")
     data, window = _feature_map(node, x), Window.of(node, kernel.shape[2:])
-    channels = data.dims[-3]
-    require(channels == kernel.shape[1], f"finds {channels} channels in {list(data.dims)}, for {kernel.shape[1]}")
+    _require_channels(data, kernel.shape[1])
     sizes, wanted = window.spread_over(data), [shape[axis] for axis in inverse(layout_of(node, 0))[2:]]
     require(min(sizes) > 0, "finds that the padding leaves nothing")
     spread = add_layer("deconv", [data], (*data.dims[:-3], len(kernel), *sizes), kernel=kernel, window=window)
@@ -119,11 +120,14 @@ def _pool(node: Node, x: Parsed) -> Parsed:
 
 @parses("BatchNorm")
 def _batch_norm(node: Node, x: Parsed, *parameters: Parsed) -> Parsed:
+    """It brings its input channels-first like the others, and then scales the data as it lay before."""
     gamma, beta, mean, variance = (each.constant("each parameter is").ravel() for each in parameters)
     require(gamma.size == beta.size == mean.size == variance.size, "wants four parameters of one size, as in inference")
     with np.errstate(all="ignore"):
         factor = gamma / np.sqrt(variance + np.float32(node.fields["epsilon"]))
-    return _tagged(node, scale(_feature_map(node, x), [("mul", factor), ("add", beta - mean * factor)]))
+    data = x.tensor
+    _feature_map(node, x)
+    return _tagged(node, scale(data, [("mul", factor), ("add", beta - mean * factor)]))
 
 
 @parses("LRN")

@@ -9,10 +9,10 @@ import numpy as np
 from uffmig.errors import NodeError
 from uffmig.graph import Port
 from uffmig.limits import check_table
-from uffmig.lowering.uff.forms import Forms, Value, layouts
+from uffmig.lowering.uff.forms import Forms, Value
 from uffmig.lowering.uff.rewrites.built_in import pad_amounts, sliced
 from uffmig.lowering.uff.rewrites.site import Site, rewrites
-from uffmig.lowering.uff.rewrites.windows import batch_norm
+from uffmig.lowering.uff.rewrites.windows import IN_TRAINING_MODE, batch_norm
 from uffmig.uff_names import INDEX_ATTR
 
 _LARGEST_K = 64  # each place costs four layers
@@ -49,9 +49,9 @@ def _leaky_relu(f: Forms, site: Site) -> Value:
 @rewrites("_FusedBatchNormV2", "_FusedBatchNormV3")
 def _batch_norm(f: Forms, site: Site) -> Value:
     if site.node.get("is_training", True):
-        raise NodeError("it was frozen in training mode, and the UFF parser takes no batch statistics")
-    layout = "NC+" if site.node.get("data_format", "NHWC") == "NCHW" else "N+C"
-    return batch_norm(f, site, epsilon=site.node.get("epsilon", 1e-4), inputs_orders=layouts(layout))
+        raise NodeError(IN_TRAINING_MODE)
+    channel_axis = 0 if site.node.get("data_format", "NHWC") == "NCHW" else 2
+    return batch_norm(f, site, channel_axis, site.node.get("epsilon", 1e-4))
 
 
 @rewrites("_LogSoftmax")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from uffmig.errors import NodeError
 from uffmig.frontend.old_parser.intents import deconv_crops
 from uffmig.frontend.old_parser.network import with_size
 from uffmig.frontend.old_parser.rules.windows import Window
@@ -11,6 +12,8 @@ from uffmig.frontend.old_parser.tags import inverse, layout_of
 from uffmig.limits import check_table
 from uffmig.lowering.uff.forms import Forms, Value
 from uffmig.lowering.uff.rewrites.site import Site, rewrites
+
+IN_TRAINING_MODE = "it was frozen in training mode, and the UFF parser takes no batch statistics"
 
 
 def _axes(site: Site) -> list[int]:
@@ -20,14 +23,7 @@ def _axes(site: Site) -> list[int]:
 
 @rewrites("Conv")
 def _conv(f: Forms, site: Site) -> Value:
-    x, kernel, fields = site.feature_map(), site.constant(1, "weights"), dict(site.node.fields)
-    groups = site.node.get("number_groups", 1)
-    if groups > 1 and layout_of(site.node, 1) == (2, 3, 1, 0) and kernel.shape[2] == groups:
-        # A depth multiplier becomes copies of each channel, since the parser would order the filters otherwise.
-        x = f.take(x, {_axes(site)[0]: np.repeat(np.arange(groups), kernel.shape[3]).tolist()})
-        kernel = kernel.reshape(*kernel.shape[:2], -1, 1)
-        fields["number_groups"] = kernel.shape[2]
-    return f.op("Conv", [x, f.const(kernel)], site.shape, **fields)
+    return f.op("Conv", [site.feature_map(), f.const(site.constant(1, "weights"))], site.shape, **site.node.fields)
 
 
 @rewrites("ConvTranspose")
@@ -57,12 +53,16 @@ def _pool(f: Forms, site: Site) -> Value:
 
 @rewrites("BatchNorm")
 def _batch_norm(f: Forms, site: Site) -> Value:
-    return batch_norm(f, site, **site.node.fields)
+    return batch_norm(f, site, _axes(site)[0], site.node.fields["epsilon"])
 
 
-def batch_norm(f: Forms, site: Site, **fields: object) -> Value:
-    parameters = [f.const(site.constant(index, "parameters")) for index in (1, 2, 3, 4)]
-    return f.op("BatchNorm", [site.feature_map(), *parameters], site.shape, **fields)
+def batch_norm(f: Forms, site: Site, channel_axis: int, epsilon: float) -> Value:
+    shape = (-1, *[1] * (2 - channel_axis))
+    gamma, beta, mean, variance = (site.constant(index, "parameters").reshape(shape) for index in (1, 2, 3, 4))
+    if not mean.size:
+        raise NodeError(IN_TRAINING_MODE)
+    factor = gamma / np.sqrt(variance + np.float32(epsilon))
+    return f.binary("add", f.binary("mul", site.input(0), factor), beta - mean * factor)
 
 
 @rewrites("LRN")
