@@ -1,6 +1,6 @@
 """Engines on a real GPU, against TensorFlow's recorded outputs. These need no TensorFlow."""
 
-import sys
+import importlib.util
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from onnx import helper
 
 import uffmig
 from tests.comparison.models import simple, split_models, upsampler
-from tests.support.gpu import needs_gpu
+from tests.support.gpu import build_as_onnx, needs_gpu, needs_new_tensorrt
 from tests.support.models import assert_same
 from tests.support.samples import CLASSIFIER, SPLIT, SPLIT_MAP, recording
 from tests.support.uff_files import UffFile
@@ -19,24 +19,28 @@ from uffmig.runtimes.engine import EngineRuntime
 
 pytestmark = needs_gpu
 
+HAS_GRAPHS = importlib.util.find_spec("cuda") is not None
+
 
 @pytest.mark.parametrize(("model", "plugin_map"), [(CLASSIFIER, None), (SPLIT, SPLIT_MAP)])
 def test_engines_give_tensorflows_numbers(model, plugin_map, tmp_path):
-    report = uffmig.migrate(model, tmp_path, plugin_map=plugin_map, max_batch=3)
-    assert {check.status for check in report.checks if "ngine matches" in check.name} == {"passed"}
-    assert len(report.speeds) == (2 if plugin_map else 1)
+    recorded = model.with_name("tensorflow.npz")
+    report = uffmig.migrate(model, tmp_path, plugin_map=plugin_map, reference=recorded, max_batch=3)
+    assert report.verdict == ("partly verified" if plugin_map else "verified")  # without the plugin's library
+    assert [check.status for check in report.checks if check.name.startswith("Engine ")] == ["passed"] * 2
+    assert len(report.speeds) == 1
     assert uffmig.load_report(tmp_path / "report.json") == report
     feed, expected = recording(model)
-    for engine in (report.engine, *([report.uff_engine] if plugin_map else [])):
-        assert_same(EngineRuntime(engine.path, ["output"]).run([feed])[0], expected)
+    assert_same(EngineRuntime(report.engine.path, ["output"]).run([feed])[0], expected)
 
 
 def test_a_batch_past_the_profile_is_an_error(tmp_path):
-    engine = uffmig.build(CLASSIFIER, tmp_path / "m.engine", max_batch=2)
+    engine = build_as_onnx(CLASSIFIER, tmp_path, max_batch=2)
     with pytest.raises(RunError, match=r"take image of shape \[3, 24, 16, 3\]"):
         EngineRuntime(engine.path, ["output"]).run([recording(CLASSIFIER)[0]])
 
 
+@needs_new_tensorrt
 def test_a_model_that_amplifies_rounding_ends_with_an_engine_that_passes(tmp_path):
     rng, u = np.random.default_rng(0), UffFile()
     kernel = rng.random((1, 1, 512, 16), np.float32)
@@ -50,21 +54,13 @@ def test_a_model_that_amplifies_rounding_ends_with_an_engine_that_passes(tmp_pat
     assert [trace.first.name for trace in usual.traces] == ["y"] * report.engine.precise
 
 
-@pytest.fixture(params=["cuda-bindings", "pycuda"])
-def driver(request, monkeypatch):
-    if request.param == "pycuda":
-        pytest.importorskip("pycuda.driver")
-        monkeypatch.setitem(sys.modules, "cuda.bindings.driver", None)
-    return request.param
-
-
-def test_the_engines_from_uff_and_from_onnx_agree_with_tensorflow_and_are_timed(driver, tmp_path):
-    report = uffmig.migrate(SPLIT, tmp_path, plugin_map=SPLIT_MAP)
-    comparison = compare([SPLIT.with_name("tensorflow.npz"), report.uff_engine.path, report.engine.path])
+def test_engines_agree_with_tensorflow_and_are_timed(tmp_path):
+    engine = build_as_onnx(SPLIT, tmp_path)
+    comparison = compare([SPLIT.with_name("tensorflow.npz"), engine.path, engine.path])
     assert comparison.verdict == "agree" and len(comparison.speeds) == 2
     for speed in comparison.speeds:
         assert 0 < speed.latency.median_ms <= speed.latency.p99_ms < 100
-        assert (speed.cuda_graph is None) == (driver == "pycuda")
+        assert (speed.cuda_graph is not None) == HAS_GRAPHS
         assert speed.items_per_second > 10 and speed.engine_bytes > 1000 and speed.device_bytes > 0
 
 
@@ -81,13 +77,14 @@ def test_a_swapped_port_and_a_wrong_resize_mode_are_named(tmp_path):
 
 
 def test_an_engine_is_recorded_with_its_timings(tmp_path):
-    engine = uffmig.build(CLASSIFIER, tmp_path / "m.engine", max_batch=4)
+    engine = build_as_onnx(CLASSIFIER, tmp_path, max_batch=4)
     assert record(engine.path, tmp_path / "r.npz", max_batch=4).speed.batch == 4
     comparison = compare([tmp_path / "r.npz", CLASSIFIER])
     assert comparison.verdict == "agree" and comparison.speeds[0].latency.runs >= 100
 
 
-def test_an_output_whose_size_depends_on_the_data(driver, tmp_path):
+@needs_new_tensorrt
+def test_an_output_whose_size_depends_on_the_data(tmp_path):
     nodes = [
         *[("ReduceMean", "x", "mean", {"keepdims": 0}), ("Mul", "mean k", "size"), ("Cast", "size", "end", {"to": 7})],
         *[("Flatten", "x", "flat"), ("Slice", "flat zero end one", "y")],
@@ -97,6 +94,8 @@ def test_an_output_whose_size_depends_on_the_data(driver, tmp_path):
     assert comparison.verdict == "agree" and comparison.speeds[0].cuda_graph is None
 
 
+@needs_new_tensorrt
+@pytest.mark.skipif(not HAS_GRAPHS, reason="needs cuda-bindings")
 def test_an_engine_with_a_loop_is_timed_without_a_cuda_graph(tmp_path):
     sizes, values = [1, 3, 6, 4], helper.make_tensor_value_info
     body = helper.make_graph(
@@ -118,7 +117,7 @@ def test_an_engine_with_a_loop_is_timed_without_a_cuda_graph(tmp_path):
 
 
 def test_a_damaged_engine_is_refused(tmp_path):
-    engine = uffmig.build(CLASSIFIER, tmp_path / "m.engine").path
+    engine = build_as_onnx(CLASSIFIER, tmp_path).path
     engine.write_bytes(engine.read_bytes()[:999])
     with pytest.raises(uffmig.InputError, match="record --script"):
         compare([CLASSIFIER, engine])

@@ -50,6 +50,14 @@ def release(version: Version) -> Target:
     return Target(f"TensorRT {version[0]}.{version[1]}", version)
 
 
+def older_target(version: tuple[int, ...]) -> str | None:
+    """What `--target` must say for a TensorRT that the default leaves out."""
+    if version >= _OLDEST_BY_DEFAULT:
+        return None
+    major, minor = max((each for each in RELEASES if each <= version), default=RELEASES[0])
+    return f"{major}.{minor}"
+
+
 def parse_target(text: str | None) -> Target:
     """`8.6`, `8.6.1.6`, `11`, `rtx`, `jetpack-5.1.2`, `JetPack 6.1` or `jp4.6`."""
     if text is None:

@@ -17,8 +17,10 @@ from onnx import numpy_helper
 from processes import header, row
 
 import uffmig
-from uffmig.engines.device import Device
-from uffmig.engines.library import load_tensorrt, without_tf32
+from uffmig.runtimes.trt.driver.device import Device
+from uffmig.runtimes.trt.driver.execution import LoadedEngine
+from uffmig.runtimes.trt.driver.library import Library
+from uffmig.runtimes.trt.installs import close_workers, own_tensorrt
 
 PRECISIONS, BATCHES = ("fp32", "fp16"), (1, 8)
 WARM_UP, ROUNDS, RUNS = 10, 20, 5
@@ -66,7 +68,8 @@ def measure(folder):
     against_peer = [(name, precision, batch) for name in OUTPUTS for precision in PRECISIONS for batch in BATCHES]
     jobs = [(*case, ("uffmig", "tf2onnx")) for case in against_peer]
     jobs += [(SSD, precision, 1, ("exact", "none")) for precision in PRECISIONS]
-    print(f"\n{load_tensorrt().label} on {Device().name}")
+    print(f"\n{own_tensorrt().runtime_name()}")
+    close_workers()
     spawning = multiprocessing.get_context("spawn")
     with spawning.Manager() as manager, ProcessPoolExecutor(len(jobs), spawning) as pool:
         ready, gpu = manager.Barrier(len(jobs)), manager.Lock()
@@ -90,12 +93,12 @@ def _time_pair(folder, name, precision, batch, labels, ready, gpu):
     with contextlib.ExitStack() as turn, contextlib.ExitStack() as held:
         sides = []
         try:
-            held.enter_context(without_tf32(load_tensorrt()))
-            stream = held.enter_context((device := Device()).active())
+            library, device = Library(keeps_tf32=False), Device()
             for label in labels:
                 plan = _build(folder / f"{name}.{label}.onnx", precision, batch)
-                sides.append((held.enter_context(_loaded(plan, device, stream)), []))
+                sides.append((held.enter_context(_loaded(plan, library, device)), []))
                 report(f"{label} is loaded")
+            close_workers()  # which only built
         except Exception as error:
             report(repr(error))
             raise
@@ -121,26 +124,19 @@ def _build(hollow, precision, batch):
 
 
 @contextlib.contextmanager
-def _loaded(plan, device, stream):
+def _loaded(plan, library, device):
     """Yield a function that runs the engine, and gives the milliseconds from the launch until the GPU is done."""
-    trt, rng = load_tensorrt(), np.random.default_rng(0)
-    runtime = trt.api.Runtime(trt.logger)
-    engine = runtime.deserialize_cuda_engine(plan)
-    context = engine.create_execution_context()
 
     def run():
         start = time.perf_counter()
-        if not context.execute_async_v3(stream):
-            raise SystemExit(f"The engine did not run: {trt.take_errors()}")
+        engine.launch()
         device.wait()
         return 1000 * (time.perf_counter() - start)
 
-    with contextlib.ExitStack() as buffers:
-        for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
-            values = rng.uniform(-1, 1, tuple(context.get_tensor_shape(name)))
-            array = values.astype(trt.api.nptype(engine.get_tensor_dtype(name)))
-            context.set_tensor_address(name, buffers.enter_context(device.copy_of(array)))
-        for _ in range(WARM_UP):
-            run()
-        yield run
-    context = engine = None  # before their runtime, and while the GPU is current
+    with contextlib.closing(LoadedEngine(library, device, plan)) as engine:
+        rng = np.random.default_rng(0)
+        feed = {entry["name"]: rng.uniform(-1, 1, entry["shape"]) for entry in engine.description()["inputs"]}
+        with engine.bound(feed):
+            for _ in range(WARM_UP):
+                run()
+            yield run

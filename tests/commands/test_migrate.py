@@ -12,8 +12,7 @@ import uffmig
 from tests.support.frozen import conv, freeze, tf, weights
 from tests.support.models import assert_same, noise, op_counts, run_onnx
 from tests.support.samples import CLASSIFIER, SPLIT, SPLIT_MAP, recording
-from uffmig.engines.library import load_tensorrt
-from uffmig.engines.short_sums import write_with_short_sums
+from uffmig.runtimes.trt.short_sums import write_with_short_sums
 
 MATCHES, RESPONDS = "ONNX Runtime matches TensorFlow", "Outputs depend on the input"
 
@@ -26,13 +25,15 @@ def test_frozen_graph_with_a_map(cli, tmp_path):
     outcome = cli("migrate", SPLIT, "-p", SPLIT_MAP, "-o", tmp_path, "--max-batch", 4, "--json")
     report = uffmig.load_report(tmp_path / "report.json")
     assert (outcome.status, outcome.out) == (0, report.to_json())
-    for name in (MATCHES, RESPONDS, "Engine builds", "Fixed UFF matches TensorFlow", "Fixed UFF's engine builds"):
+    for name in (MATCHES, RESPONDS, "Engine builds", "Fixed UFF matches TensorFlow"):
         assert statuses(report)[name] == "passed"
-    assert report.verdict == (
-        "verified" if statuses(report)["Engine matches TensorFlow"] == "passed" else "partly verified"
-    )
+    assert (report.verdict, report.uff_engine) == ("partly verified", None)
+    assert not (tmp_path / "model.fixed.engine").exists()
+    details = {check.name: check.detail for check in report.checks}
+    assert "uffmig's model of" in details["Fixed UFF is written"]
+    assert "--tensorrt" in details["Fixed UFF's engine builds"]
     assert report.engine.max_batch == 4
-    assert min(result.path.stat().st_size for result in (report.engine, report.uff, report.uff_engine)) > 1000
+    assert min(result.path.stat().st_size for result in (report.engine, report.uff)) > 1000
 
 
 def test_uff_alone_is_never_called_verified(cli, tmp_path):
@@ -93,7 +94,6 @@ def test_own_inputs(tmp_path):
 def test_without_tensorflow_and_tensorrt(cli, tmp_path, monkeypatch):
     find = importlib.util.find_spec
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None if name.startswith("tensor") else find(name))
-    load_tensorrt.cache_clear()
     assert cli("build", SPLIT, "-o", tmp_path / "m.engine").status == 3
     assert cli("migrate", SPLIT, "-o", tmp_path).status == 3
     report = uffmig.load_report(tmp_path / "report.json")

@@ -5,13 +5,13 @@ import pytest
 import uffmig
 from tests.detectors.files import NMS, published_ssd, published_ssd_results
 from tests.precision.harness import error_of, measured_ranges, write_cache
-from tests.support.gpu import needs_gpu
+from tests.support.gpu import build_as_onnx, needs_new_tensorrt
 from tests.support.models import noise
 from tests.support.samples import CLASSIFIER, recording
 from uffmig.runtimes.engine import EngineRuntime
 from uffmig.verification.detections import Detector
 
-pytestmark = needs_gpu
+pytestmark = needs_new_tensorrt
 
 
 @pytest.mark.parametrize(
@@ -21,12 +21,12 @@ def test_a_classifier_rounds_as_its_precision_says(precision, least, most, tmp_p
     feed, (expected,) = recording(CLASSIFIER)
     ranges = measured_ranges(uffmig.convert(CLASSIFIER, tmp_path / "m.onnx").path, feed)
     cache = write_cache(tmp_path / "cache", ranges) if precision == "int8" else None
-    engine = uffmig.build(CLASSIFIER, tmp_path / "m.engine", max_batch=3, precision=precision, calibration=cache)
+    engine = build_as_onnx(CLASSIFIER, tmp_path, max_batch=3, precision=precision, calibration=cache)
     assert least <= error_of(EngineRuntime(engine.path, ["output"]).run([feed])[0][0], expected) < most
 
 
 def test_a_detector_in_fp16(tmp_path):
-    engine = uffmig.build(published_ssd(tmp_path / "m.uff"), tmp_path / "m.engine", max_batch=2, precision="fp16")
+    engine = build_as_onnx(published_ssd(tmp_path / "m.uff"), tmp_path, max_batch=2, precision="fp16")
     images = noise(2, 3, 10, 10)
     got = EngineRuntime(engine.path, ["NMS", "NMS_1"]).run([{"Input": images}])
     detector = Detector(False, NMS["confidenceThreshold"], NMS["nmsThreshold"])

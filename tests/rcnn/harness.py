@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 
 import uffmig
+from tests.support.gpu import needs_new_tensorrt
 from tests.support.models import assert_same, run_onnx
 from tests.support.uff_files import UffFile
-from uffmig.engines.device import Device
-from uffmig.errors import MissingComponentError
 from uffmig.runtimes.engine import EngineRuntime
 
 BATCH = 3
@@ -80,10 +79,8 @@ def check_onnx(case, folder):
 
 
 def check_engine(case, folder):
-    try:
-        Device()
-    except MissingComponentError as error:
-        pytest.skip(str(error))
+    if reason := needs_new_tensorrt.kwargs["reason"]:
+        pytest.skip(reason)
     conversion = case.convert(folder)
     uffmig.build(conversion.path, folder / "model.engine", max_batch=BATCH)
     runtime = EngineRuntime(folder / "model.engine", [binding.name for binding in conversion.outputs])

@@ -1,24 +1,21 @@
-"""The recorder with the real pycuda and TensorRT, against TensorFlow's recorded outputs."""
+"""The recorder with a real TensorRT, against TensorFlow's recorded outputs."""
 
 import subprocess
 import sys
 
-import pytest
-
 import uffmig
-from tests.support.gpu import needs_gpu
+from tests.support.gpu import build_as_onnx, needs_gpu
 from tests.support.models import assert_same
 from tests.support.samples import CLASSIFIER, recording
 from uffmig.recorder.writing import write_recorder
 from uffmig.recordings import load_recording
 
-pytest.importorskip("pycuda")
 pytestmark = needs_gpu
 
 
 def test_a_planar_engine_is_recorded_from_interleaved_samples(tmp_path):
     feed, (expected,) = recording(CLASSIFIER)
-    engine = uffmig.build(CLASSIFIER, tmp_path / "m.engine", max_batch=2, uff_inputs={"image": (3, 24, 16)})
+    engine = build_as_onnx(CLASSIFIER, tmp_path, max_batch=2, uff_inputs={"image": (3, 24, 16)})
     script, _ = write_recorder(tmp_path, uffmig.inspect(CLASSIFIER).inputs, ["output"], [feed])
     subprocess.run([sys.executable, script, engine.path], cwd=tmp_path, check=True)
     recorded = load_recording(tmp_path / "recording.npz")

@@ -1,8 +1,6 @@
-"""`UFFMIG_OLD_PYTHON` names a Python 3.6 with NumPy to run the recorder under."""
+"""The recorder's own logic. It meets TensorRT in the GPU tests."""
 
 import ast
-import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -11,115 +9,68 @@ import numpy as np
 import pytest
 
 from tests.support.models import noise
-from tests.support.uff_files import UffFile
 from uffmig import Binding
-from uffmig.recorder.uffmig_record import Binding as EngineBinding
-from uffmig.recorder.uffmig_record import RefusalError, fit
+from uffmig.recorder.uffmig_record import RefusalError, fit, runs_for
 from uffmig.recorder.writing import write_recorder
-from uffmig.recordings import load_recording
+from uffmig.runtimes.trt.installs import own_tensorrt
 
 IMAGE = Binding(name="image", dtype="float32", shape=("batch", 5, 4, 3))
-FEEDS = [{"image": noise(1, 5, 4, 3)}, {"image": noise(3, 5, 4, 3)}]
-PLAN = {"item": [3, 5, 4], "max_batch": 2}
 
 
 @pytest.fixture
-def record(tmp_path):
-    script, _ = write_recorder(tmp_path / "kit", [IMAGE], ["sum", "sum_1"], FEEDS)
-
-    def run(version, *arguments, plan=PLAN):
-        (tmp_path / "m.engine").write_text(json.dumps(plan) if plan else "")
-        python = os.environ.get("UFFMIG_OLD_PYTHON", sys.executable)
-        command = [python, "-I", Path(__file__).with_name("old_host.py"), version, script, *arguments]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-
-    return run
+def script(tmp_path):
+    return write_recorder(tmp_path / "kit", [IMAGE], ["sum"], [{"image": noise(3, 5, 4, 3)}])[0]
 
 
-def checked_batches(path):
-    recording = load_recording(path)
-    assert recording.inputs == (IMAGE,)
-    assert [entry.name for entry in recording.outputs] == ["sum", "sum_1"]
-    assert recording.latencies_ms == (0.5,) * 200
-    for feed, (total, peak) in zip(recording.feeds, recording.results, strict=True):
-        np.testing.assert_allclose(total, feed["image"].sum(3), atol=1e-6)
-        np.testing.assert_equal(peak, feed["image"].max((1, 2, 3), keepdims=True))
-    given, recorded = (
-        {item.tobytes() for feed in feeds for item in feed["image"]} for feeds in (FEEDS, recording.feeds)
-    )
-    assert given == recorded
-    return [len(feed["image"]) for feed in recording.feeds]
-
-
-def test_the_script_is_python_3_6_and_stands_alone(tmp_path):
-    script, _ = write_recorder(tmp_path, [IMAGE], ["sum"], FEEDS)
-    tree = ast.parse(script.read_text(encoding="ascii"), feature_version=(3, 6))
-    imported = {node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)}
-    imported |= {node.names[0].name for node in ast.walk(tree) if isinstance(node, ast.Import)}
-    assert imported - (sys.stdlib_module_names - {"__future__", "dataclasses"}) == {"numpy"}
+def test_the_kit_is_python_3_6_and_stands_alone(script):
+    programs, imported = list(script.parent.rglob("*.py")), set()
+    for path in programs:
+        for node in ast.walk(ast.parse(path.read_text(encoding="ascii"), feature_version=(3, 6))):
+            if isinstance(node, ast.Import):
+                imported.add(node.names[0].name)
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                imported.add(node.module)
+    packages = {name.split(".")[0] for name in imported}
+    assert packages - (sys.stdlib_module_names - {"__future__", "dataclasses"}) == {"numpy", "uffmig_driver"}
     for python in Path.home().glob(".pyenv/versions/3.6*/bin/python"):
-        subprocess.run([python, "-I", "-m", "py_compile", script], check=True)
+        subprocess.run([python, "-I", "-m", "py_compile", *programs], check=True)
 
 
-@pytest.mark.parametrize(
-    ("version", "plan", "batches"),
-    [
-        ("5.1.5", {}, [1, 2, 1]),
-        ("7.1.3", {"max_batch": 8}, [1, 3]),
-        ("7.1.3", {"batch": 2}, [2, 2, 2]),
-        ("8.2.1", {"batch": -1, "max_batch": 4, "profiles": 2}, [2, 3]),
-    ],
-)
-def test_samples_are_fitted_to_the_engine(version, plan, batches, record, tmp_path):
-    done = record(version, "m.engine", plan=PLAN | plan)
-    assert done.returncode == 0, done.stderr
-    assert checked_batches(tmp_path / "recording.npz") == batches
-
-
-@pytest.mark.parametrize(("version", "precision"), [("5.1.5", "fp16"), ("7.2.1", "fp16"), ("8.6.1", "fp32")])
-def test_a_uff_file_is_built_with_implicit_batch(version, precision, record, tmp_path):
-    u = UffFile()
-    u.node("sum", "Identity", u.input("Input", [-1, 5, 4, 3]))
-    u.node("sum_1/other", "Identity", "Input")
-    u.save(tmp_path / "m.uff", "sum")
-    flags = f"--uff-input Input,3,5,4 --max-batch 3 --precision {precision} --save-engine saved -o r.npz"
-    done = record(version, "m.uff", *flags.split())
-    assert done.returncode == 0, done.stderr
-    assert checked_batches(tmp_path / "r.npz") == [1, 3]
-    assert load_recording(tmp_path / "r.npz").precision == precision
-    built = json.loads((tmp_path / "saved").read_text())
-    assert built == PLAN | {"max_batch": 3, "order": "NCHW", "flags": precision == "fp16"}
-
-
-@pytest.mark.parametrize(
-    ("arguments", "plan", "message"),
-    [
-        ("m.engine", PLAN | {"item": [3, 4, 5]}, "Input is [-1, 3, 4, 5], and the samples are [1, 5, 4, 3]"),
-        ("m.engine", PLAN | {"format": "CHW4"}, "FLOAT, CHW4"),
-        ("m.engine", PLAN | {"fails": True}, "could not run"),
-        ("m.engine", None, "cannot load m.engine"),
-        ("m.engine -o m.engine", PLAN, "cannot write m.engine"),
-        ("m.engine --plugin-lib absent.so", PLAN, "absent.so"),
-        ("absent.engine", PLAN, "absent.engine"),
-        ("m.uff", PLAN, "--uff-input NAME,C,H,W"),
-        ("m.uff --uff-input x,3,5,4", PLAN, "refuses the input x"),
-    ],
-)
-def test_refusals_write_nothing(arguments, plan, message, record, tmp_path):
-    done = record("7.2.1", *arguments.split(), plan=plan)
-    assert done.returncode == 2 and message in done.stderr and "Traceback" not in done.stderr
+@pytest.mark.parametrize("arguments", ["m.engine", "m.engine -o m.engine", "m.engine --uff-input x,3,5,4"])
+def test_refusals_write_nothing(arguments, script, tmp_path):
+    (tmp_path / "m.engine").write_text("no engine")
+    done = subprocess.run([sys.executable, script, *arguments.split()], cwd=tmp_path, capture_output=True, text=True)
+    lacks_a_gpu = arguments == "m.engine" and own_tensorrt().gpu is None
+    assert done.returncode == (3 if lacks_a_gpu else 2) and "rror: " in done.stderr and "Traceback" not in done.stderr
     assert {path.name for path in tmp_path.iterdir()} == {"kit", "m.engine"}
 
 
+@pytest.mark.parametrize(
+    ("leading", "batches", "items"),
+    [
+        ("batch", [1, 2], [[0, 1], [2]]),
+        ("batch", [1, 8], [[0, 1, 2]]),
+        ("batch", [4, 8], [[0, 1, 2, 0]]),
+        (2, None, [[0, 1], [2, 0]]),
+    ],
+)
+def test_a_batch_is_cut_or_filled_to_fit_the_engine(leading, batches, items):
+    engine = {"inputs": [{"shape": [leading, 1]}], "batches": batches}
+    assert [run["x"][:, 0].tolist() for run in runs_for(engine, {"x": np.arange(3)[:, None]})] == items
+
+
 def test_layouts_are_never_guessed():
-    def fitted(array, shape, transpose="auto", dtype="f4"):
-        return fit(array, EngineBinding(0, "x", True, np.dtype(dtype), shape), transpose)
+    def fitted(array, item, transpose="auto", dtype="float32"):
+        return fit(array, {"name": "x", "dtype": dtype, "shape": ["batch", *item]}, transpose)
 
     cube, row = noise(2, 3, 3, 3), noise(2, 1, 5, 5)
     with pytest.raises(RefusalError, match="--transpose"):
-        fitted(cube, (-1, 3, 3, 3))
+        fitted(cube, (3, 3, 3))
     with pytest.raises(RefusalError, match="cannot hold"):
-        fitted(row, (-1, 1, 5, 5), dtype="i4")
-    np.testing.assert_equal(fitted(cube, (-1, 3, 3, 3), "to-hwc"), np.moveaxis(cube, 1, 3))
-    np.testing.assert_equal(fitted(row, (-1, 5, 1, 5)), np.moveaxis(row, 3, 1))
-    np.testing.assert_equal(fitted(noise(2, 7), (-1, 7, 1, 1)), noise(2, 7)[..., None, None])
+        fitted(row, (1, 5, 5), dtype="int32")
+    with pytest.raises(RefusalError, match=r"the samples are \[2, 5, 4, 3\]"):
+        fitted(noise(2, 5, 4, 3), (3, 4, 5))
+    np.testing.assert_equal(fitted(cube, (3, 3, 3), "to-hwc"), np.moveaxis(cube, 1, 3))
+    np.testing.assert_equal(fitted(row, (5, 1, 5)), np.moveaxis(row, 3, 1))
+    np.testing.assert_equal(fitted(noise(2, 5, 4, 3), (3, "?", 4)), np.moveaxis(noise(2, 5, 4, 3), 3, 1))
+    np.testing.assert_equal(fitted(noise(2, 7), (7, 1, 1)), noise(2, 7)[..., None, None])

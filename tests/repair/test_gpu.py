@@ -8,10 +8,10 @@ import uffmig
 from tests.repair.cases import MENDED
 from tests.repair.models import feed_for, write
 from tests.repair.test_nms import detector, scene
-from tests.support.gpu import needs_gpu
+from tests.support.gpu import needs_new_tensorrt
 from uffmig.runtimes.engine import EngineRuntime
 
-pytestmark = needs_gpu
+pytestmark = needs_new_tensorrt
 
 
 def on_the_gpu(path, target, feeds):

@@ -6,11 +6,11 @@ import numpy as np
 
 from tests.detectors.files import published_ssd
 from tests.repair.test_nms import detector, scene
-from tests.support.gpu import needs_gpu
+from tests.support.gpu import needs_new_tensorrt
 from tests.user_reports.models import small_cnn
 from uffmig.commands.compare import compare
 
-pytestmark = needs_gpu
+pytestmark = needs_new_tensorrt
 
 
 def test_the_forms_of_nms_are_timed(says, tmp_path):

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import uffmig
-from uffmig.cli.options import Bind, Json, Model, PluginLibs, bind_choices, takes_model_options
+from uffmig.cli.options import Bind, Json, Model, PluginLibs, TensorRTs, bind_choices, takes_model_options
 from uffmig.diagnoses import Repair
 from uffmig.options import ModelOptions
 
@@ -20,6 +20,7 @@ def check(
         Path | None, typer.Option("--log", metavar="FILE", help="TensorRT's output, to explain; - is standard input.")
     ] = None,
     plugin_libs: PluginLibs = None,
+    tensorrt: TensorRTs = None,
     as_json: Json = False,
 ) -> None:
     """List every reason why a TensorRT would refuse a model."""
@@ -27,7 +28,9 @@ def check(
     from uffmig.cli.views.terminal import emit, show_progress
 
     with show_progress() as progress:
-        diagnosis = uffmig.check(model, log=log, plugin_libs=plugin_libs or (), progress=progress, **options)
+        diagnosis = uffmig.check(
+            model, log=log, plugin_libs=plugin_libs or (), tensorrt=tensorrt or (), progress=progress, **options
+        )
     emit(diagnosis, as_json, show_diagnosis)
     if diagnosis.blockers or (model is None and diagnosis.explanations):
         raise typer.Exit(1)
@@ -43,6 +46,7 @@ def fix(
         Path | None, typer.Option("--inputs", metavar="FILE.npz", help="Inputs to compare on, not random ones.")
     ] = None,
     plugin_libs: PluginLibs = None,
+    tensorrt: TensorRTs = None,
     as_json: Json = False,
 ) -> None:
     """Mend an ONNX model for a TensorRT, or the ports of a .uff file."""
@@ -57,6 +61,7 @@ def fix(
             bind=bind_choices(bind),
             inputs=inputs,
             plugin_libs=plugin_libs or (),
+            tensorrt=tensorrt or (),
             progress=progress,
             **options,
         )

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import uffmig
-from uffmig.cli.options import PRECISE, Json, MaxBatch, Model, PluginLibs, takes_model_options
+from uffmig.cli.options import PRECISE, Json, MaxBatch, Model, PluginLibs, TensorRTs, takes_model_options
 from uffmig.errors import InputError
 from uffmig.options import ModelOptions
 
@@ -53,6 +53,7 @@ def compare(
     max_batch: MaxBatch = 1,
     precise: Precise = False,
     plugin_libs: PluginLibs = None,
+    tensorrt: TensorRTs = None,
     speed: Annotated[bool, typer.Option("--speed/--no-speed", help="Time what runs on the GPU.")] = True,
     html: Annotated[Path | None, typer.Option("--html", metavar="FILE", help="Write a report.")] = None,
     as_json: Json = False,
@@ -76,6 +77,7 @@ def compare(
             max_batch=max_batch,
             precise=precise,
             plugin_libs=plugin_libs or (),
+            tensorrt=tensorrt or (),
             speed=speed,
             html=html,
             progress=progress,
@@ -96,8 +98,8 @@ def record(
         typer.Option("--script", metavar="DIR", help="Write inputs and a recorder for the old host instead."),
     ] = None,
     runtime: Annotated[
-        str, typer.Option("--runtime", metavar=_RUNTIMES, help="For an ONNX or UFF file.")
-    ] = "onnxruntime",
+        str | None, typer.Option("--runtime", metavar=_RUNTIMES, help="For an ONNX or UFF file.")
+    ] = None,
     inputs: Inputs = None,
     images: Images = None,
     scale: Scale = None,
@@ -108,6 +110,7 @@ def record(
     max_batch: MaxBatch = 1,
     precise: Precise = False,
     plugin_libs: PluginLibs = None,
+    tensorrt: TensorRTs = None,
     as_json: Json = False,
 ) -> None:
     """Save a model's inputs and outputs, on this host or the old one."""
@@ -130,6 +133,7 @@ def record(
             max_batch=max_batch,
             precise=precise,
             plugin_libs=plugin_libs or (),
+            tensorrt=tensorrt or (),
             progress=progress,
             **options,
         )

@@ -6,7 +6,17 @@ from typing import Annotated
 import typer
 
 import uffmig
-from uffmig.cli.options import PRECISE, Bind, Json, MaxBatch, Model, PluginLibs, bind_choices, takes_model_options
+from uffmig.cli.options import (
+    PRECISE,
+    Bind,
+    Json,
+    MaxBatch,
+    Model,
+    PluginLibs,
+    TensorRTs,
+    bind_choices,
+    takes_model_options,
+)
 from uffmig.options import ModelOptions
 
 
@@ -46,6 +56,7 @@ def build(
     max_batch: MaxBatch = 1,
     precise: Annotated[bool, typer.Option("--precise", help=PRECISE)] = False,
     plugin_libs: PluginLibs = None,
+    tensorrt: TensorRTs = None,
     as_json: Json = False,
 ) -> None:
     """Build an engine from any model that converts."""
@@ -59,6 +70,7 @@ def build(
             max_batch=max_batch,
             precise=precise,
             plugin_libs=plugin_libs or (),
+            tensorrt=tensorrt or (),
             progress=progress,
             **options,
         )

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import uffmig
-from uffmig.cli.options import PRECISE, Bind, Json, MaxBatch, PluginLibs, bind_choices, takes_model_options
+from uffmig.cli.options import PRECISE, Bind, Json, MaxBatch, PluginLibs, TensorRTs, bind_choices, takes_model_options
 from uffmig.commands.migrate import exit_status_of
 from uffmig.folders.finding import is_saved_model
 from uffmig.options import ModelOptions
@@ -15,6 +15,10 @@ from uffmig.options import ModelOptions
 Out = Annotated[Path, typer.Option("-o", "--out", metavar="DIR", help="The folder to write into.")]
 Inputs = Annotated[
     Path | None, typer.Option("--inputs", metavar="FILE.npz", help="Inputs to compare on, not random ones.")
+]
+Reference = Annotated[
+    Path | None,
+    typer.Option("--reference", metavar="FILE.npz", help="Recorded inputs and outputs, in place of TensorFlow."),
 ]
 Images = Annotated[
     list[Path] | None,
@@ -32,7 +36,9 @@ def migrate(
         bool | None, typer.Option("--precise/--no-precise", help=f"{PRECISE} By default, only where needed.")
     ] = None,
     plugin_libs: PluginLibs = None,
+    tensorrt: TensorRTs = None,
     inputs: Inputs = None,
+    reference: Reference = None,
     images: Images = None,
     bind: Bind = None,
     application: Annotated[
@@ -50,6 +56,7 @@ def migrate(
     arguments: dict[str, Any] = {
         **{"max_batch": max_batch, "precise": precise, "plugin_libs": plugin_libs or (), "inputs": inputs},
         **{"images": images or (), "bind": bind_choices(bind), "application": application, **options},
+        **{"tensorrt": tensorrt or (), "reference": reference},
     }
     if model.is_dir() and not is_saved_model(model):
         with show_progress() as progress:
@@ -79,7 +86,9 @@ def deploy(
         int | None, typer.Option("--max-batch", metavar="N", help="The largest batch; default, that of the settings.")
     ] = None,
     plugin_libs: PluginLibs = None,
+    tensorrt: TensorRTs = None,
     inputs: Inputs = None,
+    reference: Reference = None,
     images: Images = None,
     as_json: Json = False,
 ) -> None:
@@ -97,7 +106,9 @@ def deploy(
             model=model,
             max_batch=max_batch,
             plugin_libs=plugin_libs or (),
+            tensorrt=tensorrt or (),
             inputs=inputs,
+            reference=reference,
             images=images or (),
             progress=progress,
             **options,

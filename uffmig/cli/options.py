@@ -21,6 +21,10 @@ MaxBatch = Annotated[int, typer.Option("--max-batch", metavar="N", help="The lar
 PluginLibs = Annotated[
     list[Path] | None, typer.Option("--plugin-lib", metavar="LIB.so", help="A plugin library to load for the build.")
 ]
+TensorRTs = Annotated[
+    list[str] | None,
+    typer.Option("--tensorrt", metavar="PYTHON", help="A Python that has the TensorRT to use; repeatable."),
+]
 Bind = Annotated[
     list[str] | None,
     typer.Option("--bind", metavar="[NODE=]METHOD", help="How UFF binds multi-output nodes: concat, index or slices."),

@@ -22,6 +22,7 @@ def check(
     *,
     log: AnyPath | None = None,
     plugin_libs: Sequence[AnyPath] = (),
+    tensorrt: AnyPath | Sequence[AnyPath] = (),
     progress: Progress = quiet,
     **options: Unpack[ModelOptions],
 ) -> Diagnosis:
@@ -32,6 +33,7 @@ def check(
             what the UFF parser refuses.
         log: A file with TensorRT's errors, to explain with or without the model. It tells the target if none is given.
         plugin_libs: Libraries to load before the installed TensorRT is asked.
+        tensorrt: As in `build`. The one that is the target is asked.
 
     Raises:
         InputError: The file is no sound model. The message says what it is.
@@ -40,6 +42,7 @@ def check(
 
     from uffmig.commands.diagnosing import diagnose
     from uffmig.repair.logs import explain, read_log, version_in
+    from uffmig.runtimes.trt.settings import Settings
 
     check_options(options)
     if model is None and log is None:
@@ -49,5 +52,5 @@ def check(
     if model is None:
         target = parse_target(options["target"]).label
         return Diagnosis(model=None, model_format=None, target=target, explanations=explain(lines, ()))
-    diagnosis, sightings = diagnose(Path(model), options, tuple(map(Path, plugin_libs)), progress)
+    diagnosis, sightings = diagnose(Path(model), options, Settings.of(plugin_libs, tensorrt, progress), progress)
     return replace(diagnosis, explanations=explain(lines, sightings))

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def compare(
     models: Sequence[AnyPath],
     *,
-    runtime: str | Sequence[str] = "onnxruntime",
+    runtime: str | Sequence[str] = (),
     inputs: AnyPath | None = None,
     images: AnyPath | Sequence[AnyPath] = (),
     scale: float | Sequence[float] | None = None,
@@ -34,6 +34,7 @@ def compare(
     max_batch: int = 1,
     precise: bool = False,
     plugin_libs: Sequence[AnyPath] = (),
+    tensorrt: AnyPath | Sequence[AnyPath] = (),
     speed: bool = True,
     html: AnyPath | None = None,
     progress: Progress = quiet,
@@ -46,6 +47,7 @@ def compare(
     Args:
         models: Frozen graphs, UFF files, ONNX files, engines or recordings. A recording dictates the inputs.
         runtime: `onnxruntime` or `tensorrt`, for all ONNX and UFF files, or one for each in order.
+            By default the first, unless `tensorrt` is given.
         inputs: A .npy, a .npz, Polygraphy's JSON or a recording, in place of seeded random inputs.
         images: Image files, or folders of them, instead. A pixel of 0 to 255 becomes `pixel * scale + offset`.
         bgr: The model takes images as blue, green, red.
@@ -64,15 +66,15 @@ def compare(
     from uffmig.commands.opening import opened, without_tf32_choice
     from uffmig.comparison.inputs import InputChoice
     from uffmig.comparison.side_by_side import SideBySide
-    from uffmig.engines.building import Settings
     from uffmig.pages.markup import save_page
     from uffmig.pages.reports import comparison_page
+    from uffmig.runtimes.trt.settings import Settings
 
     if isinstance(models, str | PathLike) or len(models) < 2:
         raise InputError("compare takes two models or more. The first is the reference.")
     if tolerance is not None and not 0 < tolerance < math.inf:
         raise InputError(f"--tolerance must be a positive fraction of an output's peak, such as 1e-3, not {tolerance}.")
-    paths, settings = list(map(Path, models)), Settings(max_batch, precise, tuple(map(Path, plugin_libs)))
+    paths, settings = list(map(Path, models)), Settings.of(plugin_libs, tensorrt, progress, max_batch, precise)
     choice = InputChoice.of(inputs, images, value_range, seed, scale, offset, bgr, max_batch)
     if html:
         for path in paths:

@@ -37,7 +37,9 @@ def deploy(
     model: AnyPath | None = None,
     max_batch: int | None = None,
     plugin_libs: Sequence[AnyPath] = (),
+    tensorrt: AnyPath | Sequence[AnyPath] = (),
     inputs: AnyPath | None = None,
+    reference: AnyPath | None = None,
     images: AnyPath | Sequence[AnyPath] = (),
     progress: Progress = quiet,
     **options: Unpack[ModelOptions],
@@ -76,7 +78,9 @@ def deploy(
             folder,
             max_batch=batch,
             plugin_libs=plugin_libs,
+            tensorrt=tensorrt,
             inputs=inputs,
+            reference=reference,
             images=images,
             progress=progress,
             **settled,
@@ -92,7 +96,7 @@ def deploy(
         return Deployment(report=report, notes=_findings([*legacy.notes, *notes]))
     old, path = read_config(Path(config)), Path(folder, Path(config).name)
     legacy, diff_path = deepstream.read_legacy(old, moved), path.with_name(f"{path.name}.diff")
-    others = [*deepstream.files_of(old), *map(Path, filter(None, (inputs, *plugin_libs)))]
+    others = [*deepstream.files_of(old), *map(Path, filter(None, (inputs, reference, *plugin_libs)))]
     made = [f"{legacy.model.stem}.onnx", f"{legacy.model.stem}.engine", "report.json", "report.html"]
     if path.name in made:
         raise InputError(f"The new config would replace {path}, which is written too. Rename {old.path}.")

@@ -19,7 +19,6 @@ from uffmig.commands.convert import convert
 from uffmig.commands.loading import load, protect_inputs
 from uffmig.commands.pipeline import Translation, translate
 from uffmig.deployment.advice import noted
-from uffmig.engines.building import require_buildable
 from uffmig.errors import InputError
 from uffmig.graph import Array, attr, producer
 from uffmig.options import ModelOptions
@@ -29,6 +28,7 @@ from uffmig.reading.formats import open_model
 from uffmig.results import Check, Report, Status
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
+from uffmig.runtimes.trt.onnx_building import require_buildable
 from uffmig.stock import NMS
 from uffmig.surgery.ssd_export import find_ssd
 from uffmig.text import shell_line

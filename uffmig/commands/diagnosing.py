@@ -21,6 +21,7 @@ from uffmig.repair.proof import try_build
 from uffmig.repair.sweep import Sighting
 from uffmig.repair.telling import refusals
 from uffmig.results import Binding, Finding, PortUse
+from uffmig.runtimes.trt.settings import Settings
 from uffmig.schema import uff_pb2
 from uffmig.targets import parse_target
 
@@ -28,22 +29,22 @@ _WITHOUT_UFF = (9, 0)
 
 
 def diagnose(
-    path: Path, options: ModelOptions, plugin_libs: Sequence[Path], progress: Progress
+    path: Path, options: ModelOptions, settings: Settings, progress: Progress
 ) -> tuple[Diagnosis, Sequence[Sighting]]:
     file = formats.open_model(path, options.get("key"))
     with scratch_in_memory(file.encrypted):
         if file.format == formats.ONNX:
-            return _onnx(file, options, plugin_libs, progress)
-        return _source(file, options, plugin_libs, progress), ()
+            return _onnx(file, options, settings, progress)
+        return _source(file, options, settings, progress), ()
 
 
 def _onnx(
-    file: formats.ModelFile, options: ModelOptions, plugin_libs: Sequence[Path], progress: Progress
+    file: formats.ModelFile, options: ModelOptions, settings: Settings, progress: Progress
 ) -> tuple[Diagnosis, Sequence[Sighting]]:
     target = parse_target(options.get("target"))
     with as_given(file, options) as given:
-        _, (inputs, _), outcome = open_and_repair(file, options, bool(plugin_libs), progress)
-        built, error = try_build(given, target, inputs, plugin_libs, file.path)
+        _, (inputs, _), outcome = open_and_repair(file, options, bool(settings.plugin_libs), progress)
+        built, error = try_build(given, target, inputs, settings, file.path)
     blockers, warnings = refusals(outcome, blocking=True), refusals(outcome, blocking=False)
     if error and not blockers:
         said = error.blockers or [Finding(message=built.detail)]
@@ -67,9 +68,7 @@ def _needing_a_profile(inputs: Sequence[Binding]) -> Iterator[Refusal]:
             yield Refusal(rule="needs-profile", message=message, node=entry.name, remedy=remedy)
 
 
-def _source(
-    file: formats.ModelFile, options: ModelOptions, plugin_libs: Sequence[Path], progress: Progress
-) -> Diagnosis:
+def _source(file: formats.ModelFile, options: ModelOptions, settings: Settings, progress: Progress) -> Diagnosis:
     """The UFF parser's refusals block only a target that has that parser."""
     target, inspection = parse_target(options.get("target")), inspect(file.path, **options)
     result = Diagnosis(model=file.path, model_format=file.format, target=target.label)
@@ -83,7 +82,7 @@ def _source(
                 result, blockers=_from_findings("migration", error.blockers or [Finding(message=str(error))])
             )
         else:
-            built, refusal = try_build(written.path, target, written.inputs, plugin_libs, file.path)
+            built, refusal = try_build(written.path, target, written.inputs, settings, file.path)
             said = [Finding(message=built.detail)] if refusal else []
             result = replace(
                 result, blockers=_from_findings("tensorrt", said, "the installed TensorRT"), checks=(built,)

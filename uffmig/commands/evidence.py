@@ -9,14 +9,14 @@ from typing import cast
 
 from uffmig.commands.opening import FOR_UFF_ALONE, opened
 from uffmig.comparison.side_by_side import SideBySide
-from uffmig.comparison.speed import time_sides
-from uffmig.engines.building import Settings
+from uffmig.comparison.speed import time_sides, timing_notes
 from uffmig.errors import UffmigError
 from uffmig.measurements import Speed, Trace
 from uffmig.options import ModelOptions
 from uffmig.progress import Progress, quiet
-from uffmig.results import Check, Engine
+from uffmig.results import Check, Engine, Finding
 from uffmig.runtimes.base import RunError
+from uffmig.runtimes.trt.settings import Settings
 from uffmig.verification.checks import Verifier
 
 
@@ -30,6 +30,7 @@ class Evidence:
     verifier: Verifier
     progress: Progress
     traces: list[Trace] = field(default_factory=list)
+    notes: list[Finding] = field(default_factory=list)
 
     def explained(self, check: Check, label: str, onnx_path: Path, runtime: str = "onnxruntime") -> Check:
         """Add the first diverging layer to the first comparison that fails. The check stands even if none is found."""
@@ -59,4 +60,5 @@ class Evidence:
                 timed = time_sides(sides, samples.feeds[0], self.settings.max_batch, self.progress)
         except (UffmigError, RunError):
             return []
+        self.notes += timing_notes(sides)
         return [speed for speed, _ in timed]

@@ -24,6 +24,7 @@ def fix(
     bind: str | Mapping[str, str] | None = None,
     inputs: AnyPath | None = None,
     plugin_libs: Sequence[AnyPath] = (),
+    tensorrt: AnyPath | Sequence[AnyPath] = (),
     progress: Progress = quiet,
     **options: Unpack[ModelOptions],
 ) -> Conversion:
@@ -39,6 +40,7 @@ def fix(
         bind: For UFF, as in `convert`.
         inputs: For ONNX: a .npy or .npz file of inputs to compare on, in place of seeded random ones.
         plugin_libs: For ONNX, as in `check`.
+        tensorrt: Likewise.
 
     Raises:
         InputError: The file is neither ONNX nor UFF, or some port is still unknown.
@@ -47,16 +49,17 @@ def fix(
     from uffmig.commands.mending import mend_onnx
     from uffmig.commands.uff_writing import write_uff
     from uffmig.reading.formats import ONNX, UFF, UFF_TEXT, open_model
+    from uffmig.runtimes.trt.settings import Settings
 
     source, path = Path(model), Path(destination)
-    data, libraries = Path(inputs) if inputs else None, tuple(map(Path, plugin_libs))
-    protect_inputs(path, source, options, data, *libraries)
+    data, settings = Path(inputs) if inputs else None, Settings.of(plugin_libs, tensorrt, progress)
+    protect_inputs(path, source, options, data, *settings.plugin_libs)
     file = open_model(source, options.get("key"))
     if file.format == ONNX:
         if bind or path.suffix.lower() == ".uff":
             raise InputError(f"{source} is an ONNX model, and fix keeps it one. Give -o an .onnx name, and no --bind.")
         protect_external_data(path, source)
-        return mend_onnx(file, path, options, data, libraries, progress)
+        return mend_onnx(file, path, options, data, settings, progress)
     if file.format not in (UFF, UFF_TEXT):
         raise InputError(f"fix mends UFF and ONNX files, and {source} is a {file.format} file. Use `uffmig convert`.")
     if path.suffix.lower() == ".onnx" or data:

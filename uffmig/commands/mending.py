@@ -26,6 +26,7 @@ from uffmig.repair.proof import can_be_fed, same_numbers, sized_inputs, try_buil
 from uffmig.repair.shapes import infer_shapes
 from uffmig.repair.sweep import Outcome, Sighting, repair
 from uffmig.results import Check
+from uffmig.runtimes.trt.settings import Settings
 from uffmig.targets import parse_target
 from uffmig.verification.samples import load_samples
 from uffmig.writing.onnx_file import save_onnx
@@ -82,12 +83,12 @@ def mend_onnx(
     path: Path,
     options: ModelOptions,
     data: Path | None,
-    plugin_libs: Sequence[Path],
+    settings: Settings,
     progress: Progress,
 ) -> Repair:
     source, target = file.path, parse_target(options.get("target"))
     with scratch_in_memory(file.encrypted), as_given(file, options) as original:
-        model, before, outcome = open_and_repair(file, options, bool(plugin_libs), progress)
+        model, before, outcome = open_and_repair(file, options, bool(settings.plugin_libs), progress)
         after = bindings_of(model)
         given = load_samples(data, sized_inputs(before, after)) if data and can_be_fed(after) else None
         save_onnx(model, path, source, validate=False)  # TensorRT takes more than the checker; the checks below decide
@@ -99,7 +100,7 @@ def mend_onnx(
     if blockers:
         checks.append(Check(name="TensorRT builds it", status="not run", detail="blockers remain"))
     else:
-        checks.append(try_build(path, target, after[0], plugin_libs, path)[0])
+        checks.append(try_build(path, target, after[0], settings, path)[0])
     return Repair(
         model=source,
         model_format=file.format,

@@ -25,7 +25,9 @@ def migrate(
     max_batch: int = 1,
     precise: bool | None = None,
     plugin_libs: Sequence[AnyPath] = (),
+    tensorrt: AnyPath | Sequence[AnyPath] = (),
     inputs: AnyPath | None = None,
+    reference: AnyPath | None = None,
     images: AnyPath | Sequence[AnyPath] = (),
     bind: str | Mapping[str, str] | None = None,
     application: str | None = None,
@@ -34,13 +36,14 @@ def migrate(
 ) -> Report:
     """Convert a model to ONNX, build its engine, compare the numbers, and write all three into `folder`.
 
-    With a plugin map, a fixed UFF file and an engine from it are written and compared as well.
+    With a plugin map, a fixed UFF file is written too. A TensorRT with the UFF parser builds and runs it.
     A check that fails or cannot run raises nothing: read `Report.verdict`. The arguments not listed
     here are those of `convert` and `build`.
 
     Args:
         precise: As in `build`. None builds a precise engine only if the usual one rounds past the tolerance.
         inputs: A .npy or .npz file of inputs to compare on, in place of seeded random ones.
+        reference: A recording, or a .npz of inputs and outputs by name, to compare with in place of TensorFlow.
         images: Image files, or folders of them, to compare on instead. Detections are drawn on copies of them.
         application: `jetson-inference` also writes the variant of an SSD that its detectNet can load.
 
@@ -51,19 +54,21 @@ def migrate(
     from uffmig.commands.migration import Migration
     from uffmig.deployment.advice import advised
     from uffmig.deployment.building import build_of
-    from uffmig.engines.building import Settings
+    from uffmig.runtimes.trt.settings import Settings
     from uffmig.verification.images import Pictures
 
     if inputs and images:
         raise InputError("--inputs and --images both say what to compare on. Give one of them.")
+    if reference and (inputs or images):
+        raise InputError("--reference dictates the inputs. Leave out --inputs and --images.")
     paths = [Path(images)] if isinstance(images, str | PathLike) else list(map(Path, images))
     pictures = Pictures.find(paths) if paths else None
-    settings = Settings(max_batch, bool(precise), tuple(map(Path, plugin_libs)))
+    settings = Settings.of(plugin_libs, tensorrt, progress, max_batch, bool(precise))
     migration = Migration(Path(model), Path(folder), options, settings, precise is None, progress, pictures)
     if application not in (None, "jetson-inference"):
         raise InputError(f"--for takes jetson-inference, not {application}.")
     variant = Variant.prepare(Path(model), Path(folder), options, progress) if application else None
-    report = migration.run(Path(inputs) if inputs else None, bind)
+    report = migration.run(Path(inputs) if inputs else None, Path(reference) if reference else None, bind)
     report = replace(report, commands=build_of(report, max_batch, plugin_libs, options).commands())
     return save_report(variant.add_to(report, pictures) if variant else advised(report, options))
 

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from uffmig.commands.drafts import Draft
 from uffmig.commands.evidence import Evidence
-from uffmig.commands.loading import load, protect_inputs
+from uffmig.commands.fixed_uff import FixedUff, staleness
+from uffmig.commands.loading import protect_inputs
 from uffmig.commands.opening import wirings_for
-from uffmig.commands.pipeline import translate
-from uffmig.commands.subjects import HAS_PLUGINS, Subject, subject_of
-from uffmig.commands.uff_writing import Bind, write_uff
+from uffmig.commands.recorded_reference import load_reference
+from uffmig.commands.subjects import Subject, subject_of
+from uffmig.commands.uff_writing import Bind
 from uffmig.comparison.detecting import drawings_of
-from uffmig.engines.building import Settings, build_engine, require_buildable
 from uffmig.errors import InputError, MissingComponentError, WriteError
 from uffmig.files import atomic
 from uffmig.measurements import Drawing
@@ -23,10 +23,14 @@ from uffmig.progress import Progress
 from uffmig.reading.etlt import scratch_in_memory
 from uffmig.reading.formats import ONNX, SAVED_MODEL_FILE, open_model
 from uffmig.results import Check, Conversion, Engine, Finding, Report
-from uffmig.runtimes.base import Feed, Runtime
+from uffmig.runtimes.base import Feed
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.runtimes.refitting import Refitted, retyped
+from uffmig.runtimes.trt.installs import TensorRT
+from uffmig.runtimes.trt.onnx_building import build_engine, require_buildable
+from uffmig.runtimes.trt.settings import Settings
 from uffmig.runtimes.unpadded import Unpadded, without_counts
+from uffmig.targets import older_target
 from uffmig.verification.checks import Verifier, verdict_of
 from uffmig.verification.images import DRAWN_FROM, Pictures
 from uffmig.verification.samples import load_samples, random_samples
@@ -51,9 +55,9 @@ class Migration:
     _drawings: list[Drawing] = field(default_factory=list)
     _evidence: Evidence = field(init=False)
 
-    def run(self, data: Path | None, bind: Bind) -> Report:
+    def run(self, data: Path | None, recorded: Path | None, bind: Bind) -> Report:
         wants_uff = bool(self.options.get("plugin_map") or bind)
-        destinations = self._destinations(data, wants_uff)
+        destinations = self._destinations(data or recorded, wants_uff)
         file = open_model(self.path, self.options.get("key"))
         if bind and file.format == ONNX:
             raise InputError(f"--bind is for writing UFF, and {self.path} is an ONNX model. Leave it out.")
@@ -61,10 +65,10 @@ class Migration:
             subject = subject_of(file, self.options, self.progress, *destinations)
             model, draft = subject.model, subject.draft
             wirings = wirings_for(model, draft) if model and not isinstance(draft, Draft) else []
-            conversion, verifier = self._onnx(subject, data)
+            conversion, verifier = self._onnx(subject, data, recorded)
             if subject.second:
                 conversion = self._second(subject.second, conversion, verifier)
-            engine = self._engine("Engine", conversion.path, self._file(".engine"), verifier)
+            engine = self._engine(conversion.path, verifier)
             uff, uff_engine = self._uff(subject, bind, verifier) if wants_uff else (None, None)
             speeds = self._evidence.speeds([each for each in (engine, uff_engine) if each])
         verdict, summary = verdict_of(self._checks, verifier.reference)
@@ -72,7 +76,7 @@ class Migration:
             verdict=verdict,
             summary=summary,
             checks=tuple(self._checks),
-            conversion=conversion,
+            conversion=replace(conversion, notes=(*conversion.notes, *self._evidence.notes)),
             engine=engine,
             uff=uff,
             uff_engine=uff_engine,
@@ -99,17 +103,21 @@ class Migration:
             protect_inputs(path, self.path, self.options, data, *self.settings.plugin_libs, *images)
         return paths
 
-    def _onnx(self, subject: Subject, data: Path | None) -> tuple[Conversion, Verifier]:
+    def _onnx(self, subject: Subject, data: Path | None, recorded: Path | None) -> tuple[Conversion, Verifier]:
         """Everything that can refuse the job comes before the first file is written."""
         inputs, constants, max_batch = subject.draft.inputs(), subject.draft.constant_outputs(), self.settings.max_batch
         require_buildable(self.path, inputs)
-        if self.pictures:
+        precision = "fp16" if subject.uses_half else "fp32"
+        if recorded:
+            stored = load_reference(recorded, self.path, inputs, subject.draft.outputs(), max_batch)
+            subject.reference, subject.reference_name = stored, stored.name
+            candidates, precision = [stored.samples], coarsest(precision, stored.precision)
+        elif self.pictures:
             candidates = self.pictures.samples(inputs, max_batch, subject.scalings)
         else:
             candidates = [load_samples(data, inputs)] if data else random_samples(inputs, max_batch, subject.drawn_as)
-        if data or self.pictures:
+        if data or recorded or self.pictures:
             self._real_feeds = [feed for samples in candidates for feed in samples.feeds]
-        precision = "fp16" if subject.uses_half else "fp32"
         if isinstance(subject.draft, Draft):  # which may be quantized already
             precision = coarsest(precision, precision_of(subject.draft.model))
 
@@ -130,7 +138,10 @@ class Migration:
         original = subject.model.frozen.path if subject.model and subject.model.frozen else self.path
         if verifier.compared_with == OnnxRuntime.name:
             original = conversion.path
-        self._evidence = Evidence(None if padded else original, self.options, self.settings, verifier, self.progress)
+        has_layers = not padded and not recorded
+        self._evidence = Evidence(
+            original if has_layers else None, self.options, self.settings, verifier, self.progress
+        )
         self._checks += [response, self._evidence.explained(match, conversion.path.name, conversion.path)]
         return self._with_drawings(conversion, verifier), verifier
 
@@ -165,71 +176,59 @@ class Migration:
         return replace(ours, notes=(*ours.notes, note))
 
     def _uff(self, subject: Subject, bind: Bind, verifier: Verifier) -> tuple[Conversion | None, Engine | None]:
-        """The written file is read back by the parser's rules alone: the frozen graph only explains its plugins."""
-        name, model = "Fixed UFF is written", subject.model
-        if model is None or isinstance(subject.draft, Draft):
-            why = "a UFF file could not be checked, since tf2onnx converted this model; `uffmig convert` writes one"
-            self._checks.append(Check(name=name, status="not run", detail=why))
-            return None, None
-        try:
-            uff = write_uff(model, bind, self.progress).save(self._file(".fixed.uff"))
-        except WriteError:
-            raise
-        except InputError as error:
-            self._checks.append(Check(name=name, status="not run", detail=str(error)))
-            return None, None
-        self._checks.append(Check(name=name, status="passed", detail="every input is a plain node id"))
-        file, options = open_model(uff.path), self.options | {"outputs": (), "ports": None, "via": "auto"}
-        written = load(file, options | {"source": None, "plugin_map": None, "lowerings": None}, self.progress)
-        written.source, written.trusts_source_ports = model.frozen, False
-        with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
-            try:
-                translation = translate(written, self.progress)
-                onnx_path = translation.write_onnx(Path(scratch, "fixed.onnx"), self._real_feeds).path
-            except WriteError:
-                raise
-            except InputError as error:
-                self._checks.append(Check(name="Fixed UFF reads back", status="failed", detail=str(error)))
-                return uff, None
-            onnx: Runtime | str = HAS_PLUGINS if translation.lowering.keeps_plugins() else OnnxRuntime(onnx_path)
-            self._checks.append(self._evidence.explained(verifier.check("Fixed UFF", onnx), uff.path.name, onnx_path))
-            return uff, self._engine("Fixed UFF's engine", onnx_path, self._file(".fixed.engine"), verifier)
+        steps = FixedUff(self.options, self.settings, verifier, self._evidence, self._real_feeds, self.progress)
+        written = steps.run(subject, bind, self._file(".fixed.uff"), self._file(".fixed.engine"))
+        self._checks += steps.checks
+        return written
 
-    def _engine(self, subject: str, onnx_path: Path, path: Path, verifier: Verifier) -> Engine | None:
+    def _engine(self, onnx_path: Path, verifier: Verifier) -> Engine | None:
+        path, name, engine = self._file(".engine"), "Engine builds", None
         self.progress(f"Building {path.name}")
-        name, engine = f"{subject} builds", None
-        stale = f" {path.name} is left from an earlier run." if path.exists() else ""
         try:
-            engine = build_engine(onnx_path, path, self.path, self.settings, {})
+            trt = self.settings.for_onnx()
+            engine = self._built(trt, onnx_path, path)
         except MissingComponentError as error:
             self._missing.add("TensorRT")
-            self._checks.append(Check(name=name, status="not run", detail=f"{error}{stale}"))
+            self._checks.append(Check(name=name, status="not run", detail=f"{error}{staleness(path)}"))
         except WriteError:
             raise
         except InputError as error:
-            self._checks.append(Check(name=name, status="failed", detail=f"{error}{stale}"))
-        else:
-            batches = f", for batches up to {engine.max_batch}" if engine.max_batch else ""
-            self._checks.append(Check(name=name, status="passed", detail=f"{engine.tensorrt}{batches}"))
-        check = verifier.check_engine(subject, engine)
+            self._checks.append(Check(name=name, status="failed", detail=f"{error}{staleness(path)}"))
+        if engine is None:
+            self._checks.append(verifier.check("Engine", "there is no engine"))
+            return None
+        batches = f", for batches up to {engine.max_batch}" if engine.max_batch else ""
+        self._checks.append(Check(name=name, status="passed", detail=f"{engine.tensorrt}{batches}"))
+        check = verifier.check_engine(engine, trt)
         is_near_miss = check.status == "failed" and 1 < (check.error or 0) / verifier.tolerance <= _ROUNDING_AT_MOST
-        if engine and is_near_miss and self.may_turn_precise:
-            engine, check = self._precise_engine(subject, onnx_path, engine, check, verifier)
+        if is_near_miss and self.may_turn_precise:
+            engine, check = self._precise_engine(trt, onnx_path, engine, check, verifier)
         self._checks.append(self._evidence.explained(check, path.name, onnx_path, "tensorrt"))
         return engine
 
+    def _built(self, trt: TensorRT, onnx_path: Path, path: Path) -> Engine:
+        try:
+            return build_engine(trt, onnx_path, path, self.path, self.settings, {})
+        except WriteError:
+            raise
+        except InputError as error:
+            target = None if trt.is_rtx or self.options.get("target") else older_target(trt.version)
+            if target is None:
+                raise
+            raise InputError(f"{error}\nThe model was written for 8.6 and later. Give --target {target}.") from error
+
     def _precise_engine(
-        self, subject: str, onnx_path: Path, usual: Engine, missed: Check, verifier: Verifier
+        self, trt: TensorRT, onnx_path: Path, usual: Engine, missed: Check, verifier: Verifier
     ) -> tuple[Engine, Check]:
         """Replace the engine only if shorter sums cure it, which also proves that rounding was the cause."""
         self.progress(f"Building {usual.path.name} again, with shorter sums")
         with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
             settings = replace(self.settings, precise=True)
             try:
-                engine = build_engine(onnx_path, Path(scratch, "precise.engine"), self.path, settings, {})
+                engine = build_engine(trt, onnx_path, Path(scratch, "precise.engine"), self.path, settings, {})
             except InputError:
                 return usual, missed
-            if (check := verifier.check_engine(subject, engine)).status != "passed":
+            if (check := verifier.check_engine(engine, trt)).status != "passed":
                 return usual, missed
             with atomic(usual.path) as replacement:
                 replacement.write_bytes(engine.path.read_bytes())

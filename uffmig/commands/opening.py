@@ -13,6 +13,7 @@ from typing import cast
 from uffmig.commands.detecting import ExportedDetections, detecting
 from uffmig.commands.frozen_layers import FrozenLayers
 from uffmig.commands.loading import Model, load
+from uffmig.commands.old_building import UffAsGiven, why_converted
 from uffmig.commands.pipeline import Translation, translate
 from uffmig.commands.reference import reference_for
 from uffmig.comparison.detecting import FLOORS
@@ -21,9 +22,6 @@ from uffmig.comparison.pairing import common_name
 from uffmig.comparison.plain_recordings import is_npz, load_plain_recording
 from uffmig.comparison.sides import Side
 from uffmig.comparison.wiring import wirings_of
-from uffmig.engines.building import Settings
-from uffmig.engines.execution import is_engine
-from uffmig.engines.library import load_plugins, load_tensorrt
 from uffmig.errors import InputError, MissingComponentError
 from uffmig.graph import spec_of
 from uffmig.measurements import Wiring
@@ -35,12 +33,15 @@ from uffmig.reading.etlt import scratch_in_memory
 from uffmig.reading.onnx_model import read_onnx
 from uffmig.recordings import Recording, is_recording, load_recording
 from uffmig.repair.sizes import check_sizes
-from uffmig.results import Binding
+from uffmig.results import Binding, Finding
 from uffmig.runtimes.base import RunError, Runtime
 from uffmig.runtimes.built_engine import BuiltEngine
-from uffmig.runtimes.engine import EngineRuntime
+from uffmig.runtimes.engine import EngineRuntime, is_engine, loaded_by_any
 from uffmig.runtimes.frozen_graph import FrozenGraph
+from uffmig.runtimes.old_engine import OldEngine
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
+from uffmig.runtimes.trt.installs import TensorRT
+from uffmig.runtimes.trt.settings import Settings
 from uffmig.schema.graphdef_pb2 import GraphDef
 from uffmig.verification.tolerances import precision_of
 
@@ -84,12 +85,13 @@ class _Opener:
     def open(
         self, paths: Sequence[Path], files: dict[int, formats.ModelFile], runtime: str | Sequence[str]
     ) -> list[Side]:
-        choosing = [at for at, file in files.items() if file.format in (*_UFF, formats.ONNX)]
-        runtimes = dict(zip(choosing, _runtimes(runtime, len(choosing)), strict=True))
+        tensorrts = self._tensorrts(files, runtime)
+        last_uff = max((at for at, file in files.items() if file.format in _UFF), default=0)
         sides: dict[int, Side] = {}
         for at, path in enumerate(paths):
             if at in files:
-                sides[at] = self._model(files[at], runtimes.get(at), may_round=at > 0 or len(paths) == 1)
+                may_round = at > 0 or len(paths) == 1
+                sides[at] = self._model(files[at], tensorrts.get(at), may_round, is_last_uff=at == last_uff)
             elif is_engine(path):
                 sides[at] = self._engine(path)
             elif is_recording(path):
@@ -104,24 +106,50 @@ class _Opener:
             raise InputError(f"{flag} applies to none of these files. Leave it out.{more}")
         return _labelled([self._with_chosen_outputs(sides[at]) for at in range(len(paths))])
 
-    def _model(self, file: formats.ModelFile, runtime: str | None, may_round: bool) -> Side:
+    def _tensorrts(self, files: dict[int, formats.ModelFile], runtime: str | Sequence[str]) -> dict[int, TensorRT]:
+        """For the files that run on TensorRT, the one that each gets."""
+        choosing = [at for at, file in files.items() if file.format in (*_UFF, formats.ONNX)]
+        runtimes = _runtimes(runtime, len(choosing), "tensorrt" if self.settings.pythons else "onnxruntime")
+        places = [at for at, name in zip(choosing, runtimes, strict=True) if name == "tensorrt"]
+        if places and len(places) == len(self.settings.pythons):
+            chosen = dict(zip(places, self.settings.tensorrts(), strict=True))
+        else:
+            chosen = {}
+        for at in places:
+            try:
+                if at not in chosen:
+                    chosen[at] = self.settings.for_uff() if files[at].format in _UFF else self.settings.for_onnx()
+                chosen[at].runtime_name()
+            except MissingComponentError as error:
+                raise MissingComponentError(f"Cannot run {files[at].path} on TensorRT: {error}") from error
+        return chosen
+
+    def _model(self, file: formats.ModelFile, trt: TensorRT | None, may_round: bool, *, is_last_uff: bool) -> Side:
         if file.format == formats.ONNX:
             self.progress(f"Reading {file.path}")
-            return self._onnx(file, file.path, runtime)
-        left_out = {"via"} if runtime else set(FOR_UFF_ALONE)
-        if runtime and not self.options.get("source"):
+            return self._onnx(file, file.path, trt)
+        is_uff = file.format in _UFF
+        left_out = {"via"} if is_uff else set(FOR_UFF_ALONE)
+        if is_uff and not self.options.get("source"):
             left_out.add("plugin_map")
+        is_parsed = trt is not None and file.format == formats.UFF and not why_converted(trt, self.options)
+        may_round = may_round or (is_parsed and is_last_uff)  # the old engine is the reference as it was deployed
         if not may_round or self.options.get("precision") == "tf32":
             left_out.update(_ROUNDING)
         options = cast(ModelOptions, {key: value for key, value in self.options.items() if key not in left_out})
         self._used |= options.keys()
+        if trt and is_parsed:
+            return self._old_engine(UffAsGiven.read(file, options, self.progress), trt)
         model = load(file, options, self.progress)
         translation = translate(model, self.progress)
         wirings, detects = wirings_for(model, translation), detecting(model, translation)
-        if runtime:
+        if is_uff:
             conversion = translation.write_onnx(self._scratch_file(".onnx"))
-            side = self._onnx(formats.open_model(conversion.path), file.path, runtime)
+            side = self._onnx(formats.open_model(conversion.path), file.path, trt)
             side.format, side.notes = file.format, list(conversion.notes)
+            if trt:
+                message = f"This is not the old engine, but its conversion to ONNX: {why_converted(trt, options)}."
+                side.notes.append(Finding(message=message, nodes=(file.path.name,)))
         else:
             side = _frozen(model, translation, detects.reference if detects else reference_for(model, translation))
         side.wirings = wirings
@@ -129,14 +157,35 @@ class _Opener:
             side.detector, side.scalings = detects.detector, detects.scalings
         return side
 
-    def _onnx(self, file: formats.ModelFile, source: Path, runtime: str | None) -> Side:
+    def _old_engine(self, given: UffAsGiven, trt: TensorRT) -> Side:
+        translation = given.translation
+        engine = given.build(trt, self._scratch_file(".engine"), self.settings.max_batch, self.progress)
+        inputs, outputs = translation.inputs(), given.outputs_of(engine)
+        runtime = OldEngine(engine, outputs, trt)
+        runtime.name = f"{trt.label}'s UFF parser on {trt.gpu}"
+        side = Side(
+            translation.graph.path,
+            formats.UFF,
+            translation.options.get("precision", "fp32"),
+            inputs,
+            outputs,
+            runtime,
+            batches=range(1, self.settings.max_batch + 1) if _has_batch(inputs) else None,
+            constant_outputs=set() if translation.blockers else translation.constant_outputs(),
+            notes=list(engine.notes),
+        )
+        if translation.graph.outputs and (detects := detecting(given.model, translation)):
+            side.detector, side.scalings = detects.detector, detects.scalings
+        return side
+
+    def _onnx(self, file: formats.ModelFile, source: Path, trt: TensorRT | None) -> Side:
         model = read_onnx(file)
         check_sizes(model, source)
         declared, outputs = bindings_of(model)
         for entry in declared:
             if entry.dtype in (None, "object"):
                 raise InputError(f"{source}: the input {entry.name} is no tensor of numbers, so it cannot be fed.")
-        start = functools.partial(self._start, source, declared, runtime)
+        start = functools.partial(self._start, source, declared, trt)
         return Side(
             source,
             file.format,
@@ -144,18 +193,15 @@ class _Opener:
             tuple(map(self._sized, declared)),
             outputs,
             start(file.plain_path),
-            batches=range(1, self.settings.max_batch + 1) if runtime == "tensorrt" and _has_batch(declared) else None,
+            batches=range(1, self.settings.max_batch + 1) if trt and _has_batch(declared) else None,
             layers=OnnxLayers(file.plain_path, start),
             constant_outputs={entry.name for entry in outputs} - {value.name for value in moving_values(model.graph)},
         )
 
-    def _start(self, source: Path, inputs: Sequence[Binding], runtime: str | None, path: Path) -> Runtime:
-        if runtime != "tensorrt":
+    def _start(self, source: Path, inputs: Sequence[Binding], trt: TensorRT | None, path: Path) -> Runtime:
+        if trt is None:
             return OnnxRuntime(path)
-        try:
-            return BuiltEngine(path, inputs, self._scratch_file(".engine"), source, self.settings)
-        except MissingComponentError as error:
-            raise MissingComponentError(f"Cannot run {source} on TensorRT: {error}") from error
+        return BuiltEngine(trt, path, inputs, self._scratch_file(".engine"), source, self.settings)
 
     def _sized(self, entry: Binding) -> Binding:
         """`--shape` fills in free sizes. It may be meant for another side, in another layout."""
@@ -173,17 +219,17 @@ class _Opener:
         self._used.add("precision")
         elsewhere = "Record it on its own host, with `uffmig record --script`, and compare the recording."
         try:
-            load_plugins(load_tensorrt(), self.settings.plugin_libs)
-            inputs, outputs, batches = EngineRuntime(path, ()).describe()
+            trt, (inputs, outputs, batches) = loaded_by_any(path, self.settings.for_engines())
         except MissingComponentError as error:
             raise MissingComponentError(
                 f"Cannot run the engine {path}: {str(error).rstrip('.')}. {elsewhere}"
             ) from error
         except RunError as error:
             raise InputError(
-                f"{path}: {error}\nAn engine needs the TensorRT that built it, and its --plugin-lib. {elsewhere}"
+                f"{path}: {error}\nAn engine needs the TensorRT that built it (--tensorrt), and its --plugin-lib. "
+                f"{elsewhere}"
             ) from error
-        runtime = EngineRuntime(path, [entry.name for entry in outputs])
+        runtime = EngineRuntime(path, [entry.name for entry in outputs], trt)
         return Side(path, "engine", self.options.get("precision", "fp32"), inputs, outputs, runtime, batches=batches)
 
     def _with_chosen_outputs(self, side: Side) -> Side:
@@ -244,7 +290,7 @@ def _has_batch(inputs: Sequence[Binding]) -> bool:
     return any(entry.shape and isinstance(entry.shape[0], str) for entry in inputs)
 
 
-def _runtimes(given: str | Sequence[str], count: int) -> list[str]:
+def _runtimes(given: str | Sequence[str], count: int, default: str) -> list[str]:
     names = [name for text in ([given] if isinstance(given, str) else given) for name in text.split(",")]
     if unknown := [name for name in names if name not in RUNTIMES]:
         raise InputError(f"--runtime takes {' or '.join(RUNTIMES)}, not {unknown[0]}.")
@@ -252,7 +298,7 @@ def _runtimes(given: str | Sequence[str], count: int) -> list[str]:
         raise InputError(
             f"--runtime is given {len(names)} times, for {count} ONNX or UFF files. Give it once, or once for each."
         )
-    return names if len(names) > 1 else (names or [RUNTIMES[0]]) * count
+    return names if len(names) > 1 else (names or [default]) * count
 
 
 def _labelled(sides: list[Side]) -> list[Side]:

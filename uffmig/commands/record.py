@@ -21,7 +21,7 @@ def record(
     destination: AnyPath | None = None,
     *,
     script: AnyPath | None = None,
-    runtime: str = "onnxruntime",
+    runtime: str | None = None,
     inputs: AnyPath | None = None,
     images: AnyPath | Sequence[AnyPath] = (),
     scale: float | Sequence[float] | None = None,
@@ -32,6 +32,7 @@ def record(
     max_batch: int = 1,
     precise: bool = False,
     plugin_libs: Sequence[AnyPath] = (),
+    tensorrt: AnyPath | Sequence[AnyPath] = (),
     progress: Progress = quiet,
     **options: Unpack[ModelOptions],
 ) -> Recorded:
@@ -49,11 +50,11 @@ def record(
     """
     from uffmig.commands.recording import Recorder
     from uffmig.comparison.inputs import InputChoice
-    from uffmig.engines.building import Settings
+    from uffmig.runtimes.trt.settings import Settings
 
-    settings = Settings(max_batch, precise, tuple(map(Path, plugin_libs)))
+    settings = Settings.of(plugin_libs, tensorrt, progress, max_batch, precise)
     choice = InputChoice.of(inputs, images, value_range, seed, scale, offset, bgr, max_batch)
-    recorder = Recorder(Path(model), options, settings, runtime, choice, progress)
+    recorder = Recorder(Path(model), options, settings, runtime or (), choice, progress)
     if destination and not script:
         return recorder.here(Path(destination))
     if script and not destination:

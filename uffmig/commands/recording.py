@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,16 +15,15 @@ from uffmig.comparison.judge import Run
 from uffmig.comparison.results import Recorded
 from uffmig.comparison.sides import Side
 from uffmig.comparison.speed import time_sides
-from uffmig.engines.building import Settings
-from uffmig.engines.execution import is_engine
 from uffmig.errors import InputError, UffmigError
 from uffmig.options import ModelOptions
 from uffmig.progress import Progress
-from uffmig.recorder.uffmig_record import INPUTS_FILE
-from uffmig.recorder.writing import SCRIPT_FILE, write_recorder
+from uffmig.recorder.writing import kit_files, write_recorder
 from uffmig.recordings import Recording, save_recording
 from uffmig.results import Finding
 from uffmig.runtimes.base import RunError
+from uffmig.runtimes.engine import is_engine
+from uffmig.runtimes.trt.settings import Settings
 from uffmig.verification.tolerances import TOLERANCES
 
 
@@ -32,7 +32,7 @@ class Recorder:
     path: Path
     options: ModelOptions
     settings: Settings
-    runtime: str
+    runtime: str | Sequence[str]
     choice: InputChoice
     progress: Progress
 
@@ -74,8 +74,8 @@ class Recorder:
 
     def for_old_host(self, folder: Path) -> Recorded:
         """The model is run, where it can be, only to choose a range in which its outputs tell something."""
-        for name in (INPUTS_FILE, SCRIPT_FILE):
-            self._protect(folder / name)
+        for path in kit_files(folder):
+            self._protect(path)
         try:
             with self._opened() as (side,):
                 samples = self.choice.samples([side])

@@ -10,7 +10,7 @@ from uffmig.comparison.detecting import drawings_of
 from uffmig.comparison.judge import Judge, Run
 from uffmig.comparison.results import Agreement, ComparedModel, Comparison, Outcome, OutputAgreement
 from uffmig.comparison.sides import Side, items_in, items_of
-from uffmig.comparison.speed import time_sides
+from uffmig.comparison.speed import time_sides, timing_notes
 from uffmig.errors import InputError
 from uffmig.measurements import Drawing, Speed, Trace
 from uffmig.progress import Progress
@@ -108,10 +108,12 @@ class SideBySide:
 
     def _speeds(self, feed: Feed, batch: int) -> list[Speed]:
         try:
-            return [speed for speed, _ in time_sides(self.sides, feed, batch, self.progress)]
+            timed = time_sides(self.sides, feed, batch, self.progress)
         except RunError as error:
             self._notes.append(Finding(message=f"Nothing was timed: {error}"))
             return []
+        self._notes += timing_notes(self.sides)
+        return [speed for speed, _ in timed]
 
     def _drawings(self, reference: Run, others: Sequence[Run]) -> Iterator[Drawing]:
         if self.pictures and (expected := reference.detections()):

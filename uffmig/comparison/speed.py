@@ -10,6 +10,7 @@ from uffmig.comparison.sides import Side, items_in, items_of
 from uffmig.measurements import Latency, Speed
 from uffmig.progress import Progress
 from uffmig.recordings import Recording
+from uffmig.results import Finding
 from uffmig.runtimes.base import Feed
 from uffmig.runtimes.built_engine import BuiltEngine
 from uffmig.runtimes.engine import EngineRuntime, time_engines
@@ -47,6 +48,15 @@ def time_sides(
         )
         timed[label] = speed, times.plain
     return [timed[side.label] for side in sides if side.label in timed]
+
+
+def timing_notes(sides: Sequence[Side]) -> list[Finding]:
+    pythons = {side.source.trt.python for side in sides if isinstance(side.source, EngineRuntime | BuiltEngine)}
+    message = (
+        "The engines need different TensorRTs, so they were timed one after the other, and not in turns. "
+        "A drifting clock, or other work on the GPU, may have favoured one."
+    )
+    return [Finding(message=message)] if len(pythons) > 1 else []
 
 
 def summary(milliseconds: Sequence[float]) -> Latency:

@@ -21,7 +21,7 @@ from uffmig.text import write_text
 
 STATE_VERSION = 1
 STATE_FILE = "state.json"
-_FILE_ARGUMENTS = ("source", "calibration", "inputs", "images", "plugin_libs")
+_FILE_ARGUMENTS = ("source", "calibration", "inputs", "reference", "images", "plugin_libs")
 _PACKAGES = ("onnx", "onnxruntime", "tensorflow", "tensorrt", "tensorrt-rtx", "tf2onnx")
 
 
@@ -30,12 +30,13 @@ class Job:
     model: Path
     folder: Path
     arguments: dict[str, Any] = field(repr=False)  # of `migrate`
+    versions: tuple[str, ...] = ()  # of the TensorRTs in other Pythons
 
     def fingerprint(self) -> str:
         """Of all that the result depends on. Not of the key, which a stored hash would let others guess."""
         given = {name: value for name, value in self.arguments.items() if name != "key"}
         contents = {os.fspath(file): _digest(file) for path in self.inputs() for file in _files(path)}
-        versions = [uffmig.__version__, *map(_version, _PACKAGES)]
+        versions = [uffmig.__version__, *map(_version, _PACKAGES), *self.versions]
         text = json.dumps([self.folder, given, contents, versions], sort_keys=True, default=str)
         return hashlib.sha256(text.encode()).hexdigest()
 

@@ -27,7 +27,9 @@ def migrate_folder(
     max_batch: int = 1,
     precise: bool | None = None,
     plugin_libs: Sequence[AnyPath] = (),
+    tensorrt: AnyPath | Sequence[AnyPath] = (),
     inputs: AnyPath | None = None,
+    reference: AnyPath | None = None,
     images: AnyPath | Sequence[AnyPath] = (),
     bind: str | Mapping[str, str] | None = None,
     application: str | None = None,
@@ -48,6 +50,8 @@ def migrate_folder(
     """
     from uffmig.folders.finding import find_models
     from uffmig.folders.migration import FolderMigration
+    from uffmig.runtimes.trt.installs import close_workers
+    from uffmig.runtimes.trt.settings import Settings
 
     check_options(options)
     root, out = Path(root), Path(folder)
@@ -61,9 +65,13 @@ def migrate_folder(
         raise InputError(f"{out} cannot take the results. Give -o a folder of their own.")
     if not (models := find_models(root, out)):
         raise InputError(f"{root} holds no .uff, .pb, .etlt or .onnx file. Name the folder of your models.")
+    settings = Settings.of(plugin_libs, tensorrt, progress)
+    versions = tuple(trt.label for trt in settings.tensorrts()) if settings.pythons else ()
+    close_workers()  # each model's process starts its own
     arguments = {
         **{"max_batch": max_batch, "precise": precise, "plugin_libs": plugin_libs, "inputs": inputs},
         **{"images": images, "bind": bind, "application": application, **options},
+        **{"reference": reference, "tensorrt": settings.pythons},
     }
     count = jobs or min(os.cpu_count() or 1, _MOST_JOBS_BY_DEFAULT)
-    return FolderMigration(root, out, models, arguments, progress).run(count)
+    return FolderMigration(root, out, models, arguments, progress, versions).run(count)

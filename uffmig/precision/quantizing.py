@@ -15,7 +15,6 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from uffmig.engines.int8_convolutions import round_convolution_weights
 from uffmig.errors import InputError
 from uffmig.graph import Array, inputs
 from uffmig.onnx_editing import FLOAT, Editor, array_of, infer_types, live_values, names_of, op_of, uses_of
@@ -26,6 +25,7 @@ from uffmig.precision.scales import LEVELS, match_scales
 from uffmig.precision.sparing import choose, end_before_jumps
 from uffmig.results import Finding
 from uffmig.runtimes.base import Feed, Results, RunError
+from uffmig.runtimes.trt.int8_convolutions import round_convolution_weights
 from uffmig.targets import Target
 
 _PER_CHANNEL_OPSET = 13

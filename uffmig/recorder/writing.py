@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import json
 from collections.abc import Sequence
@@ -18,6 +19,19 @@ from uffmig.results import Binding
 from uffmig.runtimes.base import Feed
 
 SCRIPT_FILE = "uffmig_record.py"
+_DRIVER, _DRIVER_IN_A_KIT = "uffmig.runtimes.trt.driver", "uffmig_driver"
+
+
+def kit_files(folder: Path) -> list[Path]:
+    return [folder / INPUTS_FILE, *_programs(folder)]
+
+
+def _programs(folder: Path) -> dict[Path, bytes]:
+    """The recorder and the driver, which has a name of its own where there is no uffmig."""
+    script = resources.files("uffmig.recorder").joinpath(SCRIPT_FILE).read_text(encoding="ascii")
+    modules = [file for file in resources.files(_DRIVER).iterdir() if file.name.endswith(".py")]
+    driver = {folder / _DRIVER_IN_A_KIT / file.name: file.read_bytes() for file in modules}
+    return {folder / SCRIPT_FILE: script.replace(_DRIVER, _DRIVER_IN_A_KIT).encode(), **driver}
 
 
 def write_recorder(
@@ -35,7 +49,9 @@ def write_recorder(
     arrays: dict[str, Any] = {INPUTS_METADATA: np.frombuffer(json.dumps(metadata).encode(), np.uint8)}
     for run, feed in enumerate(feeds):
         arrays |= {f"run{run}_input{index}": feed[entry.name] for index, entry in enumerate(inputs)}
-    with atomic(folder / SCRIPT_FILE) as script, atomic(folder / INPUTS_FILE) as scratch, scratch.open("wb") as file:
-        script.write_bytes(resources.files("uffmig.recorder").joinpath(SCRIPT_FILE).read_bytes())
-        np.savez(file, **arrays)
+    with contextlib.ExitStack() as files:
+        for path, content in _programs(folder).items():
+            files.enter_context(atomic(path)).write_bytes(content)
+        with files.enter_context(atomic(folder / INPUTS_FILE)).open("wb") as file:
+            np.savez(file, **arrays)
     return [folder / SCRIPT_FILE, folder / INPUTS_FILE]

@@ -13,15 +13,16 @@ from typing import Any
 import numpy as np
 
 from uffmig import limits
-from uffmig.engines.building import Settings, build_engine, require_buildable
-from uffmig.engines.library import load_tensorrt
 from uffmig.errors import InputError, MissingComponentError, WriteError
 from uffmig.onnx_graphs import Bindings
 from uffmig.results import Binding, Check
 from uffmig.runtimes.base import Feed, Results, RunError
 from uffmig.runtimes.onnx_runtime import LimitError, OnnxRuntime
+from uffmig.runtimes.trt.installs import TensorRT
+from uffmig.runtimes.trt.onnx_building import build_engine, require_buildable
+from uffmig.runtimes.trt.settings import Settings
 from uffmig.runtimes.unpadded import Padded, Unpadded
-from uffmig.targets import Target
+from uffmig.targets import Target, older_target
 from uffmig.verification.judging import HALF_TOLERANCE, TOLERANCE, flaw_of, worst_difference
 from uffmig.verification.samples import Samples, random_samples
 
@@ -141,26 +142,33 @@ def _evaluated(path: Path, feed: Feed) -> Results:
 
 
 def try_build(
-    path: Path, target: Target, inputs: Sequence[Binding], plugin_libs: Sequence[Path], source: Path
+    path: Path, target: Target, inputs: Sequence[Binding], settings: Settings, source: Path
 ) -> tuple[Check, InputError | None]:
-    """Ask the real parser and builder, if the target is the installed TensorRT."""
+    """Ask the real parser and builder, if the target is a TensorRT at hand."""
     name = "TensorRT builds it"
     try:
-        trt = load_tensorrt()
-        is_in_range = trt.version == target.version or target.is_default
-        if not (target.includes_rtx if trt.is_rtx else is_in_range):
-            return Check(name=name, status="not run", detail=f"{trt.label} is installed, and is not the target"), None
         require_buildable(source, inputs)
-    except (MissingComponentError, InputError) as error:
+    except InputError as error:
         return Check(name=name, status="not run", detail=" ".join(str(error).split())), None
     shapes = {e.name: [size if isinstance(size, int) else -1 for size in e.shape] for e in inputs if e.shape}
-    with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
-        try:
-            build_engine(path, Path(scratch, "trial.engine"), source, Settings(1, False, tuple(plugin_libs)), shapes)
-        except MissingComponentError as error:
-            return Check(name=name, status="not run", detail=str(error)), None
-        except WriteError:
-            raise
-        except InputError as error:
-            return Check(name=name, status="failed", detail=" ".join(str(error).split())), error
-    return Check(name=name, status="passed", detail=trt.label), None
+    try:
+        at_hand = settings.tensorrts()
+        fitting = [trt for trt in at_hand if _is_among(trt, target)]
+        if not fitting:
+            why = f"{' and '.join(trt.label for trt in at_hand)} is installed, and is not the target"
+            return Check(name=name, status="not run", detail=f"{why}. Name the target's Python with --tensorrt"), None
+        with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
+            build_engine(fitting[-1], path, Path(scratch, "trial.engine"), source, settings, shapes)
+    except MissingComponentError as error:
+        return Check(name=name, status="not run", detail=str(error)), None
+    except WriteError:
+        raise
+    except InputError as error:
+        return Check(name=name, status="failed", detail=" ".join(str(error).split())), error
+    return Check(name=name, status="passed", detail=fitting[-1].label), None
+
+
+def _is_among(trt: TensorRT, target: Target) -> bool:
+    if trt.is_rtx:
+        return target.includes_rtx
+    return trt.version == target.version or (target.is_default and not older_target(trt.version))

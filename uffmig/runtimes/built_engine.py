@@ -5,22 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from uffmig.engines.building import Settings, build_engine
-from uffmig.engines.device import Device
-from uffmig.engines.library import load_tensorrt
 from uffmig.results import Binding
 from uffmig.runtimes.base import Feed, Results
 from uffmig.runtimes.engine import EngineRuntime
+from uffmig.runtimes.trt.installs import TensorRT
+from uffmig.runtimes.trt.onnx_building import build_engine
+from uffmig.runtimes.trt.settings import Settings
 
 
 class BuiltEngine:
     def __init__(
-        self, path: Path, inputs: Sequence[Binding], destination: Path, source: Path, settings: Settings
+        self, trt: TensorRT, path: Path, inputs: Sequence[Binding], destination: Path, source: Path, settings: Settings
     ) -> None:
         """`source` is the file that the user named, for messages."""
         self._files, self._inputs, self._settings = (path, destination, source), inputs, settings
         self._engine: EngineRuntime | None = None
-        self.name = f"{load_tensorrt().label} on {Device().name}"
+        self.trt, self.name = trt, trt.runtime_name()
 
     def run(self, feeds: Sequence[Feed]) -> list[Results]:
         return self.engine_for(feeds[0]).run(feeds)
@@ -32,6 +32,6 @@ class BuiltEngine:
                 for e in self._inputs
                 if e.shape and e.name in feed
             }
-            built = build_engine(*self._files, self._settings, shapes)
-            self._engine = EngineRuntime(built.path, [output.name for output in built.outputs])
+            built = build_engine(self.trt, *self._files, self._settings, shapes)
+            self._engine = EngineRuntime(built.path, [output.name for output in built.outputs], self.trt)
         return self._engine

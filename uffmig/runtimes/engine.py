@@ -2,94 +2,103 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from uffmig.engines import timing
-from uffmig.engines.device import CudaError, Device, Launch
-from uffmig.engines.execution import EngineError, LoadedEngine
-from uffmig.engines.library import load_tensorrt, without_tf32
+import numpy as np
+
+from uffmig.errors import MissingComponentError
+from uffmig.files import read_bytes
 from uffmig.results import Binding
 from uffmig.runtimes.base import Feed, Results, RunError
+from uffmig.runtimes.trt.driver.failures import DriverError
+from uffmig.runtimes.trt.installs import TensorRT, own_tensorrt
+from uffmig.runtimes.trt.onnx_building import as_bindings
 
-_NO_CAPTURE = "cannot be captured"
+# The inputs, the outputs, and the sizes that a free batch axis takes.
+Description = tuple[tuple[Binding, ...], tuple[Binding, ...], range | None]
+
+
+def is_engine(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return bool(re.fullmatch(b"[a-z]trt", file.read(4)))
+    except OSError:
+        return False
 
 
 class EngineRuntime:
-    def __init__(self, path: Path, output_names: Sequence[str]) -> None:
-        self.path, self._output_names = path, output_names
-        self._trt, self._device = load_tensorrt(), Device()
-        self.name = f"{self._trt.label} on {self._device.name}"
+    def __init__(self, path: Path, output_names: Sequence[str], trt: TensorRT | None = None) -> None:
+        """By default it runs on the importable TensorRT."""
+        self.path, self._output_names, self.trt = path, output_names, trt or own_tensorrt()
+        self.name = self.trt.runtime_name()
 
     def run(self, feeds: Sequence[Feed]) -> list[Results]:
-        results = []
-        with self._active() as stream, self._loaded(stream) as engine:
-            for feed in feeds:
-                with engine.bound(feed):
-                    engine.launch()
-                    results.append([engine.result(name) for name in self._output_names])
-        return results
+        runs = _ask(self.trt, "run", plan=read_bytes(self.path), feeds=list(map(_as_arrays, feeds)))
+        for name in self._output_names:
+            if runs and name not in runs[0]:
+                raise RunError(f"The engine has no output named {name}. It has {', '.join(runs[0])}")
+        return [[run[name] for name in self._output_names] for run in runs]
 
-    def describe(self) -> tuple[tuple[Binding, ...], tuple[Binding, ...], range | None]:
-        """The inputs, the outputs, and the sizes that a free batch axis takes."""
-        with self._active() as stream, self._loaded(stream) as engine:
-            return *engine.bindings(), engine.batches()
+    def describe(self) -> Description:
+        """A free input size other than the batch is given as the one that the engine is tuned for."""
+        found = _ask(self.trt, "describe", plan=read_bytes(self.path))
+        inputs = []
+        for entry in as_bindings(found["inputs"]):
+            if entry.shape and entry.name in found["tuned"]:
+                entry = replace(entry, shape=(entry.shape[0], *found["tuned"][entry.name][1:]))
+            inputs.append(entry)
+        batches = range(found["batches"][0], found["batches"][1] + 1) if found["batches"] else None
+        return tuple(inputs), as_bindings(found["outputs"]), batches
 
-    @contextlib.contextmanager
-    def _active(self) -> Iterator[int]:
-        self._trt.take_errors()
+
+def loaded_by_any(path: Path, tensorrts: Iterable[TensorRT]) -> tuple[TensorRT, Description]:
+    """The first that loads the engine. If none does, the error has what each said."""
+    refusals, lacks = {}, []
+    for trt in tensorrts:
         try:
-            with without_tf32(self._trt), self._device.active() as stream:
-                yield stream
-        except CudaError as error:
-            raise RunError(f"{self.name} failed: {error}") from error
-        except EngineError as error:
-            raise RunError(f"{self.name} could not {error}") from error
+            return trt, EngineRuntime(path, (), trt).describe()
+        except RunError as error:
+            refusals[trt.python] = str(error)
+        except MissingComponentError as error:
+            lacks.append(error)
+    if lacks:
+        raise lacks[0]
+    raise RunError("\n".join(refusals.values()))
 
-    def _loaded(self, stream: int) -> contextlib.closing[LoadedEngine]:
-        return contextlib.closing(LoadedEngine(self._trt, self._device, stream, self.path))
 
-
-@dataclass
+@dataclass(frozen=True)
 class Times:
     """One engine's runs, in milliseconds, with its inputs and outputs on the GPU already."""
 
     scratch_bytes: int
-    plain: list[float] = field(default_factory=list)
-    as_graph: list[float] = field(default_factory=list)
+    plain: list[float]
+    as_graph: list[float]
+    runs_per_second: float
     why_no_graph: str | None = None
-    runs_per_second: float = 0
 
 
 def time_engines(jobs: Sequence[tuple[EngineRuntime, Feed]]) -> list[Times]:
-    first = jobs[0][0]
-    with first._active() as stream, first._device.stopwatch(stream) as stopwatch, contextlib.ExitStack() as held:
+    """The engines of one TensorRT take turns. Those of another are timed after them, in its own process."""
+    times: dict[int, Times] = {}
+    for python, trt in {engine.trt.python: engine.trt for engine, _ in jobs}.items():
+        places = [at for at, (engine, _) in enumerate(jobs) if engine.trt.python == python]
+        plans, feeds = [read_bytes(jobs[at][0].path) for at in places], [_as_arrays(jobs[at][1]) for at in places]
+        measured = _ask(trt, "time_in_turns", plans=plans, feeds=feeds)
+        times |= {at: Times(**each) for at, each in zip(places, measured, strict=True)}
+    return [times[at] for at in range(len(jobs))]
 
-        def warmed_up(runtime: EngineRuntime, feed: Feed) -> LoadedEngine:
-            engine = held.enter_context(runtime._loaded(stream))
-            held.enter_context(engine.bound(feed))
-            timing.warm_up(stopwatch, [engine.launch])
-            return engine
 
-        results, launches, kept = [], list[Launch](), []
-        for job in jobs:
-            engine = warmed_up(*job)
-            results.append(times := Times(engine.scratch_bytes))
-            if not first._device.has_graphs:
-                times.why_no_graph = "needs cuda-bindings"
-            else:
-                try:
-                    launches.append(held.enter_context(first._device.captured(engine.launch, stream)))
-                    kept.append(times.as_graph)
-                except (CudaError, EngineError):
-                    first._trt.take_errors()
-                    times.why_no_graph, engine = _NO_CAPTURE, warmed_up(*job)  # a failed capture can spoil a context
-            times.runs_per_second = timing.runs_per_second(stopwatch, engine.launch)
-            launches.append(engine.launch)
-            kept.append(times.plain)
-        timing.warm_up(stopwatch, launches)
-        for runs, measured in zip(kept, timing.latencies(stopwatch, launches), strict=True):
-            runs += measured
-    return results
+def _as_arrays(feed: Feed) -> Feed:
+    return {name: np.asarray(array) for name, array in feed.items()}
+
+
+def _ask(trt: TensorRT, request: str, **arguments: Any) -> Any:
+    with trt.worker() as worker:
+        try:
+            return worker.ask(request, **arguments)
+        except DriverError as error:
+            raise RunError(f"{trt.runtime_name()} {error}") from error

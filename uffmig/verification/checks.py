@@ -10,10 +10,13 @@ from uffmig.progress import Progress
 from uffmig.results import Binding, Check, Engine, Status, Verdict
 from uffmig.runtimes.base import Feed, Results, RunError, Runtime
 from uffmig.runtimes.engine import EngineRuntime
+from uffmig.runtimes.trt.installs import TensorRT
 from uffmig.verification.detections import Detector
 from uffmig.verification.judging import Flaw, flaw_of, worst_difference
 from uffmig.verification.samples import Samples
 
+FIXED_UFF = "Fixed UFF"
+FIXED_UFF_WRITTEN, FIXED_UFF_ENGINE = f"{FIXED_UFF} is written", f"{FIXED_UFF}'s engine"
 _RESPONDS = "Outputs depend on the input"
 _MATCHES = " matches "
 
@@ -67,7 +70,9 @@ class Verifier:
         self.progress(f"Running {reference.name}")
         try:
             self._expected, self._reference_name = reference.run(trial.samples.feeds), reference.name
-        except (MissingComponentError, RunError) as error:
+        except MissingComponentError as error:
+            return [self._response(trial), _not_run(name, f"{error}. Or give its recorded outputs with --reference")]
+        except RunError as error:
             return [self._response(trial), _not_run(name, str(error))]
         return [self._response(trial), self._compare(name, trial, trial.results, range(len(trial.results)))]
 
@@ -77,17 +82,18 @@ class Verifier:
             return _not_run(name, runtime if isinstance(runtime, str) else "there is no reference to compare with")
         feeds = self._trial.samples.feeds
         runs = [at for at, feed in enumerate(feeds) if max_batch is None or self._batch(feed) <= max_batch]
+        if not runs:
+            return _not_run(name, f"every input has more than {max_batch} items. Raise --max-batch")
         self.progress(f"Running {runtime.name}")
         try:
             return self._compare(name, self._trial, runtime.run([feeds[at] for at in runs]), runs, where)
         except RunError as error:
             return Check(name=name, status="failed", detail=str(error))
 
-    def check_engine(self, subject: str, engine: Engine | None) -> Check:
-        if engine is None:
-            return self.check(subject, "there is no engine")
+    def check_engine(self, engine: Engine, trt: TensorRT) -> Check:
+        subject = "Engine"
         try:
-            runtime = EngineRuntime(engine.path, [output.name for output in engine.outputs])
+            runtime = EngineRuntime(engine.path, [output.name for output in engine.outputs], trt)
         except MissingComponentError as error:
             return self.check(subject, str(error))
         return self.check(subject, self.adapt(runtime), engine.max_batch, f", {runtime.name}, TF32 off")
@@ -181,8 +187,13 @@ def verdict_of(checks: Sequence[Check], reference: str = "TensorFlow") -> tuple[
     if failed:
         return "failed", f"Do not deploy this model yet. What failed: {'; '.join(failed)}."
     if not skipped:
-        return "verified", f"Every model and engine written gives {reference}'s numbers."
+        return "verified", f"Every model and engine written matches {reference}."
+    if all(name.startswith(FIXED_UFF_ENGINE) for name in skipped):
+        return "partly verified", (
+            f"The ONNX model and its engine are verified: they match {reference}. The fixed UFF was checked against "
+            "uffmig's model of the old parser, and no engine from the real parser was compared."
+        )
     # Two of our own conversions on one runtime are no evidence for either.
-    if compared := [name for name in passed if _MATCHES in name and name != f"Fixed UFF{_MATCHES}ONNX Runtime"]:
+    if compared := [name for name in passed if _MATCHES in name and name != f"{FIXED_UFF}{_MATCHES}ONNX Runtime"]:
         return "partly verified", f"{'; '.join(compared)}. Not run: {'; '.join(skipped)}."
     return "not verified", "The model converts, but no numbers could be compared here."

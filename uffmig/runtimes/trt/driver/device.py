@@ -1,49 +1,41 @@
 """The first GPU, through cuda-bindings or else pycuda. Every call's result is checked."""
 
-from __future__ import annotations
-
 import contextlib
 import importlib
-from collections.abc import Callable, Iterator
-from typing import Any
+import sys
+from typing import Any, Callable, Dict, Iterator
 
 import numpy as np
 
-from uffmig.errors import MissingComponentError
-from uffmig.graph import Array
+from .failures import DriverError, LackError
 
-Launch = Callable[[], object]  # puts work on a stream
+Launch = Callable[[], object]  # puts work on the stream
+Stopwatch = Callable[[Launch], float]
 
 _NO_GPU = "this machine has no GPU with a working driver"
 
 
-class CudaError(Exception):
+class CudaError(DriverError):
     pass
 
 
 class Device:
     def __init__(self) -> None:
-        """Raises MissingComponentError where there is no GPU to use."""
+        """Make the GPU current for good. Raises LackError where there is none to use."""
         self._call = _driver()
         self.has_graphs = isinstance(self._call, _CudaBindings)
         try:
             self._call("cuInit", 0)
-            self._handle = self._call("cuDeviceGet", 0)
+            handle = self._call("cuDeviceGet", 0)
         except (CudaError, RuntimeError, OSError) as error:  # RuntimeError: no driver library
-            raise MissingComponentError(_NO_GPU) from error
-        self.name: str = self._call("cuDeviceGetName", 128, self._handle).split(b"\0")[0].decode()
-
-    @contextlib.contextmanager
-    def active(self) -> Iterator[int]:
-        """Make the GPU current, and yield a stream."""
-        with contextlib.ExitStack() as undo:
-            context = self._call("cuDevicePrimaryCtxRetain", self._handle)
-            undo.callback(self._call, "cuDevicePrimaryCtxRelease", self._handle)
-            self._call("cuCtxPushCurrent", context)
-            undo.callback(self._call, "cuCtxPopCurrent")
-            stream = self._call("cuStreamCreate", 0)
-            undo.callback(self._call, "cuStreamDestroy", stream)
-            yield int(stream)
+            raise LackError(_NO_GPU) from error
+        try:
+            self.name: str = self._call("cuDeviceGetName", 128, handle).split(b"\0")[0].decode()
+            self._context = self._call("cuDevicePrimaryCtxRetain", handle)
+            self._call("cuCtxPushCurrent", self._context)
+            self.stream = int(self._call("cuStreamCreate", 0))
+        except CudaError as error:
+            raise LackError(f"the GPU cannot be used ({error.reason})") from error
 
     @contextlib.contextmanager
     def memory(self, size: int) -> Iterator[int]:
@@ -54,13 +46,14 @@ class Device:
             self._call("cuMemFree", address)
 
     @contextlib.contextmanager
-    def copy_of(self, array: Array) -> Iterator[int]:
-        """Yield the address of a copy on the GPU."""
+    def copy_of(self, array: Any) -> Iterator[int]:
+        """Yield the address of a contiguous array's copy on the GPU."""
         with self.memory(array.nbytes) as address:
-            self._call("cuMemcpyHtoD", address, np.ascontiguousarray(array), array.nbytes)
+            if array.nbytes:
+                self._call("cuMemcpyHtoD", address, array, array.nbytes)
             yield address
 
-    def download(self, address: int, into: Array) -> None:
+    def download(self, address: int, into: Any) -> None:
         if into.nbytes:
             self._call("cuMemcpyDtoH", into, address, into.nbytes)
 
@@ -68,13 +61,13 @@ class Device:
         self._call("cuCtxSynchronize")
 
     @contextlib.contextmanager
-    def stopwatch(self, stream: int) -> Iterator[Callable[[Launch], float]]:
+    def stopwatch(self) -> Iterator[Stopwatch]:
         """Yield a function that times a launch on the GPU's clock, in milliseconds."""
 
         def milliseconds(launch: Launch) -> float:
-            self._call("cuEventRecord", start, stream)
+            self._call("cuEventRecord", start, self.stream)
             launch()
-            self._call("cuEventRecord", end, stream)
+            self._call("cuEventRecord", end, self.stream)
             self._call("cuEventSynchronize", end)
             return float(self._call("cuEventElapsedTime", start, end))
 
@@ -85,18 +78,18 @@ class Device:
             yield milliseconds
 
     @contextlib.contextmanager
-    def captured(self, launch: Launch, stream: int) -> Iterator[Launch]:
+    def captured(self, launch: Launch) -> Iterator[Launch]:
         """Yield a launch of the same work as one CUDA graph."""
-        self._call("cuStreamBeginCapture", stream)
+        self._call("cuStreamBeginCapture", self.stream)
         with contextlib.ExitStack() as undo:
             try:
                 launch()
             finally:
-                graph = self._call("cuStreamEndCapture", stream)
+                graph = self._call("cuStreamEndCapture", self.stream)
                 undo.callback(self._call, "cuGraphDestroy", graph)
             runnable = self._call("cuGraphInstantiate", graph, 0)
             undo.callback(self._call, "cuGraphExecDestroy", runnable)
-            yield lambda: self._call("cuGraphLaunch", runnable, stream)
+            yield lambda: self._call("cuGraphLaunch", runnable, self.stream)
 
 
 def _driver() -> Callable[..., Any]:
@@ -106,8 +99,8 @@ def _driver() -> Callable[..., Any]:
             return adapter(importlib.import_module(module))
         except ImportError as error:
             if "libcuda" in str(error):  # pycuda links with it
-                raise MissingComponentError(_NO_GPU) from error
-    raise MissingComponentError("neither cuda-bindings nor pycuda is installed: pip install cuda-bindings")
+                raise LackError(_NO_GPU) from error
+    raise LackError(f"{sys.executable} has neither pycuda nor cuda-bindings. Install one of them there")
 
 
 class _CudaBindings:
@@ -120,7 +113,7 @@ class _CudaBindings:
             given.append(self._driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)
         status, *results = getattr(self._driver, function)(*given)
         if int(status):
-            raise CudaError(f"{function} returned {status.name}")
+            raise CudaError("use the GPU", f"{function} returned {status.name}")
         return results[0] if results else None
 
 
@@ -128,25 +121,29 @@ class _PyCuda:
     """The same calls, but for CUDA graphs. pycuda destroys an object when the last reference to it goes."""
 
     def __init__(self, cuda: Any) -> None:
-        streams: dict[int, Any] = {}
+        streams: Dict[int, Any] = {}
 
         def new_stream(flags: int) -> int:
             stream = cuda.Stream(flags)
             streams[stream.handle] = stream
             return int(stream.handle)
 
+        def context_of(device: Any) -> Any:
+            if hasattr(device, "retain_primary_context"):  # since pycuda 2020.1
+                return device.retain_primary_context()
+            context = device.make_context()
+            context.pop()
+            return context
+
         self._error = cuda.Error
-        self._calls: dict[str, Callable[..., Any]] = {
+        self._calls: Dict[str, Callable[..., Any]] = {
             "cuInit": cuda.init,
             "cuDeviceGet": cuda.Device,
             "cuDeviceGetName": lambda _, device: device.name().encode(),
-            "cuDevicePrimaryCtxRetain": lambda device: device.retain_primary_context(),
-            "cuDevicePrimaryCtxRelease": lambda _: None,
+            "cuDevicePrimaryCtxRetain": context_of,
             "cuCtxPushCurrent": lambda context: context.push(),
-            "cuCtxPopCurrent": cuda.Context.pop,
             "cuCtxSynchronize": cuda.Context.synchronize,
             "cuStreamCreate": new_stream,
-            "cuStreamDestroy": streams.pop,
             "cuMemAlloc": cuda.mem_alloc,
             "cuMemFree": lambda memory: memory.free(),
             "cuMemcpyHtoD": lambda address, array, _: cuda.memcpy_htod(address, array),
@@ -162,4 +159,4 @@ class _PyCuda:
         try:
             return self._calls[function](*arguments)
         except self._error as error:
-            raise CudaError(str(error)) from error
+            raise CudaError("use the GPU", str(error)) from error

@@ -1,1 +1,0 @@
-"""TensorRT: finding it, building engines, and device memory."""

@@ -1,0 +1,1 @@
+"""Every TensorRT, from uffmig's side: choosing one, and having its worker build engines."""
