@@ -136,7 +136,7 @@ def test_the_recorder_builds_a_uff_file(tmp_path):
     feed, (expected,) = recording(CLASSIFIER)
     script, _ = write_recorder(tmp_path / "kit", uffmig.inspect(CLASSIFIER).inputs, ["output"], [feed])
     line = [old_tensorrt().python, script, CLASSIFIER, "--uff-input=image,3,24,16", "--max-batch=2", "--save-engine=e"]
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    environment = os.environ | {"PYTHONPATH": ""} if OLD["tensorrt"] else None
     subprocess.run(line, cwd=tmp_path, env=environment, check=True)
     found = load_recording(tmp_path / "recording.npz")
     assert_same([results[0].reshape(-1, 10) for results in found.results], [expected[:2], expected[2:]])

@@ -85,7 +85,7 @@ COVERED_BY = {
     ],
     f"{GITHUB}/dusty-nv/jetson-inference/issues/1349": [
         "test_wrong_outputs.py::test_an_old_hosts_detections_are_matched_by_class_and_overlap",
-        "recording/test_recorder.py::test_a_uff_file_is_built_with_implicit_batch",
+        "runtimes/test_uff_parser_gpu.py::test_the_recorder_builds_a_uff_file",
     ],
     f"{TENSORRT}/1531": ["test_refused_onnx.py::test_an_lfs_pointer_is_named_with_the_real_size"],
     f"{GITHUB}/StephenYang190/rangenet_lib/issues/1": [

@@ -16,6 +16,7 @@ from uffmig.commands.loading import Model, load
 from uffmig.commands.old_building import UffAsGiven, why_converted
 from uffmig.commands.pipeline import Translation, translate
 from uffmig.commands.reference import reference_for
+from uffmig.commands.runtime_choice import tensorrts_for
 from uffmig.comparison.detecting import FLOORS
 from uffmig.comparison.layers import OnnxLayers, moving_values
 from uffmig.comparison.pairing import common_name
@@ -45,7 +46,6 @@ from uffmig.runtimes.trt.settings import Settings
 from uffmig.schema.graphdef_pb2 import GraphDef
 from uffmig.verification.tolerances import precision_of
 
-RUNTIMES = ("onnxruntime", "tensorrt")
 _ROUNDING = ("precision", "calibration", "all_layers")
 FOR_UFF_ALONE = ("source", "ports", "keep_plugins", "target", *_ROUNDING)
 _UFF = (formats.UFF, formats.UFF_TEXT)
@@ -85,7 +85,7 @@ class _Opener:
     def open(
         self, paths: Sequence[Path], files: dict[int, formats.ModelFile], runtime: str | Sequence[str]
     ) -> list[Side]:
-        tensorrts = self._tensorrts(files, runtime)
+        tensorrts = tensorrts_for(files, runtime, self.settings)
         last_uff = max((at for at, file in files.items() if file.format in _UFF), default=0)
         sides: dict[int, Side] = {}
         for at, path in enumerate(paths):
@@ -105,24 +105,6 @@ class _Opener:
             more = " A UFF file takes a map only with --source." if name == "plugin_map" else ""
             raise InputError(f"{flag} applies to none of these files. Leave it out.{more}")
         return _labelled([self._with_chosen_outputs(sides[at]) for at in range(len(paths))])
-
-    def _tensorrts(self, files: dict[int, formats.ModelFile], runtime: str | Sequence[str]) -> dict[int, TensorRT]:
-        """For the files that run on TensorRT, the one that each gets."""
-        choosing = [at for at, file in files.items() if file.format in (*_UFF, formats.ONNX)]
-        runtimes = _runtimes(runtime, len(choosing), "tensorrt" if self.settings.pythons else "onnxruntime")
-        places = [at for at, name in zip(choosing, runtimes, strict=True) if name == "tensorrt"]
-        if places and len(places) == len(self.settings.pythons):
-            chosen = dict(zip(places, self.settings.tensorrts(), strict=True))
-        else:
-            chosen = {}
-        for at in places:
-            try:
-                if at not in chosen:
-                    chosen[at] = self.settings.for_uff() if files[at].format in _UFF else self.settings.for_onnx()
-                chosen[at].runtime_name()
-            except MissingComponentError as error:
-                raise MissingComponentError(f"Cannot run {files[at].path} on TensorRT: {error}") from error
-        return chosen
 
     def _model(self, file: formats.ModelFile, trt: TensorRT | None, may_round: bool, *, is_last_uff: bool) -> Side:
         if file.format == formats.ONNX:
@@ -288,17 +270,6 @@ def _recorded(path: Path, file_format: str, recording: Recording) -> Side:
 
 def _has_batch(inputs: Sequence[Binding]) -> bool:
     return any(entry.shape and isinstance(entry.shape[0], str) for entry in inputs)
-
-
-def _runtimes(given: str | Sequence[str], count: int, default: str) -> list[str]:
-    names = [name for text in ([given] if isinstance(given, str) else given) for name in text.split(",")]
-    if unknown := [name for name in names if name not in RUNTIMES]:
-        raise InputError(f"--runtime takes {' or '.join(RUNTIMES)}, not {unknown[0]}.")
-    if len(names) > 1 and len(names) != count:
-        raise InputError(
-            f"--runtime is given {len(names)} times, for {count} ONNX or UFF files. Give it once, or once for each."
-        )
-    return names if len(names) > 1 else (names or [default]) * count
 
 
 def _labelled(sides: list[Side]) -> list[Side]:
