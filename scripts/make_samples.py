@@ -63,7 +63,7 @@ def write_ssd(path: Path) -> None:
     sys.path.insert(0, str(SAMPLES.parent))
     from tests.detectors.files import published_ssd
 
-    published_ssd(path)
+    published_ssd(path, is_tidy=True)
 
 
 write(split_model, SAMPLES / "split/model.pb", SAMPLES / "split/tensorflow.npz")

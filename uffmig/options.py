@@ -14,6 +14,7 @@ from uffmig.targets import parse_target
 _CHOICES = {
     "nms": ("exact", "efficient", "none"),
     "via": ("auto", "tf2onnx", "uffmig"),
+    "reading": ("auto", "engine", "graph"),
     "precision": ("fp32", "fp16", "int8"),
 }
 
@@ -27,6 +28,8 @@ class ModelOptions(TypedDict, total=False):
     """The three sizes that the old application passed to `registerInput`, for each input."""
     uff_nhwc: bool
     """Those sizes are H, W, C and not C, H, W."""
+    reading: str
+    """For a UFF file: `engine` is what the old engine computed, `graph` what TensorFlow meant, and `auto` chooses."""
     plugin_map: AnyPath | None
     """`config.py`, `config.py:function` or a TOML map. A Python file is executed."""
     source: AnyPath | None

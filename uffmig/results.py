@@ -21,6 +21,7 @@ FORMAT_VERSION = 1
 _NODES_NAMED = 3
 
 Status = Literal["passed", "failed", "not run"]
+Reading = Literal["engine", "graph"]
 Verdict = Literal["verified", "partly verified", "not verified", "failed"]
 
 
@@ -68,6 +69,38 @@ class Check:
     error: float | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class Readings:
+    """Where the old engine computed something else than TensorFlow's graph means, and which of the two was taken.
+
+    `distance` is between their outputs on seeded inputs, as a fraction of an output's peak. It is None if their sizes
+    differ, or if one does not run.
+    """
+
+    chosen: Reading
+    why: str
+    node: str
+    difference: str
+    later_nodes: tuple[str, ...] = ()
+    distance: float | None = None
+
+    def finding(self) -> Finding:
+        count = len(self.later_nodes)
+        later = f" So do {count} later nodes." if count > 1 else " So does 1 later node." if count else ""
+        if self.distance is None:
+            apart = "The two readings' outputs cannot be compared number by number."
+        else:
+            apart = f"On seeded inputs the outputs differ by up to {self.distance:.2g} of their peak."
+        taken = {"engine": "what the old engine computed", "graph": "what TensorFlow meant"}
+        other = "graph" if self.chosen == "engine" else "engine"
+        return Finding(
+            nodes=(self.node,),
+            message=f"The old engine differs from the graph here: {self.difference}.{later} {apart} This is "
+            f"{taken[self.chosen]}, since {self.why}; --reading {other} gives {taken[other]}. The parser's rules are "
+            "those of TensorRT 8.5. For an older one, `uffmig record` shows what your engine computes.",
+        )
+
+
 class Result:
     def to_json(self) -> str:
         """The result as a JSON document that states its kind and format version."""
@@ -103,6 +136,7 @@ class Conversion(Result):
     inputs: tuple[Binding, ...]
     outputs: tuple[Binding, ...]
     notes: tuple[Finding, ...]
+    readings: Readings | None = None
     calls: tuple[str, ...] = ()  # for a UFF file: what the application must register, in C++
 
 

@@ -47,8 +47,11 @@ def check(path, feed, expected, **options):
     return conversion
 
 
-def published_ssd(path, order=("boxes", "priors", "scores"), maps=MAPS, **attrs):
-    """Wired as published files are: a CHW input before channels-last layers, -1 twice, and inputs nobody reads."""
+def published_ssd(path, order=("boxes", "priors", "scores"), maps=MAPS, *, is_tidy=False, **attrs):
+    """Wired as published files are: a CHW input before channels-last layers, -1 twice, and inputs nobody reads.
+
+    TensorRT 8.5 takes only the tidy form, which states every field of FlattenConcat_TRT and has no stray node.
+    """
     file = UffFile()
     x, channels = file.input("Input", [1, 3, 10, 10]), 3
     heads = {"loc": [], "conf": []}
@@ -58,9 +61,12 @@ def published_ssd(path, order=("boxes", "priors", "scores"), maps=MAPS, **attrs)
             head = conv(file, f"{kind}{layer}", x, channels, (6 if layer else 3) * tail[-1])
             target = file.const(f"{head}/shape", [-1, -1, *tail], np.int32)
             heads[kind].append(file.node(f"{head}/Reshape", "Reshape", head, target))
-    file.node("boxes", "Squeeze", plugin(file, "concat_box_loc", "FlattenConcat_TRT", *heads["loc"]), axes=[2])
+    stated = {"axis": 1, "ignoreBatch": 0} if is_tidy else {}
+    file.node(
+        "boxes", "Squeeze", plugin(file, "concat_box_loc", "FlattenConcat_TRT", *heads["loc"], **stated), axes=[2]
+    )
     plugin(file, "scores", "FlattenConcat_TRT", *heads["conf"], axis=1, ignoreBatch=0)
-    stray = file.node("sizes", "_TensorArrayGatherV3", "Input")
+    stray = file.const("sizes", [1, 1], np.float32) if is_tidy else file.node("sizes", "_TensorArrayGatherV3", "Input")
     plugin(file, "GridAnchor", "GridAnchor_TRT", stray, numLayers=len(maps), featureMapShapes=maps, **GRID)
     file.node("priors", "Concat", "GridAnchor", axis=2)
     return file.save(path, plugin(file, "NMS", "NMS_TRT", *order, **NMS | attrs))

@@ -1,6 +1,7 @@
 """Seeded UFF files that are valid by TensorFlow's rules, each with what it computes in plain NumPy.
 
 They are written as NVIDIA's converter would, with no regard for the parser: many are refused or misread.
+The generator is NumPy's frozen one, since what the real parser said of each seed is stored.
 """
 
 import math
@@ -39,14 +40,14 @@ class RandomFile:
     """`prefix` starts every name, so that several graphs can share one file."""
 
     def __init__(self, seed, file=None, prefix=""):
-        self.rng, self.file, self.prefix = np.random.default_rng(seed), file or UffFile(), prefix
+        self.rng, self.file, self.prefix = np.random.RandomState(seed), file or UffFile(), prefix
         self.count, self.layout = 0, self.pick(["N+C"] * 4 + ["NC+"])
         item = self.pick([self.sizes(3)] * 6 + [self.sizes(2), self.sizes(1)])
         self.input = Known(self.file.input(f"{prefix}x", [-1, *item]), self.noise(BATCH, *item))
         self.known = [self.input]
         if len(item) == 3 and (self.layout == "NC+" or self.rng.random() < 0.7):
             self.known = [self.conv(self.input)]
-        wanted = len(self.known) + self.rng.integers(1, 7)
+        wanted = len(self.known) + self.rng.randint(1, 7)
         while len(self.known) < wanted:
             x = self.known[-1] if self.rng.random() < 0.75 else self.pick(self.known)
             made = getattr(self, self.pick(self.choices(x)))(x)
@@ -71,7 +72,7 @@ class RandomFile:
         return f"{anywhere} {special.get(len(x.item), '')}".split()
 
     def pick(self, options):
-        return options[self.rng.integers(len(options))]
+        return options[self.rng.randint(len(options))]
 
     def sizes(self, count):
         """Unequal as a rule, since equal ones hide a wrong axis from a shape, and so are worth a try too."""
@@ -83,7 +84,7 @@ class RandomFile:
 
     def axis(self, x):
         """Never the batch. Returns it as stated, and counted from 0."""
-        axis = int(self.rng.integers(1, x.value.ndim))
+        axis = int(self.rng.randint(1, x.value.ndim))
         return (axis - x.value.ndim if self.rng.random() < 0.15 else axis), axis
 
     def const(self, values, dtype=None):
@@ -186,8 +187,8 @@ class RandomFile:
     def cut(self, x):
         _, axis = self.axis(x)
         size = x.value.shape[axis]
-        begin = int(self.rng.integers(size))
-        end, stride = int(self.rng.integers(begin, size)) + 1, self.pick([1, 1, 1, 2])
+        begin = int(self.rng.randint(size))
+        end, stride = int(self.rng.randint(begin, size)) + 1, self.pick([1, 1, 1, 2])
         if self.rng.random() < 0.1:
             begin, end, stride = size - 1, 0, -1 if size > 1 else 1
         begin -= size * (self.rng.random() < 0.1)
@@ -203,12 +204,12 @@ class RandomFile:
 
     def pad(self, x):
         axes = {self.axis(x)[1] for _ in range(2)}
-        rows = [self.rng.integers(3, size=2).tolist() if axis in axes else [0, 0] for axis in range(x.value.ndim)]
+        rows = [self.rng.randint(3, size=2).tolist() if axis in axes else [0, 0] for axis in range(x.value.ndim)]
         return self.node("Pad", np.pad(x.value, rows), x, rows)
 
     def gather(self, x):
         _, axis = self.axis(x)
-        chosen = self.rng.integers(min(x.item), size=self.pick([2, 3])).tolist()  # in range on any axis
+        chosen = self.rng.randint(min(x.item), size=self.pick([2, 3])).tolist()  # in range on any axis
         return self.node("GatherV2", x.value.take(chosen, axis), x, chosen, axis=axis, **_GATHER_TYPES)
 
     def look_up(self, x):

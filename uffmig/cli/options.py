@@ -48,6 +48,12 @@ def _model_options(
         typer.Option("--uff-input", metavar="NAME,C,H,W", help="What the old application passed to registerInput."),
     ] = None,
     uff_nhwc: Annotated[bool, typer.Option("--uff-nhwc", help="The sizes of --uff-input are H,W,C (kNHWC).")] = False,
+    reading: Annotated[
+        str,
+        typer.Option(
+            "--reading", metavar="auto|engine|graph", help="A UFF as its old engine ran it, or as TensorFlow."
+        ),
+    ] = "auto",
     source: Annotated[
         Path | None, typer.Option("--source", metavar="MODEL.pb", help="The frozen graph that a UFF came from.")
     ] = None,
@@ -93,6 +99,7 @@ def _model_options(
         shapes=_sizes(_pairs(shapes, "--shape", r"(.+):((?:-?\d+[xX,])*-?\d+|)", "input:-1x28x28x1")),
         uff_inputs=_sizes(_pairs(uff_inputs, "--uff-input", r"(.+?)((?:, *\d+){3})", "input,3,224,224")),
         uff_nhwc=uff_nhwc,
+        reading=reading,
         source=source,
         ports={reader: [text.strip() for text in texts.split(",")] for reader, texts in stated.items()},
         lowerings=lowerings,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from uffmig.commands.falling_back import reason_for_tf2onnx
 from uffmig.commands.loading import Model, load
-from uffmig.commands.pipeline import translate
+from uffmig.commands.readings import translate_as_chosen
 from uffmig.graph import Graph, name_of, readers, spec_of
 from uffmig.onnx_graphs import bindings_of
 from uffmig.options import ModelOptions, given_options
@@ -38,7 +38,7 @@ def describe(path: Path, options: ModelOptions, progress: Progress) -> Inspectio
 
 
 def describe_source(model: Model, progress: Progress) -> Inspection:
-    translation = translate(model, progress)
+    translation = translate_as_chosen(model, progress)
     graph = translation.graph
     resolved = zip(translation.inputs(), translation.declared_inputs(), strict=True)
     return Inspection(

@@ -17,7 +17,8 @@ from onnx import helper, numpy_helper
 
 from uffmig.commands.convert import convert
 from uffmig.commands.loading import load, protect_inputs
-from uffmig.commands.pipeline import Translation, translate
+from uffmig.commands.pipeline import Translation
+from uffmig.commands.readings import translate_as_chosen
 from uffmig.deployment.advice import noted
 from uffmig.errors import InputError
 from uffmig.graph import Array, attr, producer
@@ -79,7 +80,7 @@ class Variant:
         options = options | {"precision": "fp32", "calibration": None}  # detectNet chooses its own
         file = open_model(source, options.get("key"))
         model = load(file, options | {"nms": "none"}, progress)
-        translation = translate(model, progress)
+        translation = translate_as_chosen(model, progress)
         translation.require_no_blockers()
         require_buildable(source, translation.inputs())
         nms = producer(translation.graph.outputs[0][1])

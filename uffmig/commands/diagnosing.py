@@ -9,14 +9,16 @@ from pathlib import Path
 
 from uffmig.commands.convert import convert
 from uffmig.commands.inspect import inspect
+from uffmig.commands.loading import load
 from uffmig.commands.mending import as_given, open_and_repair
+from uffmig.commands.parser_verdict import parser_verdict, plain_refusals
 from uffmig.diagnoses import Diagnosis, Refusal
 from uffmig.errors import InputError, WriteError
+from uffmig.frontend.old_parser.nodes import nodes_of
 from uffmig.options import ModelOptions
 from uffmig.progress import Progress
 from uffmig.reading import formats
 from uffmig.reading.etlt import scratch_in_memory
-from uffmig.repair.legacy_parser import parser_refusals
 from uffmig.repair.proof import try_build
 from uffmig.repair.sweep import Sighting
 from uffmig.repair.telling import refusals
@@ -35,6 +37,9 @@ def diagnose(
     with scratch_in_memory(file.encrypted):
         if file.format == formats.ONNX:
             return _onnx(file, options, settings, progress)
+        target = parse_target(options.get("target"))
+        if file.format in (formats.UFF, formats.UFF_TEXT) and target.is_before(_WITHOUT_UFF) and not target.is_default:
+            return parser_verdict(load(file, options, progress), target, bool(settings.plugin_libs), progress), ()
         return _source(file, options, settings, progress), ()
 
 
@@ -69,7 +74,7 @@ def _needing_a_profile(inputs: Sequence[Binding]) -> Iterator[Refusal]:
 
 
 def _source(file: formats.ModelFile, options: ModelOptions, settings: Settings, progress: Progress) -> Diagnosis:
-    """The UFF parser's refusals block only a target that has that parser."""
+    """What blocks a migration. What the UFF parser would refuse is a warning here."""
     target, inspection = parse_target(options.get("target")), inspect(file.path, **options)
     result = Diagnosis(model=file.path, model_format=file.format, target=target.label)
     with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
@@ -88,8 +93,6 @@ def _source(file: formats.ModelFile, options: ModelOptions, settings: Settings, 
                 result, blockers=_from_findings("tensorrt", said, "the installed TensorRT"), checks=(built,)
             )
         legacy = _legacy(file, options, inspection.ports, Path(scratch, "model.uff"), progress)
-    if target.is_before(_WITHOUT_UFF) and not target.is_default and file.format == formats.UFF:
-        return replace(result, blockers=result.blockers + legacy)
     return replace(result, warnings=legacy)
 
 
@@ -97,7 +100,7 @@ def _legacy(
     file: formats.ModelFile, options: ModelOptions, ports: Sequence[PortUse], scratch: Path, progress: Progress
 ) -> tuple[Refusal, ...]:
     if file.format in (formats.UFF, formats.UFF_TEXT):
-        return tuple(parser_refusals(file.parse(uff_pb2.MetaGraph), ports))
+        return tuple(plain_refusals(nodes_of(file.parse(uff_pb2.MetaGraph)), ports))
     if file.format == formats.SAVED_MODEL:
         return ()
     try:
@@ -113,7 +116,7 @@ def _legacy(
         raise
     except InputError as error:
         return _from_findings("uff-writing", error.blockers)
-    return tuple(parser_refusals(formats.open_model(scratch).parse(uff_pb2.MetaGraph), ()))
+    return tuple(plain_refusals(nodes_of(formats.open_model(scratch).parse(uff_pb2.MetaGraph)), ()))
 
 
 def _from_findings(rule: str, findings: Sequence[Finding], source: str = "") -> tuple[Refusal, ...]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from uffmig.errors import InputError
 from uffmig.files import check_destination
+from uffmig.frontend.old_parser.nodes import Node, nodes_of
 from uffmig.graph import Graph
 from uffmig.maps.loading import apply_map, map_file
 from uffmig.maps.user_code import executed
@@ -37,19 +38,29 @@ class Model:
     notes: list[Finding] = field(default_factory=list)
     trusts_source_ports: bool = True
     saved: SavedModel | None = None  # the signature, if `proto` is a SavedModel that was frozen
+    is_etlt: bool = False
     _stored_inputs: list[list[str]] = field(default_factory=list)
 
     def read(self) -> Graph:
         """A new graph each time, since surgery edits it."""
         if isinstance(self.proto, graphdef_pb2.GraphDef):
             return read_graphdef(self.proto, self.path, self.format)
-        # Reading numbers the inputs in place, so each time starts from those of the file.
-        nodes = [node for graph in self.proto.graphs for node in graph.nodes]
+        self._reset_inputs(self.proto)
+        hints = PortHints(self.source if self.trusts_source_ports else None, self.options.get("ports") or {})
+        return read_uff(self.proto, self.path, self.format, self.source, hints, self._stated_counts())
+
+    def stored_nodes(self) -> list[Node]:
+        """Of a UFF file, as the old parser sees them."""
+        assert isinstance(self.proto, uff_pb2.MetaGraph)
+        self._reset_inputs(self.proto)
+        return nodes_of(self.proto)
+
+    def _reset_inputs(self, meta: uff_pb2.MetaGraph) -> None:
+        """Reading numbers the inputs in place, so each time starts from those of the file."""
+        nodes = [node for graph in meta.graphs for node in graph.nodes]
         self._stored_inputs = self._stored_inputs or [list(node.inputs) for node in nodes]
         for node, stored in zip(nodes, self._stored_inputs, strict=True):
             node.inputs[:] = stored
-        hints = PortHints(self.source if self.trusts_source_ports else None, self.options.get("ports") or {})
-        return read_uff(self.proto, self.path, self.format, self.source, hints, self._stated_counts())
 
     @functools.cached_property
     def frozen(self) -> Graph | None:
@@ -97,6 +108,7 @@ def load(file: formats.ModelFile, options: ModelOptions, progress: Progress) -> 
     if options.get("via") == "tf2onnx":
         raise InputError(f"tf2onnx cannot read {file.path}, which is UFF. Name its frozen graph, or leave --via out.")
     model = Model(file.path, file.format, file.parse(uff_pb2.MetaGraph), options, notes=list(file.notes))
+    model.is_etlt = file.encrypted
     if source:
         frozen = _frozen(formats.open_frozen_graph(Path(source)), options)
         model.source = frozen.read()

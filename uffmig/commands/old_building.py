@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from uffmig.commands.loading import Model, load
-from uffmig.commands.pipeline import Translation, translate
+from uffmig.commands.pipeline import Translation
+from uffmig.commands.readings import translate_as_chosen
 from uffmig.errors import InputError
 from uffmig.frontend.old_parser.registration import registrations_of
 from uffmig.graph import spec_of
@@ -67,7 +68,7 @@ class UffAsGiven:
     def read(cls, file: ModelFile, options: ModelOptions, progress: Progress) -> UffAsGiven:
         content = file.content  # which loading spends
         model = load(file, options, progress)
-        return cls(content, model, translate(model, progress))
+        return cls(content, model, translate_as_chosen(model, progress))
 
     def build(self, trt: TensorRT, destination: Path, max_batch: int, progress: Progress) -> Engine:
         graph = self.translation.graph

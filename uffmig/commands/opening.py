@@ -14,7 +14,8 @@ from uffmig.commands.detecting import ExportedDetections, detecting
 from uffmig.commands.frozen_layers import FrozenLayers
 from uffmig.commands.loading import Model, load
 from uffmig.commands.old_building import UffAsGiven, why_converted
-from uffmig.commands.pipeline import Translation, translate
+from uffmig.commands.pipeline import Translation
+from uffmig.commands.readings import translate_as_chosen
 from uffmig.commands.reference import reference_for
 from uffmig.commands.runtime_choice import tensorrts_for
 from uffmig.comparison.detecting import FLOORS
@@ -47,7 +48,7 @@ from uffmig.schema.graphdef_pb2 import GraphDef
 from uffmig.verification.tolerances import precision_of
 
 _ROUNDING = ("precision", "calibration", "all_layers")
-FOR_UFF_ALONE = ("source", "ports", "keep_plugins", "target", *_ROUNDING)
+FOR_UFF_ALONE = ("source", "reading", "ports", "keep_plugins", "target", *_ROUNDING)
 _UFF = (formats.UFF, formats.UFF_TEXT)
 _FLAGS = {"plugin_map": "-p", "uff_inputs": "--uff-input", "ports": "--port", "plugin_options": "--plugin-option"}
 
@@ -123,7 +124,7 @@ class _Opener:
         if trt and is_parsed:
             return self._old_engine(UffAsGiven.read(file, options, self.progress), trt)
         model = load(file, options, self.progress)
-        translation = translate(model, self.progress)
+        translation = translate_as_chosen(model, self.progress)
         wirings, detects = wirings_for(model, translation), detecting(model, translation)
         if is_uff:
             conversion = translation.write_onnx(self._scratch_file(".onnx"))

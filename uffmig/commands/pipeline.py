@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import onnx_ir as ir
@@ -18,7 +18,7 @@ from uffmig.lowering.registry import HANDLERS
 from uffmig.lowering.tensor import Dim, Tensor
 from uffmig.options import ModelOptions
 from uffmig.progress import Progress
-from uffmig.results import Binding, Conversion, Finding, group_findings
+from uffmig.results import Binding, Conversion, Finding, Readings, group_findings
 from uffmig.runtimes.base import Feed
 from uffmig.stock import STOCK_PLUGINS
 from uffmig.surgery.detectors import settle_detectors, state_defaults
@@ -40,6 +40,11 @@ class Translation:
     lowering: Lowering
     map_notes: list[Finding]
     options: ModelOptions
+    chosen_outputs: list[Port] = field(default_factory=list)  # as the file or the user names them
+    # Of a UFF file that the old parser takes.
+    readings: Readings | None = None
+    old_inputs: dict[str, Binding] = field(default_factory=dict)
+    old_outputs: dict[Port, Binding] = field(default_factory=dict)
 
     @property
     def blockers(self) -> tuple[Finding, ...]:
@@ -47,7 +52,8 @@ class Translation:
 
     @property
     def notes(self) -> tuple[Finding, ...]:
-        return (*self.map_notes, *group_findings([*self.graph.notes, *self.lowering.builder.notes]))
+        readings = [self.readings.finding()] if self.readings else []
+        return (*readings, *self.map_notes, *group_findings([*self.graph.notes, *self.lowering.builder.notes]))
 
     def declared_inputs(self) -> tuple[Binding, ...]:
         return tuple(
@@ -112,16 +118,20 @@ class Translation:
         """Pair the bindings of a written file with those of the source."""
         declared = self.declared_inputs()
         position = {entry.name: at for at, entry in enumerate(declared)}
-        names = [f"{port.node}:{port.number}" if port.number else port.node for port, _ in self.graph.outputs]
+        before = []
+        for (port, _), new in zip(self.graph.outputs, outputs, strict=True):
+            name = f"{port.node}:{port.number}" if port.number else port.node
+            before.append(self.old_outputs.get(port) or replace(new, name=name))
         return Conversion(
             model=self.graph.path,
             model_format=self.graph.format,
             path=path,
-            inputs_before=declared,
-            outputs_before=tuple(replace(new, name=name) for name, new in zip(names, outputs, strict=True)),
+            inputs_before=tuple(self.old_inputs.get(entry.name, entry) for entry in declared),
+            outputs_before=tuple(before),
             inputs=tuple(sorted(inputs, key=lambda entry: position.get(entry.name, len(position)))),
             outputs=tuple(outputs),
             notes=tuple(notes),
+            readings=self.readings,
         )
 
 
@@ -131,13 +141,24 @@ def translate(
 ) -> Translation:
     """`keep_plugins` False is for writing UFF: it overrides that option and `nms`. `graph` is a fresh read."""
     options, graph = model.options, graph or model.read()
-    shapes = dict(options.get("shapes") or {})
     outputs = options.get("outputs", ())
     wants_detections = {Port.parse(name).node for name in outputs} <= set(DETECTIONS)
     if keep_plugins and wants_detections and not options.get("plugin_map") and (export := find_ssd(graph)):
         cut_ssd(graph, export)
     else:
         select_outputs(graph, outputs)
+    chosen = [port for port, _ in graph.outputs]
+    shapes = settle_plugins(graph, options, keep_plugins=keep_plugins)
+    prepare_for_inference(graph)
+    mark_region_heads(graph)
+    bound = bind_inputs(graph, shapes, options.get("uff_inputs") or {}, options.get("uff_nhwc", False))
+    progress("Working out ops and shapes")
+    return Translation(graph, bound, lower(graph, bound), model.notes, options, chosen)
+
+
+def settle_plugins(graph: Graph, options: ModelOptions, *, keep_plugins: bool) -> dict[str, Sequence[int]]:
+    """Decide what each plugin node means. Returns the stated shapes that are left for the inputs."""
+    shapes = dict(options.get("shapes") or {})
     state_defaults(graph)
     apply_plugin_options(graph, options.get("plugin_options") or {})
     resolve_plugins(graph, HANDLERS, keep_plugins and options.get("keep_plugins", False), shapes)
@@ -146,11 +167,7 @@ def translate(
         spent = {port_of(value).tensor_name for node in others for value in node.outputs}
         shapes = {name: shape for name, shape in shapes.items() if name not in spent}
     settle_detectors(graph, options.get("nms", "exact"), for_uff=not keep_plugins)
-    prepare_for_inference(graph)
-    mark_region_heads(graph)
-    bound = bind_inputs(graph, shapes, options.get("uff_inputs") or {}, options.get("uff_nhwc", False))
-    progress("Working out ops and shapes")
-    return Translation(graph, bound, lower(graph, bound), model.notes, options)
+    return shapes
 
 
 def _public_size(size: Dim) -> int | str:

@@ -7,7 +7,8 @@ from pathlib import Path
 from uffmig.commands.drafts import Draft, onnx_draft
 from uffmig.commands.falling_back import reason_for_tf2onnx, through_tf2onnx
 from uffmig.commands.loading import load
-from uffmig.commands.pipeline import Translation, translate
+from uffmig.commands.pipeline import Translation
+from uffmig.commands.readings import translate_as_chosen
 from uffmig.options import ModelOptions
 from uffmig.progress import Progress
 from uffmig.reading.formats import ONNX, ModelFile
@@ -18,6 +19,6 @@ def to_onnx(file: ModelFile, options: ModelOptions, progress: Progress, *destina
     if file.format == ONNX:
         return onnx_draft(file, options, progress, *destinations)
     model = load(file, options, progress)
-    translation = translate(model, progress)
+    translation = translate_as_chosen(model, progress)
     reason = reason_for_tf2onnx(model, translation)
     return through_tf2onnx(model, translation, reason, progress).draft if reason else translation

@@ -11,7 +11,8 @@ from uffmig.commands.detecting import detecting
 from uffmig.commands.drafts import Draft, onnx_draft
 from uffmig.commands.falling_back import reason_for_tf2onnx, through_tf2onnx
 from uffmig.commands.loading import Model, load
-from uffmig.commands.pipeline import Translation, translate
+from uffmig.commands.pipeline import Translation
+from uffmig.commands.readings import translate_as_chosen
 from uffmig.commands.reference import reference_at, reference_for
 from uffmig.errors import InputError
 from uffmig.options import ModelOptions
@@ -68,7 +69,7 @@ def subject_of(file: ModelFile, options: ModelOptions, progress: Progress, *dest
     if file.format == ONNX:
         return _onnx_subject(file, onnx_draft(file, options, progress, *destinations))
     model = load(file, options, progress)
-    translation = translate(model, progress)
+    translation = translate_as_chosen(model, progress)
     reason = reason_for_tf2onnx(model, translation)
     wants_both = options.get("via") == "tf2onnx" and not translation.blockers
     if reason and not wants_both:

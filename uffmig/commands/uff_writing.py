@@ -12,6 +12,7 @@ import uffmig.lowering.uff.windows  # noqa: F401  (both register op writers)
 from uffmig.collector import collector_paused
 from uffmig.commands.loading import Model
 from uffmig.commands.pipeline import Translation, translate
+from uffmig.commands.readings import translate_as_chosen
 from uffmig.commands.trial_sizes import trial_translations
 from uffmig.errors import InputError
 from uffmig.files import atomic
@@ -69,7 +70,10 @@ def write_uff(model: Model, bind: Bind, progress: Progress, *, keeps_unknown_ops
     # Lowering to ONNX tells the shapes. Where it stops short, UFF may still do without them.
     translation = translate(model, progress, keep_plugins=False, graph=graph.copy())
     progress("Writing UFF")
-    job = _Job(model, choices, translation, keeps_unknown_ops or isinstance(model.proto, uff_pb2.MetaGraph))
+    is_uff = isinstance(model.proto, uff_pb2.MetaGraph)
+    readings = translate_as_chosen(model, progress).readings if is_uff else None
+    policy = Policy((), keeps_unknown_ops or is_uff, keeps_differences=bool(readings and readings.chosen == "engine"))
+    job = _Job(model, choices, translation, policy)
     draft = job.for_any_size() or job.write(graph, translation)
     if draft.blockers or draft.graph.blockers:
         raise InputError(f"Cannot write {model.path} as UFF:", [*draft.graph.blockers, *group_findings(draft.blockers)])
@@ -80,7 +84,9 @@ def write_uff(model: Model, bind: Bind, progress: Progress, *, keeps_unknown_ops
     inputs, outputs = _inputs(draft.editor), _outputs(draft.editor, draft.graph, translation)
     marked = [node.inputs[0] for node in draft.editor.nodes if node.operation == MARKER]
     calls = calls_for([entry.name for entry in inputs], job.registrations(translation), marked)
-    return WrittenUff(draft.editor, inputs, outputs, (*model.notes, *group_findings(notes)), calls, translation)
+    translation.readings = readings
+    findings = (*([readings.finding()] if readings else []), *model.notes, *group_findings(notes))
+    return WrittenUff(draft.editor, inputs, outputs, findings, calls, translation)
 
 
 @dataclass
@@ -96,7 +102,7 @@ class _Job:
     model: Model
     choices: dict[str, str]
     translation: Translation  # with the sizes that the user and the file state
-    keeps_unknown_ops: bool
+    policy: Policy
 
     def registrations(self, translation: Translation) -> list[dict[str, Registration]]:
         return usual_registrations(translation.bound, self.model.options.get("uff_inputs") or {})
@@ -106,7 +112,7 @@ class _Job:
         choices, facts = dict(self.choices), sized.facts()
         select_outputs(graph, self.model.options.get("outputs", ()))
         if isinstance(self.model.proto, uff_pb2.MetaGraph):
-            draft = _mend(copy.deepcopy(self.model.proto), graph)
+            draft = _mend(self._numbered(), graph)
         else:
             draft = self._from_frozen_graph(graph, facts, choices)
         if draft.blockers:
@@ -123,9 +129,15 @@ class _Job:
         plugins |= {name for name, original in bound.originals.items() if original in plugins}
         custom = {node.id for node in draft.editor.nodes if node.operation.startswith("_")}
         meanings = meanings_of(facts, sized.bound, graph, bound.originals)
-        policy = Policy(plugins & custom, self.keeps_unknown_ops)
+        policy = replace(self.policy, plugins=plugins & custom)
         fit = fit_to_parser(draft.editor, meanings, self.registrations(sized), policy)
         return replace(draft, notes=[*draft.notes, *bound.notes, *fit.notes], blockers=fit.blockers)
+
+    def _numbered(self) -> uff_pb2.MetaGraph:
+        """A copy of the file, with the port numbers that are known."""
+        assert isinstance(self.model.proto, uff_pb2.MetaGraph)
+        self.model.read()
+        return copy.deepcopy(self.model.proto)
 
     def _from_frozen_graph(self, graph: Graph, facts: Facts, choices: dict[str, str]) -> _Draft:
         for node in graph.live_nodes():

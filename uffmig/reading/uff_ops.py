@@ -141,19 +141,11 @@ def _reduce(node: UffNode) -> None:
     keep = node.get("keepdims", True)
     if node.fields.get("keepdims") is None:
         node.spec.notes.append("The file does not state keepdims. The axes are kept with size 1, as the parser did.")
-    elif not keep:
-        node.spec.notes.append(
-            "The reduced axes are dropped, as in TensorFlow. The UFF parser ignored keepdims and kept them with size 1."
-        )
     node.becomes(node.func("sum prod max min mean").capitalize(), node.ints(node["axes"]), keep_dims=keep)
 
 
 @translates("ArgMax", "ArgMin", inputs=1)
 def _arg_extreme(node: UffNode) -> None:
-    node.spec.notes.append(
-        "Indices are int64 with the axis dropped, as in TensorFlow. UFF does not store their type, and old engines "
-        "are known to have returned float32 and other shapes: check what the application reads."
-    )
     node.becomes(node.spec.op, node.ints(node["axis"]))
 
 
@@ -202,10 +194,6 @@ def _softmax(node: UffNode) -> None:
 
 @translates("LRN", inputs=1)
 def _lrn(node: UffNode) -> None:
-    node.spec.notes.append(
-        "LRN follows TensorFlow: window_size is a radius over the last axis, and alpha is not divided by the window. "
-        "The UFF parser may have read them otherwise, so the old engine's numbers can differ."
-    )
     node.becomes("LRN", depth_radius=node["window_size"], alpha=node["alpha"], beta=node["beta"], bias=node["k"])
 
 
@@ -281,11 +269,7 @@ def _conv_transpose(node: UffNode) -> None:
 @translates("Pool", inputs=1)
 def _pool(node: UffNode) -> None:
     kernel = node["kernel"]
-    if _unfold_pad(node):
-        node.spec.notes.append(
-            "The pool's padding came from a Pad, so its zeros take part, as in TensorFlow. "
-            "The UFF parser probably left them out, which changes values at the borders."
-        )
+    _unfold_pad(node)
     if set(kernel) | set(node.get("strides", [])) == {1} and not node.spec.name.rstrip("_").endswith(PLANAR):
         node.spec.notes.append(
             "This 1x1 pool does nothing. The UFF converter writes a pool over channels that way; "

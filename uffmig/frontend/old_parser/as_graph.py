@@ -5,7 +5,8 @@ Every tensor is the data as it lay, with a batch axis in front. Constants have a
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -27,8 +28,9 @@ _TO_CHANNELS_LAST, _TO_CHANNELS_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
 class EngineGraph:
     """`source` is the file as TensorFlow's graph. It lends its plugin nodes, and what is known of them."""
 
-    def __init__(self, prediction: Prediction, source: Graph, inputs: Mapping[str, ir.Value]) -> None:
-        self.prediction, self.source, self._inputs = prediction, source, inputs
+    def __init__(self, prediction: Prediction, source: Graph) -> None:
+        self.prediction, self.source = prediction, source
+        self.inputs: dict[str, ir.Value] = {}  # in the layout that is registered
         self.nodes: dict[str, ir.Node] = {}
         self.scope = ""
         self._values: dict[Tensor, ir.Value] = {}
@@ -52,7 +54,7 @@ class EngineGraph:
         first = layer.outputs[0]
         self.scope = self._owners.get(first) or f"{self._owners.get(layer.inputs[0], self.scope)}/moved"
         if layer.kind == "input":
-            results: Sequence[ir.Value] = [self.reshape(self._inputs[first.name], first.dims)]
+            results: Sequence[ir.Value] = [self.reshape(self.inputs[first.name], first.dims)]
         elif layer.kind == "plugin":
             results = _plugin(self, layer)
         else:
@@ -107,6 +109,8 @@ def _plugin(g: EngineGraph, layer: Layer) -> Sequence[ir.Value]:
     original = spec_of(g.source.nodes[name])
     is_stock = original.op in STOCK_PLUGINS
     arguments = [] if _ignores_inputs(layer) else [g.data(x) for x in layer.inputs]
+    if original.op == "CropAndResize":
+        arguments[1] = _first_boxes(g, arguments[1], layer.inputs[1].dims)
     if not is_stock:
         step = g.prediction.steps[name]
         arguments = [_in_graph_terms(g, x, lies) for x, lies in zip(arguments, step.arrived, strict=True)]
@@ -117,6 +121,15 @@ def _plugin(g: EngineGraph, layer: Layer) -> Sequence[ir.Value]:
         return node.outputs
     placements = [g.prediction.steps[name].made.get(tensor) for tensor in layer.outputs]
     return [_as_it_lies(g, x, lies) for x, lies in zip(node.outputs, placements, strict=True)]
+
+
+def _first_boxes(g: EngineGraph, boxes: ir.Value, dims: Sequence[int]) -> ir.Value:
+    """The plugin counts the boxes on the first axis, and reads four numbers for each from the start of the batch."""
+    if math.prod(dims[1:]) == 4:
+        return boxes
+    batch = g.op("Slice", g.op("Shape", boxes), g.ints([0]), g.ints([1]))
+    sizes = g.op("ConcatV2", batch, g.ints([dims[0], 4]), g.ints(0))
+    return g.op("Slice", g.reshape(boxes, [dims[0], 4]), g.ints([0, 0, 0]), sizes)
 
 
 def _is_planar(placement: Placement | None) -> bool:

@@ -76,7 +76,7 @@ class Placement:
         choices: list[Sequence[int | None]] = []
         for size, stride in zip(self.shape, row_major(self.shape), strict=True):
             if size == 1:
-                choices.append([None, *ones])
+                choices.append([*ones, None] if choices else [None, *ones])  # the batch axis is seldom there
             elif (size, stride) in places:
                 choices.append([places[size, stride]])
             else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 
 import numpy as np
 
@@ -131,9 +132,11 @@ class OldParser:
         if not parsed.tensors:
             return Step(parsed)
         try:
-            return Step(parsed, dict(zip(parsed.tensors, self._place(node, parsed), strict=False)))
+            return Step(parsed, dict(zip_longest(parsed.tensors, self._place(node, parsed))))
         except DiffersError as difference:
-            return Step(parsed, {parsed.tensor: self._as_tagged(node, parsed)}, difference=str(difference))
+            return Step(
+                parsed, dict(zip_longest(parsed.tensors, [self._as_tagged(node, parsed)])), difference=str(difference)
+            )
         except UnknownSizeError:
             return Step(parsed, dict.fromkeys(parsed.tensors), is_unchecked=True)
 
@@ -231,7 +234,9 @@ class OldParser:
 
     def _as_tagged(self, node: Node, parsed: Parsed) -> Placement | None:
         """A wrong result is taken to lie as its tag says, so that later nodes are judged on their own."""
-        meaning, dims = self.meanings.get(Port(node.id)), parsed.tensor.dims
+        meaning, dims = self.meanings.get(Port(node.id)), parsed.tensor.known_dims
+        if dims is None:
+            return None
         if meaning is None or is_identity(parsed.tag):
             return meaning and Placement.in_order(meaning.shape, dims)
         if len(parsed.tag) == len(meaning.shape) == len(dims) + 1:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from uffmig.frontend.old_parser.network import Dims, require
+from uffmig.stock import STOCK_PLUGINS
 
 Fields = Mapping[str, Any]
 Shapes = Callable[[Fields, Sequence[Dims]], list[Dims]]
@@ -29,6 +30,7 @@ UNUSABLE = (
     *("BatchedNMSDynamic_TRT", "CropAndResizeDynamic", "InstanceNormalization_TRT", "NMSDynamic_TRT"),
     *("ProposalDynamic", "Split"),
 )
+REGISTERED = (STOCK_PLUGINS | set(UNUSABLE)) - {"CustomClipPlugin"}  # which is a sample's
 OUTPUT_SHAPES: dict[str, Shapes] = {}
 
 

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from uffmig.frontend.old_parser.meanings import Meanings
 from uffmig.frontend.old_parser.network import Tensor
 from uffmig.frontend.old_parser.nodes import Node, in_parsing_order
 from uffmig.frontend.old_parser.parser import MODELLED, OldParser, Step
 from uffmig.frontend.old_parser.registration import Registration
+from uffmig.graph import Port
 from uffmig.reading.uff import MARKER
+from uffmig.stock import GRID_ANCHORS
 from uffmig.targets import Version
 
 
@@ -28,13 +31,31 @@ class Prediction:
 
     @property
     def differences(self) -> list[tuple[Node, str]]:
-        """Only of the nodes that an output needs."""
-        needed = {node.id for node in self.nodes if node.operation == MARKER}
+        return [(node, difference) for node in self.nodes if (difference := self.steps[node.id].difference)]
+
+    @cached_property
+    def marked(self) -> dict[str, Node]:
+        """For each marked node, its marker."""
+        return {name: node for node in self.nodes if node.operation == MARKER for name in node.inputs}
+
+    def needed_by(self, names: Sequence[str]) -> list[Node]:
+        """With the markers of those nodes."""
+        needed = {*names, *(self.marked[name].id for name in names if name in self.marked)}
         for node in reversed(self.nodes):
-            if node.id in needed:
+            if node.id in needed and node.plugin not in GRID_ANCHORS:
                 needed.update(node.inputs)
-        found = [(node, self.steps[node.id].difference) for node in self.nodes if node.id in needed]
-        return [(node, difference) for node, difference in found if difference]
+        return [node for node in self.nodes if node.id in needed]
+
+    def binding(self, port: Port) -> Tensor | None:
+        """What an application gets that registers this output. A node with no marker is bound as it lies."""
+        step = self.steps.get(self.marked[port.node].id if port.node in self.marked else port.node)
+        tensors = () if step is None else step.parsed.tensors
+        return tensors[port.number] if port.number < len(tensors) else None
+
+    def lies_in_order(self, port: Port) -> bool:
+        tensor = self.binding(port)
+        placement = tensor and self.steps[port.node].placement_of(tensor)
+        return placement is None or placement.is_in_order
 
     @property
     def unchecked(self) -> list[Node]:

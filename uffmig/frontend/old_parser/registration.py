@@ -66,15 +66,15 @@ def calls_for(
     lines = []
     for name in inputs:
         planar, interleaved = (each.get(name, _UNSIZED) for each in (registrations[0], registrations[-1]))
-        lines.append(_input_call(name, planar))
+        lines.append(input_call(name, planar))
         if planar.is_transposed:
-            lines.append(f"// or, for interleaved data: {_input_call(name, interleaved)}")
+            lines.append(f"// or, for interleaved data: {input_call(name, interleaved)}")
         elif planar == interleaved and len(planar.dims) == 3 and min(planar.dims[1:]) > 1:
             lines[-1] += "  // planar only: the graph is channels-first"
     return (*lines, *(f"parser->registerOutput({json.dumps(name)});" for name in outputs))
 
 
-def _input_call(name: str, registration: Registration) -> str:
+def input_call(name: str, registration: Registration) -> str:
     dims = registration.dims
     letters = registration.order[1:] if len(dims) == 3 else ["SIZE"] * len(dims)
     sizes = ", ".join(str(size) if size > 0 else letter for size, letter in zip(dims, letters, strict=True))

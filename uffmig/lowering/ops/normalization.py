@@ -87,6 +87,4 @@ def softmax(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
         axis = channels
     elif channels and x.rank == 3 and attr(node, "after_dense"):
         axis = 2
-    elif axis != x.rank - 1:
-        b.note(f"Softmax runs over axis {axis}, as the file says. The UFF parser chose its own axis.")
     return b.op(node.op_type, x, axis=axis)
