@@ -6,6 +6,10 @@ from typing import Any
 GRID_ANCHORS = ("GridAnchor_TRT", "GridAnchorRect_TRT")
 NMS = ("NMS_TRT", "NMSDynamic_TRT")
 BATCHED_NMS = ("BatchedNMS_TRT", "BatchedNMSDynamic_TRT")
+# These stand for one ordinary layer, and keep its axes. The others belong to detectors.
+LAYER_PLUGINS = frozenset(
+    {"Clip_TRT", "CustomClipPlugin", "LReLU_TRT", "Normalize_TRT", "Region_TRT", "Reorg_TRT", "ResizeNearest_TRT"}
+)
 _PORT_COUNTS = dict.fromkeys(GRID_ANCHORS, 6) | dict.fromkeys(NMS, 2) | dict.fromkeys(BATCHED_NMS, 4)
 
 STOCK_PLUGINS = frozenset(

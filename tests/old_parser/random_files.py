@@ -58,6 +58,19 @@ class RandomFile:
             x for x in self.known if x is not self.input and (x.name not in read or self.rng.random() < 0.1)
         ]
 
+    @property
+    def is_image(self):
+        """Whether the input is channels-last. Those that are not go into a convolution first."""
+        return len(self.input.item) == 3 and self.layout == "N+C"
+
+    @property
+    def has_plain_outputs(self):
+        """The parser makes up names where two outputs are one tensor, and a gather can leave its range."""
+        operations = [node.operation for node in self.file.meta.graphs[0].nodes]
+        return "GatherV2" not in operations and (
+            len(self.outputs) == 1 or {"Flatten", "Squeeze", "Pad"}.isdisjoint(operations)
+        )
+
     def save(self, path):
         return self.file.save(path, *(x.name for x in self.outputs))
 

@@ -15,7 +15,6 @@ from uffmig.commands.pipeline import Translation, translate
 from uffmig.commands.predicting import Faults, OldRun, old_run, registrations_to_try
 from uffmig.errors import InputError
 from uffmig.frontend.old_parser.plugins import CHECKS_FIELDS_FROM
-from uffmig.graph import spec_of
 from uffmig.progress import Progress, quiet
 from uffmig.reading.formats import UFF
 from uffmig.reading.uff_origin import is_written_by_uffmig
@@ -23,7 +22,7 @@ from uffmig.results import Reading, Readings, group_findings
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.schema import uff_pb2
-from uffmig.stock import STOCK_PLUGINS
+from uffmig.stock import LAYER_PLUGINS, STOCK_PLUGINS
 from uffmig.surgery.plugins import is_private_plugin
 from uffmig.verification.samples import random_samples
 from uffmig.verification.tolerances import TOLERANCES
@@ -115,7 +114,9 @@ def choose(model: Model, run: OldRun) -> tuple[Reading, str]:
     wanted = model.options.get("reading", "auto")
     if wanted != "auto":
         return ("engine" if wanted == "engine" else "graph"), "--reading says so"
-    if isinstance(model.proto, uff_pb2.MetaGraph) and is_written_by_uffmig(model.proto):
+    stock = {node.plugin for node in run.prediction.nodes} & STOCK_PLUGINS
+    # A detector's graph was edited for the parser, and may rely on it, whoever then wrote the file.
+    if isinstance(model.proto, uff_pb2.MetaGraph) and is_written_by_uffmig(model.proto) and stock <= LAYER_PLUGINS:
         return "graph", "uffmig wrote the file from the graph"
     if run.mends_ports():
         return "graph", "the file lost its ports"
@@ -123,7 +124,7 @@ def choose(model: Model, run: OldRun) -> tuple[Reading, str]:
         return "engine", "the deployment's registerInput call is known"
     if model.is_etlt:
         return "engine", "TAO exported the file for that engine"
-    if any(spec_of(node).op in STOCK_PLUGINS for node in run.translation.graph.nodes.values()):
+    if stock:
         return "engine", "the file has TensorRT's plugins"
     return "graph", "nothing tells how the file was deployed"
 

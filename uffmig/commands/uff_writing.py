@@ -72,7 +72,8 @@ def write_uff(model: Model, bind: Bind, progress: Progress, *, keeps_unknown_ops
     progress("Writing UFF")
     is_uff = isinstance(model.proto, uff_pb2.MetaGraph)
     readings = translate_as_chosen(model, progress).readings if is_uff else None
-    policy = Policy((), keeps_unknown_ops or is_uff, keeps_differences=bool(readings and readings.chosen == "engine"))
+    keeps_unknown_ops |= is_uff or model.options.get("keep_plugins", False)
+    policy = Policy((), keeps_unknown_ops, keeps_differences=bool(readings and readings.chosen == "engine"))
     job = _Job(model, choices, translation, policy)
     draft = job.for_any_size() or job.write(graph, translation)
     if draft.blockers or draft.graph.blockers:
@@ -117,10 +118,9 @@ class _Job:
             draft = self._from_frozen_graph(graph, facts, choices)
         if draft.blockers:
             return draft
-        keeps_all = self.model.options.get("keep_plugins", False)
         specs = [spec_of(node) for node in graph.live_nodes()]
         plugins = {spec.name for spec in specs if spec.plugin or spec.replaced}
-        plugins |= {node.id for node in draft.editor.nodes if keeps_all and node.operation.startswith("_")}
+        draft.editor.taken.update(port.node for port in facts)  # a new node of such a name would take on its facts
         draft.editor.finish()
         bound = bind_ports(draft.editor, facts, graph, plugins, choices)
         if bound.blockers:

@@ -52,7 +52,7 @@ class EngineGraph:
 
     def _add(self, layer: Layer) -> None:
         first = layer.outputs[0]
-        self.scope = self._owners.get(first) or f"{self._owners.get(layer.inputs[0], self.scope)}/moved"
+        self.scope = self._owners.get(first, self.scope)
         if layer.kind == "input":
             results: Sequence[ir.Value] = [self.reshape(self.inputs[first.name], first.dims)]
         elif layer.kind == "plugin":

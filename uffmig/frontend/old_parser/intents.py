@@ -84,7 +84,7 @@ def meant(node: Node, layer: Layer, operands: Sequence[Meaning], result: Meaning
     if rank != 4:
         return {0: f"takes a tensor of {rank} axes"}
     if node.operation == "BatchNorm":
-        return {channels: "scales"}
+        return {channels: "scales"} if shape[channels] > 1 else {}
     window: Window = layer.settings["window"]
     if node.operation == "Pool":
         return _pools(layer, (height, width), counts_zeros=True)
@@ -116,7 +116,8 @@ def done(layer: Layer) -> Actions:
         case "lrn":
             return {channels: _normalizes_locally(settings["width"], settings["alpha"] / settings["width"])}
         case "scale":
-            return {channels: "scales"}
+            spread = settings["steps"][0][1].shape
+            return {axis: "scales" for axis, size in enumerate(spread, channels) if size > 1}
         case "pool":
             source = layer.inputs[0].layer
             is_never_negative = source.kind == "function" and source.settings["func"] in _NEVER_NEGATIVE

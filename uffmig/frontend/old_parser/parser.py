@@ -29,12 +29,11 @@ from uffmig.frontend.old_parser.rules import RULES
 from uffmig.frontend.old_parser.tags import CHANNELS_LAST, Parsed, is_identity, layout_of
 from uffmig.graph import Port
 from uffmig.reading.uff import MARKER
-from uffmig.stock import STOCK_PLUGINS, stock_port_count
+from uffmig.stock import LAYER_PLUGINS, STOCK_PLUGINS, stock_port_count
 from uffmig.targets import Version
 
 MODELLED: Version = (8, 5)
 
-_KEEP_THE_AXES = ("LReLU_TRT", "Clip_TRT", "ResizeNearest_TRT", "Normalize_TRT", "Region_TRT", "Reorg_TRT")
 _PLANAR: Axes = (None, 1, 2, 0)
 _INTERLEAVED: Axes = (None, 2, 0, 1)
 
@@ -173,6 +172,9 @@ class OldParser:
         require(tensors, "aborts, since it has folded all inputs to constants")
         layer = Layer("plugin", tuple(tensors), {"node": node})
         layer.outputs += [Tensor(layer, dims) for dims in self._plugin_dims(node, name, tensors)]
+        for number, tensor in enumerate(layer.outputs):
+            meaning = self.meanings.get(Port(node.id, number))
+            tensor.is_int = bool(meaning and meaning.is_int) and name != "NMS_TRT"  # which calls its count a float
         return Parsed(tuple(layer.outputs), given[0].tag or (0, 1, 2, 3))
 
     def _plugin_dims(self, node: Node, name: str, tensors: list[Tensor]) -> list[Dims | None]:
@@ -192,7 +194,7 @@ class OldParser:
             return None
         first = next((self.steps[name] for name in node.inputs if self._is_live(name)), None)
         x = first.placement if first else None
-        keeps_axes = node.plugin not in STOCK_PLUGINS or node.plugin in _KEEP_THE_AXES
+        keeps_axes = node.plugin not in STOCK_PLUGINS or node.plugin in LAYER_PLUGINS
         if first and x is None:
             return None
         if first and x and keeps_axes and len(x.shape) == len(meaning.shape):
@@ -295,7 +297,7 @@ class OldParser:
         for number, tensor in enumerate(parsed.tensors):
             placement, known = self._like_first_input(node, number), self.meanings.get(Port(node.id, number))
             if known and tensor.known_dims is not None and (placement is None or placement.dims != tensor.dims):
-                placement = Placement.in_order(known.shape, tensor.dims) if node.plugin not in _KEEP_THE_AXES else None
+                placement = Placement.in_order(known.shape, tensor.dims) if node.plugin not in LAYER_PLUGINS else None
             placements.append(placement)
         return tuple(placements)
 

@@ -33,7 +33,7 @@ class Writer:
 
     def __init__(self, graph: Graph, facts: Facts, input_shapes: Mapping[str, tuple[int, ...] | None]) -> None:
         self.graph, self.facts, self.input_shapes = graph, facts, input_shapes
-        self.editor = Editor(new_file(), graph.nodes)
+        self.editor = Editor(new_file(), [*graph.nodes, *(port.node for port in facts)])
         self.notes: list[tuple[str, str]] = []
         self.blockers: list[tuple[str, str]] = []
         self._pending: list[ir.Node] = []

@@ -88,7 +88,7 @@ def _mark_output(node: Node, *marked: Parsed) -> Parsed:
     require(len(marked) == 1, "takes one node for each marker")
     (x,) = marked
     require(x.tensors, "binds no folded constant as an output")
-    require(x.tensor.layer.kind != "input" or not is_identity(x.tag), "binds no input as an output")
+    require(x.tensor.layer.kind != "input", "binds no input as an output")
     if len(x.tensors) > 1:
         return Parsed(x.tensors)
     name = x.tensor.name

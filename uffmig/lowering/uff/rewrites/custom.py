@@ -64,14 +64,28 @@ def _log_softmax(f: Forms, site: Site) -> Value:
 @rewrites("_Cast")
 def _cast(f: Forms, site: Site) -> Value:
     """Indices become floats by a table."""
-    x = site.input(0)
-    wanted, source = site.node.get("DstT", None), f.nodes[site.node.inputs[0]]
-    if (wanted in (np.int32, np.int64) and x.is_int) or (wanted == np.float32 and not x.is_int):
+    x, wanted = site.input(0), site.node.get("DstT", None)
+    if wanted in ((np.int32, np.int64) if x.is_int else (np.float32,)):
         return x
-    if wanted == np.float32 and source.operation in ("ArgMax", "ArgMin"):
-        count = f.meanings[Port(source.inputs[0])].shape[source.fields["axis"]]
+    if wanted == np.float32 and (count := _index_range(f, x.id)):
         return f.look_up(np.arange(count, dtype=np.float32), x)
     raise NodeError("the UFF parser converts no types")
+
+
+def _index_range(f: Forms, name: str) -> int | None:
+    """If a tensor holds nothing but the results of searches: the length of the longest axis searched."""
+    pending, seen, count = [name], {name}, 0
+    while pending:
+        node = f.nodes[pending.pop()]
+        if node.operation in ("ArgMax", "ArgMin"):
+            count = max(count, f.meanings[Port(node.inputs[0])].shape[node.fields["axis"]])
+        elif node.operation in ("Identity", "Reshape", "Transpose", "StridedSlice", "Concat"):
+            sources = set(node.inputs if node.operation == "Concat" else node.inputs[:1]) - seen
+            seen |= sources
+            pending += sources
+        else:
+            return None
+    return count
 
 
 @rewrites("_Slice")
