@@ -208,6 +208,15 @@ class Builder:
             return spelled
         return self._named_sizes[spelled] if spelled in self._named_sizes else self.free_size()
 
+    @contextlib.contextmanager
+    def items_kept_apart(self) -> Iterator[None]:
+        """For ops that look as if they mixed the items of a batch, where the caller knows that they do not."""
+        freed, self.freed_batch = self.freed_batch, None
+        try:
+            yield
+        finally:
+            self.freed_batch = freed
+
     def _check_items_stay_apart(
         self, op: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor], attrs: dict[str, Any]
     ) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ import onnx_ir as ir
 from uffmig.errors import NodeError
 from uffmig.limits import check_table
 from uffmig.lowering.builder import Builder
-from uffmig.lowering.idioms import cast, unsqueeze
+from uffmig.lowering.idioms import cast, reshape, sizes_of, squeeze, unsqueeze
 from uffmig.lowering.tensor import Dim, Tensor
 
 LOWEST = -1e38  # stands for minus infinity, which TensorRT's TopK need not hand back unchanged
@@ -48,7 +49,7 @@ def stable_top_k(b: Builder, scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
             finite = b.op("Where", taken, _number(b, LOWEST), finite)
             claims = b.op("Where", taken, _number(b, 0), claims)
     indices = cast(b, b.op("Concat", *parts, axis=last) if len(parts) > 1 else parts[0], np.int32)
-    return b.op("GatherElements", scores, indices, axis=last), indices
+    return _take(b, scores, indices, last), indices
 
 
 def _best(b: Builder, scores: Tensor, claims: Tensor, k: int) -> tuple[Tensor, Tensor]:
@@ -61,7 +62,7 @@ def _best(b: Builder, scores: Tensor, claims: Tensor, k: int) -> tuple[Tensor, T
     chosen = b.multi_op("TopK", 2, keys, b.ints([k]), axis=last)[1]
 
     # Each one's place is the number of those that go before it.
-    mine, theirs = _pairs(b, b.op("GatherElements", scores, chosen, axis=last))
+    mine, theirs = _pairs(b, _take(b, scores, chosen, last))
     my_index, their_index = _pairs(b, cast(b, chosen, np.float32))
     wins_tie = b.op("And", b.op("Equal", theirs, mine), b.op("Less", their_index, my_index))
     before = cast(b, b.op("Or", b.op("Greater", theirs, mine), wins_tie), np.float32)
@@ -73,9 +74,18 @@ def _best(b: Builder, scores: Tensor, claims: Tensor, k: int) -> tuple[Tensor, T
 
 def take_rows(b: Builder, rows: Tensor, indices: Tensor) -> Tensor:
     """From rows [..., N, W], those at indices [..., K], as [..., K, W]."""
-    zeros = b.const(np.zeros(rows.shape[-1]), indices.dtype)  # adding them broadcasts with no run-time shape
-    spread = b.op("Add", unsqueeze(b, indices, [indices.rank]), zeros)
-    return b.op("GatherElements", rows, spread, axis=rows.rank - 2)
+    return _take(b, rows, indices, rows.rank - 2)
+
+
+def _take(b: Builder, x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """One plain Gather from all items laid end to end. With a free batch, TensorRT 8.5 miscomputes GatherElements."""
+    lead, count, rest = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    with b.items_kept_apart():
+        rows = reshape(b, x, [math.prod(lead) * count, *rest])
+        total = squeeze(b, sizes_of(b, (rows, 0, 1)), [0])
+        starts = b.op("Range", b.ints(0), total, b.ints(count), shape=[math.prod(lead)])
+        places = b.op("Add", indices, reshape(b, cast(b, starts, indices.dtype), [*lead, 1]))
+        return b.op("Gather", rows, places, axis=0, shape=[*indices.shape, *rest])
 
 
 def suppress(b: Builder, boxes: Tensor, valid: Tensor, threshold: float, *, plus_one: bool = False) -> Tensor:
