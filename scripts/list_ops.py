@@ -10,7 +10,7 @@ from uffmig.stock import STOCK_PLUGINS
 
 PAGE = Path(__file__).parents[1] / "docs/supported.md"
 # Steps of uffmig's own, which no TensorFlow graph holds.
-_INTERNAL = {"BiasAddRegions", "Flatten", "FlattenRegions", "KeptPlugin", "PadSpace", "SsdPostprocessor"}
+_INTERNAL = {"BiasAddRegions", "Flatten", "FlattenRegions", "KeptPlugin", "PadRegions", "PadSpace", "SsdPostprocessor"}
 _PLUGIN_FAMILIES = {"ops": "Layers", "ssd": "[SSD](detectors.md)", "rcnn": "[R-CNN and YOLOv2](rcnn.md)"}
 
 

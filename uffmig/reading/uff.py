@@ -11,6 +11,7 @@ from uffmig.collector import collector_paused
 from uffmig.errors import InputError, NodeError
 from uffmig.graph import Graph, Port, Spec, link, spec_of
 from uffmig.limits import MAX_PORTS, check_node_count
+from uffmig.reading.uff_biases import reshape_biases
 from uffmig.reading.uff_fields import FieldDecoder
 from uffmig.reading.uff_numbering import PortHints, number_ports
 from uffmig.reading.uff_ops import TRANSLATORS, UffNode
@@ -77,6 +78,7 @@ def read_uff(
     _doubt_plugin_ports(by_name, stored)
     specs = [spec for node in nodes for spec in (node.spec, *node.helpers)]
     restore_switch_ports({spec.name: spec for spec in specs})
+    reshape_biases(by_name)
 
     graph = link(path, file_format, specs)
     graph.op_counts, graph.notes = dict(Counter(node.operation for node in stored)), notes

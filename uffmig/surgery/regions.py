@@ -11,7 +11,7 @@ import onnx_ir as ir
 from uffmig.graph import Graph, inputs, name_of, new_node, spec_of
 from uffmig.surgery.layouts import CROPPERS, reaches_plugin_channels_last
 
-_OWN_OPS = {"Flatten": "FlattenRegions", "BiasAdd": "BiasAddRegions"}
+_OWN_OPS = {"Flatten": "FlattenRegions", "BiasAdd": "BiasAddRegions", "Pad": "PadRegions"}
 _MOVE_AXES = ("Reshape", "Transpose", "Squeeze", "ExpandDims")
 
 

@@ -7,6 +7,7 @@ import onnx_ir as ir
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import reshape
 from uffmig.lowering.ops.elementwise import bias_add
+from uffmig.lowering.ops.slicing import pad, pad_axes
 from uffmig.lowering.regions import per_region
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.tensor import Tensor
@@ -23,3 +24,10 @@ def bias_add_regions(b: Builder, node: ir.Node, x: Tensor, bias: Tensor) -> Tens
     if x.rank in (3, 5):
         return per_region(b, x, lambda t: bias_add(b, node, t, bias))
     return bias_add(b, node, x, bias)
+
+
+@lowers("PadRegions")
+def pad_regions(b: Builder, node: ir.Node, x: Tensor, amounts: Tensor) -> Tensor:
+    if x.rank == 5 and amounts.shape == (4, 2):
+        return per_region(b, x, lambda t: pad_axes(b, t, amounts))
+    return pad(b, node, x, amounts)

@@ -64,7 +64,7 @@ def planar(b: Builder, node: ir.Node, index: int, x: Tensor) -> Tensor:
 def rows(b: Builder, x: Tensor, width: int, what: str, count: int | None = None) -> Tensor:
     """As (batch, rows, width). The parser padded shapes with ones, and TensorFlow may split a row."""
     require_fixed(x, what)
-    if x.rank < 3 or math.prod(x.shape[2:]) != width or count not in (None, x.shape[1]):
+    if x.rank < 2 or math.prod(x.shape[2:]) != width or count not in (None, x.shape[1]):
         raise NodeError(
             f"needs {what} of shape [batch, {count or 'N'}, {width}] and gets {show(x.shape)}. "
             "Check its attributes and the order of its inputs in the plugin map."

@@ -1,0 +1,39 @@
+"""TAO's structures go through the real parser and plugins, and our ONNX must give what that engine does."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from tests.support.gpu import needs_uff_parser, old_tensorrt
+from tests.tao.exports import BATCH, EXPORTS, assert_close, convert_and_run, each_export
+from uffmig.runtimes.engine import EngineRuntime
+from uffmig.runtimes.trt.uff_building import Application, build_from_uff
+
+pytestmark = needs_uff_parser
+
+
+def run_old_engine(path, feed):
+    """The outputs by name, in the engine's order."""
+    calls = {name: (image.shape[1:], "NCHW") for name, image in feed.items()}
+    trt, application = old_tensorrt(), Application(path.read_bytes(), calls, (), max_batch=BATCH)
+    engine = build_from_uff(trt, application, path.with_suffix(".engine"), path)
+    names = [entry.name for entry in engine.outputs]
+    return dict(zip(names, EngineRuntime(engine.path, names, trt).run([feed])[0], strict=True))
+
+
+@each_export
+def test_our_onnx_matches_the_old_engine(name, tmp_path):
+    """`UFFMIG_RECORDINGS=DIR` saves each file, with its feed and the engine's outputs."""
+    path = tmp_path / f"{name}.uff"
+    feed = EXPORTS[name].save(path)
+    expected = run_old_engine(path, feed)
+    if folder := os.environ.get("UFFMIG_RECORDINGS"):
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        Path(folder, f"tao_{name}.uff").write_bytes(path.read_bytes())
+        np.savez(Path(folder, f"tao_{name}.npz"), **feed, **expected)
+    if "NMS_1" in expected:  # the plugin declares a float, and writes an integer
+        expected["NMS_1"] = expected["NMS_1"].view(np.int32)
+    _, got = convert_and_run(path, feed)
+    assert_close(got, expected, 2e-4)
+    assert list(got) == list(expected)
