@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import math
 import tokenize
@@ -19,6 +20,10 @@ DAMAGE = (
 )
 
 
+class NotNumbersError(ValueError):
+    """An array of text, of records or of pickled objects."""
+
+
 def parse_npy(content: bytes, name: str) -> Array:
     """`numpy.load` allocates what the header declares before it reads; this takes only the bytes that are there."""
     stream = io.BytesIO(content)
@@ -26,7 +31,7 @@ def parse_npy(content: bytes, name: str) -> Array:
     read_header = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
     shape, is_fortran, dtype = read_header(stream)
     if dtype.kind not in "biuf":
-        raise ValueError(f"{name} does not hold numbers")
+        raise NotNumbersError(f"{name} does not hold numbers")
     data = memoryview(content)[stream.tell() :]
     if math.prod(shape) * dtype.itemsize != len(data):
         raise ValueError(f"{name} declares the shape {list(shape)} and holds {len(data)} bytes")
@@ -35,15 +40,19 @@ def parse_npy(content: bytes, name: str) -> Array:
 
 
 def parse_npz(content: bytes, allowed_growth: int) -> dict[str, Array]:
-    """`allowed_growth` is how many bytes unpacking may add."""
+    """The arrays of numbers, without labels and the like. `allowed_growth` is how many bytes unpacking may add."""
     archive = zipfile.ZipFile(io.BytesIO(content))
-    members = archive.infolist()
+    members = [member for member in archive.infolist() if _is_array(member.filename)]
     if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
         raise ValueError("it is compressed otherwise than NumPy does it")  # zipfile unpacks those without a bound
     if (size := sum(member.file_size for member in members)) > len(content) + allowed_growth:
         raise ValueError(f"it unpacks to {size} bytes; save it uncompressed")
     arrays = {}
     for member in members:
-        with archive.open(member) as file:
+        with archive.open(member) as file, contextlib.suppress(NotNumbersError):
             arrays[member.filename.removesuffix(".npy")] = parse_npy(file.read(member.file_size), member.filename)
     return arrays
+
+
+def _is_array(name: str) -> bool:
+    return name.endswith(".npy") and not name.startswith("__MACOSX/")

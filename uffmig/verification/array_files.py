@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import codecs
 import json
 from pathlib import Path
 from typing import Any
@@ -15,15 +16,17 @@ from uffmig.graph import Array
 from uffmig.limits import MAX_EXPANSION_BYTES
 from uffmig.npy import DAMAGE, parse_npy, parse_npz
 
+_SNIFFED = 4096  # bytes
+
 
 def load_arrays(path: Path, sole_name: str) -> dict[str, Array]:
     """A .npy file's array gets `sole_name`."""
     content = read_bytes(path)
-    is_json = content.lstrip()[:1] in (b"[", b"{")
+    is_json = content[:_SNIFFED].removeprefix(codecs.BOM_UTF8).lstrip()[:1] in (b"[", b"{")
     try:
         arrays = _polygraphy(json.loads(content)) if is_json else _numpy(content, sole_name, MAX_EXPANSION_BYTES)
         if not arrays:
-            raise ValueError("it is empty")
+            raise ValueError("it holds no array of numbers")
     except DAMAGE as error:
         if is_json:
             raise InputError(f"{path} does not hold inputs as `polygraphy run --save-inputs` writes them.") from error
