@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -56,6 +57,35 @@ def check_destination(path: Path, *inputs: Path | None) -> None:
     for source in inputs:
         if source and path.exists() and source.exists() and path.samefile(source):
             raise InputError(f"The output {path} would overwrite the input {source}. Choose another with -o.")
+
+
+@contextlib.contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Keep other runs out of a folder whose files are read back. If it is new and stays empty, it is removed."""
+    with contextlib.ExitStack() as undo:
+        made = [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
+        # A place that cannot be written is reported by the first write, and some file systems have no locks.
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            _lock(folder, undo)
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):
+                for path in made:
+                    path.rmdir()
+
+
+def _lock(folder: Path, undo: contextlib.ExitStack) -> None:
+    if sys.platform != "win32":
+        import fcntl
+
+        handle = os.open(folder, os.O_RDONLY)
+        undo.callback(os.close, handle)
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"Another uffmig is writing into {folder}. Wait for it, or choose another -o.") from None
 
 
 @contextlib.contextmanager

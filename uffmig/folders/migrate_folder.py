@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from uffmig.errors import InputError
-from uffmig.files import AnyPath
+from uffmig.files import AnyPath, claimed
 from uffmig.folders.summary import Summary
 from uffmig.options import ModelOptions, check_options
 from uffmig.progress import Progress, quiet
@@ -66,4 +66,5 @@ def migrate_folder(
         **{"images": images, "bind": bind, "application": application, **options},
     }
     count = jobs or min(os.cpu_count() or 1, _MOST_JOBS_BY_DEFAULT)
-    return FolderMigration(root, out, models, arguments, progress).run(count)
+    with claimed(out):
+        return FolderMigration(root, out, models, arguments, progress).run(count)

@@ -6,7 +6,6 @@ import contextlib
 import os
 import pickle
 import signal
-import subprocess
 import sys
 import tempfile
 import time
@@ -18,11 +17,10 @@ from typing import IO
 from uffmig.commands.migrate import migrate
 from uffmig.errors import UffmigError
 from uffmig.folders.jobs import Job
+from uffmig.processes import started, take_order
 from uffmig.results import Report
 
-# multiprocessing would run the caller's main script again in each worker.
-_START = "import sys; sys.path[:] = sys.argv[1:]; from uffmig.folders.workers import work; work()"
-_POLL_SECONDS, _GRACE_SECONDS = 0.05, 5
+_POLL_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -34,11 +32,8 @@ class Failure:
 class _Worker:
     def __init__(self, job: Job, files: contextlib.ExitStack) -> None:
         self.job, self._files = job, files
-        order, self._answer, self._log = (files.enter_context(tempfile.TemporaryFile()) for _ in range(3))  # noqa: SIM115
-        pickle.dump(job, order)  # not as an argument: others could read the key there
-        order.seek(0)
-        command = [sys.executable, "-c", _START, *sys.path]
-        self.process = subprocess.Popen(command, stdin=order, stdout=self._answer, stderr=self._log)
+        self._answer, self._log = (files.enter_context(tempfile.TemporaryFile()) for _ in range(2))  # noqa: SIM115
+        self.process = files.enter_context(started(__name__, job, stdout=self._answer, stderr=self._log))
 
     def result(self) -> Report | Failure:
         with self._files:
@@ -51,11 +46,8 @@ class _Worker:
         hint = " Memory may have run out: try --jobs 1." if status == -signal.SIGKILL else ""
         return Failure(f"The process for this model ended early ({cause}).{hint} {last}".strip(), 1)
 
-    def wait_or_kill(self) -> None:
-        with self._files, contextlib.suppress(subprocess.TimeoutExpired):
-            self.process.wait(_GRACE_SECONDS)
-        self.process.kill()
-        self.process.wait()
+    def close(self) -> None:
+        self._files.close()
 
 
 def run_all(
@@ -76,19 +68,25 @@ def run_all(
         for worker in running:
             worker.process.terminate()
         for worker in running:
-            worker.wait_or_kill()
+            worker.close()
 
 
 def work() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwind, which removes half-written files
-    job: Job = pickle.load(sys.stdin.buffer)
+    signal.signal(signal.SIGTERM, _unwind)
+    job: Job = take_order()
     with os.fdopen(os.dup(1), "wb") as answer:
         os.dup2(2, 1)  # libraries and maps print
         try:
             pickle.dump(migrate(job.model, job.folder, **job.arguments), answer)
         except UffmigError as error:
             pickle.dump(Failure(str(error), error.exit_status), answer)
+
+
+def _unwind(*_: object) -> None:
+    """That removes half-written files, which a second signal must not cut short."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    sys.exit(1)
 
 
 def _content(file: IO[bytes]) -> bytes:

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
-import json
 import os
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -16,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from uffmig.graph import Array
+from uffmig.processes import started
 from uffmig.runtimes.base import Results, RunError
 from uffmig.schema import graphdef_pb2 as pb
 
@@ -31,15 +30,15 @@ def worked(job: Mapping[str, Any], graph: pb.GraphDef | None = None, feeds: Sequ
     """Do a job, and yield the folder with its results. Raises RunError with TensorFlow's own words."""
     with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
         folder = Path(scratch)
-        (folder / "job.json").write_text(json.dumps(job))
         np.savez(folder / "feeds.npz", *feeds)
         if graph is not None:
             (folder / "graph.pb").write_bytes(graph.SerializeToString())
-        command = [sys.executable, os.fspath(Path(__file__).with_name("tf_worker.py")), scratch]
-        ended = subprocess.run(command, env=_environment(graph), capture_output=True, check=False)
-        if ended.returncode:
+        silence = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        with started("uffmig.runtimes.tf_worker", (folder, dict(job)), env=_environment(graph), **silence) as worker:
+            status = worker.wait()
+        if status:
             log = folder / "error.txt"
-            cause = log.read_text(encoding="utf-8") if log.exists() else f"it exited with {ended.returncode}"
+            cause = log.read_text(encoding="utf-8") if log.exists() else f"it exited with {status}"
             raise RunError(" ".join(cause.split())[:400])
         yield folder
 

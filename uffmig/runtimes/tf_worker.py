@@ -1,7 +1,7 @@
-"""Everything that needs TensorFlow: `python tf_worker.py FOLDER`.
+"""Everything that needs TensorFlow.
 
-A process of its own keeps TensorFlow's logs, memory and libraries away from TensorRT's. The folder holds
-job.json, which names a task and its arguments, and that task's files. A failure leaves error.txt.
+A process of its own keeps TensorFlow's logs, memory and libraries away from TensorRT's. Its order is a
+folder with a task's files, and a job, which names that task and its arguments. A failure leaves error.txt.
 """
 
 import json
@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from uffmig.processes import take_order
 
 
 def run_graph(folder: Path, inputs: list[str], outputs: list[str], runs: int) -> None:
@@ -83,10 +85,10 @@ def convert(folder: Path, inputs: list[str], outputs: list[str], opset: int) -> 
 
 TASKS: dict[str, Callable[..., None]] = {task.__name__: task for task in (run_graph, run_signature, freeze, convert)}
 
-if __name__ == "__main__":
-    scratch = Path(sys.argv[1])
+
+def work() -> None:
+    scratch, job = take_order()
     try:
-        job = json.loads((scratch / "job.json").read_text())
         TASKS[job.pop("task")](scratch, **job)
     except Exception as error:
         cause = getattr(error, "message", None) or f"{type(error).__name__}: {error}"
