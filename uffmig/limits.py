@@ -23,8 +23,9 @@ MAX_EXPANSION_BYTES = 2**31 - 1
 FOLDING_FACTOR = 16
 MAX_TEXT_BYTES = 2**28  # of a config, a log, a calibration cache or a report
 MAX_TRIPS = 2**24  # of a Loop that no condition can end
+MAX_BATCH_ELEMENTS = 2**31 - 1  # of one input at the largest batch: TensorRT counts them in an int32
 # For running a model on the CPU.
-MAX_DRAWN_ELEMENTS = 2**27  # of the random inputs of one run
+MAX_DRAWN_ELEMENTS = 2**27  # of the random inputs or the images of one run
 MAX_RUNS = 100_000  # in a file of inputs
 MAX_RUN_BYTES = 2**34
 MAX_LOOP_SECONDS = 60  # for one run of a model that has a Loop
@@ -46,6 +47,20 @@ def check_tensor(shape: Sequence[object], item_bytes: int) -> None:
         raise NodeError(f"its tensor has {len(shape)} axes, and the limit is {MAX_RANK}. Check --shape.")
     if math.prod(size or 1 for size in shape if isinstance(size, int)) * item_bytes > MAX_TENSOR_BYTES:
         raise NodeError(f"its tensor of shape {list(shape)} is larger than the limit of 256 GiB. Check --shape.")
+
+
+def check_max_batch(max_batch: int, item_elements: int = 1, name: str = "") -> None:
+    """`item_elements` is how many numbers one item of the input `name` has."""
+    if max_batch < 1:
+        raise InputError(f"--max-batch must be a positive number, not {max_batch}.")
+    most = MAX_BATCH_ELEMENTS // max(item_elements, 1)
+    if max_batch > most:
+        which = f" for {name}" if name else ""
+        remedy = f"Give --max-batch {most} or less" if most else "Check --shape"
+        raise InputError(
+            f"A batch of {max_batch} is too large{which}: the limit is {MAX_BATCH_ELEMENTS} numbers in one input. "
+            f"{remedy}."
+        )
 
 
 def check_table(*sizes: int) -> None:

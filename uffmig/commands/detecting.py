@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -47,7 +49,8 @@ class ExportedDetections:
 
         ranked = np.sort(candidates.reshape(items, -1, candidates.shape[-1]), axis=1)
         floors = np.full_like(ranked[:, 0], max(rules["score_threshold"], attr(self.nms, "confidenceThreshold", 0)))
-        if (limit := attr(self.nms, "topK")) < ranked.shape[1]:
+        # Fewer candidates than the graph keeps detections of one class is no difference of rules, but a loss.
+        if _kept_of_a_class(rules) <= (limit := attr(self.nms, "topK")) < ranked.shape[1]:
             floors = np.maximum(floors, ranked[:, -limit - 1])
         floors = np.pad(floors[:, -rules["classes"] :], [(0, 0), (first, 0)])
         return [rows[:, None], counts.astype(np.int32), floors]
@@ -90,7 +93,20 @@ def detecting(model: Model, translation: Translation) -> Detecting | None:
         return Detecting(None, "--nms none leaves no detections to compare with TensorFlow's", scalings)
     if export.rules["clips_first"] and nms.op_type != "SsdPostprocessor":
         detector = replace(detector, clips_later=True)
+    detector = replace(detector, settings=tuple(_other_settings(detector, attr(nms, "topK"), export.rules)))
     return Detecting(detector, ExportedDetections(_frozen(path, original, export, entry), export, nms), scalings)
+
+
+def _kept_of_a_class(rules: Mapping[str, Any]) -> int:
+    return int(min(rules["kept_per_class"], rules["keepTopK"]))
+
+
+def _other_settings(detector: Detector, candidates: int, rules: Mapping[str, Any]) -> Iterator[str]:
+    """Where the model's suppression is set otherwise than the graph's."""
+    for name, own in (("score", detector.score_threshold), ("IoU", detector.iou_threshold)):
+        if not math.isclose(own, graphs := rules[f"{name.lower()}_threshold"], abs_tol=1e-6):
+            yield f"its {name} threshold is {own:g}, and the graph's {graphs:g}"
+    yield f"its topK lets {candidates} boxes of a class compete, and the graph all, to keep {_kept_of_a_class(rules)}"
 
 
 def _stated(node: ir.Node, *spellings: str) -> float:

@@ -100,7 +100,7 @@ class InputChoice:
 
     def candidates(self, sides: Sequence[Side]) -> list[Samples]:
         if self.file:
-            return [_stored(self.file, sides)]
+            return [_stored(self.file, sides, self.max_batch)]
         # Whole numbers suit every side, so a side that takes nothing else decides.
         model = min(sides, key=lambda side: (len(_unsized(side.inputs)), -_whole_inputs(side)))
         if unsized := _unsized(model.inputs):
@@ -128,14 +128,14 @@ def _recorded(recording: Recording, path: Path) -> Samples:
     return Samples(recording.feeds, f"the inputs in {path.name}")
 
 
-def _stored(path: Path, sides: Sequence[Side]) -> Samples:
+def _stored(path: Path, sides: Sequence[Side], max_batch: int) -> Samples:
     """The file may fit the bindings of any side."""
     if is_recording(path):
         return _recorded(load_recording(path), path)
     errors = []
     for side in sides:
         try:
-            return load_samples(path, side.inputs, least=1)
+            return load_samples(path, side.inputs, least=1, max_batch=max_batch)
         except InputError as error:
             errors.append(error)
     raise errors[0]

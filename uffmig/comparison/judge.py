@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -20,6 +21,9 @@ from uffmig.results import Finding
 from uffmig.runtimes.base import Feed, Results
 from uffmig.verification.detections import Detector
 from uffmig.verification.judging import Flaw
+from uffmig.verification.other_ranges import detections_part, outputs_part
+
+_MOST_HINTS = 8  # each tries every other output
 
 
 @dataclass
@@ -30,15 +34,15 @@ class Run:
     feeds: Sequence[Feed]
     results: Sequence[Results]
 
+    @functools.cached_property
+    def _places(self) -> dict[str, int]:
+        return {entry.name: at for at, entry in enumerate(self.side.outputs) if self.side.compares(entry.name)}
+
     def named(self, run: int) -> dict[str, Array]:
-        return {
-            e.name: array
-            for e, array in zip(self.side.outputs, self.results[run], strict=True)
-            if self.side.compares(e.name)
-        }
+        return {name: self.results[run][at] for name, at in self._places.items()}
 
     def of(self, name: str) -> list[Array]:
-        return [self.named(run)[name] for run in range(len(self.results))]
+        return [results[self._places[name]] for results in self.results]
 
     def detections(self) -> list[Results] | None:
         found = [as_detections(list(self.named(run).values())) for run in range(len(self.results))]
@@ -68,19 +72,39 @@ class Judge:
     worst_run: int = 0
     worst_item: int = 0
     _partners: dict[str, str] = field(default_factory=dict)
+    _unpaired: list[str] = field(default_factory=list)  # of the subject's outputs
 
     def outputs(self) -> list[OutputAgreement]:
+        self._pair()
+        if detections := self._both_detections():
+            return [self._detections(*detections)]
+        for name in self._unpaired:
+            self._note(name, f"{self.reference.side.label} has no such output, so it is not compared.")
+        flaws = self._flaws()
+        return [self._output(name, flaws.get(name)) for name in self.reference.named(0)]
+
+    def sees_gross_difference(self, tolerance: float) -> bool:
+        """For inputs in a range that the models may not be made for."""
+        self._pair()
+        if detections := self._both_detections():
+            return detections_part(*self._as_tallied(*detections), tolerance)
+        if not (pairs := [self._fitted(name, other) for name, other in self._partners.items()]):
+            return False
+        got, expected = ([list(run) for run in zip(*side, strict=True)] for side in zip(*pairs, strict=True))
+        return outputs_part(got, expected, tolerance)
+
+    def _pair(self) -> None:
         wanted, offered = (bindings_for(run.named(0)) for run in (self.reference, self.subject))
         places = zip(wanted, pair(wanted, offered), strict=True)
         self._partners = {entry.name: offered[place].name for entry, place in places if place is not None}
+        paired = set(self._partners.values())
+        self._unpaired = [entry.name for entry in offered if entry.name not in paired]
+
+    def _both_detections(self) -> tuple[list[Results], list[Results]] | None:
         got, expected = self.subject.detections(), self.reference.detections()
         if got and expected and len(got[0]) == len(expected[0]):
-            return [self._detections(got, expected)]
-        for entry in offered:
-            if entry.name not in self._partners.values():
-                self._note(entry.name, f"{self.reference.side.label} has no such output, so it is not compared.")
-        flaws = self._flaws()
-        return [self._output(entry.name, flaws.get(entry.name)) for entry in wanted]
+            return got, expected
+        return None
 
     def _flaws(self) -> dict[str, Flaw]:
         """Where the two agree, either can tell. One that can be run again tells more than a recording."""
@@ -89,13 +113,14 @@ class Judge:
         flaws = self.subject.flaws(self.tolerance)
         return {name: flaws[other] for name, other in self._partners.items() if other in flaws}
 
+    @functools.cached_property
     def _row_counts(self) -> list[str]:
         """The outputs that `fix` adds when it gives NonMaxSuppression a fixed number of rows."""
+        named = self.subject.named(0)
         return [
             name
-            for name, array in self.subject.named(0).items()
-            if name.endswith("_count") and array.shape == (1,) and array.dtype == np.int32
-            if name not in self._partners.values()
+            for name in self._unpaired
+            if name.endswith("_count") and named[name].shape == (1,) and named[name].dtype == np.int32
         ]
 
     def _output(self, name: str, flaw: Flaw | None) -> OutputAgreement:
@@ -104,8 +129,18 @@ class Judge:
             return OutputAgreement(name=name, paired_with=None, verdict="differ", detail=detail)
         if common_name(other) != common_name(name):
             self._note(other, f"Paired with {name} by its shape and place.")
+        got, expected = self._fitted(name, other)
+        result, run = measure(name, other, got, expected, self.tolerance)
+        if result.verdict == "differ":
+            self.worst_run, self.worst_item = run, _worst_item(got[run], expected[run])
+        elif flaw:
+            return replace(result, verdict="inconclusive", detail=f"{flaw.value}, so agreeing proves nothing")
+        return result
+
+    def _fitted(self, name: str, other: str) -> tuple[list[Array], list[Array]]:
+        """The subject's output `other` in the form of the reference's `name`, and the latter."""
         got, expected = self.subject.of(other), self.reference.of(name)
-        for count in self._row_counts():
+        for count in self._row_counts:
             cut = list(map(_true_rows, got, self.subject.of(count), expected))
             if any(rows is not padded for rows, padded in zip(cut, got, strict=True)):
                 self._note(other, f"Only its first `{count}` rows are compared.")
@@ -115,23 +150,27 @@ class Judge:
                 got[run] = fitted
                 if run == 0 and without_ones(mine.shape) != without_ones(theirs.shape):
                     self._note(other, f"Its layout differs: {list(mine.shape)} is compared as {list(theirs.shape)}.")
-        result, run = measure(name, other, got, expected, self.tolerance)
-        if result.verdict == "differ":
-            self.worst_run, self.worst_item = run, _worst_item(got[run], expected[run])
-        elif flaw:
-            return replace(result, verdict="inconclusive", detail=f"{flaw.value}, so agreeing proves nothing")
-        return result
+        return got, expected
+
+    def _as_tallied(self, got: list[Results], expected: list[Results]) -> tuple[Detector, list[Results], list[Results]]:
+        """TensorFlow's detections come with their floors, on whichever side they are."""
+
+        def with_floors(detections: list[Results], run: Run) -> list[Results]:
+            if run.side.outputs[-1].name != FLOORS:
+                return detections
+            return [[*each, results[-1]] for each, results in zip(detections, run.results, strict=True)]
+
+        detector = self.detector or unknown_detector(got[0])
+        return detector, with_floors(got, self.subject), with_floors(expected, self.reference)
 
     def _detections(self, got: list[Results], expected: list[Results]) -> OutputAgreement:
-        detector = self.detector or unknown_detector(got[0])
+        detector, got, expected = self._as_tallied(got, expected)
         name, other = (next(iter(run.named(0))) for run in (self.reference, self.subject))
         result = OutputAgreement(name=name, paired_with=other, verdict="differ")
         if not all(np.isfinite(item).all() for results in (*got, *expected) for item in detector.read(results)):
             return replace(result, detail=Flaw.NOT_FINITE.value)
         if [len(detector.read(results)) for results in got] != [len(detector.read(results)) for results in expected]:
             return replace(result, detail="has detections for another number of items")
-        if floored := [run for run in (self.reference, self.subject) if run.side.outputs[-1].name == FLOORS]:
-            expected = [[*each, results[-1]] for each, results in zip(expected, floored[0].results, strict=True)]
         tally = detector.tally(got, expected, self.tolerance)
         result = replace(result, detail=str(tally), error=tally.error, allowed=self.tolerance)
         if not tally.passes:
@@ -146,7 +185,8 @@ class Judge:
 
     def hints(self, differing: Sequence[OutputAgreement]) -> list[str]:
         got, expected = (run.named(self.worst_run) for run in (self.subject, self.reference))
-        found = [output_hint(e.paired_with, got, expected[e.name], self.tolerance) for e in differing if e.paired_with]
+        paired = [(each.paired_with, each.name) for each in differing if each.paired_with][:_MOST_HINTS]
+        found = [output_hint(other, got, expected[name], self.tolerance) for other, name in paired]
         return [hint for hint in found if hint] or self._input_hints()
 
     def _input_hints(self) -> list[str]:
@@ -173,8 +213,7 @@ class Judge:
             tally = (self.detector or unknown_detector(got[0])).tally(got, expected, self.tolerance)
             return tally.passes and tally.matched > 0
         return len(self._partners) == len(theirs.named(0)) and all(
-            agrees(mine.named(0)[other], theirs.named(0)[name], self.tolerance)
-            for name, other in self._partners.items()
+            agrees(mine.of(other)[0], theirs.of(name)[0], self.tolerance) for name, other in self._partners.items()
         )
 
     def _note(self, output: str, message: str) -> None:
@@ -195,4 +234,5 @@ def _worst_item(got: Array, expected: Array) -> int:
     if got.shape != expected.shape or not (got.ndim and got.size):
         return 0
     with np.errstate(invalid="ignore"):
-        return int(np.unravel_index(np.abs(got.astype(np.float64) - expected).argmax(), got.shape)[0])
+        gaps = np.where(got == expected, 0, np.abs(got.astype(np.float64) - expected))
+    return int(np.unravel_index(gaps.argmax(), got.shape)[0])

@@ -10,7 +10,7 @@ import numpy as np
 from uffmig.comparison.pairing import without_ones
 from uffmig.comparison.results import OutputAgreement
 from uffmig.graph import Array
-from uffmig.verification.judging import Flaw, difference, flaw_of
+from uffmig.verification.judging import Flaw, difference_over, flaw_of, without_masks
 
 _TOP = 5
 
@@ -19,9 +19,8 @@ def measure(
     name: str, other: str, got: Sequence[Array], expected: Sequence[Array], tolerance: float
 ) -> tuple[OutputAgreement, int]:
     """The arrays are one for each run. Also returns which run was the worst."""
-    found = [difference(name, mine, theirs, tolerance) for mine, theirs in zip(got, expected, strict=True)]
-    run = max(range(len(found)), key=lambda at: (found[at].fault is not None, found[at].error))
-    worst = found[run]
+    worst = difference_over(name, got, expected, tolerance)
+    run = worst.run
     result = OutputAgreement(name=name, paired_with=other, verdict="agree" if worst.passes else "differ")
     if worst.fault:
         return replace(result, detail=worst.fault), run
@@ -32,8 +31,11 @@ def measure(
     result = replace(result, error=worst.error, allowed=worst.allowed)
     if expected[0].dtype.kind != "f":
         return replace(result, detail="as a share of the integers"), run
-    cosines = [float(np.vdot(a, b) / size) for a, b in pairs if (size := np.linalg.norm(a) * np.linalg.norm(b))]
-    absolute = max(float(np.abs(a - b).max(initial=0)) for a, b in pairs)
+    if worst.channel:
+        result = replace(result, detail=f"in {worst.place}, on that channel's own scale")
+    plain = list(zip(*without_masks([a for a, _ in pairs], [b for _, b in pairs]), strict=True))
+    cosines = [float(np.vdot(a, b) / size) for a, b in plain if (size := np.linalg.norm(a) * np.linalg.norm(b))]
+    absolute = max(float(np.abs(a - b).max(initial=0)) for a, b in plain)
     return _with_ranks(replace(result, absolute=absolute, cosine=min(cosines, default=None)), pairs), run
 
 

@@ -27,8 +27,9 @@ class ComparedModel:
 class OutputAgreement:
     """The worst figures over all runs. One that does not apply is None.
 
-    `error` is what is judged against `allowed`: `absolute` as a fraction of the reference's peak, or the share
-    of integers that differ. `top_1` and `top_k` are the shares of the best class, and the best `k`, that agree.
+    `error` is what is judged against `allowed`: `absolute` as a fraction of the reference's peak, the error of a
+    channel that `detail` names as a fraction of its own scale, or the share of integers that differ.
+    `top_1` and `top_k` are the shares of the best class, and the best `k`, that agree.
     """
 
     name: str

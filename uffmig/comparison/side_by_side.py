@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from uffmig.comparison.bisection import Bisection, Probed
 from uffmig.comparison.detecting import drawings_of
@@ -17,6 +17,7 @@ from uffmig.progress import Progress
 from uffmig.results import Finding
 from uffmig.runtimes.base import Feed, RunError
 from uffmig.verification.images import Pictures
+from uffmig.verification.other_ranges import InRange, in_common, run_at_once, run_others, suits_other_ranges
 from uffmig.verification.samples import Samples
 from uffmig.verification.tolerances import TOLERANCES, coarsest
 
@@ -35,11 +36,8 @@ class SideBySide:
         for side in self.sides:
             side.constant_outputs = constant
             self._notes += [*side.notes, *side.input_notes(samples.feeds[0])]
-        runs = []
-        for side in self.sides:
-            self.progress(f"Running {side.label}")
-            runs.append(Run(side, samples.feeds, side.run(samples.feeds)))
-        agreements = self._agreements(runs[0], runs[1:])
+        runs, elsewhere = self._run_all(samples)
+        agreements = self._agreements(runs, elsewhere)
         speeds = self._speeds(samples.feeds[0], timed_batch) if timed_batch else []
         verdict, summary = _verdict(self.sides[0].label, agreements)
         return Comparison(
@@ -54,14 +52,54 @@ class SideBySide:
             notes=tuple(dict.fromkeys(self._notes)),
         )
 
-    def _agreements(self, reference: Run, others: Sequence[Run]) -> list[Agreement]:
+    def _run_all(self, samples: Samples) -> tuple[list[Run], list[list[InRange]]]:
+        """TensorFlow comes last, and only gets ranges that another side took: nothing ends its endless loops."""
+        others = samples.in_other_ranges() if suits_other_ranges(min(map(self._loosest, self.sides[1:]))) else []
+        runs, elsewhere = {}, dict[int, list[InRange]]()
+        for at, side in sorted(enumerate(self.sides), key=lambda pair: pair[1].runtime_name == "TensorFlow"):
+            self.progress(f"Running {side.label}")
+            if side.runtime_name == "TensorFlow":
+                spans = {each.samples.span for taken in elsewhere.values() for each in taken}
+                safe = [each for each in others if each.span in spans or not elsewhere]
+                results, elsewhere[at] = run_at_once(side.run, samples.feeds, safe)
+            else:
+                results, elsewhere[at] = side.run(samples.feeds), run_others(side.run, others)
+            runs[at] = Run(side, samples.feeds, results)
+        return [runs[at] for at in sorted(runs)], [elsewhere[at] for at in sorted(runs)]
+
+    def _agreements(self, runs: Sequence[Run], elsewhere: Sequence[Sequence[InRange]]) -> list[Agreement]:
+        reference, *others = runs
         detector = next((side.detector for side in self.sides if side.detector), None)
         judges = [Judge(reference, run, self._tolerance(reference.side, run.side)[0], detector) for run in others]
-        judged = [(judge, judge.outputs()) for judge in judges]
+        judged = [
+            self._judged(judge, in_common(taken, elsewhere[0]))
+            for judge, taken in zip(judges, elsewhere[1:], strict=True)
+        ]
         # A model that agrees with a recording or an engine can stand in for it, with the layers that those lack.
         vouched = [reference, *(judge.subject for judge, outputs in judged if _outcome(outputs) == "agree")]
         witness = next((run.side for run in vouched if run.side.layers), None)
         return [self._agreement(judge, outputs, witness) for judge, outputs in judged]
+
+    def _judged(
+        self, judge: Judge, elsewhere: Sequence[tuple[InRange, InRange]]
+    ) -> tuple[Judge, list[OutputAgreement]]:
+        """Two that agree here and part in another range are judged there."""
+        outputs, reference, subject = judge.outputs(), judge.reference.side, judge.subject.side
+        if _outcome(outputs) == "differ" or not suits_other_ranges(self._loosest(subject)):
+            return judge, outputs
+        for mine, theirs in elsewhere:
+            feeds = mine.samples.feeds
+            runs = Run(reference, feeds, theirs.results), Run(subject, feeds, mine.results)
+            there = Judge(*runs, judge.tolerance, judge.detector)
+            if there.sees_gross_difference(self._loosest(subject)) and _outcome(found := there.outputs()) == "differ":
+                there.notes.append(Finding(message=f"{mine.parting('--range')}.", nodes=(subject.label,)))
+                where = f"on inputs in {mine.samples.span}"
+                return there, [replace(each, detail=", ".join(filter(None, [each.detail, where]))) for each in found]
+        return judge, outputs
+
+    def _loosest(self, subject: Side) -> float:
+        """For the other ranges, where --tolerance does not make rounding any smaller."""
+        return max(self.tolerance or 0, TOLERANCES[coarsest(self.sides[0].precision, subject.precision)])
 
     def _tolerance(self, *sides: Side) -> tuple[float, str]:
         precision = coarsest(*(side.precision for side in sides))

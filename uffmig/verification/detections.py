@@ -27,23 +27,29 @@ class Tally:
     error: float  # the largest, in a score or a corner, among the pairs
     tipped: int = 0
     excused: int = 0
+    settings: tuple[str, ...] = ()  # in which the two sides differ
+
+    @property
+    def faults(self) -> int:
+        return self.missed + self.extra + self.shifted
 
     @property
     def passes(self) -> bool:
-        return not (self.missed or self.extra or self.shifted)
+        return not self.faults
 
     def __str__(self) -> str:
         counts = f"{self.matched} detections agree, {self.missed} missed, {self.extra} extra, {self.shifted} shifted"
         tipped = f", {self.tipped} differ at a near tie" if self.tipped else ""
         excused = f", {self.excused} differ as the two suppressions' rules do" if self.excused else ""
-        return f"{counts}{tipped}{excused}, largest error {self.error:.1e}"
+        settings = f" ({'; '.join(self.settings)})" if self.settings and (self.excused or self.faults) else ""
+        return f"{counts}{tipped}{excused}{settings}, largest error {self.error:.1e}"
 
 
 @dataclass(frozen=True)
 class Detector:
     """A model whose outputs are those of NMS_TRT, or the four of BatchedNMS_TRT.
 
-    A reference that is TensorFlow adds a third array to the former: for each item and class, the score
+    A side that is TensorFlow adds a third array to the former: for each item and class, the score
     up to which one side's thresholds or limit on candidates hide what the other side finds.
     """
 
@@ -51,6 +57,7 @@ class Detector:
     score_threshold: float
     iou_threshold: float
     clips_later: bool = False  # than TensorFlow, which in older exports clips boxes before suppression
+    settings: tuple[str, ...] = ()  # in which its suppression differs from TensorFlow's
 
     def read(self, results: Results) -> list[Array]:
         """Each item's rows of class, score and box."""
@@ -70,9 +77,12 @@ class Detector:
         is_flat = all(item.shape == items[0].shape and np.allclose(item, items[0], 0, tolerance) for item in items)
         return Flaw.FLAT if is_flat else None
 
-    def tally(self, got: Sequence[Results], expected: Sequence[Results], tolerance: float) -> Tally:
+    def tally(
+        self, got: Sequence[Results], expected: Sequence[Results], tolerance: float, *, any_ties: bool = False
+    ) -> Tally:
+        """`any_ties` lifts the limit on how many detections near ties may explain."""
         tally = self._tally(got, expected, tolerance, ties=True)
-        is_chance = tally.tipped <= _TIPPED_SHARE * tally.matched
+        is_chance = any_ties or tally.tipped <= _TIPPED_SHARE * tally.matched
         return tally if is_chance else self._tally(got, expected, tolerance, ties=False)
 
     def why_none_is_common(self, tally: Tally) -> str:
@@ -83,15 +93,17 @@ class Detector:
 
     def _tally(self, got: Sequence[Results], expected: Sequence[Results], tolerance: float, *, ties: bool) -> Tally:
         counts, errors = Counter[str](), [0.0]
+        room = [side[0][1].shape[1] if self.is_batched_nms else side[0][0].shape[2] for side in (got, expected)]
+        has_floors = [len(side[0]) == 3 for side in (got, expected)]
         for run, reference in zip(got, expected, strict=True):
-            room = [results[1].shape[1] if self.is_batched_nms else results[0].shape[2] for results in (run, reference)]
             for at, sides in enumerate(zip(self.read(run), self.read(reference), strict=True)):
                 equal, *left = _match(sides[0], sides[1], tolerance, np.inf)
-                # A full list says nothing of what scores below its last row.
-                ends = [rows[:, 1].min() for rows, size in zip(sides, room, strict=True) if len(rows) == size]
-                if equal and ends:
-                    left = [rows[~(rows[:, 1] <= max(ends) + tolerance)] for rows in left]
-                floors = reference[2][at] if len(reference) == 3 else None
+                # A full list says nothing of what scores below its last row. If it has less room, that is a loss,
+                # unless it is TensorFlow's: a model may keep more than its graph did.
+                for own, other in ((0, 1), (1, 0)):
+                    if equal and len(sides[own]) == room[own] and (room[own] >= room[other] or has_floors[own]):
+                        left[other] = left[other][~(left[other][:, 1] <= sides[own][:, 1].min() + tolerance)]
+                floors = (reference if has_floors[1] else run)[2][at] if any(has_floors) else None
                 causes = self._causes(left, np.concatenate(sides), floors, tolerance, ties)
                 counts.update(filter(None, causes))
                 unexplained = np.split(np.array([cause is None for cause in causes], bool), [len(left[0])])
@@ -99,7 +111,8 @@ class Detector:
                 shifted, extra, missed = _match(left[0], left[1], tolerance, _SAME_OBJECT)
                 counts.update(matched=len(equal), missed=len(missed), extra=len(extra), shifted=len(shifted))
                 errors += [*equal, *shifted]
-        return Tally(**counts, error=max(errors))
+        rooms = [f"it has room for {room[0]} detections, and the reference for {room[1]}"] * (room[0] != room[1])
+        return Tally(**counts, error=max(errors), settings=(*rooms, *self.settings))
 
     def _causes(
         self, left: Sequence[Array], rivals: Array, floors: Array | None, tolerance: float, ties: bool
@@ -114,7 +127,7 @@ class Detector:
             close = ahead[overlaps > self.iou_threshold]
             # A box that one side lacks also decides on those that it would suppress.
             rules_on = (rows[:, 0] == row[0]) & (_overlaps(row[2:], rows[:, 2:]) > self.iou_threshold)
-            if floors is not None and self._differs_by_rule(row, close, floors, tolerance):
+            if floors is not None and self._differs_by_rule(row, ahead[overlaps > 0], floors, tolerance):
                 causes[at] = "excused"
             elif ties and (
                 abs(row[1] - self.score_threshold) <= tolerance
@@ -126,10 +139,14 @@ class Detector:
                 causes[at] = next(filter(None, (causes[other] for other in np.flatnonzero(rules_on))), None)
         return causes
 
-    def _differs_by_rule(self, row: Array, close: Array, floors: Array, tolerance: float) -> bool:
+    def _differs_by_rule(self, row: Array, touching: Array, floors: Array, tolerance: float) -> bool:
         is_hidden = 0 <= row[0] < len(floors) and row[1] <= floors[int(row[0])] + tolerance
         is_outside = (row[4:] <= row[2:4]).any()  # the plugin keeps such a box, and TensorFlow does not
-        return bool(is_hidden or is_outside or (self.clips_later and ((close[:, 2:] <= 0) | (close[:, 2:] >= 1)).any()))
+        # Clipping changes how much two boxes overlap, so it takes a better one of which either is at the edge.
+        better = touching[touching[:, 1] > row[1], 2:]
+        corners = np.append(better, row[2:])
+        is_clipped = self.clips_later and len(better) and ((corners <= 0) | (corners >= 1)).any()
+        return bool(is_hidden or is_outside or is_clipped)
 
 
 def _match(mine: Array, theirs: Array, tolerance: float, overlap: float) -> tuple[list[float], Array, Array]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,14 +14,16 @@ from PIL import Image, ImageDraw, ImageOps
 from uffmig.errors import InputError
 from uffmig.files import atomic, read_bytes
 from uffmig.graph import Array
+from uffmig.limits import MAX_DRAWN_ELEMENTS
 from uffmig.results import Binding
-from uffmig.verification.samples import Samples, batched_run_size
+from uffmig.verification.samples import Samples, batch_remark, batched_run_size, check_fillable
 
 Scaling = tuple[Array | float, Array | float]  # a factor for pixels of 0 to 255, and then a term
 
 CENTRED: Scaling = (2 / 255, -1.0)
 USUAL_SCALINGS: tuple[Scaling, ...] = ((1 / 255, 0.0), CENTRED, (1.0, 0.0))
-_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".ppm", ".webp")
+_SUFFIXES = (".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp")
+_DEEP_STEPS = 257  # of a 16-bit pixel, to one of an 8-bit pixel
 _MOST_IMAGES = 64
 _THUMBNAIL = 480  # pixels
 DRAWN_FROM = 0.3  # score: exports keep a hundred boxes, however unlikely
@@ -37,9 +40,12 @@ class Pictures:
     def find(cls, given: Sequence[Path], is_bgr: bool = False) -> Pictures:
         paths = []
         for path in given:
-            paths += sorted(p for p in path.iterdir() if p.suffix.lower() in _SUFFIXES) if path.is_dir() else [path]
+            paths += sorted(filter(_is_image, path.iterdir())) if path.is_dir() else [path]
         if not paths:
-            raise InputError(f"--images found no image in {given[0]}. Give files, or a folder of JPEG or PNG files.")
+            raise InputError(
+                f"--images found no image in {given[0]}, whose subfolders it does not search. "
+                f"Give files, or a folder of {', '.join(_SUFFIXES)} files."
+            )
         return cls(paths[:_MOST_IMAGES], max(len(paths) - _MOST_IMAGES, 0), is_bgr)
 
     def samples(self, inputs: Sequence[Binding], max_batch: int, scalings: Sequence[Scaling]) -> list[Samples]:
@@ -52,26 +58,32 @@ class Pictures:
             raise InputError(f"--images needs one input of 1 or 3 channels, and the model has {found}. Use --inputs.")
         is_planar = sizes[2] not in (1, 3)
         height, width, channels = (*sizes[1:], sizes[0]) if is_planar else sizes
-        mode = "RGB" if channels == 3 else "L"
-        resized = [_open(path).convert(mode).resize((width, height), Image.Resampling.BILINEAR) for path in self.paths]
-        pixels = np.array(resized).reshape(-1, height, width, channels)[..., :: -1 if self.is_bgr else 1]
+        check_fillable(entry, math.prod(sizes))
+        size = batched_run_size(max_batch, {entry.name: math.prod(sizes)}) if is_free else max_batch
+        paths = self.paths[: max(MAX_DRAWN_ELEMENTS // math.prod(sizes), 1)]
+        pixels = np.array([_pixels(path, (width, height), channels) for path in paths])[
+            ..., :: -1 if self.is_bgr else 1
+        ]
         if len(pixels) == 1:  # it takes two runs to show that the outputs respond
             pixels = np.concatenate([pixels, pixels[:, :, ::-1]])
         runs = [[at] for at in range(len(pixels))]
         if is_free:
-            runs.append([at % len(pixels) for at in range(batched_run_size(max_batch))])
+            runs.append([at % len(pixels) for at in range(size)])
+        if np.dtype(entry.dtype).kind != "f":
+            scalings = [(_DEEP_STEPS if entry.dtype == "uint16" else 1.0, 0.0)]
+        count = f"the first {len(paths)}" if self.passed_over or paths != self.paths else str(len(paths))
         candidates = []
-        for scale, offset in scalings if np.dtype(entry.dtype).kind == "f" else [(1.0, 0.0)]:
+        for scale, offset in scalings:
             if max(np.size(scale), np.size(offset)) > channels:
                 raise InputError(f"{entry.name} has one channel. Give --scale and --offset one number each.")
-            values = (pixels * scale + offset).astype(entry.dtype)
+            values = pixels * np.asarray(scale, np.float64) + offset
+            values = (values if np.dtype(entry.dtype).kind == "f" else values.round()).astype(entry.dtype)
             values = values.transpose(0, 3, 1, 2) if is_planar else values
-            span = f"[{np.min(offset):.4g}, {np.max(255 * scale + offset):.4g}]"
-            count = f"the first {len(self.paths)}" if self.passed_over else str(len(self.paths))
+            low, high = float(np.min(offset)), float(np.max(255 * scale + offset))
             feeds = [{entry.name: np.ascontiguousarray(values[run])} for run in runs]
-            candidates.append(
-                Samples(feeds, f"{count} of your images, {'as BGR, ' if self.is_bgr else ''}scaled to {span}")
-            )
+            how = f"{'as BGR, ' if self.is_bgr else ''}scaled to [{low:.4g}, {high:.4g}]{batch_remark(size, max_batch)}"
+            guessed = {entry.name: (low, high)} if len(scalings) > 1 else {}
+            candidates.append(Samples(feeds, f"{count} of your images, {how}", guessed))
         return candidates
 
     def drawings(self, folder: Path) -> list[Path]:
@@ -100,9 +112,34 @@ def thumbnail(path: Path) -> tuple[bytes, tuple[int, int]]:
     return stream.getvalue(), image.size
 
 
+def _is_image(path: Path) -> bool:
+    """Hidden files are none: macOS leaves a ._NAME.jpg beside each picture."""
+    return path.suffix.lower() in _SUFFIXES and not path.name.startswith(".") and not path.is_dir()
+
+
+def _pixels(path: Path, size: tuple[int, int], channels: int) -> Array:
+    """Height, width and channels, from 0 to 255. An image of 16 bits keeps its finer steps as fractions."""
+    image = _read(path)
+    if image.mode != "F":
+        image = image.convert("RGB" if channels == 3 else "L")
+    pixels = np.atleast_3d(np.array(image.resize(size, Image.Resampling.BILINEAR)))
+    return np.broadcast_to(pixels, (*pixels.shape[:2], channels))
+
+
 def _open(path: Path) -> Image.Image:
+    return _read(path).convert("RGB")
+
+
+def _read(path: Path) -> Image.Image:
+    """As RGB, or as floats from 0 to 255 if it is a grey image of 16 bits, which Pillow would clip."""
     try:
-        image = Image.open(io.BytesIO(read_bytes(path)))
-        return (ImageOps.exif_transpose(image) or image).convert("RGB")
+        image: Image.Image = Image.open(io.BytesIO(read_bytes(path)))
+        image = ImageOps.exif_transpose(image) or image
+        if not image.mode.startswith(("I", "F")):
+            return image.convert("RGBA").convert("RGB")  # Pillow warns of a palette's transparency otherwise
+        values = np.array(image)
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(f"{path} is not an image that can be read. Leave it out of --images.") from error
+    if values.dtype.kind == "f" or values.min() < 0 or values.max() > 255 * _DEEP_STEPS:
+        raise InputError(f"{path} has pixels with no known range. Scale them as your application does, for --inputs.")
+    return Image.fromarray((values / _DEEP_STEPS).astype(np.float32))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,60 +12,126 @@ import numpy as np
 
 from uffmig.errors import InputError
 from uffmig.graph import Array, Port
-from uffmig.limits import MAX_DRAWN_ELEMENTS, MAX_RUNS
+from uffmig.limits import MAX_DRAWN_ELEMENTS, MAX_RUNS, check_max_batch
 from uffmig.results import Binding
 from uffmig.runtimes.base import Feed
 from uffmig.verification.array_files import load_arrays
 
+Span = tuple[float, float]
+
 # The usual scalings of an image, each with a bound for integer inputs, which are mostly indices.
 _RANGES = ((0.0, 1.0, 8), (-1.0, 1.0, 2), (0.0, 255.0, 256))
+_RARER_RANGES = ((-2.5, 2.5), (-128.0, 128.0))  # standardized values, and pixels less their mean
 _SINGLE_RUNS = 3
-_LARGEST_BATCH = 8
+_LEAST_BATCH = 8  # that is tried, where --max-batch allows it, however large the items are
+_AFFORDED_ELEMENTS = 2**24  # of a batch on the CPU, whose inner tensors are many times as large
+_ALL_RANGES_FACTOR = 4  # the candidates together hold this many of the largest run, at most
 _CELLS = 4
 
 
 @dataclass(frozen=True)
 class Samples:
+    """`guessed` has the range of each input for which nothing says that this is the right one."""
+
     feeds: list[Feed]
     description: str
+    guessed: Mapping[str, Span] = field(default_factory=dict)
+    span: str = ""  # of one that `in_other_ranges` made
+
+    def in_other_ranges(self) -> list[Samples]:
+        """Its first few runs, stretched to each other range that networks get."""
+        if not self.guessed:
+            return []
+        first = self.feeds[0]
+        alike = [feed for feed in self.feeds if all(feed[name].shape == first[name].shape for name in first)]
+        alike = alike[:_SINGLE_RUNS]
+        spans = [(low, high) for low, high, *_ in (*_RANGES, *_RARER_RANGES)]
+        spans = [span for span in spans if span not in self.guessed.values()]
+        others = []
+        for low, high in spans[: MAX_DRAWN_ELEMENTS // max(_elements(alike), 1)]:
+            feeds = [feed | self._stretched(feed, low, high) for feed in alike]
+            span = f"[{low:g}, {high:g})"
+            others.append(Samples(feeds, f"{len(feeds)} inputs in {span}", span=span))
+        return others
+
+    def _stretched(self, feed: Feed, low: float, high: float) -> Feed:
+        return {
+            name: np.asarray(low + (feed[name] - old[0]) * ((high - low) / (old[1] - old[0])), feed[name].dtype)
+            for name, old in self.guessed.items()
+        }
 
 
-def batched_run_size(max_batch: int) -> int:
-    """At least 2, to try the batch axis, and small enough for the CPU references."""
-    return min(max(max_batch, 2), _LARGEST_BATCH)
+def _elements(feeds: Sequence[Feed]) -> int:
+    return sum(array.size for feed in feeds for array in feed.values())
+
+
+def has_free_batch(entry: Binding) -> bool:
+    return bool(entry.shape and isinstance(entry.shape[0], str))
+
+
+def batched_run_size(max_batch: int, item_elements: Mapping[str, int]) -> int:
+    """The largest batch, as far as the CPU affords it, and at least 2. The sizes are one item's, by input."""
+    for name, count in item_elements.items():
+        check_max_batch(max_batch, count, name)
+    elements = max(sum(item_elements.values()), 1)
+    afforded = min(max(_AFFORDED_ELEMENTS // elements, _LEAST_BATCH), MAX_DRAWN_ELEMENTS // elements)
+    return max(min(max_batch, afforded), 2)
+
+
+def batch_remark(size: int, max_batch: int) -> str:
+    return f", and no batch above {size}, to spare memory" if size < max_batch else ""
+
+
+def check_fillable(entry: Binding, count: int) -> None:
+    """`count` is the numbers in one run, up to and with this input."""
+    if count > MAX_DRAWN_ELEMENTS:
+        raise InputError(
+            f"The input {entry.name} {entry.shape} is too large to fill: one run has {count} numbers, "
+            f"and the limit is {MAX_DRAWN_ELEMENTS}. Check --shape, or give --inputs."
+        )
 
 
 def random_samples(
     inputs: Sequence[Binding],
     max_batch: int,
     drawn_as: Mapping[str, Any],
-    stated: tuple[float, float] | None = None,
+    stated: Span | None = None,
     seed: int = 0,
 ) -> list[Samples]:
     """One candidate for each range. `drawn_as` has the types of inputs that the reference takes otherwise."""
-    batches = [1] * _SINGLE_RUNS + [batched_run_size(max_batch)]
-    count = 0
+    count, item_elements = 0, {}
     for entry in inputs:
         sizes = [
             max(size, 1) if isinstance(size, int) else 2 if axis else 1 for axis, size in enumerate(entry.shape or ())
         ]
-        if (count := count + math.prod(sizes)) > MAX_DRAWN_ELEMENTS:
-            raise InputError(f"The input {entry.name} {entry.shape} is too large to fill at random. Check --shape.")
+        count += math.prod(sizes)
+        check_fillable(entry, count)
+        if has_free_batch(entry):
+            item_elements[entry.name] = math.prod(sizes)
+    size = batched_run_size(max_batch, item_elements)
+    batches = [1] * _SINGLE_RUNS + [size]
+    remark = batch_remark(size, max_batch) if item_elements else ""
     candidates = []
     for low, high, bound in [(*stated, 0)] if stated else _RANGES:
         rng = np.random.default_rng(seed)
         feeds: list[Feed] = [{} for _ in batches]
         spans: dict[str, None] = {}
+        guessed = {}
         for entry in inputs:
             dtype = np.dtype(drawn_as.get(entry.name, entry.dtype))
             span = (low, high) if dtype.kind == "f" or stated else (0, {"b": 2, "u": 256}.get(dtype.kind, bound))
             spans[f"[{span[0]:g}, {span[1]:g})"] = None
+            if dtype.kind == "f" and not stated:
+                guessed[entry.name] = span
             for feed, batch in zip(feeds, batches, strict=True):
                 shape = [size if isinstance(size, int) else batch for size in entry.shape or ()]
                 values = span[0] + (span[1] - span[0]) * _texture(rng, shape)
                 with np.errstate(invalid="ignore"):  # a narrow type may not hold the range
                     feed[entry.name] = np.asarray(values if dtype.kind == "f" else np.floor(values), entry.dtype)
-        candidates.append(Samples(feeds, f"{len(feeds)} seeded random inputs in {' and '.join(spans)}"))
+        description = f"{len(feeds)} seeded random inputs in {' and '.join(spans)}{remark}"
+        candidates.append(Samples(feeds, description, guessed))
+        if _elements(feeds) * (len(candidates) + 1) > _ALL_RANGES_FACTOR * MAX_DRAWN_ELEMENTS:
+            break
     return candidates
 
 
@@ -77,7 +143,7 @@ def _texture(rng: np.random.Generator, shape: list[int]) -> Array:
     return np.asarray(0.75 * patches + 0.25 * rng.random(shape))
 
 
-def load_samples(path: Path, inputs: Sequence[Binding], least: int = 2) -> Samples:
+def load_samples(path: Path, inputs: Sequence[Binding], least: int = 2, max_batch: int = 1) -> Samples:
     """A .npy for a single input, or a .npz or Polygraphy's JSON by input name. The first axis counts the items."""
     if not inputs:
         raise InputError(f"The model has no inputs. Leave out {path}.")
@@ -86,7 +152,8 @@ def load_samples(path: Path, inputs: Sequence[Binding], least: int = 2) -> Sampl
     counts, per_input = set(), {}
     for entry in inputs:
         if (array := arrays.get(entry.name, by_common_name.get(Port.parse(entry.name).tensor_name))) is None:
-            raise InputError(f"{path} has no array named {entry.name}; it has {', '.join(arrays)}. Name one per input.")
+            names = ", ".join(arrays)
+            raise InputError(f"{path} has no array of numbers named {entry.name}; it has {names}. Name one per input.")
         free = [1, *array.shape[1:], *[1] * len(entry.shape or ())]
         shape = [size if isinstance(size, int) else free[axis] for axis, size in enumerate(entry.shape or (1,))]
         if array.shape[1:] != tuple(shape[1:]) or not array.ndim or not array.size or len(array) % shape[0]:
@@ -101,4 +168,17 @@ def load_samples(path: Path, inputs: Sequence[Binding], least: int = 2) -> Sampl
     if len(counts) != 1 or (count := counts.pop()) < least:
         raise InputError(f"{path} must hold two runs or more, and equally many for each input, to show a response.")
     feeds = [{name: runs[index, ...] for name, runs in per_input.items()} for index in range(count)]
-    return Samples(feeds, f"{count} input{'s' * (count > 1)} from {path.name}")
+    description = f"{count} input{'s' * (count > 1)} from {path.name}"
+    item_elements = {entry.name: feeds[0][entry.name].size for entry in inputs if has_free_batch(entry)}
+    if max_batch == 1 or not item_elements:
+        return Samples(feeds, description)
+    size = batched_run_size(max_batch, item_elements)
+    batch = feeds[0] | {name: _batch_of(per_input[name][:, 0], size) for name in item_elements}
+    return Samples([*feeds, batch], f"{description}{batch_remark(size, max_batch)}")
+
+
+def _batch_of(items: Array, size: int) -> Array:
+    """A lone item gets its mirror image for company: equal items would not show that a model mixes them."""
+    if len(items) == 1:
+        items = np.concatenate([items, np.flip(items)])
+    return items[np.arange(size) % len(items)]

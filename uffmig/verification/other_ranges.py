@@ -1,0 +1,120 @@
+"""Where the range of the inputs was guessed, look in the other usual ones for a fault that the guess does not reach.
+
+A network that was not made for a range amplifies rounding there, overflows, and ranks by exact ties. So only a gross
+difference counts: one of ten tolerances on average, in most runs.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from uffmig.errors import InputError
+from uffmig.graph import Array
+from uffmig.runtimes.base import Feed, Results, RunError
+from uffmig.verification.channels import own_scales
+from uffmig.verification.detections import Detector
+from uffmig.verification.judging import HALF_TOLERANCE, TOLERANCE, Flaw, flaw_of, without_masks
+from uffmig.verification.samples import Samples
+
+_GROSS = 10  # tolerances
+_GROSS_SHARE = 0.25  # of integers, or of detections
+_DISTINCT_SHARE = 0.9  # of scores. With more ties, their order decides what is detected
+
+Runner = Callable[[Sequence[Feed]], list[Results]]
+
+
+@dataclass(frozen=True)
+class InRange:
+    """One runtime's results in one of the other ranges."""
+
+    samples: Samples
+    results: list[Results]
+
+    def parting(self, option: str) -> str:
+        return (
+            f"It differs on inputs in {self.samples.span}, which many networks get. "
+            f"If yours never does, say what it gets with {option}"
+        )
+
+
+def suits_other_ranges(tolerance: float) -> bool:
+    """INT8 is calibrated for one range."""
+    return tolerance <= HALF_TOLERANCE
+
+
+def run_others(run: Runner, others: Sequence[Samples]) -> list[InRange]:
+    """The results in each range that the model takes."""
+    taken = []
+    for samples in others:
+        with contextlib.suppress(RunError, InputError):
+            taken.append(InRange(samples, run(samples.feeds)))
+    return taken
+
+
+def run_at_once(run: Runner, feeds: Sequence[Feed], others: Sequence[Samples]) -> tuple[list[Results], list[InRange]]:
+    """The results for `feeds` and those of `run_others`, for a runtime that takes long to start."""
+    if others:
+        with contextlib.suppress(RunError, InputError):
+            done = iter(run([*feeds, *(feed for samples in others for feed in samples.feeds)]))
+            return [next(done) for _ in feeds], [InRange(each, [next(done) for _ in each.feeds]) for each in others]
+    return run(feeds), run_others(run, others)
+
+
+def in_common(got: Sequence[InRange], expected: Sequence[InRange]) -> list[tuple[InRange, InRange]]:
+    return [(mine, theirs) for mine in got for theirs in expected if mine.samples is theirs.samples]
+
+
+def outputs_part(got: Sequence[Results], expected: Sequence[Results], tolerance: float) -> bool:
+    outputs = list(zip(zip(*got, strict=True), zip(*expected, strict=True), strict=True))
+    floats = [(mine, theirs) for mine, theirs in outputs if theirs[0].dtype.kind == "f"]
+    if not floats:  # beside floats, integers are ranks of them, which add nothing but ties
+        return any(statistics.median_low(map(_share_unequal, *pair)) > _GROSS_SHARE for pair in outputs)
+    flaws = [(flaw_of(mine, tolerance), flaw_of(theirs, tolerance)) for mine, theirs in floats]
+    if any(theirs is Flaw.NOT_FINITE or mine is theirs is Flaw.SATURATED for mine, theirs in flaws):
+        return False
+    if any(mine is Flaw.NOT_FINITE for mine, _ in flaws):
+        return tolerance <= TOLERANCE  # FP16 may overflow
+    return any(_usual_error(mine, theirs) > _GROSS * tolerance for mine, theirs in floats)
+
+
+def detections_part(detector: Detector, got: Sequence[Results], expected: Sequence[Results], tolerance: float) -> bool:
+    sides = [[item for results in side for item in detector.read(results)] for side in (got, expected)]
+    if not all(np.isfinite(item).all() for side in sides for item in side) or all(map(_has_ties, sides)):
+        return False
+    shares = []
+    for mine, theirs in zip(got, expected, strict=True):
+        tally = detector.tally([mine], [theirs], _GROSS * tolerance, any_ties=True)
+        shares.append(tally.faults / max(tally.faults + tally.matched, 1))
+    return statistics.median_low(shares) > _GROSS_SHARE
+
+
+def _has_ties(items: Sequence[Array]) -> bool:
+    return any(len(np.unique(rows[:, 1])) < _DISTINCT_SHARE * len(rows) for rows in items)
+
+
+def _share_unequal(got: Array, expected: Array) -> float:
+    if got.size != expected.size:
+        return abs(got.size - expected.size) / max(got.size, expected.size)
+    return int(np.count_nonzero(got.ravel() != expected.ravel())) / max(got.size, 1)
+
+
+def _usual_error(got: Sequence[Array], expected: Sequence[Array]) -> float:
+    """The mean difference as a fraction of the mean magnitude, with each channel on its own scale."""
+    if any(mine.size != theirs.size or not mine.size for mine, theirs in zip(got, expected, strict=True)):
+        return 0  # the data decide on its size, and the rows no longer pair
+    got = [mine.reshape(theirs.shape).astype(np.float64) for mine, theirs in zip(got, expected, strict=True)]
+    got, expected = without_masks(got, expected)
+    scales = own_scales(expected)
+    if not scales.all():
+        return math.inf if all(run.any() for run in got) else 0
+    errors = []
+    for mine, theirs in zip(got, expected, strict=True):
+        size = (np.maximum(np.abs(mine), np.abs(theirs)) / scales).sum()
+        errors.append(float((np.abs(mine - theirs) / scales).sum() / size) if size else 0)
+    return statistics.median_low(errors)
