@@ -37,7 +37,7 @@ def as_detections(results: Results) -> Results | None:
 
 
 def unknown_detector(results: Results) -> Detector:
-    """Without its thresholds, no difference is put down to a near tie."""
+    """Its thresholds are then read off its detections."""
     return Detector(len(results) == 4, math.nan, math.nan)
 
 

@@ -22,6 +22,7 @@ from uffmig.runtimes.base import Feed, Results
 from uffmig.verification.detections import Detector
 from uffmig.verification.judging import Flaw
 from uffmig.verification.other_ranges import detections_part, outputs_part
+from uffmig.verification.samples import Samples
 
 _MOST_HINTS = 8  # each tries every other output
 
@@ -83,11 +84,11 @@ class Judge:
         flaws = self._flaws()
         return [self._output(name, flaws.get(name)) for name in self.reference.named(0)]
 
-    def sees_gross_difference(self, tolerance: float) -> bool:
-        """For inputs in a range that the models may not be made for."""
+    def parts(self, samples: Samples, tolerance: float) -> bool:
+        """Whether the two differ in a range that they may not be made for."""
         self._pair()
         if detections := self._both_detections():
-            return detections_part(*self._as_tallied(*detections), tolerance)
+            return detections_part(*self._as_tallied(*detections), samples, tolerance)
         if not (pairs := [self._fitted(name, other) for name, other in self._partners.items()]):
             return False
         got, expected = ([list(run) for run in zip(*side, strict=True)] for side in zip(*pairs, strict=True))

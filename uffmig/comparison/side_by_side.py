@@ -91,9 +91,9 @@ class SideBySide:
             feeds = mine.samples.feeds
             runs = Run(reference, feeds, theirs.results), Run(subject, feeds, mine.results)
             there = Judge(*runs, judge.tolerance, judge.detector)
-            if there.sees_gross_difference(self._loosest(subject)) and _outcome(found := there.outputs()) == "differ":
+            if there.parts(mine.samples, self._loosest(subject)) and _outcome(found := there.outputs()) == "differ":
                 there.notes.append(Finding(message=f"{mine.parting('--range')}.", nodes=(subject.label,)))
-                where = f"on inputs in {mine.samples.span}"
+                where = f"on {mine.samples.description}"
                 return there, [replace(each, detail=", ".join(filter(None, [each.detail, where]))) for each in found]
         return judge, outputs
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from uffmig.verification.judging import Flaw
 _SAME_OBJECT = 0.5  # IoU
 # Rounding can tip a near tie in score or overlap, and with it the fate of a box. More than this share is no chance.
 _TIPPED_SHARE = 0.02
+_LEAST_IOU = 0.2  # that a suppression is set to
 _OVERLAP_SLACK = 10  # tolerances: the IoU of small boxes magnifies the error in their corners
 
 
@@ -82,6 +84,8 @@ class Detector:
     ) -> Tally:
         """`any_ties` lifts the limit on how many detections near ties may explain."""
         tally = self._tally(got, expected, tolerance, ties=True)
+        if not tally.passes and math.isnan(self.iou_threshold):
+            tally = self._with_seen_thresholds(got, expected)._tally(got, expected, tolerance, ties=True)
         is_chance = any_ties or tally.tipped <= _TIPPED_SHARE * tally.matched
         return tally if is_chance else self._tally(got, expected, tolerance, ties=False)
 
@@ -90,6 +94,22 @@ class Detector:
             f"no detection is common to both: the two suppressions' rules exclude each of the {tally.excused}. "
             f"Check the model's score threshold of {self.score_threshold:g}, or try --images"
         )
+
+    def _with_seen_thresholds(self, *sides: Sequence[Results]) -> Detector:
+        """Many detections show the thresholds: by the lowest score, and by the largest overlap that both sides keep."""
+        items = [[item for results in side for item in self.read(results)] for side in sides]
+        lowest = max(min(float(item[:, 1].min(initial=np.inf)) for item in side) for side in items)
+        widest = min(max(map(self._widest_overlap, side)) for side in items)
+        return replace(self, score_threshold=lowest, iou_threshold=widest if widest >= _LEAST_IOU else math.nan)
+
+    def _widest_overlap(self, rows: Array) -> float:
+        """Of boxes of one class. Those at the edge may have been clipped since they were suppressed."""
+        rows = rows[~np.isin(rows[:, 2:], (0, 1)).any(1)]
+        widest = 0.0
+        for at, row in enumerate(rows):
+            rivals = rows[:at][rows[:at, 0] == row[0]]
+            widest = max(widest, float(_overlaps(row[2:], rivals[:, 2:]).max(initial=0)))
+        return widest
 
     def _tally(self, got: Sequence[Results], expected: Sequence[Results], tolerance: float, *, ties: bool) -> Tally:
         counts, errors = Counter[str](), [0.0]

@@ -21,7 +21,7 @@ _RESPONSE, _LEAST_RESPONSE, _AMPLE_RESPONSE = 10, 2, 0.1
 # A small channel may share the rounding of the large ones: this many times their error, or at least their last bit.
 _NOISE_MARGIN, _LAST_BIT = 4, 2.0**-23
 # If it shows its scale, that excuses no more than this share of it, or this many tolerances if that is more.
-_NOISE_SHARE, _NOISE_TOLERANCES = 0.05, 5
+_NOISE_SHARE, _NOISE_TOLERANCES = 0.02, 2
 _NEAR_OCTAVES = 2  # what channels only this much larger suffer is excused in full
 
 

@@ -24,6 +24,8 @@ from uffmig.verification.samples import Samples
 
 _GROSS = 10  # tolerances
 _GROSS_SHARE = 0.25  # of integers, or of detections
+_SMALL_INPUTS = 2.5
+_OUTLIERS = 0.01  # the share of the largest differences that is left out, as near a pole of a division
 _DISTINCT_SHARE = 0.9  # of scores. With more ties, their order decides what is detected
 
 Runner = Callable[[Sequence[Feed]], list[Results]]
@@ -38,7 +40,7 @@ class InRange:
 
     def parting(self, option: str) -> str:
         return (
-            f"It differs on inputs in {self.samples.span}, which many networks get. "
+            f"It differs on {self.samples.description}, which many networks get. "
             f"If yours never does, say what it gets with {option}"
         )
 
@@ -83,10 +85,15 @@ def outputs_part(got: Sequence[Results], expected: Sequence[Results], tolerance:
     return any(_usual_error(mine, theirs) > _GROSS * tolerance for mine, theirs in floats)
 
 
-def detections_part(detector: Detector, got: Sequence[Results], expected: Sequence[Results], tolerance: float) -> bool:
+def detections_part(
+    detector: Detector, got: Sequence[Results], expected: Sequence[Results], samples: Samples, tolerance: float
+) -> bool:
+    """Each range shows only a few of a detector's anchors, so small inputs, which amplify nothing, count in full."""
     sides = [[item for results in side for item in detector.read(results)] for side in (got, expected)]
     if not all(np.isfinite(item).all() for side in sides for item in side) or all(map(_has_ties, sides)):
         return False
+    if samples.span[1] <= _SMALL_INPUTS:
+        return not detector.tally(got, expected, tolerance, any_ties=True).passes
     shares = []
     for mine, theirs in zip(got, expected, strict=True):
         tally = detector.tally([mine], [theirs], _GROSS * tolerance, any_ties=True)
@@ -115,6 +122,8 @@ def _usual_error(got: Sequence[Array], expected: Sequence[Array]) -> float:
         return math.inf if all(run.any() for run in got) else 0
     errors = []
     for mine, theirs in zip(got, expected, strict=True):
-        size = (np.maximum(np.abs(mine), np.abs(theirs)) / scales).sum()
-        errors.append(float((np.abs(mine - theirs) / scales).sum() / size) if size else 0)
+        gaps = np.abs(mine - theirs) / scales
+        usual = gaps <= np.quantile(gaps, 1 - _OUTLIERS, method="higher")
+        size = (np.maximum(np.abs(mine), np.abs(theirs)) / scales)[usual].sum()
+        errors.append(float(gaps[usual].sum() / size) if size else 0)
     return statistics.median_low(errors)

@@ -36,7 +36,7 @@ class Samples:
     feeds: list[Feed]
     description: str
     guessed: Mapping[str, Span] = field(default_factory=dict)
-    span: str = ""  # of one that `in_other_ranges` made
+    span: Span = (0, 0)  # of one that `in_other_ranges` made
 
     def in_other_ranges(self) -> list[Samples]:
         """Its first few runs, stretched to each other range that networks get."""
@@ -50,8 +50,7 @@ class Samples:
         others = []
         for low, high in spans[: MAX_DRAWN_ELEMENTS // max(_elements(alike), 1)]:
             feeds = [feed | self._stretched(feed, low, high) for feed in alike]
-            span = f"[{low:g}, {high:g})"
-            others.append(Samples(feeds, f"{len(feeds)} inputs in {span}", span=span))
+            others.append(Samples(feeds, f"inputs in [{low:g}, {high:g})", span=(low, high)))
         return others
 
     def _stretched(self, feed: Feed, low: float, high: float) -> Feed:
