@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -26,6 +28,7 @@ MAX_TRIPS = 2**24  # of a Loop that no condition can end
 MAX_BATCH_ELEMENTS = 2**31 - 1  # of one input at the largest batch: TensorRT counts them in an int32
 # For running a model on the CPU.
 MAX_DRAWN_ELEMENTS = 2**27  # of the random inputs or the images of one run
+BYTES_PER_DRAWN = 48  # measured: the inputs in each range, each side's results, and their difference in float64
 MAX_RUNS = 100_000  # in a file of inputs
 MAX_RUN_BYTES = 2**34
 MAX_LOOP_SECONDS = 60  # for one run of a model that has a Loop
@@ -61,6 +64,21 @@ def check_max_batch(max_batch: int, item_elements: int = 1, name: str = "") -> N
             f"A batch of {max_batch} is too large{which}: the limit is {MAX_BATCH_ELEMENTS} numbers in one input. "
             f"{remedy}."
         )
+
+
+def check_fill(name: str, shape: Sequence[object], runs: int, count: int) -> None:
+    """Call this before making inputs. `count` is the numbers in one run, up to and with this input."""
+    if count > MAX_DRAWN_ELEMENTS:
+        why = f"one run has {count} numbers, and the limit is {MAX_DRAWN_ELEMENTS}"
+    elif (needed := runs * count * BYTES_PER_DRAWN) > _memory():
+        why = f"comparing takes about {needed / 2**30:.0f} GiB, and the limit is this machine's {_memory() / 2**30:.0f}"
+    else:
+        return
+    raise InputError(f"The input {name} {list(shape)} is too large to fill: {why}. Check its sizes, and --shape.")
+
+
+def _memory() -> float:
+    return math.inf if sys.platform == "win32" else os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
 def check_table(*sizes: int) -> None:

@@ -18,6 +18,10 @@ GRACE_SECONDS = 5  # for a worker to remove its half-written files
 _START = "import sys; sys.path[:] = sys.argv[1:]; from {} import work; work()"
 
 
+class Killed(BaseException):
+    """Not SystemExit, which the runners of users' scripts take for the script's own."""
+
+
 @contextlib.contextmanager
 def started(module: str, order: object, **options: Any) -> Iterator[subprocess.Popen[bytes]]:
     """Run `work` of a module, until the block ends at the latest. `options` are Popen's."""
@@ -33,6 +37,29 @@ def started(module: str, order: object, **options: Any) -> Iterator[subprocess.P
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(GRACE_SECONDS)
             process.kill()
+
+
+@contextlib.contextmanager
+def unwinding_when_killed() -> Iterator[None]:
+    """SIGTERM and a closed terminal then stop workers and remove scratch files, as Ctrl-C does."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    numbers = [number for number in numbers if signal.getsignal(number) is signal.SIG_DFL]  # nohup ignores one
+
+    def handle_with(handler: Any) -> None:
+        for number in numbers:
+            signal.signal(number, handler)
+
+    def unwind(number: int, _: object) -> None:
+        handle_with(signal.SIG_IGN)  # a second signal must not cut the tidying short
+        raise Killed(number)
+
+    handle_with(unwind)
+    try:
+        yield
+    except Killed as killed:
+        sys.exit(128 + killed.args[0])
+    finally:
+        handle_with(signal.SIG_DFL)
 
 
 def take_order() -> Any:

@@ -65,6 +65,16 @@ def test_a_wrong_plugin_attribute_fails(tmp_path):
     assert (report.verdict, statuses(report)[MATCHES]) == ("failed", "failed")
 
 
+def test_a_fault_that_only_larger_inputs_reach_fails(tmp_path):
+    frozen = freeze(tmp_path / "m.pb", lambda x: tf.nn.relu6(conv(x, 4) / 8, "act"), x=[None, 9, 7, 3])
+    plugin = 'name = "act"\nop = "CustomClipPlugin"\nreplaces = ["act"]\nattributes = { clipMin = 0.0, clipMax = 60.0 }'
+    (tmp_path / "map.toml").write_text(f"version = 1\n[[plugin]]\n{plugin}")
+    report = uffmig.migrate(frozen.path, tmp_path, plugin_map=tmp_path / "map.toml")
+    assert statuses(report)[MATCHES] == statuses(report)["Fixed UFF matches TensorFlow"] == "failed"
+    detail = {check.name: check.detail for check in report.checks}[MATCHES]
+    assert "on inputs in [0, 255)" in detail and "First diverging layer: act" in detail
+
+
 @pytest.mark.parametrize(
     ("build", "response"),
     [
@@ -89,6 +99,13 @@ def test_own_inputs(tmp_path):
     with pytest.raises(uffmig.InputError, match=r"wrong.npz: image has shape \[2, 3, 24, 16\]"):
         uffmig.migrate(CLASSIFIER, tmp_path / "other", inputs=tmp_path / "wrong.npz")
     assert not (tmp_path / "other").exists()
+
+
+def test_own_inputs_are_also_run_as_the_largest_batch(tmp_path):
+    np.save(tmp_path / "in.npy", noise(3, 9, 7, 3))
+    frozen = freeze(tmp_path / "m.pb", lambda x: conv(x, 4), x=[None, 9, 7, 3])
+    report = uffmig.migrate(frozen.path, tmp_path, inputs=tmp_path / "in.npy", max_batch=20)
+    assert "at batch 1 and 20" in {check.name: check.detail for check in report.checks}[MATCHES]
 
 
 def test_without_tensorflow_and_tensorrt(cli, tmp_path, monkeypatch):

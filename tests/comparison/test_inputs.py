@@ -57,6 +57,29 @@ def test_images_are_scaled_offset_and_ordered(model, tmp_path, cli):
     np.testing.assert_allclose(given[0].transpose(1, 2, 0), pixels[..., ::-1] * (2 / 255) + [-1, 0, 1], atol=1e-6)
 
 
+@pytest.mark.parametrize("name", ["deep.png", "deep.pgm", "deep.tif"])
+def test_images_of_16_bits_keep_their_steps(name, model, tmp_path, cli):
+    pixels = np.random.default_rng(0).integers(0, 2**16, (6, 4), np.uint16)
+    Image.fromarray(pixels.astype(np.int32) if name.endswith("pgm") else pixels).save(tmp_path / name)
+    given = fed(cli, model, "--images", tmp_path, "--scale", "1/255")
+    np.testing.assert_allclose(given[0], [pixels / 65535] * 3, atol=1e-6)
+
+
+def test_a_folder_of_images_as_a_mac_leaves_it(model, tmp_path, cli):
+    pixels = np.random.default_rng(0).integers(0, 256, (6, 4), np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "0.PGM", "PPM")
+    (tmp_path / "._0.PGM").write_bytes(b"\0\5\x16\7\0\2\0\0Mac OS X")
+    (tmp_path / "album.jpg").mkdir()
+    assert (fed(cli, model, "--images", tmp_path, "--scale", "1")[0] == pixels).all()
+
+
+def test_labels_beside_the_arrays_are_passed_over(model, tmp_path, cli):
+    x, labels = noise(2, 3, 6, 4), {"names": np.array(["cat", "dog"]), "settings": np.array({"size": 6})}
+    np.savez(tmp_path / "x.npz", x=x, y=np.sin(x), **labels)
+    assert (fed(cli, model, "--inputs", tmp_path / "x.npz") == x).all()
+    assert compare([tmp_path / "x.npz", model]).verdict == "agree"
+
+
 def test_a_recording_dictates_the_inputs_in_another_layout():
     comparison = compare([CLASSIFIER.with_name("tensorflow.npz"), CLASSIFIER], uff_inputs={"image": (3, 24, 16)})
     assert comparison.verdict == "agree" and comparison.models[1].inputs[0].shape == ("batch", 3, 24, 16)
@@ -108,6 +131,14 @@ def test_the_old_hosts_recorder_is_written_even_for_a_plugin_that_cannot_run_her
         ("compare m.onnx wide.onnx", "no layout of"),
         ("compare free.onnx free.onnx", "--shape x:-1x3xSIZEx4"),
         ("compare huge.onnx huge.onnx", "too large"),
+        ("compare large.onnx large.onnx", "the limit is 134217728"),
+        ("compare large.onnx large.onnx --images floats.tif", "the limit is 134217728"),
+        ("compare m.onnx crowd.onnx", "the limit is 134217728"),
+        ("compare m.onnx m.onnx --max-batch 100000000", "Give --max-batch 29826161 or less"),
+        ("compare m.onnx m.onnx --max-batch 100000000 --inputs inputs.npz", "Give --max-batch 29826161 or less"),
+        ("build m.onnx -o m.engine --max-batch 100000000", "Give --max-batch 29826161 or less"),
+        ("build m.onnx -o m.engine --max-batch 3000000000", "the limit is 2147483647"),
+        ("compare m.onnx m.onnx --images floats.tif", "no known range"),
         ("compare m.onnx inputs.npz", "give it as --inputs"),
         ("compare m.onnx pickled.npz", "file of numbers"),
         ("compare a.npz m.onnx --seed 1", "dictates the inputs"),
@@ -121,6 +152,9 @@ def test_refusals(arguments, said, model, tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     for name, shape in {"wide": ("n", 3, 6, 5), "free": ("n", 3, "h", 4), "huge": ("n", 3, 10**6, 10**6)}.items():
         simple(tmp_path / f"{name}.onnx", ("Sin", "x", "y"), shape=shape)
+    simple(tmp_path / "large.onnx", ("Sin", "x", "y"), shape=("n", 3, 10**4, 10**4))
+    simple(tmp_path / "crowd.onnx", ("Sin", "x", "y"), shape=(10**8, 3, 6, 4))
+    Image.fromarray(noise(6, 4)).save("floats.tif")
     for seed, name in enumerate("ab"):
         np.savez(name, x=(x := noise(2, 3, 6, 4, seed=seed)), y=np.sin(x))
     np.savez("inputs", x=x)
@@ -129,3 +163,10 @@ def test_refusals(arguments, said, model, tmp_path, monkeypatch, cli):
     (tmp_path / "old.engine").write_bytes(b"ptrt" + bytes(60))
     outcome = cli(*arguments.split())
     assert outcome.status == 2 and said in outcome.err
+
+
+def test_inputs_that_this_machine_cannot_hold_are_refused(tmp_path, monkeypatch, cli):
+    monkeypatch.setattr("uffmig.limits._memory", lambda: 2**32)
+    model = simple(tmp_path / "m.onnx", ("Sin", "x", "y"), shape=("n", 3, 6000, 6000))
+    outcome = cli("compare", model, model)
+    assert outcome.status == 2 and "this machine's 4" in outcome.err

@@ -1,6 +1,8 @@
 """Pairing, figures, tolerances and hints."""
 
+import cProfile
 import json
+import pstats
 
 import numpy as np
 import pytest
@@ -158,3 +160,19 @@ def test_detections_are_matched_whatever_their_order(tmp_path):
     old, shifted = compare([tmp_path / f"{name}.npz" for name in sides]).agreements
     assert (old.verdict, shifted.verdict) == ("agree", "differ")
     assert "7 detections agree, 0 missed, 0 extra, 1 shifted" in shifted.outputs[0].detail
+
+
+def test_the_work_grows_in_step_with_the_outputs(tmp_path):
+    def calls(count):
+        names, profile = [f"y{at}" for at in range(count)], cProfile.Profile()
+        a, b = (
+            simple(
+                tmp_path / f"{op}.onnx", *[(op, "x", name) for name in names], shape=("n", 3), outputs=" ".join(names)
+            )
+            for op in ("Sin", "Cos")
+        )
+        assert [each.verdict for each in profile.runcall(compare, [a, a, b]).agreements] == ["agree", "differ"]
+        return pstats.Stats(profile).total_calls
+
+    calls(1)  # imports
+    assert calls(150) < 11 * calls(15)

@@ -69,6 +69,23 @@ def test_a_mapped_ssd_is_judged_by_tensorflows_detections(tmp_path, changes, sta
     assert [output.name for output in report.uff.outputs] == ["NMS", "NMS_1"]
 
 
+@pytest.mark.parametrize(
+    ("changes", "status", "said"),
+    [
+        ({"NMS.confidenceThreshold": 0.6}, "passed", "its score threshold is 0.6, and the graph's 0.2"),
+        ({"NMS.keepTopK": 3}, "failed", "room for 3 detections, and the reference for 30"),
+        ({"NMS.topK": 3}, "failed", "its topK lets 3 boxes of a class compete, and the graph all, to keep 30"),
+    ],
+    ids=["threshold", "keepTopK", "topK"],
+)
+def test_a_setting_that_loses_detections_is_named(tmp_path, changes, status, said):
+    frozen = export(tmp_path / "ssd.pb", is_old=True)
+    (tmp_path / "config.py").write_text(PLUGIN_MAP)
+    options = {"plugin_map": tmp_path / "config.py", "outputs": ["NMS"], "plugin_options": changes}
+    compared = check_named(uffmig.migrate(frozen.path, tmp_path / "out", **options), "ONNX Runtime matches TensorFlow")
+    assert compared.status == status and said in compared.detail
+
+
 def test_a_uff_file_alone_takes_one_image(tmp_path):
     image = save_images(tmp_path / "images", 1) / "view0.png"
     report = uffmig.migrate(published_ssd(tmp_path / "ssd.uff"), tmp_path / "out", images=image)

@@ -46,9 +46,24 @@ def test_one_difference_among_many_passes_only_at_a_near_tie(odd, passes):
     assert Detector(False, 0.3, 0.6).tally([*runs, outputs(CAT, odd)], [*runs, outputs(CAT)], 2e-4).passes == passes
 
 
-def test_a_full_list_says_nothing_of_weaker_detections():
-    assert counts(outputs(CAT, DOG, room=2), outputs(CAT, DOG, BIRD)) == (2, 0, 0, 0, True)
-    assert counts(outputs(CAT, BIRD, room=2), outputs(CAT, DOG, BIRD)) == (2, 1, 0, 0, False)
+def test_a_full_list_excuses_only_what_ties_with_its_last_row():
+    assert counts(outputs(CAT, DOG, room=2), outputs(CAT, [3, 0.8001, *BIRD[2:]], room=2)) == (1, 0, 0, 0, True)
+    assert counts(outputs(CAT, BIRD, room=2), outputs(CAT, DOG, room=2)) == (1, 1, 0, 0, False)
+
+
+def test_a_shorter_list_loses_detections_unless_it_is_tensorflows():
+    few, many = outputs(CAT, DOG, room=2), outputs(CAT, DOG, BIRD)
+    assert counts(few, many) == counts(few, [*many, np.zeros((1, 4))]) == (2, 1, 0, 0, False)
+    assert counts(many, few) == (2, 0, 1, 0, False)
+    assert "room for 2 detections, and the reference for 4" in str(Detector(False, 0.3, 0.6).tally([few], [many], 2e-4))
+    assert counts(many, [*few, np.zeros((1, 4))])[-1] and counts([*few, np.zeros((1, 4))], many)[-1]
+
+
+@pytest.mark.parametrize(("score", "passes"), [(0.4999, True), (0.4, False), (0.6, False)])
+def test_an_unknown_threshold_is_read_off_the_detections(score, passes):
+    runs, odd = [outputs(CAT, BIRD)] * 100, [2, score, *DOG[2:]]
+    tally = Detector(False, np.nan, np.nan).tally([*runs, outputs(CAT)], [*runs, outputs(CAT, odd)], 2e-4)
+    assert tally.passes == passes
 
 
 def test_only_differences_that_the_rules_explain_are_excused():
@@ -58,7 +73,11 @@ def test_only_differences_that_the_rules_explain_are_excused():
     assert counts(outputs(CAT, DOG), reference(0.6))[-1]
     assert not counts(outputs(CAT), reference(0.6))[-1]
     assert not counts(outputs(CAT, DOG), reference(0))[-1]
-    assert counts(outputs(CAT, DOG), reference(0), clips_later=True)[-1]  # the bird touches the edge
+    assert not counts(outputs(CAT, DOG), reference(0), clips_later=True)[-1]  # at the edge, but with no rival
+    rival = [3, 0.7, 0.05, 0.5, 0.4, 0.8]
+    with_rival = [*outputs(rival, BIRD), np.zeros((1, 4))]
+    assert counts(outputs(rival), with_rival, clips_later=True)[-1]
+    assert not counts(outputs(rival), with_rival)[-1]
     assert not counts(outputs(CAT, BIRD), reference(0), clips_later=True)[-1]
 
 

@@ -12,6 +12,7 @@ import typer
 
 import uffmig
 from uffmig.cli import checking, comparing, converting, legacy, migrating
+from uffmig.processes import unwinding_when_killed
 
 _COLLECT_AFTER = 1_000_000  # new objects. Imports and graphs make many that all stay alive
 _INTERRUPTED = 130  # typer's exit status for Ctrl-C
@@ -47,7 +48,8 @@ def main() -> None:
     atexit.register(gc.freeze)  # or the last collection walks every module and node
     logging.getLogger("onnx_ir").setLevel(logging.CRITICAL)  # it logs tracebacks for what we report
     try:
-        app(prog_name="uffmig")
+        with unwinding_when_killed():
+            app(prog_name="uffmig")
     except uffmig.UffmigError as error:
         _stop(error, error.exit_status)
     except OSError as error:

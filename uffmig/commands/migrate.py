@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from uffmig.errors import InputError, MissingComponentError
-from uffmig.files import AnyPath, atomic
+from uffmig.files import AnyPath, atomic, claimed
 from uffmig.options import ModelOptions
 from uffmig.progress import Progress, quiet
 from uffmig.results import Report
@@ -68,9 +68,10 @@ def migrate(
     if application not in (None, "jetson-inference"):
         raise InputError(f"--for takes jetson-inference, not {application}.")
     variant = Variant.prepare(Path(model), Path(folder), options, progress) if application else None
-    report = migration.run(Path(inputs) if inputs else None, Path(reference) if reference else None, bind)
-    report = replace(report, commands=build_of(report, max_batch, plugin_libs, options).commands())
-    return save_report(variant.add_to(report, pictures) if variant else advised(report, options))
+    with claimed(Path(folder)):
+        report = migration.run(Path(inputs) if inputs else None, Path(reference) if reference else None, bind)
+        report = replace(report, commands=build_of(report, max_batch, plugin_libs, options).commands())
+        return save_report(variant.add_to(report, pictures) if variant else advised(report, options))
 
 
 def save_report(report: Report) -> Report:

@@ -112,10 +112,12 @@ class Migration:
             stored = load_reference(recorded, self.path, inputs, subject.draft.outputs(), max_batch)
             subject.reference, subject.reference_name = stored, stored.name
             candidates, precision = [stored.samples], coarsest(precision, stored.precision)
+        elif data:
+            candidates = [load_samples(data, inputs, max_batch=max_batch)]
         elif self.pictures:
             candidates = self.pictures.samples(inputs, max_batch, subject.scalings)
         else:
-            candidates = [load_samples(data, inputs)] if data else random_samples(inputs, max_batch, subject.drawn_as)
+            candidates = random_samples(inputs, max_batch, subject.drawn_as)
         if data or recorded or self.pictures:
             self._real_feeds = [feed for samples in candidates for feed in samples.feeds]
         if isinstance(subject.draft, Draft):  # which may be quantized already

@@ -17,7 +17,7 @@ from uffmig.recordings import Recording, is_recording, load_recording
 from uffmig.results import Binding
 from uffmig.runtimes.base import Feed, Results
 from uffmig.runtimes.old_engine import as_declared
-from uffmig.verification.samples import Samples, batched_run_size
+from uffmig.verification.samples import Samples
 
 _Run = tuple[Feed, Results]
 
@@ -91,4 +91,4 @@ def _cut(run: _Run, side: Side, max_batch: int) -> list[_Run]:
         return {name: array[items] for name, array in feed.items()}, own
 
     parts = [part(slice(start, start + size)) for start in range(0, count, size)]
-    return [*parts, part(slice(batched_run_size(max_batch)))] if is_free else parts
+    return [*parts, part(slice(max(max_batch, 2)))] if is_free else parts

@@ -17,7 +17,14 @@ from uffmig.progress import Progress
 from uffmig.results import Finding
 from uffmig.runtimes.base import Feed, RunError
 from uffmig.verification.images import Pictures
-from uffmig.verification.other_ranges import InRange, in_common, run_at_once, run_others, suits_other_ranges
+from uffmig.verification.other_ranges import (
+    InRange,
+    in_common,
+    ranges_remark,
+    run_at_once,
+    run_others,
+    suits_other_ranges,
+)
 from uffmig.verification.samples import Samples
 from uffmig.verification.tolerances import TOLERANCES, coarsest
 
@@ -43,7 +50,7 @@ class SideBySide:
         return Comparison(
             verdict=verdict,
             summary=summary,
-            compared_on=samples.description,
+            compared_on=f"{samples.description}{ranges_remark(min(map(len, elsewhere)))}",
             models=tuple(map(_described, self.sides)),
             agreements=tuple(agreements),
             speeds=tuple(speeds),

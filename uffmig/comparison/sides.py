@@ -14,6 +14,7 @@ from uffmig.comparison.layers import Layers
 from uffmig.comparison.pairing import arranged, common_name, pair, without_ones
 from uffmig.errors import InputError
 from uffmig.graph import Array
+from uffmig.limits import check_fill
 from uffmig.measurements import Wiring
 from uffmig.recordings import Recording
 from uffmig.results import Binding, Finding
@@ -117,6 +118,8 @@ class Side:
         count = items_in(feed)
         if not count or (size := self.batch_near(count)) == count:
             return [feed]
+        for name, array in feed.items():
+            check_fill(name, (size, *array.shape[1:]), 1, array[0].size * size)
         return [items_of(feed, start, size) for start in range(0, count, size)]
 
     def _joined(self, parts: list[Results], group: Feed, feed: Feed) -> Results:

@@ -6,7 +6,6 @@ import contextlib
 import os
 import pickle
 import signal
-import sys
 import tempfile
 import time
 from collections import deque
@@ -17,7 +16,7 @@ from typing import IO
 from uffmig.commands.migrate import migrate
 from uffmig.errors import UffmigError
 from uffmig.folders.jobs import Job
-from uffmig.processes import started, take_order
+from uffmig.processes import started, take_order, unwinding_when_killed
 from uffmig.results import Report
 
 _POLL_SECONDS = 0.05
@@ -73,20 +72,13 @@ def run_all(
 
 def work() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
-    signal.signal(signal.SIGTERM, _unwind)
     job: Job = take_order()
-    with os.fdopen(os.dup(1), "wb") as answer:
+    with unwinding_when_killed(), os.fdopen(os.dup(1), "wb") as answer:
         os.dup2(2, 1)  # libraries and maps print
         try:
             pickle.dump(migrate(job.model, job.folder, **job.arguments), answer)
         except UffmigError as error:
             pickle.dump(Failure(str(error), error.exit_status), answer)
-
-
-def _unwind(*_: object) -> None:
-    """That removes half-written files, which a second signal must not cut short."""
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    sys.exit(1)
 
 
 def _content(file: IO[bytes]) -> bytes:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from uffmig.limits import check_fill
 from uffmig.results import Binding
 from uffmig.runtimes.base import Feed, Results, Runtime
 
@@ -30,6 +31,8 @@ def in_groups(run: Callable[[Sequence[Feed]], list[Results]], feeds: Sequence[Fe
     """Only for a model that treats each item alone. `size` None means that it takes any batch."""
     if size is None:
         return run(feeds)
+    for name, array in feeds[0].items():
+        check_fill(name, (size, *array.shape[1:]), 1, array[0].size * size)
     counts = [len(next(iter(feed.values()))) for feed in feeds]
     groups = [
         {name: array[np.arange(start, start + size) % count] for name, array in feed.items()}

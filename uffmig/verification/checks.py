@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from uffmig.errors import MissingComponentError
 from uffmig.progress import Progress
@@ -13,6 +13,16 @@ from uffmig.runtimes.engine import EngineRuntime
 from uffmig.runtimes.trt.installs import TensorRT
 from uffmig.verification.detections import Detector
 from uffmig.verification.judging import Flaw, flaw_of, worst_difference
+from uffmig.verification.other_ranges import (
+    InRange,
+    detections_part,
+    in_common,
+    outputs_part,
+    ranges_remark,
+    run_at_once,
+    run_others,
+    suits_other_ranges,
+)
 from uffmig.verification.samples import Samples
 
 FIXED_UFF = "Fixed UFF"
@@ -47,6 +57,8 @@ class Verifier:
     _trial: _Trial | None = None
     _reference_name: str = ""  # what it is compared with, once something has run
     _expected: list[Results] = field(default_factory=list)
+    _elsewhere: list[InRange] = field(default_factory=list)  # what is expected in the other ranges
+    _ranges_tried: bool = False  # on the ONNX model, which its engine then need not repeat
 
     def start(self, candidates: Sequence[Samples], onnx: Runtime | str, reference: Runtime | str) -> list[Check]:
         """A runtime that cannot be had is given as the reason why."""
@@ -65,18 +77,32 @@ class Verifier:
                 _not_run(name, f"{first.name} did not run"),
             ]
         self._trial, self._reference_name, self._expected = trial, first.name, trial.results
+        others = trial.samples.in_other_ranges() if suits_other_ranges(self.tolerance) else []
+        if isinstance(onnx, str) and others:
+            self._elsewhere = run_at_once(first.run, trial.samples.feeds[:1], others)[1]
         if isinstance(onnx, str) or isinstance(reference, str):
             return [self._response(trial), _not_run(name, onnx if isinstance(onnx, str) else str(reference))]
         self.progress(f"Running {reference.name}")
+        mine = run_others(onnx.run, others)
         try:
-            self._expected, self._reference_name = reference.run(trial.samples.feeds), reference.name
+            self._expected, self._elsewhere = run_at_once(reference.run, trial.samples.feeds, [m.samples for m in mine])
         except MissingComponentError as error:
             return [self._response(trial), _not_run(name, f"{error}. Or give its recorded outputs with --reference")]
         except RunError as error:
             return [self._response(trial), _not_run(name, str(error))]
-        return [self._response(trial), self._compare(name, trial, trial.results, range(len(trial.results)))]
+        self._reference_name, self._ranges_tried = reference.name, True
+        match = self._compare(name, trial, trial.results, range(len(trial.results)))
+        return [self._response(trial), self._in_other_ranges(match, mine)]
 
-    def check(self, subject: str, runtime: Runtime | str, max_batch: int | None = None, where: str = "") -> Check:
+    def check(
+        self,
+        subject: str,
+        runtime: Runtime | str,
+        max_batch: int | None = None,
+        where: str = "",
+        *,
+        ranges: bool = True,
+    ) -> Check:
         name = f"{subject}{_MATCHES}{self.compared_with}"
         if isinstance(runtime, str) or self._trial is None:
             return _not_run(name, runtime if isinstance(runtime, str) else "there is no reference to compare with")
@@ -86,9 +112,11 @@ class Verifier:
             return _not_run(name, f"every input has more than {max_batch} items. Raise --max-batch")
         self.progress(f"Running {runtime.name}")
         try:
-            return self._compare(name, self._trial, runtime.run([feeds[at] for at in runs]), runs, where)
+            match = self._compare(name, self._trial, runtime.run([feeds[at] for at in runs]), runs, where)
         except RunError as error:
             return Check(name=name, status="failed", detail=str(error))
+        others = [each.samples for each in self._elsewhere if ranges]
+        return self._in_other_ranges(match, run_others(runtime.run, others))
 
     def check_engine(self, engine: Engine, trt: TensorRT) -> Check:
         subject = "Engine"
@@ -96,7 +124,8 @@ class Verifier:
             runtime = EngineRuntime(engine.path, [output.name for output in engine.outputs], trt)
         except MissingComponentError as error:
             return self.check(subject, str(error))
-        return self.check(subject, self.adapt(runtime), engine.max_batch, f", {runtime.name}, TF32 off")
+        where = f", {runtime.name}, TF32 off"
+        return self.check(subject, self.adapt(runtime), engine.max_batch, where, ranges=not self._ranges_tried)
 
     @property
     def samples(self) -> Samples | None:
@@ -152,23 +181,45 @@ class Verifier:
     def _compare(self, name: str, trial: _Trial, got: list[Results], runs: Sequence[int], where: str = "") -> Check:
         sizes = sorted({self._batch(trial.samples.feeds[at]) for at in runs} - {0})
         batches = f", at batch {' and '.join(map(str, sizes))}" if sizes else ""
+        match = self._judged(name, got, [self._expected[at] for at in runs], f"{batches}{where}")
+        is_idle = not self.detector and trial.flaws.keys() | self.constant_outputs >= set(self.output_names)
+        if match.status == "passed" and is_idle:
+            return _not_run(name, "the outputs agree, but on these inputs that proves nothing")
+        return match
+
+    def _judged(self, name: str, got: list[Results], expected: list[Results], where: str) -> Check:
         if self.detector:
-            tally = self.detector.tally(got, [self._expected[at] for at in runs], self.tolerance)
+            tally = self.detector.tally(got, expected, self.tolerance)
             if tally.passes and not tally.matched and tally.excused:
                 return _not_run(name, self.detector.why_none_is_common(tally))
             if tally.passes and not tally.matched:
                 return _not_run(name, "there are no detections to compare, which proves nothing. Try --images")
             status: Status = "passed" if tally.passes else "failed"
-            return Check(name=name, status=status, detail=f"{tally}{batches}{where}", error=tally.error)
-        worst = worst_difference(self.output_names, got, [self._expected[at] for at in runs], self.tolerance)
+            return Check(name=name, status=status, detail=f"{tally}{where}", error=tally.error)
+        worst = worst_difference(self.output_names, got, expected, self.tolerance)
         if worst.fault:
             return Check(name=name, status="failed", detail=f"{worst.output} {worst.fault}")
-        figures = f"{worst.error:.1e} in {worst.output} (allowed {worst.allowed:.0e}){batches}{where}"
+        figures = f"{worst.error:.1e} in {worst.place} (allowed {worst.allowed:.0e}){where}"
         if not worst.passes:
             return Check(name=name, status="failed", detail=f"off by {figures}", error=worst.error)
-        if trial.flaws.keys() | self.constant_outputs >= set(self.output_names):
-            return _not_run(name, "the outputs agree, but on these inputs that proves nothing")
         return Check(name=name, status="passed", detail=f"largest error {figures}", error=worst.error)
+
+    def _in_other_ranges(self, match: Check, got: Sequence[InRange]) -> Check:
+        if match.status == "failed":
+            return match
+        pairs = in_common(got, self._elsewhere)
+        for mine, theirs in pairs:
+            if self.detector:
+                parts = detections_part(self.detector, mine.results, theirs.results, mine.samples, self.tolerance)
+            else:
+                parts = outputs_part(mine.results, theirs.results, self.tolerance)
+            if not parts:
+                continue
+            found = self._judged(match.name, mine.results, theirs.results, "")
+            if found.status == "failed":
+                return replace(found, detail=f"{found.detail}. {mine.parting('--inputs')}")
+        remark = ranges_remark(len(pairs)) if match.status == "passed" else ""
+        return replace(match, detail=f"{match.detail}{remark}")
 
     def _batch(self, feed: Feed) -> int:
         """0 if the batch is not free."""

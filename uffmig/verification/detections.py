@@ -79,14 +79,12 @@ class Detector:
         is_flat = all(item.shape == items[0].shape and np.allclose(item, items[0], 0, tolerance) for item in items)
         return Flaw.FLAT if is_flat else None
 
-    def tally(
-        self, got: Sequence[Results], expected: Sequence[Results], tolerance: float, *, any_ties: bool = False
-    ) -> Tally:
-        """`any_ties` lifts the limit on how many detections near ties may explain."""
+    def tally(self, got: Sequence[Results], expected: Sequence[Results], tolerance: float, *, ties: float = 0) -> Tally:
+        """Near ties may explain a small share of the detections, or `ties` of them if that is more."""
         tally = self._tally(got, expected, tolerance, ties=True)
         if not tally.passes and math.isnan(self.iou_threshold):
             tally = self._with_seen_thresholds(got, expected)._tally(got, expected, tolerance, ties=True)
-        is_chance = any_ties or tally.tipped <= _TIPPED_SHARE * tally.matched
+        is_chance = tally.tipped <= max(_TIPPED_SHARE * tally.matched, ties)
         return tally if is_chance else self._tally(got, expected, tolerance, ties=False)
 
     def why_none_is_common(self, tally: Tally) -> str:

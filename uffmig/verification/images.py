@@ -14,9 +14,9 @@ from PIL import Image, ImageDraw, ImageOps
 from uffmig.errors import InputError
 from uffmig.files import atomic, read_bytes
 from uffmig.graph import Array
-from uffmig.limits import MAX_DRAWN_ELEMENTS
+from uffmig.limits import MAX_DRAWN_ELEMENTS, check_fill
 from uffmig.results import Binding
-from uffmig.verification.samples import Samples, batch_remark, batched_run_size, check_fillable
+from uffmig.verification.samples import LEAST_ITEMS, Samples, batch_remark, batched_run_size
 
 Scaling = tuple[Array | float, Array | float]  # a factor for pixels of 0 to 255, and then a term
 
@@ -58,7 +58,7 @@ class Pictures:
             raise InputError(f"--images needs one input of 1 or 3 channels, and the model has {found}. Use --inputs.")
         is_planar = sizes[2] not in (1, 3)
         height, width, channels = (*sizes[1:], sizes[0]) if is_planar else sizes
-        check_fillable(entry, math.prod(sizes))
+        check_fill(entry.name, shape, LEAST_ITEMS, math.prod(sizes))
         size = batched_run_size(max_batch, {entry.name: math.prod(sizes)}) if is_free else max_batch
         paths = self.paths[: max(MAX_DRAWN_ELEMENTS // math.prod(sizes), 1)]
         pixels = np.array([_pixels(path, (width, height), channels) for path in paths])[

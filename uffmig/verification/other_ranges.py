@@ -72,6 +72,10 @@ def in_common(got: Sequence[InRange], expected: Sequence[InRange]) -> list[tuple
     return [(mine, theirs) for mine in got for theirs in expected if mine.samples is theirs.samples]
 
 
+def ranges_remark(count: int) -> str:
+    return f", and in {count} other range{'s' * (count > 1)}" if count else ""
+
+
 def outputs_part(got: Sequence[Results], expected: Sequence[Results], tolerance: float) -> bool:
     outputs = list(zip(zip(*got, strict=True), zip(*expected, strict=True), strict=True))
     floats = [(mine, theirs) for mine, theirs in outputs if theirs[0].dtype.kind == "f"]
@@ -93,10 +97,10 @@ def detections_part(
     if not all(np.isfinite(item).all() for side in sides for item in side) or all(map(_has_ties, sides)):
         return False
     if samples.span[1] <= _SMALL_INPUTS:
-        return not detector.tally(got, expected, tolerance, any_ties=True).passes
+        return not detector.tally(got, expected, tolerance, ties=1).passes
     shares = []
     for mine, theirs in zip(got, expected, strict=True):
-        tally = detector.tally([mine], [theirs], _GROSS * tolerance, any_ties=True)
+        tally = detector.tally([mine], [theirs], _GROSS * tolerance, ties=math.inf)
         shares.append(tally.faults / max(tally.faults + tally.matched, 1))
     return statistics.median_low(shares) > _GROSS_SHARE
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from uffmig.errors import InputError
 from uffmig.graph import Array, Port
-from uffmig.limits import MAX_DRAWN_ELEMENTS, MAX_RUNS, check_max_batch
+from uffmig.limits import MAX_DRAWN_ELEMENTS, MAX_RUNS, check_fill, check_max_batch
 from uffmig.results import Binding
 from uffmig.runtimes.base import Feed
 from uffmig.verification.array_files import load_arrays
@@ -23,9 +23,9 @@ Span = tuple[float, float]
 _RANGES = ((0.0, 1.0, 8), (-1.0, 1.0, 2), (0.0, 255.0, 256))
 _RARER_RANGES = ((-2.5, 2.5), (-128.0, 128.0))  # standardized values, and pixels less their mean
 _SINGLE_RUNS = 3
-_LEAST_BATCH = 8  # that is tried, where --max-batch allows it, however large the items are
-_AFFORDED_ELEMENTS = 2**24  # of a batch on the CPU, whose inner tensors are many times as large
-_ALL_RANGES_FACTOR = 4  # the candidates together hold this many of the largest run, at most
+LEAST_ITEMS = _SINGLE_RUNS + 2
+# A batch on the CPU has this many numbers, since its inner tensors are far larger, but from 8 to 4096 items.
+_AFFORDED_ELEMENTS, _FEWEST_AFFORDED, _MOST_AFFORDED = 2**24, 8, 4096
 _CELLS = 4
 
 
@@ -73,21 +73,12 @@ def batched_run_size(max_batch: int, item_elements: Mapping[str, int]) -> int:
     for name, count in item_elements.items():
         check_max_batch(max_batch, count, name)
     elements = max(sum(item_elements.values()), 1)
-    afforded = min(max(_AFFORDED_ELEMENTS // elements, _LEAST_BATCH), MAX_DRAWN_ELEMENTS // elements)
-    return max(min(max_batch, afforded), 2)
+    afforded = max(_AFFORDED_ELEMENTS // elements, _FEWEST_AFFORDED)
+    return max(min(max_batch, afforded, _MOST_AFFORDED, MAX_DRAWN_ELEMENTS // elements), 2)
 
 
 def batch_remark(size: int, max_batch: int) -> str:
     return f", and no batch above {size}, to spare memory" if size < max_batch else ""
-
-
-def check_fillable(entry: Binding, count: int) -> None:
-    """`count` is the numbers in one run, up to and with this input."""
-    if count > MAX_DRAWN_ELEMENTS:
-        raise InputError(
-            f"The input {entry.name} {entry.shape} is too large to fill: one run has {count} numbers, "
-            f"and the limit is {MAX_DRAWN_ELEMENTS}. Check --shape, or give --inputs."
-        )
 
 
 def random_samples(
@@ -104,7 +95,7 @@ def random_samples(
             max(size, 1) if isinstance(size, int) else 2 if axis else 1 for axis, size in enumerate(entry.shape or ())
         ]
         count += math.prod(sizes)
-        check_fillable(entry, count)
+        check_fill(entry.name, entry.shape or (), LEAST_ITEMS, count)
         if has_free_batch(entry):
             item_elements[entry.name] = math.prod(sizes)
     size = batched_run_size(max_batch, item_elements)
@@ -129,8 +120,6 @@ def random_samples(
                     feed[entry.name] = np.asarray(values if dtype.kind == "f" else np.floor(values), entry.dtype)
         description = f"{len(feeds)} seeded random inputs in {' and '.join(spans)}{remark}"
         candidates.append(Samples(feeds, description, guessed))
-        if _elements(feeds) * (len(candidates) + 1) > _ALL_RANGES_FACTOR * MAX_DRAWN_ELEMENTS:
-            break
     return candidates
 
 

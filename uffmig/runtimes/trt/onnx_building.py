@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,7 @@ from typing import Any
 
 from uffmig.errors import InputError, suggest
 from uffmig.files import atomic
+from uffmig.limits import check_max_batch
 from uffmig.results import Binding, Engine, Finding
 from uffmig.runtimes.trt.driver.client import Worker
 from uffmig.runtimes.trt.driver.failures import DriverError
@@ -39,7 +41,7 @@ def build_engine(
         if trt.is_rtx and write_without_int8_convolutions(onnx_path, Path(folder, "rtx.onnx")):
             onnx_path = Path(folder, "rtx.onnx")
         with trt.worker() as worker:
-            require_buildable(source, _sized(source, _parse(trt, worker, onnx_path, source), sizes))
+            require_buildable(source, _sized(source, _parse(trt, worker, onnx_path, source), sizes), max_batch)
             try:
                 built = worker.ask("build", max_batch=max_batch, shapes=sizes)
             except DriverError as error:
@@ -62,10 +64,12 @@ def build_engine(
     )
 
 
-def require_buildable(source: Path, inputs: Sequence[Binding]) -> None:
+def require_buildable(source: Path, inputs: Sequence[Binding], max_batch: int = 1) -> None:
     """Only the batch has a range that can be assumed."""
     blockers = []
     for entry in inputs:
+        if entry.shape and not isinstance(entry.shape[0], int):
+            check_max_batch(max_batch, math.prod(size for size in entry.shape if isinstance(size, int)), entry.name)
         if entry.shape and not all(isinstance(size, int) for size in entry.shape[1:]):
             sizes = [str(s) if isinstance(s, int) else "SIZE" if axis else "-1" for axis, s in enumerate(entry.shape)]
             flag = f"--shape {shell_word(entry.name)}:{'x'.join(sizes)}"

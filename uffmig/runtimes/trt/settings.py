@@ -9,6 +9,7 @@ from pathlib import Path
 
 from uffmig.errors import InputError
 from uffmig.files import AnyPath
+from uffmig.limits import check_max_batch
 from uffmig.progress import Progress, quiet
 from uffmig.runtimes.trt.installs import TensorRT, is_importable, named_tensorrt, own_tensorrt
 
@@ -30,8 +31,7 @@ class Settings:
         precise: bool = False,
     ) -> Settings:
         """From the arguments of a public function. A Python that will not do is refused before any work."""
-        if not 1 <= max_batch < 2**31:
-            raise InputError(f"--max-batch must be a positive number, not {max_batch}.")
+        check_max_batch(max_batch)
         pythons = [tensorrt] if isinstance(tensorrt, str | os.PathLike) else tensorrt
         settings = cls(max_batch, precise, tuple(map(Path, plugin_libs)), tuple(os.fspath(each) for each in pythons))
         if settings.pythons:
