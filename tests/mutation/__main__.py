@@ -1,4 +1,4 @@
-"""Measure how many planted faults `compare` catches: `python -m tests.mutation [SEEDS]`."""
+"""Measure how many planted faults `compare` catches: `python -m tests.mutation [SEED ...]`."""
 
 import sys
 import tempfile
@@ -12,7 +12,7 @@ _SOUND_RUNS = 5  # of each network, on other inputs
 
 def main(seeds):
     done, sound = [], []
-    for seed in range(seeds):
+    for seed in seeds:
         for make in NETWORKS:
             with tempfile.TemporaryDirectory() as folder:
                 network = make(Path(folder), seed)
@@ -37,4 +37,4 @@ def main(seeds):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 5)
+    main(list(map(int, sys.argv[1:])) or range(1, 6))

@@ -8,6 +8,7 @@ import numpy as np
 import uffmig
 from tests.comparison.models import save
 from tests.detectors.files import published_ssd
+from tests.support.models import run_onnx
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,11 @@ def classifier(folder, seed):
     right = net.relu6(net.norm(net.conv(right, 4, 4), 4))
     x = net.op("AveragePool", net.op("Concat", left, right, axis=1), kernel_shape=[3, 3], pads=[1] * 4, strides=[2, 2])
     x = net.op("ReduceMean", net.relu6(net.norm(net.conv(x, 8, 16), 16)), axes=[2, 3], keepdims=0)
-    logits = net.op("Gemm", x, net.drawn(10, 16, size=0.4), net.drawn(10, size=0.3), transB=1)
+    # Centred as training would leave them. Random logits hardly follow the input.
+    pixels = np.float32(net.rng.uniform(0, 255, (16, 3, 5, 4))).repeat(4, 2).repeat(4, 3)
+    (features,) = run_onnx(net.saved(folder / "features.onnx", (3, 20, 16), x), {"x": pixels})
+    weights = net.drawn(10, 16, size=0.6)
+    logits = net.op("Gemm", x, weights, -weights @ features.mean(0), transB=1)
     return Network(net.saved(folder / "classifier.onnx", (3, 20, 16), net.op("Softmax", logits, axis=1)), (0, 255))
 
 

@@ -15,7 +15,8 @@ from uffmig.graph import Array
 
 _ALIKE = 10  # channels within this factor of each other come from sums of one size, and round alike
 _LOGIT = 20  # a probability's relative error is the absolute error of its logit, which gets about this large
-_LEAST_PROBABILITY_SCALE = 1e-2  # below it, kernels approximate and formats underflow
+_LEAST_SCORE_SCALE = 1e-2  # below it, kernels approximate and formats underflow
+_LOW_SCORE = 0.1  # the best score counts as this, if it is lower
 _UNDERFLOW = 2.0**-14  # FP16 loses digits below this
 _TINY = float(np.finfo(np.float32).tiny)
 _FEWEST_VALUES = 4  # fewer can all be small by chance
@@ -58,8 +59,9 @@ def unequal_channels(runs: Sequence[Array]) -> Iterator[Channels]:
             continue
         ranked = np.sort(peaks)
         scales = ranked[np.searchsorted(ranked, _ALIKE * peaks, "right") - 1]
-        as_probabilities = np.clip(_LOGIT * peaks, _LEAST_PROBABILITY_SCALE, 1)
-        scales = np.where((lows == 0) & (highs <= 1), np.maximum(scales, as_probabilities), scales)
+        are_scores = (lows == 0) & (highs <= 1)
+        as_scores = np.clip(_LOGIT * peaks, _LEAST_SCORE_SCALE, peaks.max(initial=_LOW_SCORE, where=are_scores))
+        scales = np.where(are_scores, np.maximum(scales, as_scores), scales)
         live = np.count_nonzero(rows, axis=1)
         shows_scale = (live >= max(_FEWEST_VALUES, _LIVE_SHARE * live[peaks.argmax()])) & (peaks >= _UNDERFLOW)
         yield Channels(axis, peaks, np.minimum(scales, peaks.max()), shows_scale)

@@ -22,10 +22,11 @@ Span = tuple[float, float]
 # The usual scalings of an image, each with a bound for integer inputs, which are mostly indices.
 _RANGES = ((0.0, 1.0, 8), (-1.0, 1.0, 2), (0.0, 255.0, 256))
 _RARER_RANGES = ((-2.5, 2.5), (-128.0, 128.0))  # standardized values, and pixels less their mean
-_SINGLE_RUNS = 3
+_SINGLE_RUNS, _RUNS_ELSEWHERE = 3, 6
 LEAST_ITEMS = _SINGLE_RUNS + 2
 # A batch on the CPU has this many numbers, since its inner tensors are far larger, but from 8 to 4096 items.
 _AFFORDED_ELEMENTS, _FEWEST_AFFORDED, _MOST_AFFORDED = 2**24, 8, 4096
+_SMALL_RUN = 2**21  # numbers
 _CELLS = 4
 
 
@@ -39,24 +40,27 @@ class Samples:
     span: Span = (0, 0)  # of one that `in_other_ranges` made
 
     def in_other_ranges(self) -> list[Samples]:
-        """Its first few runs, stretched to each other range that networks get."""
+        """A few of its runs, stretched to each other range that networks get. Mirrors and negatives vary them."""
         if not self.guessed:
             return []
         first = self.feeds[0]
         alike = [feed for feed in self.feeds if all(feed[name].shape == first[name].shape for name in first)]
-        alike = alike[:_SINGLE_RUNS]
+        alike += [feed | {name: np.flip(feed[name]) for name in self.guessed} for feed in alike]
+        # Large inputs get fewer runs, and then fewer ranges.
+        alike = alike[: _RUNS_ELSEWHERE if _elements([first]) <= _SMALL_RUN else _SINGLE_RUNS]
         spans = [(low, high) for low, high, *_ in (*_RANGES, *_RARER_RANGES)]
         spans = [span for span in spans if span not in self.guessed.values()]
         others = []
         for low, high in spans[: MAX_DRAWN_ELEMENTS // max(_elements(alike), 1)]:
-            feeds = [feed | self._stretched(feed, low, high) for feed in alike]
+            ends = (high, low) if (low, high) in _RARER_RANGES else (low, high)
+            feeds = [feed | self._stretched(feed, *ends) for feed in alike]
             others.append(Samples(feeds, f"inputs in [{low:g}, {high:g})", span=(low, high)))
         return others
 
-    def _stretched(self, feed: Feed, low: float, high: float) -> Feed:
+    def _stretched(self, feed: Feed, start: float, end: float) -> Feed:
         return {
-            name: np.asarray(low + (feed[name] - old[0]) * ((high - low) / (old[1] - old[0])), feed[name].dtype)
-            for name, old in self.guessed.items()
+            name: np.array(start + (feed[name] - low) * ((end - start) / (high - low)), feed[name].dtype, order="C")
+            for name, (low, high) in self.guessed.items()
         }
 
 
