@@ -74,7 +74,7 @@ def test_masks_hide_nothing_and_must_stay(mask, moves):
 
 def test_a_small_channel_can_show_the_response():
     assert flaw_of(list(np.hstack([np.full((5, 1), 4e3), noise(5, 3)])), FP16) is None
-    assert flaw_of(list(np.hstack([np.full((5, 1), 4e3), 1 + noise(5, 3) / 1e3])), FP16) is Flaw.FLAT
+    assert flaw_of(list(np.hstack([np.full((5, 1), 4e3), 1 + noise(5, 3) / 50])), FP16) is Flaw.FLAT
 
 
 def test_compare_names_the_channel(tmp_path):

@@ -61,7 +61,7 @@ def onnx_seeds():
 
 
 @mock.patch("uffmig.limits.MAX_LOOP_SECONDS", 0.3)  # what stays within the true limits may take minutes
-@mock.patch("uffmig.verification.samples.MAX_DRAWN_ELEMENTS", 2**20)
+@mock.patch("uffmig.limits.MAX_DRAWN_ELEMENTS", 2**20)
 def read_onnx(model, out, rng):
     target, way = rng.choice(("7.2", "7.2", "8.0", "8.2", "8.5", "10.0", "11", "8.6", "rtx")), rng.randrange(9)
     if way == 0:

@@ -77,7 +77,8 @@ def flaw_of(runs: Sequence[Array], tolerance: float) -> Flaw | None:
         return Flaw.SATURATED
     if spreads.max() > max(min(_RESPONSE * tolerance, _AMPLE_RESPONSE), _LEAST_RESPONSE * tolerance) * peak:
         return None
-    return None if (spreads > _LEAST_RESPONSE * _noise_share(tolerance) * own_scales(runs)).any() else Flaw.FLAT
+    of_a_channel = max(_AMPLE_RESPONSE, _LEAST_RESPONSE * _noise_share(tolerance))
+    return None if (spreads > of_a_channel * own_scales(runs)).any() else Flaw.FLAT
 
 
 def worst_difference(
