@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from uffmig.errors import InputError
-from uffmig.files import AnyPath
+from uffmig.files import AnyPath, claimed
 from uffmig.folders.summary import Summary
 from uffmig.options import ModelOptions, check_options
 from uffmig.progress import Progress, quiet
@@ -74,4 +74,5 @@ def migrate_folder(
         **{"reference": reference, "tensorrt": settings.pythons},
     }
     count = jobs or min(os.cpu_count() or 1, _MOST_JOBS_BY_DEFAULT)
-    return FolderMigration(root, out, models, arguments, progress, versions).run(count)
+    with claimed(out):
+        return FolderMigration(root, out, models, arguments, progress, versions).run(count)
