@@ -19,7 +19,18 @@ from uffmig.errors import InputError, MissingComponentError, UffmigError
 from uffmig.folders.migrate_folder import migrate_folder
 from uffmig.folders.summary import Summary
 from uffmig.options import ModelOptions
-from uffmig.results import Binding, Check, Conversion, Engine, Finding, Inspection, PortUse, Report, load_report
+from uffmig.results import (
+    Binding,
+    Check,
+    Conversion,
+    Engine,
+    Finding,
+    Inspection,
+    PortUse,
+    Readings,
+    Report,
+    load_report,
+)
 from uffmig.user_plugins import plugin
 
 __version__ = "0.1.0"
@@ -39,6 +50,7 @@ __all__ = [
     "MissingComponentError",
     "ModelOptions",
     "PortUse",
+    "Readings",
     "Recorded",
     "Refusal",
     "Repair",

@@ -74,7 +74,8 @@ class Readings:
     """Where the old engine computed something else than TensorFlow's graph means, and which of the two was taken.
 
     `distance` is between their outputs on seeded inputs, as a fraction of an output's peak. It is None if their sizes
-    differ, or if one does not run.
+    differ, or if one does not run. `is_miscomputed` is False where only a binding's layout, name or type differs, or
+    where the graph was written for what the parser does. `evidence` says what bears out which reading.
     """
 
     chosen: Reading
@@ -83,22 +84,8 @@ class Readings:
     difference: str
     later_nodes: tuple[str, ...] = ()
     distance: float | None = None
-
-    def finding(self) -> Finding:
-        count = len(self.later_nodes)
-        later = f" So do {count} later nodes." if count > 1 else " So does 1 later node." if count else ""
-        if self.distance is None:
-            apart = "The two readings' outputs cannot be compared number by number."
-        else:
-            apart = f"On seeded inputs the outputs differ by up to {self.distance:.2g} of their peak."
-        taken = {"engine": "what the old engine computed", "graph": "what TensorFlow meant"}
-        other = "graph" if self.chosen == "engine" else "engine"
-        return Finding(
-            nodes=(self.node,),
-            message=f"The old engine differs from the graph here: {self.difference}.{later} {apart} This is "
-            f"{taken[self.chosen]}, since {self.why}; --reading {other} gives {taken[other]}. The parser's rules are "
-            "those of TensorRT 8.5. For an older one, `uffmig record` shows what your engine computes.",
-        )
+    is_miscomputed: bool = False
+    evidence: tuple[str, ...] = ()
 
 
 class Result:
@@ -122,6 +109,7 @@ class Inspection(Result):
     ports: tuple[PortUse, ...] = ()
     blockers: tuple[Finding, ...] = ()
     notes: tuple[Finding, ...] = ()
+    readings: Readings | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

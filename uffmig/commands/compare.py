@@ -9,11 +9,12 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from uffmig.comparison.results import Comparison
+from uffmig.comparison.results import Agreement, Comparison
 from uffmig.errors import InputError
 from uffmig.files import AnyPath
 from uffmig.options import ModelOptions
 from uffmig.progress import Progress, quiet
+from uffmig.results import Reading
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -62,6 +63,7 @@ def compare(
         InputError: A model or an option was refused, or a model could not be run.
         MissingComponentError: A model needs TensorFlow, TensorRT or a GPU.
     """
+    from uffmig.commands.compared_readings import with_reading_evidence
     from uffmig.commands.loading import protect_external_data, protect_inputs
     from uffmig.commands.opening import opened, without_tf32_choice
     from uffmig.comparison.inputs import InputChoice
@@ -83,7 +85,14 @@ def compare(
     with opened(paths, runtime, options, settings, progress) as sides:
         progress("Choosing the inputs")
         steps = SideBySide(sides, tolerance, progress, surveys=bool(html), pictures=choice.pictures)
-        comparison = steps.run(choice.samples(sides), timed_batch=max_batch if speed else None)
+        samples = choice.samples(sides)
+        comparison = steps.run(samples, timed_batch=max_batch if speed else None)
+
+    def outcomes_in(reading: Reading) -> tuple[Agreement, ...]:
+        with opened(paths, runtime, options | {"reading": reading}, settings, progress) as again:
+            return SideBySide(again, tolerance, progress).run(samples).agreements
+
+    comparison = with_reading_evidence(comparison, sides, outcomes_in)
     if not html:
         return comparison
     save_page(comparison_page(comparison), Path(html))

@@ -51,6 +51,7 @@ def describe_source(model: Model, progress: Progress) -> Inspection:
         ports=tuple(_port_uses(graph)),
         blockers=translation.blockers,
         notes=(*translation.notes, *_route_notes(reason_for_tf2onnx(model, translation))),
+        readings=translation.readings,
     )
 
 

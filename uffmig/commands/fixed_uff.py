@@ -9,21 +9,23 @@ from pathlib import Path
 
 from uffmig.commands.evidence import Evidence
 from uffmig.commands.loading import Model, load
-from uffmig.commands.old_building import application_for
-from uffmig.commands.pipeline import Translation, translate
+from uffmig.commands.old_building import application_for, uff_parser_in
+from uffmig.commands.pipeline import Translation
+from uffmig.commands.readings import translate_as_chosen
 from uffmig.commands.subjects import HAS_PLUGINS, Subject
 from uffmig.commands.uff_writing import Bind, write_uff
 from uffmig.errors import InputError, MissingComponentError, WriteError
 from uffmig.files import read_bytes
+from uffmig.frontend.old_parser.registration import registrations_of
 from uffmig.options import ModelOptions
 from uffmig.progress import Progress
 from uffmig.reading.formats import open_model
 from uffmig.reading.uff import MARKER, main_graph
-from uffmig.results import Check, Conversion, Engine, Status
+from uffmig.results import Check, Conversion, Engine, Reading, Status
 from uffmig.runtimes.base import Feed, Runtime
 from uffmig.runtimes.old_engine import OldEngine
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
-from uffmig.runtimes.trt.installs import TensorRT, is_importable
+from uffmig.runtimes.trt.installs import TensorRT
 from uffmig.runtimes.trt.settings import Settings
 from uffmig.runtimes.trt.uff_building import PluginMissingError, build_from_uff
 from uffmig.schema import uff_pb2
@@ -62,17 +64,18 @@ class FixedUff:
             self._add(FIXED_UFF_WRITTEN, "not run", str(error))
             return None, None
         self._add(FIXED_UFF_WRITTEN, "passed", "checked against uffmig's model of TensorRT 8.5's UFF parser")
-        self._read_back(subject.model, uff.path)
+        self._read_back(subject.model, uff.path, uff.readings.chosen if uff.readings else "graph")
         return uff, self._old_engine(subject.draft, uff, engine_path)
 
-    def _read_back(self, model: Model, path: Path) -> None:
+    def _read_back(self, model: Model, path: Path, reading: Reading) -> None:
         """The written file is read by the parser's rules alone: the frozen graph only explains its plugins."""
         file, options = open_model(path), self.options | {"outputs": (), "ports": None, "via": "auto"}
+        options["reading"] = reading
         written = load(file, options | {"source": None, "plugin_map": None, "lowerings": None}, self.progress)
         written.source, written.trusts_source_ports = model.frozen, False
         with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
             try:
-                translation = translate(written, self.progress)
+                translation = translate_as_chosen(written, self.progress)
                 onnx_path = translation.write_onnx(Path(scratch, "fixed.onnx"), self.real_feeds).path
             except WriteError:
                 raise
@@ -91,7 +94,9 @@ class FixedUff:
             nodes = main_graph(uff_pb2.MetaGraph.FromString(content)).nodes
             marked = [node.inputs[0] for node in nodes if node.operation == MARKER]
             self.progress(f"Building {path.name} with the UFF parser of {trt.label}")
-            application = application_for(content, source, marked, self.settings.max_batch)
+            application = application_for(
+                content, source, registrations_of(source.bound), marked, self.settings.max_batch
+            )
             engine = build_from_uff(trt, application, path, uff.path)
         except WriteError:
             raise
@@ -105,10 +110,8 @@ class FixedUff:
         return engine
 
     def _tensorrt(self) -> TensorRT:
-        if self.settings.pythons or is_importable():
-            trt = self.settings.for_uff()
-            if trt.has_uff_parser:
-                return trt
+        if trt := uff_parser_in(self.settings):
+            return trt
         raise MissingComponentError(
             "No real UFF parser ran. Name a Python that has TensorRT 8.0 to 8.6 with --tensorrt."
         )
@@ -117,7 +120,7 @@ class FixedUff:
         if self.options.get("nms") == "none" or len(uff.outputs) != len(self.verifier.output_names):
             return self.verifier.check(FIXED_UFF_ENGINE, "the UFF file has other outputs than the ONNX model")
         try:
-            runtime = OldEngine(engine, uff.outputs, trt)
+            runtime = OldEngine(engine, uff.outputs, trt, {})
         except MissingComponentError as error:
             return self.verifier.check(FIXED_UFF_ENGINE, str(error))
         return self.verifier.check(FIXED_UFF_ENGINE, runtime, engine.max_batch, f", {runtime.name}, TF32 off")

@@ -10,10 +10,12 @@ from uffmig.commands.drafts import Draft
 from uffmig.commands.evidence import Evidence
 from uffmig.commands.fixed_uff import FixedUff, staleness
 from uffmig.commands.loading import protect_inputs
+from uffmig.commands.old_building import uff_parser_in
 from uffmig.commands.opening import wirings_for
 from uffmig.commands.recorded_reference import load_reference
 from uffmig.commands.subjects import Subject, subject_of
 from uffmig.commands.uff_writing import Bind
+from uffmig.commands.witnesses import OLD_ENGINE, Witnesses
 from uffmig.comparison.detecting import drawings_of
 from uffmig.errors import InputError, MissingComponentError, WriteError
 from uffmig.files import atomic
@@ -21,7 +23,7 @@ from uffmig.measurements import Drawing
 from uffmig.options import ModelOptions
 from uffmig.progress import Progress
 from uffmig.reading.etlt import scratch_in_memory
-from uffmig.reading.formats import ONNX, SAVED_MODEL_FILE, open_model
+from uffmig.reading.formats import ONNX, SAVED_MODEL_FILE, UFF, ModelFile, open_model
 from uffmig.results import Check, Conversion, Engine, Finding, Report
 from uffmig.runtimes.base import Feed
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
@@ -61,8 +63,8 @@ class Migration:
         file = open_model(self.path, self.options.get("key"))
         if bind and file.format == ONNX:
             raise InputError(f"--bind is for writing UFF, and {self.path} is an ONNX model. Leave it out.")
-        with scratch_in_memory(file.encrypted):
-            subject = subject_of(file, self.options, self.progress, *destinations)
+        with scratch_in_memory(file.encrypted), tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
+            subject = self._subject(file, destinations, recorded, Path(scratch))
             model, draft = subject.model, subject.draft
             wirings = wirings_for(model, draft) if model and not isinstance(draft, Draft) else []
             conversion, verifier = self._onnx(subject, data, recorded)
@@ -86,6 +88,15 @@ class Migration:
             drawings=tuple(self._drawings),
             wirings=tuple(wirings),
         )
+
+    def _subject(self, file: ModelFile, destinations: list[Path], recorded: Path | None, scratch: Path) -> Subject:
+        trt = uff_parser_in(self.settings) if file.format == UFF else None
+        content = file.content if trt else None  # which loading spends
+        subject = subject_of(file, self.options, self.progress, *destinations)
+        if file.format != UFF or subject.model is None:
+            return subject
+        witnesses = Witnesses(subject.model, content, trt, self.settings.max_batch, scratch, self.progress)
+        return witnesses.settle(subject, recorded)
 
     def _file(self, ending: str) -> Path:
         named = self.path.absolute().parent if self.path.name == SAVED_MODEL_FILE else self.path
@@ -138,7 +149,7 @@ class Migration:
             verifier.adapt = lambda runtime: Unpadded(runtime, written, padded)
         response, match = verifier.start(candidates, onnx, subject.reference)
         original = subject.model.frozen.path if subject.model and subject.model.frozen else self.path
-        if verifier.compared_with == OnnxRuntime.name:
+        if verifier.compared_with in (OnnxRuntime.name, OLD_ENGINE):
             original = conversion.path
         has_layers = not padded and not recorded
         self._evidence = Evidence(

@@ -40,7 +40,6 @@ from uffmig.runtimes.base import RunError, Runtime
 from uffmig.runtimes.built_engine import BuiltEngine
 from uffmig.runtimes.engine import EngineRuntime, is_engine, loaded_by_any
 from uffmig.runtimes.frozen_graph import FrozenGraph
-from uffmig.runtimes.old_engine import OldEngine
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.runtimes.trt.installs import TensorRT
 from uffmig.runtimes.trt.settings import Settings
@@ -129,7 +128,7 @@ class _Opener:
         if is_uff:
             conversion = translation.write_onnx(self._scratch_file(".onnx"))
             side = self._onnx(formats.open_model(conversion.path), file.path, trt)
-            side.format, side.notes = file.format, list(conversion.notes)
+            side.format, side.notes, side.readings = file.format, list(conversion.notes), conversion.readings
             if trt:
                 message = f"This is not the old engine, but its conversion to ONNX: {why_converted(trt, options)}."
                 side.notes.append(Finding(message=message, nodes=(file.path.name,)))
@@ -144,7 +143,7 @@ class _Opener:
         translation = given.translation
         engine = given.build(trt, self._scratch_file(".engine"), self.settings.max_batch, self.progress)
         inputs, outputs = translation.inputs(), given.outputs_of(engine)
-        runtime = OldEngine(engine, outputs, trt)
+        runtime = given.runtime(engine, outputs, trt)
         runtime.name = f"{trt.label}'s UFF parser on {trt.gpu}"
         side = Side(
             translation.graph.path,

@@ -8,6 +8,7 @@ from dataclasses import replace
 from uffmig.commands.loading import Model
 from uffmig.commands.pipeline import translate
 from uffmig.commands.predicting import OldRun, old_run, registrations_to_try
+from uffmig.commands.readings import in_reading
 from uffmig.commands.trial_sizes import trial_translations
 from uffmig.commands.uff_writing import write_uff
 from uffmig.diagnoses import Diagnosis, Refusal
@@ -63,7 +64,7 @@ def _missing_plugin(node: Node) -> Refusal:
 def _unfit_nodes(model: Model) -> set[str] | None:
     """What `fix` would leave as a blocker or as a custom node. None if it writes no file."""
     try:
-        written = write_uff(replace(model, options=model.options | {"reading": "graph"}), None, quiet)
+        written = write_uff(in_reading(model, "graph"), None, quiet)
     except InputError:
         return None
     return {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,7 +11,9 @@ import onnx_ir as ir
 from uffmig.collector import collector_paused
 from uffmig.commands.finishing import finish
 from uffmig.commands.loading import Model
+from uffmig.commands.reading_notes import finding_of
 from uffmig.errors import InputError
+from uffmig.frontend.old_parser.registration import Registration
 from uffmig.graph import Graph, Port, port_of
 from uffmig.lowering.lower import Lowering, lower, output_names
 from uffmig.lowering.registry import HANDLERS
@@ -43,6 +45,7 @@ class Translation:
     chosen_outputs: list[Port] = field(default_factory=list)  # as the file or the user names them
     # Of a UFF file that the old parser takes.
     readings: Readings | None = None
+    old_calls: Mapping[str, Registration] = field(default_factory=dict)
     old_inputs: dict[str, Binding] = field(default_factory=dict)
     old_outputs: dict[Port, Binding] = field(default_factory=dict)
 
@@ -52,7 +55,7 @@ class Translation:
 
     @property
     def notes(self) -> tuple[Finding, ...]:
-        readings = [self.readings.finding()] if self.readings else []
+        readings = [finding_of(self.readings)] if self.readings else []
         return (*readings, *self.map_notes, *group_findings([*self.graph.notes, *self.lowering.builder.notes]))
 
     def declared_inputs(self) -> tuple[Binding, ...]:

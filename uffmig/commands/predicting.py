@@ -41,6 +41,12 @@ class OldRun:
         faults = [(node, found[node.id]) for node in nodes if node.id in found]
         return [(by_id[node.inputs[0]] if node.operation == MARKER else node, text) for node, text in faults]
 
+    def miscomputes(self) -> bool:
+        """Whether some node gives other values, and not only another binding."""
+        nodes = self.prediction.needed_by([port.node for port, _ in self.translation.graph.outputs])
+        differing = [node for node in nodes if self.prediction.steps[node.id].difference]
+        return any(node.operation != MARKER for node in differing) or any(self._wrong_ports(nodes))
+
     def mends_ports(self) -> bool:
         """Whether the file's readers do not get the outputs that they were meant to."""
         is_lost = any(spec_of(node).ports_lost for node in self.translation.graph.nodes.values())

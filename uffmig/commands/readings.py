@@ -13,8 +13,10 @@ from uffmig.commands.engine_reading import engine_translation, old_bindings
 from uffmig.commands.loading import Model
 from uffmig.commands.pipeline import Translation, translate
 from uffmig.commands.predicting import Faults, OldRun, old_run, registrations_to_try
+from uffmig.commands.reading_notes import SUSPECTED_BUG
 from uffmig.errors import InputError
 from uffmig.frontend.old_parser.plugins import CHECKS_FIELDS_FROM
+from uffmig.frontend.old_parser.registration import registrations_of
 from uffmig.progress import Progress, quiet
 from uffmig.reading.formats import UFF
 from uffmig.reading.uff_origin import is_written_by_uffmig
@@ -65,6 +67,7 @@ def translate_as_chosen(model: Model, progress: Progress) -> Translation:
         return _with_old_bindings(graph, run, chosen)
     node, difference = _first(run, differences)
     result = engine if chosen == "engine" else graph
+    is_miscomputed = run.miscomputes() and not (model.is_etlt or _stock_plugins(run) - LAYER_PLUGINS)
     result.readings = Readings(
         chosen=chosen,
         why=why,
@@ -72,17 +75,32 @@ def translate_as_chosen(model: Model, progress: Progress) -> Translation:
         difference=difference,
         later_nodes=tuple(dict.fromkeys(later.id for later, _ in differences if later.id != node)),
         distance=distance if distance != math.inf else None,
+        is_miscomputed=is_miscomputed,
+        evidence=(SUSPECTED_BUG,) if is_miscomputed and model.source else (),
     )
     return _with_old_bindings(result, run, chosen)
 
 
+def in_reading(model: Model, reading: Reading) -> Model:
+    return replace(model, options=model.options | {"reading": reading})
+
+
+def as_plain(model: Model) -> Model:
+    """Without the options that keep ONNX Runtime from running it, or that round its numbers."""
+    options = model.options | {"nms": "exact", "keep_plugins": False, "target": None}
+    return replace(model, options=options | {"precision": "fp32", "calibration": None, "all_layers": False})
+
+
 def deployed_run(model: Model, graph: Translation) -> OldRun:
     """Where the `registerInput` calls are not known, take those under which the parser does best."""
+    candidates, as_bound = registrations_to_try(model, graph), registrations_of(graph.bound)
     runs = []
-    for registered in registrations_to_try(model, graph):
-        runs.append(run := old_run(model, graph, registered, _DEPLOYED))
+    for registered in sorted(candidates, key=lambda calls: calls != as_bound):
+        run = old_run(model, graph, registered, _DEPLOYED)
         if not why_no_engine(run) and not run.differences():
             return run
+        runs.append(run)
+    runs.sort(key=lambda run: candidates.index(dict(run.prediction.registered)))  # most deployments were planar
     return min(runs, key=lambda run: (bool(why_no_engine(run)), len(run.differences())))
 
 
@@ -114,7 +132,7 @@ def choose(model: Model, run: OldRun) -> tuple[Reading, str]:
     wanted = model.options.get("reading", "auto")
     if wanted != "auto":
         return ("engine" if wanted == "engine" else "graph"), "--reading says so"
-    stock = {node.plugin for node in run.prediction.nodes} & STOCK_PLUGINS
+    stock = _stock_plugins(run)
     # A detector's graph was edited for the parser, and may rely on it, whoever then wrote the file.
     if isinstance(model.proto, uff_pb2.MetaGraph) and is_written_by_uffmig(model.proto) and stock <= LAYER_PLUGINS:
         return "graph", "uffmig wrote the file from the graph"
@@ -129,19 +147,23 @@ def choose(model: Model, run: OldRun) -> tuple[Reading, str]:
     return "graph", "nothing tells how the file was deployed"
 
 
+def _stock_plugins(run: OldRun) -> set[str]:
+    return {node.plugin for node in run.prediction.nodes if node.plugin in STOCK_PLUGINS}
+
+
 def _first(run: OldRun, differences: Faults) -> tuple[str, str]:
     if differences:
         return differences[0][0].id, differences[0][1]
     blocked = next((finding for finding in run.translation.blockers if finding.nodes), None)
     if blocked:
-        return blocked.nodes[
-            0
-        ], f"the UFF parser took it, but by TensorFlow's rules it {blocked.message.split('. ')[0]}"
+        fault = blocked.message.split(". ")[0]
+        return blocked.nodes[0], f"the UFF parser took it, but by TensorFlow's rules it {fault}"
     return run.prediction.unchecked[0].id, "from here on the UFF parser's shapes are not TensorFlow's"
 
 
 def _with_old_bindings(translation: Translation, run: OldRun, chosen: str) -> Translation:
     """Unless -O gives an order, the engine's reading has the old engine's."""
+    translation.old_calls = run.prediction.registered
     translation.old_inputs, translation.old_outputs = old_bindings(run)
     if chosen == "engine" and not translation.options.get("outputs"):
         places = {name: at for at, name in enumerate(translation.old_outputs)}
@@ -154,7 +176,7 @@ def _distance(model: Model, run: OldRun) -> float | None:
 
     It is infinite if their sizes differ, and None if one does not run.
     """
-    plain = replace(model, options=model.options | {"nms": "exact", "keep_plugins": False})
+    plain = as_plain(model)
     graph = translate(plain, quiet)
     readings = [graph, engine_translation(replace(run, model=plain, translation=graph))]
     if any(each.blockers for each in readings):

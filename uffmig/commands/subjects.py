@@ -68,10 +68,13 @@ def subject_of(file: ModelFile, options: ModelOptions, progress: Progress, *dest
     """`destinations` are refused if they hold the model's external data."""
     if file.format == ONNX:
         return _onnx_subject(file, onnx_draft(file, options, progress, *destinations))
-    model = load(file, options, progress)
+    return source_subject(load(file, options, progress), progress)
+
+
+def source_subject(model: Model, progress: Progress) -> Subject:
     translation = translate_as_chosen(model, progress)
     reason = reason_for_tf2onnx(model, translation)
-    wants_both = options.get("via") == "tf2onnx" and not translation.blockers
+    wants_both = model.options.get("via") == "tf2onnx" and not translation.blockers
     if reason and not wants_both:
         theirs = through_tf2onnx(model, translation, reason, progress)
         tensorflow = reference_at(model, theirs.graph, theirs.bound, None)

@@ -12,6 +12,7 @@ import uffmig.lowering.uff.windows  # noqa: F401  (both register op writers)
 from uffmig.collector import collector_paused
 from uffmig.commands.loading import Model
 from uffmig.commands.pipeline import Translation, translate
+from uffmig.commands.reading_notes import finding_of
 from uffmig.commands.readings import translate_as_chosen
 from uffmig.commands.trial_sizes import trial_translations
 from uffmig.errors import InputError
@@ -86,7 +87,7 @@ def write_uff(model: Model, bind: Bind, progress: Progress, *, keeps_unknown_ops
     marked = [node.inputs[0] for node in draft.editor.nodes if node.operation == MARKER]
     calls = calls_for([entry.name for entry in inputs], job.registrations(translation), marked)
     translation.readings = readings
-    findings = (*([readings.finding()] if readings else []), *model.notes, *group_findings(notes))
+    findings = (*([finding_of(readings)] if readings else []), *model.notes, *group_findings(notes))
     return WrittenUff(draft.editor, inputs, outputs, findings, calls, translation)
 
 

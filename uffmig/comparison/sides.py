@@ -17,7 +17,7 @@ from uffmig.graph import Array
 from uffmig.limits import check_fill
 from uffmig.measurements import Wiring
 from uffmig.recordings import Recording
-from uffmig.results import Binding, Finding
+from uffmig.results import Binding, Finding, Readings
 from uffmig.runtimes.base import Feed, Results, RunError, Runtime
 from uffmig.verification.detections import Detector
 from uffmig.verification.images import USUAL_SCALINGS, Scaling
@@ -41,6 +41,7 @@ class Side:
     scalings: Sequence[Scaling] = USUAL_SCALINGS
     wirings: Sequence[Wiring] = ()
     notes: list[Finding] = field(default_factory=list)
+    readings: Readings | None = None  # of a converted UFF file
     _last: tuple[Sequence[Feed], list[Results]] | None = None
 
     @property

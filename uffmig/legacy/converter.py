@@ -33,6 +33,8 @@ class Written(Protocol):
     def outputs(self) -> Sequence[Binding]: ...
     @property
     def notes(self) -> Sequence[Finding]: ...
+    @property
+    def calls(self) -> Sequence[str]: ...
 
 
 @dataclass
@@ -150,5 +152,7 @@ def _report(result: Written, paths: Sequence[Path], every_node: bool) -> None:
         for binding in bindings:
             shape = "" if binding.shape is None else f"[{', '.join(map(str, binding.shape))}]"
             print(" ".join(filter(None, (side, binding.name, binding.dtype, shape))))
+    for call in result.calls:
+        print(call)
     for path in paths:
         print(f"Wrote {path}")

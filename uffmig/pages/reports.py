@@ -11,7 +11,7 @@ from uffmig.measurements import Drawing, Speed, Trace, Wiring
 from uffmig.pages.markup import Html, aside, badge, banner, bullets, code, join, page, section, table, tag
 from uffmig.pages.pictures import figure
 from uffmig.pages.plots import error_plot, latency_plot, wiring_plot
-from uffmig.results import Binding, Finding, Report
+from uffmig.results import Binding, Finding, Readings, Report
 from uffmig.verification.images import DRAWN_FROM
 
 _MOST_WIRINGS = 24
@@ -55,6 +55,7 @@ def migration_page(report: Report) -> Html:
         f"uffmig migrate: {conversion.model.name}",
         banner(report.verdict, report.summary),
         section("Checks", table(("", "check", "detail"), checks)),
+        _readings(conversion.readings),
         section("Bindings", table(("", "before", "after"), bindings)),
         *(section(f"Where {trace.subject} goes wrong", _layers(trace)) for trace in report.traces),
         _speed(report.speeds),
@@ -62,6 +63,7 @@ def migration_page(report: Report) -> Html:
         _wiring(report.wirings),
         _notes(dict.fromkeys(note for result in results for note in result.notes)),
         section("Files", bullets(code(result.path.name) for result in results)),
+        section("Registering the fixed UFF", tag("pre", "\n".join(report.uff.calls))) if report.uff else None,
         section("Building on the target", *(tag("pre", command) for command in report.commands)),
     )
 
@@ -122,6 +124,20 @@ def _wiring(wirings: Sequence[Wiring]) -> Html | None:
     ]
     rest = aside(f"{len(ordered) - len(pairs)} more are not drawn.") if len(ordered) > len(pairs) else None
     return section("Nodes with several outputs", *pairs, rest)
+
+
+def _readings(readings: Readings | None) -> Html | None:
+    if readings is None:
+        return None
+    apart = "not comparable" if readings.distance is None else f"{readings.distance:.2g} of their peak"
+    rows = [
+        ("First node", code(readings.node)),
+        ("There", readings.difference),
+        ("Outputs apart", apart),
+        ("Converted", f"the {readings.chosen}'s reading, since {readings.why}"),
+        *(("Evidence", sentence) for sentence in readings.evidence),
+    ]
+    return section("The old engine differs from the graph", table(("", ""), rows))
 
 
 def _notes(notes: Iterable[Finding]) -> Html | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -16,13 +16,22 @@ from uffmig.runtimes.trt.installs import TensorRT
 
 
 class OldEngine(EngineRuntime):
-    """It takes each input's bytes as they are, in batches of any size. `outputs` bear the parser's names."""
+    """It takes batches of any size. `outputs` bear the parser's names.
 
-    def __init__(self, engine: Engine, outputs: Sequence[Binding], trt: TensorRT) -> None:
+    An input's bytes go in as they are, unless `turns` has an order for its axes.
+    """
+
+    def __init__(
+        self, engine: Engine, outputs: Sequence[Binding], trt: TensorRT, turns: Mapping[str, Sequence[int]]
+    ) -> None:
         super().__init__(engine.path, [entry.name for entry in outputs], trt)
-        self._outputs, self._max_batch = outputs, engine.max_batch or 1
+        self._outputs, self._max_batch, self._turns = outputs, engine.max_batch or 1, turns
 
     def run(self, feeds: Sequence[Feed]) -> list[Results]:
+        feeds = [
+            {**feed, **{name: feed[name].transpose(axes).copy() for name, axes in self._turns.items()}}
+            for feed in feeds
+        ]
         largest = max((len(array) for feed in feeds for array in feed.values() if array.ndim), default=0)
         runs = in_groups(super().run, feeds, self._max_batch if largest > self._max_batch else None)
         return [list(map(as_declared, results, self._outputs)) for results in runs]

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from uffmig.cli.views.comparing import show_speeds
+from uffmig.cli.views.converting import show_calls
 from uffmig.cli.views.terminal import (
     COLOURS,
     plain,
@@ -34,6 +35,8 @@ def show_report(console: Console, report: Report, remarks: Sequence[Finding] = (
     reports = filter(Path.exists, map(report.conversion.path.with_name, ("report.json", "report.html")))
     written = [*(result.path for result in results), *files, *reports]
     section(console, "Files", [[path] for path in written])
+    if report.uff:
+        show_calls(console, report.uff)
     _show_lines(console, "On the target device", map(plain, report.commands))
     verdict = plain(report.verdict.capitalize(), COLOURS[report.verdict])
     console.print(Text.assemble(verdict, ". ", plain(report.summary)))

@@ -36,7 +36,7 @@ class EngineGraph:
         self._values: dict[Tensor, ir.Value] = {}
         self._constant: set[Tensor] = set()  # no input reaches these
         self._shaped: dict[Tensor, ir.Value] = {}
-        self._owners = {tensor: name for name, step in reversed(prediction.steps.items()) for tensor in step.made}
+        self._owners = {tensor: name for name, step in reversed(list(prediction.steps.items())) for tensor in step.made}
 
     def value(self, wanted: Tensor) -> ir.Value:
         """A plugin's output has the shape that its handler gives."""

@@ -128,7 +128,7 @@ def validate(node: Node) -> None:
 
 
 def dtype_of(node: Node) -> np.dtype[Any]:
-    dtype = node.fields.get("dtype", np.dtype("float32"))
+    dtype: np.dtype[Any] = node.fields.get("dtype", np.dtype("float32"))
     require(dtype is not None, "has no type for it (bool, uint8, float64 or string)")
     require(dtype.name in ("float32", "float16", "int32"), f"has no {dtype}")
-    return np.dtype(dtype)
+    return dtype

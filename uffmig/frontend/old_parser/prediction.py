@@ -9,8 +9,9 @@ from functools import cached_property
 from uffmig.frontend.old_parser.meanings import Meanings
 from uffmig.frontend.old_parser.network import Tensor
 from uffmig.frontend.old_parser.nodes import Node, in_parsing_order
-from uffmig.frontend.old_parser.parser import MODELLED, OldParser, Step
+from uffmig.frontend.old_parser.parser import MODELLED, OldParser
 from uffmig.frontend.old_parser.registration import Registration
+from uffmig.frontend.old_parser.steps import Step
 from uffmig.graph import Port
 from uffmig.reading.uff import MARKER
 from uffmig.stock import GRID_ANCHORS
@@ -54,7 +55,7 @@ class Prediction:
 
     def lies_in_order(self, port: Port) -> bool:
         tensor = self.binding(port)
-        placement = tensor and self.steps[port.node].placement_of(tensor)
+        placement = self.steps[port.node].placement_of(tensor) if tensor else None
         return placement is None or placement.is_in_order
 
     @property

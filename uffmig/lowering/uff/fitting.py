@@ -14,9 +14,10 @@ from uffmig.frontend.old_parser.differences import mixes_items
 from uffmig.frontend.old_parser.meanings import Meaning, Meanings
 from uffmig.frontend.old_parser.network import RefusedError
 from uffmig.frontend.old_parser.nodes import Node, in_parsing_order, nodes_of
-from uffmig.frontend.old_parser.parser import OldParser, Step
+from uffmig.frontend.old_parser.parser import OldParser
 from uffmig.frontend.old_parser.prediction import predict
 from uffmig.frontend.old_parser.registration import Registration
+from uffmig.frontend.old_parser.steps import Step
 from uffmig.frontend.old_parser.tags import CHANNELS_LAST
 from uffmig.graph import Port
 from uffmig.lowering.uff.forms import Forms, Value
@@ -272,4 +273,4 @@ class _Fitter:
             self.blockers[node.id] = f"{cause}. {_AS_PLUGIN if is_custom else 'Convert to ONNX instead.'}"
         if meaning and meaning.is_sizes:
             self._unusable.add(node.id)
-        forms.accept(node, [parser.stand_in(node) for parser in forms.parsers])
+        forms.accept(node, [parser.placer.stand_in(node) for parser in forms.parsers])

@@ -17,7 +17,8 @@ from uffmig.errors import NodeError
 from uffmig.frontend.old_parser.meanings import Meaning, Meanings
 from uffmig.frontend.old_parser.network import Dims
 from uffmig.frontend.old_parser.nodes import Node
-from uffmig.frontend.old_parser.parser import OldParser, Step
+from uffmig.frontend.old_parser.parser import OldParser
+from uffmig.frontend.old_parser.steps import Step
 from uffmig.frontend.old_parser.tags import inverse, is_identity
 from uffmig.graph import Array, Port
 from uffmig.uff_names import PLANAR
@@ -248,7 +249,7 @@ class Forms:
     def _slice(self, x: Value, rows: Sequence[tuple[int | None, int | None]], shape: Sequence[int]) -> Value:
         begins, ends = (self.const([bound or 0 for bound in column]) for column in zip(*rows, strict=True))
         whole = sum((begin is None) << at for at, (begin, _) in enumerate(rows))
-        inputs = [x, begins, ends, self.const([1] * len(rows))]
+        inputs: list[Value | str] = [x, begins, ends, self.const([1] * len(rows))]
         return self.op("StridedSlice", inputs, shape, begin_mask=whole, end_mask=whole, shrink_axis_mask=0)
 
     def gather(self, table: Value | str, indices: Value | str, axis: int, shape: Sequence[int]) -> Value:
@@ -287,8 +288,8 @@ class Forms:
     def conv(self, x: Value, kernel: Array) -> Value:
         """Mix the last axis by a matrix."""
         data = self.settled(self.reshape(x, x.shape if x.rank == 3 else (int(np.prod(x.shape[:-1])), 1, x.shape[-1])))
-        inputs, shape = [data, self.const(kernel[None, None])], (*data.shape[:2], kernel.shape[1])
-        mixed = self.op("Conv", inputs, shape, strides=[1, 1], inputs_orders=layouts("N+C", "+CK"))
+        weights, shape = self.const(kernel[None, None]), (*data.shape[:2], kernel.shape[1])
+        mixed = self.op("Conv", [data, weights], shape, strides=[1, 1], inputs_orders=layouts("N+C", "+CK"))
         return self.reshape(mixed, (*x.shape[:-1], kernel.shape[1]))
 
 

@@ -123,5 +123,5 @@ def _fully_connected(f: Forms, site: Site) -> Value:
     rows = math.prod(x.shape) // len(matrix)
     if rows > 1:
         return f.conv(f.reshape(x, (rows, len(matrix))), matrix)
-    inputs = [f.settled(f.reshape(x, [len(matrix)])), f.const(np.ascontiguousarray(matrix))]
-    return f.op("FullyConnected", inputs, [matrix.shape[1]], inputs_orders=layouts("NC", "CK"))
+    vector, weights = f.settled(f.reshape(x, [len(matrix)])), f.const(np.ascontiguousarray(matrix))
+    return f.op("FullyConnected", [vector, weights], [matrix.shape[1]], inputs_orders=layouts("NC", "CK"))

@@ -1,0 +1,168 @@
+"""Follow the graph's values through the parser's tensors, also past a node that it refuses or misreads."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from uffmig.frontend.old_parser.differences import Judgement, Operand
+from uffmig.frontend.old_parser.intents import DiffersError
+from uffmig.frontend.old_parser.meanings import Axes, Meaning, Meanings, Placement
+from uffmig.frontend.old_parser.network import (
+    Dims,
+    RefusedError,
+    UnknownSizeError,
+    add_layer,
+    constant,
+)
+from uffmig.frontend.old_parser.nodes import Node
+from uffmig.frontend.old_parser.registration import Registration
+from uffmig.frontend.old_parser.steps import Step
+from uffmig.frontend.old_parser.tags import CHANNELS_LAST, Parsed, is_identity, layout_of
+from uffmig.graph import Port
+from uffmig.reading.uff import MARKER
+from uffmig.stock import LAYER_PLUGINS, STOCK_PLUGINS
+
+_PLANAR: Axes = (None, 1, 2, 0)
+_INTERLEAVED: Axes = (None, 2, 0, 1)
+
+
+@dataclass
+class Placer:
+    """`steps` are the parser's own, and grow as it reads."""
+
+    steps: Mapping[str, Step]
+    meanings: Meanings
+    registered: Mapping[str, Registration]
+
+    def like_first_input(self, node: Node, number: int) -> Placement | None:
+        """How a result is taken to lie where no rule tells."""
+        meaning = self.meanings.get(Port(node.id, number))
+        if meaning is None:
+            return None
+        first = next((self.steps[name] for name in node.inputs if self._is_live(name)), None)
+        x = first.placement if first else None
+        keeps_axes = node.plugin not in STOCK_PLUGINS or node.plugin in LAYER_PLUGINS
+        if first and x is None:
+            return None
+        if first and x and keeps_axes and len(x.shape) == len(meaning.shape):
+            for axes in sorted(x.axes(), key=lambda axes: axes != _tagged_axes(first, len(axes))):
+                dims = [1] * len(x.dims)
+                for axis, size in zip(axes, meaning.shape, strict=True):
+                    if axis is not None:
+                        dims[axis] = size
+                if placement := Placement.along(axes, meaning.shape, tuple(dims)):
+                    return placement
+        item = meaning.shape[1:] if meaning.shape[:1] == (1,) else meaning.shape
+        is_vector = math.prod(item) == max(item, default=1)
+        if node.plugin and node.plugin not in STOCK_PLUGINS and x and not x.is_in_order and not is_vector:
+            return None
+        return Placement.in_order(meaning.shape, (*item, *[1] * (3 - len(item))))
+
+    def _is_live(self, name: str) -> bool:
+        return name in self.steps and self.steps[name].parsed.value is None
+
+    def stand_in(self, node: Node) -> Step:
+        meaning = self.meanings.get(Port(node.id))
+        if meaning and meaning.value is not None and not node.plugin:
+            value = meaning.value.astype("i4" if meaning.is_int else "f4", copy=False)
+            return Step(Parsed((constant(value),), value=value))
+        if meaning and meaning.is_sizes:
+            return Step(Parsed(value=np.full(meaning.shape, -1, np.int32)))
+        placement = self.like_first_input(node, 0)
+        tensor = add_layer("refused", (), placement.dims if placement else None)
+        tensor.is_int = bool(meaning and meaning.is_int)
+        if placement:
+            tag = CHANNELS_LAST if not placement.is_in_order and placement.is_planar else range(len(placement.shape))
+        else:
+            tag = next((self.steps[name].parsed.tag for name in node.inputs if self._is_live(name)), ()) or range(4)
+        is_window = node.operation in ("Conv", "ConvTranspose", "Pool", "BatchNorm")
+        if is_window and meaning and len(meaning.shape) == 4 and _layout(node) == CHANNELS_LAST:
+            tensor.known_dims, tag = (meaning.shape[3], *meaning.shape[1:3]), CHANNELS_LAST
+            placement = Placement.along(_PLANAR, meaning.shape, tensor.dims)
+        return Step(Parsed((tensor,), tuple(tag)), {tensor: placement})
+
+    def as_tagged(self, node: Node, parsed: Parsed) -> Placement | None:
+        """A wrong result is taken to lie as its tag says, so that later nodes are judged on their own."""
+        meaning, dims = self.meanings.get(Port(node.id)), parsed.tensor.known_dims
+        if dims is None or meaning is None:
+            return None
+        if is_identity(parsed.tag):
+            return Placement.in_order(meaning.shape, dims)
+        if len(parsed.tag) == len(meaning.shape) == len(dims) + 1:
+            return Placement.along((None, *(axis - 1 for axis in parsed.tag[1:])), meaning.shape, dims)
+        return None
+
+    def place(self, node: Node, parsed: Parsed) -> tuple[Placement | None, ...]:
+        if node.operation == "Const":
+            return (Placement.in_order(parsed.tensor.dims, parsed.tensor.dims),)
+        if node.operation == MARKER:
+            for operand, result in zip(self._operands(node, every_output=True), parsed.tensors, strict=True):
+                Judgement(node, [operand], result, operand.meaning).placement()
+            return ()
+        meaning = self.meanings.get(Port(node.id))
+        if meaning is None:
+            raise UnknownSizeError
+        if node.operation == "Input":
+            return (self._place_input(node, meaning, parsed.tensor.dims),)
+        if node.plugin:
+            return self._place_plugin(node, meaning, parsed)
+        operands = self._operands(node, every_output=node.operation == "Concat")
+        return (Judgement(node, operands, parsed.tensor, meaning).placement(),)
+
+    def _operands(self, node: Node, *, every_output: bool) -> list[Operand]:
+        operands = []
+        for name in node.inputs:
+            step = self.steps[name]
+            if not step.parsed.tensors or (step.parsed.value is not None and Port(name) not in self.meanings):
+                value = step.parsed.constant("it is")
+                meaning = self.meanings.get(Port(name)) or Meaning(value.shape, value=value)
+                operands.append(Operand(meaning, next(iter(step.parsed.tensors), None), step.placement))
+                continue
+            for number, tensor in enumerate(step.parsed.tensors[: None if every_output else 1]):
+                known, placement = self.meanings.get(Port(name, number)), step.placement_of(tensor)
+                if known is None or (placement is None and step.parsed.value is None):
+                    raise UnknownSizeError
+                operands.append(Operand(known, tensor, placement))
+        return operands
+
+    def _place_input(self, node: Node, meaning: Meaning, dims: Dims) -> Placement | None:
+        """The application fills the buffer in the order that it registers."""
+        registration = self.registered[node.id]
+        if registration.is_transposed:
+            return Placement.along(_PLANAR if registration.order == "NCHW" else _INTERLEAVED, meaning.shape, dims)
+        return Placement.in_order(meaning.shape, dims)
+
+    def _place_plugin(self, node: Node, meaning: Meaning, parsed: Parsed) -> tuple[Placement | None, ...]:
+        for name, takes_planar in zip(node.inputs, meaning.takes_planar, strict=False):
+            x = self.steps[name].placement
+            if x is None or takes_planar is None:
+                continue
+            if not (x.is_planar if takes_planar and len(x.shape) == 4 else x.is_in_order):
+                wanted = "channels-first" if takes_planar else "in the graph's order"
+                raise DiffersError(f"takes {name}, {list(x.shape)}, {wanted}", f"gets it as it lies, {list(x.dims)}")
+        placements = []
+        for number, tensor in enumerate(parsed.tensors):
+            placement, known = self.like_first_input(node, number), self.meanings.get(Port(node.id, number))
+            if known and tensor.known_dims is not None and (placement is None or placement.dims != tensor.dims):
+                placement = Placement.in_order(known.shape, tensor.dims) if node.plugin not in LAYER_PLUGINS else None
+            placements.append(placement)
+        return tuple(placements)
+
+
+def _layout(node: Node) -> tuple[int, ...] | None:
+    try:
+        return layout_of(node, 0)
+    except (RefusedError, LookupError, TypeError):
+        return None
+
+
+def _tagged_axes(step: Step, rank: int) -> Axes:
+    """The pairing of axes that the parser believes in."""
+    if step.parsed.is_planar and step.placement and not step.placement.is_in_order:
+        return _PLANAR
+    tag = step.parsed.tag if len(step.parsed.tag) == rank else range(rank)
+    return (None, *(axis - 1 for axis in tag[1:]))
