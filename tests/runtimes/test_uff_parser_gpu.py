@@ -79,7 +79,7 @@ def test_build_gives_an_implicit_batch_and_takes_the_registered_layout(tmp_path)
     engine = uffmig.build(model, tmp_path / "m.engine", max_batch=2, uff_inputs={"x": (3, 8, 6)}, **OLD)
     assert engine.inputs[0].shape == ("batch", 3, 8, 6) and "implicit" in engine.notes[-1].message
     feed = {"x": images.transpose(0, 3, 1, 2)}
-    assert_same(OldEngine(engine, engine.outputs, old_tensorrt()).run([feed])[0], [np.float32(convolved(images))])
+    assert_same(OldEngine(engine, engine.outputs, old_tensorrt(), {}).run([feed])[0], [np.float32(convolved(images))])
     with pytest.raises(RunError, match="up to 2 items"):
         EngineRuntime(engine.path, ["y"], old_tensorrt()).run([feed])
 
