@@ -9,6 +9,8 @@ import uffmig
 from tests.support.samples import CLASSIFIER
 from uffmig.commands.deploy import deploy
 from uffmig.deployment.building import Build
+from uffmig.deployment.flags import flags_for, remarks_on
+from uffmig.deployment.trtexec import parse_trtexec
 from uffmig.targets import parse_target
 
 OLD = "trtexec --uff=model.uff --uffInput=image,3,24,16 --output=output"
@@ -32,7 +34,8 @@ def test_a_pasted_line_gives_an_engine_and_its_successor():
         *("--minShapes=image:1x24x16x3", "--optShapes=image:8x24x16x3", "--maxShapes=image:8x24x16x3"),
         *("--shapes=image:2x24x16x3", "--memPoolSize=workspace:512", "--skipInference", "--novel=1"),
     ]
-    assert "libold.so" in deployment.notes[-1].message
+    said = " ".join(note.message for note in deployment.notes)
+    assert all(words in said for words in ("libold.so", "--explicitBatch is left out", "becomes --skipInference"))
     assert uffmig.load_report("out/report.json").commands == (command,)
     assert not Path("ran").exists()
 
@@ -45,6 +48,10 @@ def test_a_pasted_line_gives_an_engine_and_its_successor():
         (f"{OLD} --saveEngine=$(touch ran)", "is not expanded"),
         (f"{OLD} --saveEngine='a", "no closing quotation"),
         (f"{OLD} --maxBatch=2 --maxBatch=4", "both 2 and 4"),
+        (f"{OLD} --saveEngine=%OUT%.trt", "is not expanded"),
+        (f"{OLD}\n{OLD} --fp16", "2 trtexec commands"),
+        (f"# {OLD}\nmake", "outside its comments"),
+        (OLD.replace("model.uff", r"C:\nets\a.uff"), r"C:\nets\a.uff"),
         (f"{OLD} --batch=many", "whole number"),
         (OLD.replace("3,24,16", "3x24x16"), "NAME,C,H,W"),
         (OLD.replace("model.uff", "gone.uff"), "--model"),
@@ -98,3 +105,55 @@ def test_odd_names_stay_one_word():
     assert "--minShapes='a:0; $(b)':1x5" in shlex.split(build("11", "a:0; $(b)").commands()[0])
     assert build("11", "a,b").commands()[0].startswith("uffmig build m.onnx -o m.engine --max-batch=2")
     assert replace(build("11"), precise=True).commands()[0].endswith(" --precise")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "#!/bin/sh\n# trtexec --uff=old.uff --fp16\n# don't use that\ntrtexec --uff=m.uff --batch=4\necho done\n",
+        "trtexec --uff=m.uff --batch=4 # --fp16\n#trtexec --uff=m.uff \\\n  --int8",
+        "trtexec --uff=m.uff \\\n  # --fp16 \\\n  --batch=4 2>log",
+        "trtexec --uff=m.uff  # the model\n\n  --batch=4",
+        "# trtexec --uff=m.uff \\\n  --batch=4\n",
+        "root@nano:~# trtexec --uff=m.uff --batch=4",
+        "&&&& RUNNING TensorRT.trtexec [TensorRT v8201] # trtexec --uff=m.uff --batch=4",
+        "@echo off\r\nREM trtexec --uff=a.uff\r\n:: trtexec --uff=b.uff\r\ntrtexec.exe --uff=m.uff ^\r\n --batch=4\r\n",
+        "& .\\trtexec.exe --uff=m.uff `\n --batch=4",
+    ],
+)
+def test_only_the_live_command_counts(text):
+    assert parse_trtexec(text).flags == ["--uff=m.uff", "--batch=4"]
+
+
+def test_a_windows_line_is_read_and_answered_in_kind():
+    Path("nets").mkdir()
+    Path("model.uff").rename("nets/model.uff")
+    line = OLD.replace("trtexec --uff=model", r'"C:\Tensor RT\trtexec.exe" --saveEngine=new\a.trt --uff=.\nets\model')
+    (command,) = deploy(None, "out", trtexec=line).report.commands
+    assert command.startswith(r'"C:\Tensor RT\trtexec.exe" --onnx=out/model.onnx --saveEngine=new\a.trt ')
+    assert parse_trtexec(r"trtexec --uff=my\ net\#1.uff").flags == ["--uff=my net#1.uff"]
+
+
+@pytest.mark.parametrize(
+    ("old", "target", "new"),
+    [
+        ("--nvtxMode=verbose", "8.0", "--nvtxMode=verbose"),
+        ("--nvtxMode=verbose", "10.3", "--profilingVerbosity=detailed"),
+        ("--heuristic", "10.3", "--builderOptimizationLevel=2"),
+        ("--heuristic", "8.4", None),
+        ("--explicitPrecision", "10.0", None),
+        ("--precisionConstraints=obey", "10.16", "--precisionConstraints=obey"),
+        ("--precisionConstraints=obey", "11", None),
+        ("--preview=+fasterDynamicShapes0805,+profileSharing0806", "10.3", "--preview=+profileSharing0806"),
+        ("--tacticSources=-CUDNN,+cublas", "10.3", "--tacticSources=-CUDNN,+cublas"),
+        ("--tacticSources=-CUDNN,+cublas", "11", None),
+        ("--inputIOFormats=fp16:chw,fp32:hwc", "11", "--inputIOFormats=chw,hwc"),
+        ("--memPoolSize=workspace:64", "8.2", "--workspace=64"),
+        ("--memPoolSize=workspace:64,dlaSRAM:1", "8.2", None),
+        ("--timingCacheFile=t", "7.1", None),
+        ("--useDLACore=0", "rtx", None),
+    ],
+)
+def test_a_flag_is_translated_or_dropped_with_a_remark(old, target, new):
+    assert flags_for([old], parse_target(target)) == ([new] if new else [])
+    assert [remark.split()[0] for remark in remarks_on([old], parse_target(target))] == ([] if new == old else [old])

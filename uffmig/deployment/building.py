@@ -3,24 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from uffmig.deployment.flags import ALWAYS_TYPED, flags_for, remarks_on
 from uffmig.files import AnyPath
 from uffmig.options import ModelOptions
 from uffmig.results import Conversion, Report
-from uffmig.targets import Target, Version, parse_target, release
+from uffmig.targets import Target, parse_target, release
 from uffmig.text import shell_line
-
-_ALWAYS_TYPED = (11, 0)  # from here on, the ONNX file alone states the precision
-# Flag: the release that renamed it, and the new spelling.
-_RENAMED: Mapping[str, tuple[Version, str]] = {
-    "--workspace=": ((8, 4), "--memPoolSize=workspace:"),
-    "--buildOnly": ((8, 6), "--skipInference"),
-    "--plugins=": ((8, 6), "--staticPlugins="),
-}
-_WEAKLY_TYPED = ("--fp16", "--int8", "--best")
 
 
 @dataclass(frozen=True)
@@ -41,10 +34,17 @@ class Build:
         # trtexec cannot shorten sums, nor read a name that holds one of its separators.
         if self.precise or any(mark in entry.name for entry in self.conversion.inputs for mark in ",'"):
             return (self._our_own(),)
-        oldest, newest = self._line(self.target), self._line(release(_ALWAYS_TYPED))
+        oldest, newest = self._line(self.target), self._line(release(ALWAYS_TYPED))
         if not self.target.is_default or oldest == newest:
             return (oldest,)
         return (f"{oldest}  # TensorRT 8.6 to 10", f"{newest}  # TensorRT 11")
+
+    def remarks(self) -> list[str]:
+        """What became of the further flags."""
+        remarks = remarks_on(self.flags, self.target)
+        if self.target.is_default:
+            remarks += remarks_on(flags_for(self.flags, self.target), release(ALWAYS_TYPED))
+        return remarks
 
     def _engine(self) -> str:
         return self.engine or os.fspath(self.conversion.path.with_suffix(".engine"))
@@ -58,12 +58,9 @@ class Build:
         flags = [f"--onnx={self.conversion.path}", f"--saveEngine={self._engine()}", *self._shapes()]
         flags += [f"--{self.precision}"] if self.precision != "fp32" else []
         flags += [*(f"--plugins={path}" for path in self.plugin_libs), *self.flags]
-        if not target.is_before(_ALWAYS_TYPED):
-            flags = [flag for flag in flags if flag not in _WEAKLY_TYPED]
-        if target.version is None:
-            flags = [flag for flag in flags if flag != "--noTF32"]
         program = "tensorrt_rtx" if target.version is None else self.program
-        return shell_line([program, *dict.fromkeys(_spelled(flag, target) for flag in flags)])
+        quote = subprocess.list2cmdline if self.program.endswith(".exe") else shell_line
+        return quote([program, *flags_for(flags, target)])
 
     def _shapes(self) -> list[str]:
         batches = {"minShapes": 1, "optShapes": self.max_batch, "maxShapes": self.max_batch, "shapes": self.run_batch}
@@ -89,10 +86,3 @@ def build_of(report: Report, max_batch: int, plugin_libs: Sequence[AnyPath], opt
         plugin_libs=list(map(Path, plugin_libs)),
         precise=bool(report.engine and report.engine.precise),
     )
-
-
-def _spelled(flag: str, target: Target) -> str:
-    for old, (since, new) in _RENAMED.items():
-        if flag.startswith(old) and not target.is_before(since):
-            return new + flag.removeprefix(old)
-    return flag

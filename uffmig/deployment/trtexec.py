@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import re
-import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from uffmig.deployment.building import Build
 from uffmig.deployment.legacy import Legacy
+from uffmig.deployment.shell import commands_in
 from uffmig.errors import InputError
 from uffmig.files import path_from
 from uffmig.options import ModelOptions
 
 _SHAPES = ("--maxShapes", "--optShapes", "--shapes", "--minShapes")
-# These are read, or have no successor. Any other flag passes through.
+# These are read. Any other flag passes through, as far as the target has it.
 _SPENT = (
-    *("--uff", "--uffInput", "--uffNHWC", "--output", "--maxBatch", "--batch", "--explicitBatch", "--minTiming"),
+    *("--uff", "--uffInput", "--uffNHWC", "--output", "--maxBatch", "--batch"),
     *("--fp16", "--int8", "--best", "--calib", "--plugins", "--staticPlugins", "--saveEngine", "--engine", *_SHAPES),
 )
 _LONGEST_LINE = 2**17  # what Linux allows one argument
-_OPERATOR = re.compile(r"[|&;<>()]+")
+_NO_MODEL = "The trtexec line has no --uff=FILE{}. For another kind of model, use `uffmig migrate`."
 
 
 @dataclass(frozen=True)
@@ -47,20 +47,20 @@ class Trtexec:
     def legacy(self, model: Path | None) -> Legacy:
         """`model` stands in for the file that the line names."""
         if not (named := self.value("--uff")):
-            raise InputError("The trtexec line has no --uff=FILE. For another kind of model, use `uffmig migrate`.")
-        if model is None and not path_from(named).exists():
+            raise InputError(_NO_MODEL.format(""))
+        if model is None and not _path(named).exists():
             raise InputError(f"The trtexec line names {named}, which does not exist. Give its place with --model.")
         shaped = [int(size) for text in self.values(*_SHAPES) for size in re.findall(r":(\d{1,9})x", text)]
         is_int8, cache = self.values("--int8", "--best"), self.value("--calib")
         return Legacy(
-            model=model or Path(named),
+            model=model or _path(named),
             is_uff=model is None,
             inputs=dict(map(_input, self.values("--uffInput"))),
             nhwc=bool(self.values("--uffNHWC")),
             outputs=[name.strip() for text in self.values("--output") for name in text.split(",") if name.strip()],
             max_batch=max(self.number("--maxBatch") or 1, self.number("--batch") or 1, *shaped),
             precision="int8" if is_int8 else "fp16" if self.values("--fp16") else "fp32",
-            calibration=path_from(cache) if cache else None,
+            calibration=_path(cache) if cache else None,
             notes=list(self.notes),
         )
 
@@ -80,36 +80,39 @@ class Trtexec:
             engine=next(iter(self.values("--saveEngine", "--engine")), None),
             run_batch=min(self.number("--batch") or 1, build.max_batch) if build.max_batch > 1 else None,
         )
-        return build.commands(), notes
+        return build.commands(), [*notes, *build.remarks()]
 
 
 def parse_trtexec(line: str) -> Trtexec:
     if "\0" in line or len(line) > _LONGEST_LINE:
         raise InputError("That is no trtexec line: it is binary, or far too long. Give the one command alone.")
-    lexer = shlex.shlex(re.sub(r"\\[ \t]*\r?\n", " ", line), posix=True, punctuation_chars=True)
-    lexer.whitespace_split, lexer.commenters = True, ""
-    try:
-        words = list(lexer)
-    except ValueError as error:
-        raise InputError(f"Cannot read the trtexec line: {str(error).lower()}.") from error
-    start = next((at for at, word in enumerate(words) if word.startswith("--uff")), len(words))
-    named = [at for at, word in enumerate(words[:start]) if re.search(r"(^|/)trtexec(\.exe)?$", word)]
-    first = named[-1] + 1 if named else 0
-    stop = next((at for at in range(first, len(words)) if _ends_the_command(words[at : at + 2])), len(words))
-    flags = words[first:stop]
+    commands = commands_in(line)
+    calls = [_call(words) for words in commands if any(word.startswith("--uff") for word in words)]
+    if len(set(calls)) > 1:
+        raise InputError(f"The text has {len(calls)} trtexec commands for UFF models. Give the one in use alone.")
+    if not calls:
+        where = " outside its comments" if "--uff" in line else ""
+        raise InputError(_NO_MODEL.format(where))
+    program, *flags = calls[0]
     for before, word in zip(["trtexec", *flags], flags, strict=False):
         if not word.startswith("-"):
             raise InputError(f"The trtexec line has the loose word {word} after {before}. Write each as --flag=value.")
-        if re.search("[$`]", word):
+        if re.search(r"[$`]|%\w+%", word):
             raise InputError(f"The trtexec line is read and not run, so {word} is not expanded. Write its value out.")
-    rest = [*words[: max(first - 1, 0)], *words[stop:]]
-    notes = ["The new command is trtexec alone, without what stood before or after it."] if rest else []
-    return Trtexec(words[first - 1] if named else "trtexec", flags, notes)
+    has_more = sum(map(len, commands)) > len(calls[0])
+    notes = ["The new command is trtexec alone, without what stood before or after it."] if has_more else []
+    return Trtexec(program, flags, notes)
 
 
-def _ends_the_command(words: list[str]) -> bool:
-    is_redirection = words[0].isdecimal() and words[-1].startswith(">")
-    return is_redirection or words[0].startswith("#") or bool(_OPERATOR.fullmatch(words[0]))
+def _call(words: list[str]) -> tuple[str, ...]:
+    """The program and its flags, without a prompt, `sudo` or the like."""
+    start = next(at for at, word in enumerate(words) if word.startswith("--uff"))
+    named = [at for at, word in enumerate(words[:start]) if re.search(r"(^|[/\\])trtexec(\.exe)?$", word)]
+    return tuple(words[named[-1] :]) if named else ("trtexec", *words)
+
+
+def _path(text: str) -> Path:
+    return path_from(text.replace("\\", "/"))
 
 
 def _input(text: str) -> tuple[str, tuple[int, ...]]:
