@@ -5,7 +5,7 @@ import onnxruntime
 import pytest
 
 import uffmig
-from tests.repair.cases import MENDED
+from tests.repair.form_cases import MENDED
 from tests.repair.models import feed_for, write
 from tests.repair.test_nms import detector, scene
 from tests.support.gpu import needs_gpu

@@ -4,7 +4,8 @@ import onnxruntime
 import pytest
 
 import uffmig
-from tests.repair.cases import DECLINED, MENDED, SOUND
+from tests.repair.cases import SOUND
+from tests.repair.form_cases import DECLINED, MENDED
 from tests.repair.models import feed_for, mended, rules_of, run_mended, write
 from uffmig.repair import facts
 

@@ -42,7 +42,7 @@ def _onnx(
 ) -> tuple[Diagnosis, Sequence[Sighting]]:
     target = parse_target(options.get("target"))
     with as_given(file, options) as given:
-        _, (inputs, _), outcome = open_and_repair(file, options, bool(plugin_libs), progress)
+        _, (inputs, _), outcome = open_and_repair(file, options, plugin_libs, progress)
         built, error = try_build(given, target, inputs, plugin_libs, file.path)
     blockers, warnings = refusals(outcome, blocking=True), refusals(outcome, blocking=False)
     if error and not blockers:

@@ -32,7 +32,7 @@ from uffmig.writing.onnx_file import save_onnx
 
 
 def open_and_repair(
-    file: ModelFile, options: ModelOptions, has_plugins: bool, progress: Progress
+    file: ModelFile, options: ModelOptions, plugin_libs: Sequence[Path], progress: Progress
 ) -> tuple[ir.Model, Bindings, Outcome]:
     """The model as the rules leave it, and its bindings before them."""
     require_onnx_options(file.path, options | {"outputs": ()})
@@ -44,7 +44,7 @@ def open_and_repair(
         _end_at(model, names, file.path)
     before, target = bindings_of(model), parse_target(options.get("target"))
     progress(f"Checking {file.path} against {target.label}")
-    outcome = repair(model, target, file.path, has_plugins=has_plugins)
+    outcome = repair(model, target, file.path, plugin_libs=plugin_libs)
     if size > MAX_FILE_BYTES:
         moved = Sighting(
             Fault(FILE_SIZE, "moves the weights into a file of their own", detail=f"it has {size} bytes"), ""
@@ -87,7 +87,7 @@ def mend_onnx(
 ) -> Repair:
     source, target = file.path, parse_target(options.get("target"))
     with scratch_in_memory(file.encrypted), as_given(file, options) as original:
-        model, before, outcome = open_and_repair(file, options, bool(plugin_libs), progress)
+        model, before, outcome = open_and_repair(file, options, plugin_libs, progress)
         after = bindings_of(model)
         given = load_samples(data, sized_inputs(before, after)) if data and can_be_fed(after) else None
         save_onnx(model, path, source, validate=False)  # TensorRT takes more than the checker; the checks below decide

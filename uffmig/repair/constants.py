@@ -13,6 +13,7 @@ import onnx_ir as ir
 from uffmig.graph import Array
 
 _MAX_ELEMENTS = 1024
+_MAX_WEIGHTS = 2**27
 # Each moves the elements of its first input, so what is unknown of them moves the same way.
 _MOVING = frozenset(("Flatten", "Gather", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"))
 _ELEMENTWISE = frozenset(
@@ -25,6 +26,17 @@ _REDUCING = frozenset(("ReduceMax", "ReduceMin", "ReduceProd", "ReduceSum"))
 _GROWING = frozenset(("ConstantOfShape", "Expand", "Range"))
 _LITERALS = {"value_float", "value_floats", "value_int", "value_ints"}
 _FOLLOWED = _MOVING | _ELEMENTWISE | _REDUCING | _GROWING | {"Concat"}
+_OF_WEIGHTS = _FOLLOWED | {
+    "DequantizeLinear",
+    "QuantizeLinear",
+    "Pow",
+    "ReduceL1",
+    "ReduceL2",
+    "ReduceMean",
+    "Round",
+    "Clip",
+    "Tile",
+}
 
 
 class _Partly(NamedTuple):
@@ -50,11 +62,18 @@ def sizes_of(value: ir.Value | None) -> list[int] | None:
     )
 
 
+def weights_of(value: ir.Value | None, opset: int) -> Array | None:
+    """As `Constants.of`, for tensors of any size. Nothing is kept, since they may be large."""
+    return _Weights(opset).of(value)
+
+
 class Constants:
+    _most, _followed = _MAX_ELEMENTS, _FOLLOWED
+
     def __init__(self, opset: int, given: Mapping[ir.Value, Array | None] | None = None) -> None:
         """`given` states values that the graph leaves open, such as a loop's state on one trip."""
         self._opset = opset
-        self._found = {value: _whole(array) for value, array in (given or {}).items()}
+        self._found = {value: self._whole(array) for value, array in (given or {}).items()}
 
     def of(self, value: ir.Value | None) -> Array | None:
         found = self._find(value)
@@ -74,8 +93,8 @@ class Constants:
                 pending.pop()
                 continue
             node = current.producer()
-            if node is None or node.domain or node.op_type not in _FOLLOWED:
-                self._found[current] = _source(current)
+            if node is None or node.domain or node.op_type not in self._followed:
+                self._found[current] = self._source(current)
             elif waiting := [item for item in node.inputs if item is not None and item not in self._found]:
                 pending += waiting
             else:
@@ -94,11 +113,11 @@ class Constants:
         if any(part.unknown.any() for part in parts[may_be_unknown:]):
             return None
         try:
-            if _result_size(op, values) > _MAX_ELEMENTS:
+            if _result_size(op, values) > self._most:
                 return None
             results = self._run(node, values)
             if not any(part.unknown.any() for part in parts):
-                return [_whole(result) for result in results]
+                return [self._whole(result) for result in results]
             masks = [part.unknown for part in parts[:may_be_unknown]]
             if op in _ELEMENTWISE:
                 return [_Partly(results[0], np.any(np.broadcast_arrays(*masks), axis=0))]
@@ -113,30 +132,31 @@ class Constants:
         proto = onnx.helper.make_node(node.op_type, names, [f"out{at}" for at in range(len(node.outputs))])
         proto.attribute.extend(ir.serde.serialize_attribute(attr) for attr in node.attributes.values())
         given, results = [[onnx.ValueInfoProto(name=name) for name in side if name] for side in (names, proto.output)]
-        evaluator = ReferenceEvaluator(
-            onnx.helper.make_graph([proto], "node", given, results), opsets={"": self._opset}
-        )
+        opset = max(self._opset, 19) if node.op_type.endswith("Linear") else self._opset  # it has no older Q or DQ
+        evaluator = ReferenceEvaluator(onnx.helper.make_graph([proto], "node", given, results), opsets={"": opset})
         with np.errstate(all="ignore"):
             return list(map(np.asarray, evaluator.run(None, dict(zip(filter(None, names), arrays, strict=True)))))
 
+    def _whole(self, array: Array | None) -> _Partly | None:
+        return None if array is None or array.size > self._most else _Partly(array, np.zeros(array.shape, bool))
 
-def _whole(array: Array | None) -> _Partly | None:
-    return None if array is None or array.size > _MAX_ELEMENTS else _Partly(array, np.zeros(array.shape, bool))
+    def _source(self, value: ir.Value) -> _Partly | None:
+        if (tensor := stored(value)) is not None:
+            return self._whole(tensor.numpy()) if tensor.size <= self._most else None
+        node = value.producer()
+        if node is None or node.op_type not in ("Shape", "Size") or not node.inputs or node.inputs[0] is None:
+            return None
+        if (shape := node.inputs[0].shape) is None:
+            return None
+        if node.op_type == "Size":
+            return self._whole(np.array(min(math.prod(shape.numpy()), 2**62), np.int64)) if shape.is_static() else None
+        sizes = list(shape)[node.attributes.get_int("start", 0) : node.attributes.get_int("end")]
+        unknown = np.array([not isinstance(size, int) for size in sizes], bool)
+        return _Partly(np.array([size if isinstance(size, int) else 1 for size in sizes], np.int64), unknown)
 
 
-def _source(value: ir.Value) -> _Partly | None:
-    if (tensor := stored(value)) is not None:
-        return _whole(tensor.numpy()) if tensor.size <= _MAX_ELEMENTS else None
-    node = value.producer()
-    if node is None or node.op_type not in ("Shape", "Size") or not node.inputs or node.inputs[0] is None:
-        return None
-    if (shape := node.inputs[0].shape) is None:
-        return None
-    if node.op_type == "Size":
-        return _whole(np.array(min(math.prod(shape.numpy()), 2**62), np.int64)) if shape.is_static() else None
-    sizes = list(shape)[node.attributes.get_int("start", 0) : node.attributes.get_int("end")]
-    unknown = np.array([not isinstance(size, int) for size in sizes], bool)
-    return _Partly(np.array([size if isinstance(size, int) else 1 for size in sizes], np.int64), unknown)
+class _Weights(Constants):
+    _most, _followed = _MAX_WEIGHTS, _OF_WEIGHTS
 
 
 def _result_size(op: str, values: Sequence[Array]) -> float:

@@ -7,6 +7,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,13 @@ import onnx_ir as ir
 
 from uffmig.graph import Array
 from uffmig.onnx_graphs import subgraphs
-from uffmig.repair.constants import Constants
+from uffmig.repair.constants import Constants, sizes_of, weights_of
 from uffmig.repair.facts import Fact
 from uffmig.targets import Target
 
 BOOL, FLOAT, INT32, INT64 = ir.DataType.BOOL, ir.DataType.FLOAT, ir.DataType.INT32, ir.DataType.INT64
 INEXACT = "integers past 2^24 lose digits in float32"  # the caveat of a rewrite through floats
+NEEDS_SIZES = "it can be rewritten only for fixed sizes; give them with --shape"
 ORIGIN = "uffmig.origin"  # in a new node's `meta`: the name of the user's node that it stands for
 
 
@@ -47,7 +49,7 @@ class Scene:
     model: ir.Model
     target: Target
     faults_in: Callable[[Scene, ir.Graph], list[Fault]]
-    has_plugins: bool  # the user gave plugin libraries, which may hold any unknown op
+    plugin_libs: Sequence[Path]  # which may hold any unknown op
     padded: dict[str, tuple[int, str]] = field(default_factory=dict)  # output: its padded axis, and its count's name
     _counters: dict[str, Iterator[int]] = field(default_factory=lambda: defaultdict(lambda: itertools.count(1)))
 
@@ -61,6 +63,10 @@ class Scene:
 
     def forget_constants(self) -> None:
         self.constants = Constants(self.opset)
+
+    @functools.cached_property
+    def has_free_sizes(self) -> bool:
+        return any(sizes_of(value) is None for value in self.model.graph.inputs)
 
     def values(self) -> Iterator[ir.Value]:
         for graph in self.model.graphs():
@@ -150,6 +156,9 @@ class Site(Writer):
     def known(self, at: int) -> Array | None:
         return self.scene.constants.of(self.optional(at))
 
+    def folded(self, value: ir.Value | None) -> Array | None:
+        return weights_of(value, self.scene.opset)
+
     def attr(self, name: str, default: Any = None) -> Any:
         return self.node.attributes[name].value if name in self.node.attributes else default
 
@@ -161,6 +170,8 @@ class Site(Writer):
     def replace(self, *results: ir.Value) -> None:
         """The results take the names and the readers of the node's outputs."""
         for old, new in zip(self.node.outputs, results, strict=True):
+            if not old.name:  # an optional output that is left out
+                continue
             new = new if new in self._made else self.op("Identity", new)
             self._made.remove(new)
             new.type, new.shape = old.type or new.type, new.shape if old.shape is None else old.shape

@@ -1,4 +1,4 @@
-"""What each TensorRT release refuses, as data. Only the TensorRT-RTX column was measured; the rest was read."""
+"""What each TensorRT release refuses, as data. TensorRT 8.5 and TensorRT-RTX were measured; the rest was read."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ _MODEL = "onnx/onnx-tensorrt, ModelImporter.cpp and operators.md on each release
 _API = "NVIDIA/TensorRT, include/NvInfer.h"
 _CHANGELOG = "NVIDIA/TensorRT, CHANGELOG.md at v11.1"
 _MEASURED = "measured on TensorRT-RTX 1.6.1"
+_PLUGINS = "NVIDIA/TensorRT, plugin/ at each release's tag"
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ WHERE_ON_BOOL = Fact("where-on-bool", "Where cannot choose between BOOL values",
 POW_BASE = Fact("pow-integer-base", "Pow cannot take an integer base", (10, 12), True, _CHANGELOG)
 POW_EXPONENT = Fact("pow-integer-exponent", "Pow cannot take an integer exponent", (10, 8), True, _CHANGELOG)
 RELU_ON_INTEGERS = Fact("relu-on-integers", "Relu cannot take INT32", NEVER, False, f"{_HELPERS}; {_MEASURED}")
-ARG_ON_INTEGERS = Fact("argmax-on-integers", "ArgMax and ArgMin cannot take integers", (8, 5), True, _HELPERS)
+ARG_ON_INTEGERS = Fact("argmax-on-integers", "ArgMax and ArgMin cannot take integers", (8, 6), True, _HELPERS)
 TOP_K_ON_INTEGERS = Fact("topk-on-integers", "TopK cannot take integers", (8, 6), True, f"{_IMPORTERS}; {_API}")
 TOP_K_SMALLEST = Fact("topk-smallest", "TopK ignores largest=0, and returns the largest", (8, 5), True, _IMPORTERS)
 TOP_K_SIZE = Fact("topk-size", "TopK takes a K of 3840 at most", NEVER, False, _API)
@@ -76,7 +77,58 @@ RESIZE_CUBIC = Fact("resize-cubic", "Resize cannot be cubic", (8, 5), True, _IMP
 RESIZE_TYPE = Fact("resize-on-integers", "Resize cannot take integers or BOOL", NEVER, False, _MEASURED)
 SLICE_AXES = Fact("slice-axes", "without `axes`, Slice needs a start for every axis", NEVER, False, _MEASURED)
 FORM = Fact("unsupported-form", "the op is supported, but not in this form", NEVER, False, _MEASURED)
+POOL_FORM = Fact("pool-form", "TensorRT has no pool of this form", NEVER, False, _HELPERS)
 PAD_MODE = Fact("pad-mode", "Pad adds only zeros, on two axes (in 7.x, the last two)", (8, 2), True, _IMPORTERS)
+REDUCED_SCALAR = Fact("reduce-scalar", "a reduction cannot take a scalar", NEVER, False, _MEASURED)
+EMPTY_AXES = Fact(
+    "reduce-no-axes", "an empty list of axes, and noop_with_empty_axes, are misread", (10, 0), True, _HELPERS
+)
+LAST_OF_VECTOR = Fact(FORM.name, "select_last_index needs two axes", NEVER, False, _MEASURED)
+TRILU_RANK = Fact("trilu-rank", "Trilu takes three axes at most", (8, 6), True, _IMPORTERS)
+FREE_SIZE = Fact("free-size", "the parser needs a size that is free", NEVER, False, _IMPORTERS)
+FREE_CHANNELS = Fact(FREE_SIZE.name, FREE_SIZE.says, NEVER, True, _API)
+SHAPE_RANGE = Fact("shape-range", "Shape ignores start and end", (10, 0), True, _IMPORTERS)
+SHAPE_INPUT = Fact(
+    "shape-input", "an input that decides a shape must be integers, of a fixed length", NEVER, False, _MEASURED
+)
+EINSUM_FORM = Fact(
+    "einsum-form", "Einsum takes two inputs, and no ellipsis or diagonal", (10, 12), True, f"{_API}; {_CHANGELOG}"
+)
+STATED_REDUCTION = Fact(
+    "scatter-attribute",
+    "ScatterND cannot state a reduction, even none",
+    (10, 9),
+    True,
+    f"{_IMPORTERS}; {_CHANGELOG}",
+    begins=(10, 0),
+)
+SCATTER_REDUCTION = Fact(
+    "scatter-reduction", "ScatterElements cannot reduce, and before 10.0 overwrites", (10, 0), False, _IMPORTERS
+)
+MIXED_TYPES = Fact("mixed-types", "the operands must have one type", NEVER, False, _API)
+HALF_WITH_FLOAT = Fact(MIXED_TYPES.name, "float16 and float32 differ", NEVER, False, _API, begins=(11, 0))
+
+RNN_DIRECTIONS = Fact(
+    "rnn-directions",
+    "both directions must have the same activations, as the parser reads them",
+    NEVER,
+    False,
+    _IMPORTERS,
+)
+RNN_PARAMETERS = Fact(
+    "rnn-parameters", "the parser gives activation_alpha and _beta to other activations", NEVER, False, _IMPORTERS
+)
+RNN_LAYOUT = Fact("rnn-layout", "the parser ignores layout=1", NEVER, False, _IMPORTERS)
+
+QUANTIZED_FORM = Fact(
+    "quantized-form",
+    "TensorRT quantizes by Q/DQ pairs of INT8, with stored scales and a zero point of 0",
+    NEVER,
+    False,
+    _API,
+)
+ZERO_POINT = Fact("zero-point", "QuantizeLinear and DequantizeLinear need their zero point", (9, 0), True, _IMPORTERS)
+INT8_CONVOLUTION = Fact("int8-convolution", "TensorRT-RTX builds no INT8 convolution", ALWAYS, False, _MEASURED)
 
 IF_COMPUTED = Fact("if-computed", "the condition of If must be an initializer", (8, 0), True, _IMPORTERS)
 IF_EMULATED = Fact("if-emulated", "If has no layer of its own", (8, 2), True, _IMPORTERS, blocks=False)
@@ -106,9 +158,16 @@ NMS_SLOW = Fact(
 
 PLUGIN = Fact("plugin", "this node needs its plugin's library", NEVER, True, _IMPORTERS, blocks=False)
 PLUGIN_ON_RTX = Fact("plugin-on-rtx", "TensorRT-RTX has none of TensorRT's plugins", ALWAYS, False, _MEASURED)
+OLD_PLUGIN = Fact(
+    "plugin-interface", "an ONNX model's plugin must be an IPluginV2Ext or newer", NEVER, False, f"{_API}; {_PLUGINS}"
+)
 FUNCTIONS = Fact("local-functions", "the model's own functions are not read", (10, 0), True, _MODEL)
 OLD_OPSET = Fact("old-opset", "the other changes need opset 11", NEVER, False, "uffmig")
 FILE_SIZE = Fact("file-size", "protobuf reads 2 GiB at most", NEVER, False, _MODEL)
+
+REDUCTIONS = tuple(
+    f"Reduce{kind}" for kind in ("Sum", "Mean", "Max", "Min", "Prod", "L1", "L2", "LogSum", "LogSumExp", "SumSquare")
+)
 
 # Inputs that must be initializers: op, position, name, and the first release that takes a tensor.
 _PARAMETERS: tuple[tuple[str, int, str, Version | None], ...] = (
@@ -124,12 +183,66 @@ _PARAMETERS: tuple[tuple[str, int, str, Version | None], ...] = (
     ("Squeeze", 1, "axes", (10, 7)),
     ("Unsqueeze", 1, "axes", (10, 7)),
     ("CumSum", 1, "axis", (10, 8)),
-    *((f"Reduce{kind}", 1, "axes", NEVER) for kind in ("Sum", "Mean", "Max", "Min", "Prod", "L1", "L2")),
+    ("Clip", 1, "min", (8, 0)),
+    ("Clip", 2, "max", (8, 0)),
+    ("Slice", 3, "axes", (10, 3)),
+    *((op, at, name, (8, 5)) for op in ("Conv", "ConvTranspose") for at, name in ((1, "W"), (2, "B"))),
+    ("InstanceNormalization", 1, "scale", (8, 6)),
+    ("InstanceNormalization", 2, "B", (8, 6)),
+    ("Dropout", 2, "training_mode", NEVER),
+    ("STFT", 1, "frame_step", NEVER),
+    ("STFT", 3, "frame_length", NEVER),
+    *((op, 1, "axes", NEVER) for op in REDUCTIONS),
 )
 COMPUTED_PARAMETER = "computed-parameter"
 PARAMETERS = {
     (op, at): Fact(COMPUTED_PARAMETER, f"`{name}` must be an initializer", since, since is not NEVER, _IMPORTERS)
     for op, at, name, since in _PARAMETERS
+}
+LIVE_AXES = Fact(COMPUTED_PARAMETER, "`axes` cannot come from an input", NEVER, False, _MEASURED, begins=(10, 7))
+
+
+@dataclass(frozen=True)
+class OperandLimit:
+    op: str
+    types: tuple[str, ...]
+    fact: Fact
+
+
+_INTEGERS = "INT32 INT64"
+# Types that ONNX allows for the first input and TensorRT does not: ops, types, and the first release that takes them.
+_OPERANDS: tuple[tuple[str, str, Version | None], ...] = (
+    ("Slice Split", "BOOL", (8, 0)),
+    ("Tile", "BOOL", (8, 2)),
+    ("Gather GatherElements GatherND", "BOOL", (8, 5)),
+    ("DepthToSpace SpaceToDepth GridSample Upsample", "BOOL", NEVER),
+    ("Einsum Erf Gemm GridSample MatMul PRelu ReduceL2 ReduceLogSum ReduceLogSumExp Upsample", _INTEGERS, NEVER),
+    ("Clip", "FLOAT16", (8, 5)),  # it reads the bounds' two bytes as four
+    ("Clip", _INTEGERS, (8, 0)),
+    ("Clip", "INT8", NEVER),
+    ("Mod", "INT8", NEVER),
+    ("Celu Range", "FLOAT16 BFLOAT16", NEVER),
+)
+OPERANDS = tuple(
+    OperandLimit(
+        op,
+        tuple(types.split()),
+        Fact("operand-type", f"{op} cannot take this type", since, since is not NEVER, _IMPORTERS),
+    )
+    for ops, types, since in _OPERANDS
+    for op in ops.split()
+)
+
+# The types that came after UINT8: the first release that has each.
+_TYPES: dict[str, Version] = {
+    "BFLOAT16": (9, 0),
+    "FLOAT8E4M3FN": (9, 0),
+    "INT4": (10, 0),
+    "FLOAT4E2M1": (10, 8),
+}
+LATER_TYPES = {
+    name: Fact(UNKNOWN_TYPE.name, UNKNOWN_TYPE.says, since, True, f"{_HELPERS}; {_CHANGELOG}")
+    for name, since in _TYPES.items()
 }
 
 # The first release with an importer. ONNX's other ops have had one since 7.1.
@@ -152,7 +265,7 @@ _ADDED: dict[Version | None, str] = {
     "OptionalHasElement QLinearConv QLinearMatMul RegexFullMatch SequenceAt SequenceConstruct SequenceEmpty "
     "SequenceErase SequenceInsert SequenceLength SequenceMap SoftmaxCrossEntropyLoss SplitToSequence StringConcat "
     "StringNormalizer StringSplit TfIdfVectorizer Unique CausalConvWithState DequantizePacked Expm1 GeGLU "
-    "GroupedMatMul Log1p LogCumSumExp Pack SwiGLU Unpack",
+    "GroupedMatMul LinearAttention Log1p LogCumSumExp Pack SwiGLU Unpack",
 }
 _NOT_ON_RTX = ("DeformConv", "NonZero", "RoiAlign")
 MISSING_OPERATOR = "missing-operator"
@@ -167,6 +280,29 @@ OPERATORS = {
     for since, ops in _ADDED.items()
     for op in ops.split()
 }
+# TensorRT's own plugins that not every release registers: the first that does, and the first that no longer does.
+_PLUGIN_RELEASES: tuple[tuple[str, Version, Version | None], ...] = (
+    ("GridAnchorRect_TRT", (7, 2), NEVER),
+    ("BatchTilePlugin_TRT BatchedNMSDynamic_TRT", (7, 2), (11, 0)),
+    ("CropAndResizeDynamic EfficientNMS_TRT", (8, 0), NEVER),
+    ("EfficientNMS_ONNX_TRT NMSDynamic_TRT ProposalDynamic", (8, 0), (11, 0)),
+    ("MultiscaleDeformableAttnPlugin_TRT", (8, 4), NEVER),
+    ("ROIAlign_TRT", (8, 5), NEVER),
+    ("BatchedNMS_TRT CropAndResize NMS_TRT Normalize_TRT Proposal SpecialSlice_TRT", ALWAYS, (11, 0)),
+)
+PLUGIN_GAPS = {
+    op: (
+        Fact("plugin-missing", f"TensorRT has no {op} yet", first, True, _PLUGINS),
+        *(
+            [Fact("plugin-missing", f"TensorRT has no {op} any more", NEVER, True, _PLUGINS, begins=gone)]
+            if gone
+            else []
+        ),
+    )
+    for ops, first, gone in _PLUGIN_RELEASES
+    for op in ops.split()
+}
+OLD_PLUGINS = ("Clip_TRT", "CustomClipPlugin", "LReLU_TRT")  # each a plain IPluginV2
 UNKNOWN_OPERATOR = Fact(MISSING_OPERATOR, "this is no ONNX op, and is looked up as a plugin", NEVER, False, _IMPORTERS)
 
 # From each release on: the highest documented opset, and the IR version of the schema that the parser is built with.

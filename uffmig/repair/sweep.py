@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,8 +17,9 @@ from uffmig.errors import InputError
 from uffmig.onnx_graphs import subgraphs
 from uffmig.repair.constants import stored
 from uffmig.repair.editing import MODEL_RULES, RULES, Fault, Scene, Site, UnsoundModelError, label_of
-from uffmig.repair.rules.operators import foreign_operator, inline_functions
+from uffmig.repair.rules.operators import inline_functions
 from uffmig.repair.rules.opsets import OLDEST_WRITTEN, newer_opset, raise_opset
+from uffmig.repair.rules.plugins import foreign_operator
 from uffmig.repair.shapes import infer_shapes, refine_shapes
 from uffmig.repair.sizes import check_sizes
 from uffmig.targets import Target
@@ -47,12 +48,12 @@ class Outcome:
 
 
 def repair(
-    model: ir.Model, target: Target, source: Path, *, has_shapes: bool = False, has_plugins: bool = False
+    model: ir.Model, target: Target, source: Path, *, has_shapes: bool = False, plugin_libs: Sequence[Path] = ()
 ) -> Outcome:
     """Edit the model in place. What does not block is mended only for a target that was named."""
     try:
         with _reading("a node"):
-            return _sweep(Scene(model, target, _faults_in, has_plugins), source, has_shapes)
+            return _sweep(Scene(model, target, _faults_in, plugin_libs), source, has_shapes)
     except UnsoundModelError as error:
         raise InputError(f"{source} is a damaged ONNX model: {error}. Export it again.") from error
 

@@ -1,5 +1,19 @@
 """The rules, by family. Importing a module registers them, and for one node the first registered goes first."""
 
-from uffmig.repair.rules import booleans, control_flow, integers, nms, operators, parameters, resize, schema, types
-
-__all__ = ["booleans", "control_flow", "integers", "nms", "operators", "parameters", "resize", "schema", "types"]
+from uffmig.repair.rules import (  # noqa: F401
+    booleans,
+    control_flow,
+    forms,
+    integers,
+    nms,
+    operands,
+    operators,
+    parameters,
+    pooling,
+    quantization,
+    ranks,
+    recurrent,
+    resize,
+    schema,
+    types,
+)

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from uffmig.repair import facts
 from uffmig.repair.editing import BOOL, FLOAT, Fault, Scene, Site, UnsoundModelError, is_integer, rule
-from uffmig.stock import STOCK_PLUGINS
 
-Expansion = Callable[..., ir.Value]
+Expansion = Callable[..., ir.Value | list[ir.Value]]
 _EXPANSIONS: dict[str, tuple[Expansion, Callable[[Site], object]]] = {}
-_PARSERS_OWN = ("ImageScaler", "ParametricSoftplus", "ScaledTanh", "Upsample")
+_CAVEATS: dict[str, str] = {}
 
 
 def expansion_of(site: Site) -> Callable[[], None] | None:
@@ -23,46 +22,22 @@ def expansion_of(site: Site) -> Callable[[], None] | None:
     expand, applies = _EXPANSIONS.get(site.node.op_type, (None, None))
     if expand is None or applies is None or None in (value.dtype for value in site.inputs) or not applies(site):
         return None
-    return lambda: site.replace(expand(site, *site.inputs))
+
+    def mend() -> None:
+        results = expand(site, *site.inputs)
+        site.replace(*results if isinstance(results, list) else [results])
+
+    return mend
 
 
 def _missing(site: Site, fact: facts.Fact) -> Fault:
     if mend := expansion_of(site):
-        return Fault(fact, "writes it in simpler ops", mend)
+        return Fault(fact, "writes it in simpler ops", mend, caveat=_CAVEATS[site.node.op_type])
     return Fault(fact, "use a release that has it, a plugin of that name, or other ops in the source model")
 
 
 for _op, _fact in facts.OPERATORS.items():
     rule(_fact, _op)(functools.partial(_missing, fact=_fact))
-
-
-@rule(facts.FORM, "AveragePool", "LpPool", "MaxPool", "LayerNormalization", "ScatterND")
-def _form(site: Site) -> Fault | None:
-    if any(step != 1 for step in site.attr("dilations", ())):
-        detail = "with dilations"
-    elif site.attr("reduction", "none") != "none":
-        detail = "with a reduction"
-    elif any(value.name for value in site.node.outputs[1:]):
-        detail = "with more than one output"
-    else:
-        return None
-    return Fault(facts.FORM, "write it in other ops in the source model", detail=detail)
-
-
-def foreign_operator(site: Site) -> Iterator[Fault]:
-    """For a node that is none of ONNX's standard ops."""
-    node = site.node
-    if node.op_type in _PARSERS_OWN or node.op_type.startswith("TRT_"):
-        return
-    is_plugin = node.domain.startswith(("trt", "tensorrt")) or "plugin_version" in node.attributes
-    if site.scene.has_plugins:
-        yield Fault(facts.PLUGIN, "load it on the target too")
-    elif not (is_plugin or node.op_type in STOCK_PLUGINS or node.op_type.endswith("_TRT")):
-        yield Fault(facts.UNKNOWN_OPERATOR, "load its library with --plugin-lib, or export the model in standard ops")
-    elif site.scene.target.version is None:
-        yield Fault(facts.PLUGIN_ON_RTX, "use TensorRT itself, or convert the source model without plugins")
-    else:
-        yield Fault(facts.PLUGIN, "check that the target has it")
 
 
 def inline_functions(scene: Scene) -> list[Fault]:
@@ -76,9 +51,12 @@ def inline_functions(scene: Scene) -> list[Fault]:
     return [Fault(facts.FUNCTIONS, "inlines it", subject=name) for name in names]
 
 
-def _expands(*ops: str, when: Callable[[Site], object] = lambda site: True) -> Callable[[Expansion], Expansion]:
+def expands(
+    *ops: str, when: Callable[[Site], object] = lambda site: True, caveat: str = ""
+) -> Callable[[Expansion], Expansion]:
     def register(expansion: Expansion) -> Expansion:
         _EXPANSIONS.update(dict.fromkeys(ops, (expansion, when)))
+        _CAVEATS.update(dict.fromkeys(ops, caveat))
         return expansion
 
     return register
@@ -88,36 +66,36 @@ def _numbers(site: Site, *values: float) -> Sequence[ir.Value]:
     return [site.const(value, site.input(0).dtype) for value in values]
 
 
-@_expands("Xor", when=lambda site: all(value.dtype == BOOL for value in site.inputs))
+@expands("Xor", when=lambda site: all(value.dtype == BOOL for value in site.inputs))
 def _xor(site: Site, a: ir.Value, b: ir.Value) -> ir.Value:
     return site.op("And", site.op("Or", a, b), site.op("Not", site.op("And", a, b)))
 
 
-@_expands("GreaterOrEqual", "LessOrEqual")
+@expands("GreaterOrEqual", "LessOrEqual")
 def _or_equal(site: Site, a: ir.Value, b: ir.Value) -> ir.Value:
     return site.op("Or", site.op(site.node.op_type.removesuffix("OrEqual"), a, b), site.op("Equal", a, b))
 
 
-@_expands("Max", "Min", when=lambda site: is_integer(site.input(0)))
+@expands("Max", "Min", when=lambda site: is_integer(site.input(0)))
 def _extreme(site: Site, *values: ir.Value) -> ir.Value:
     test = "Greater" if site.node.op_type == "Max" else "Less"
     return functools.reduce(lambda a, b: site.op("Where", site.op(test, a, b), a, b), values)
 
 
-@_expands("Clip", when=lambda site: is_integer(site.input(0)))
+@expands("Clip", when=lambda site: is_integer(site.input(0)))
 def _clip(site: Site, x: ir.Value, *_: ir.Value) -> ir.Value:
     for test, bound in (("Less", site.optional(1)), ("Greater", site.optional(2))):
         x = x if bound is None else site.op("Where", site.op(test, x, bound), bound, x)
     return x
 
 
-@_expands("Sign")
+@expands("Sign")
 def _sign(site: Site, x: ir.Value) -> ir.Value:
     zero, one, minus_one = _numbers(site, 0, 1, -1)
     return site.op("Where", site.op("Greater", x, zero), one, site.op("Where", site.op("Less", x, zero), minus_one, x))
 
 
-@_expands("Round")
+@expands("Round")
 def _round(site: Site, x: ir.Value) -> ir.Value:
     half, one, two = _numbers(site, 0.5, 1, 2)
     below = site.op("Floor", x)
@@ -129,12 +107,12 @@ def _round(site: Site, x: ir.Value) -> ir.Value:
     return site.op("Where", site.op("Equal", rest, half), site.op("Add", below, odd), up)
 
 
-@_expands("IsNaN")
+@expands("IsNaN")
 def _is_nan(site: Site, x: ir.Value) -> ir.Value:
     return site.op("Not", site.op("Equal", x, x))
 
 
-@_expands(
+@expands(
     "IsInf",
     when=lambda site: (
         site.input(0).dtype == FLOAT and site.attr("detect_positive", 1) and site.attr("detect_negative", 1)
@@ -144,7 +122,7 @@ def _is_inf(site: Site, x: ir.Value) -> ir.Value:
     return site.op("Greater", site.op("Abs", x), site.const(FLOAT.max, FLOAT))
 
 
-@_expands("Mod", when=lambda site: is_integer(site.input(0)))
+@expands("Mod", when=lambda site: is_integer(site.input(0)))
 def _mod(site: Site, a: ir.Value, b: ir.Value) -> ir.Value:
     rest = site.op("Sub", a, site.op("Mul", site.op("Div", a, b), b))
     if site.attr("fmod"):
@@ -157,27 +135,27 @@ def _mod(site: Site, a: ir.Value, b: ir.Value) -> ir.Value:
     return site.op("Where", site.op("Or", *opposed), site.op("Add", rest, b), rest)
 
 
-@_expands("CastLike")
+@expands("CastLike")
 def _cast_like(site: Site, x: ir.Value, like: ir.Value) -> ir.Value:
     return site.cast(x, like.dtype or FLOAT)
 
 
-@_expands("HardSwish")
+@expands("HardSwish")
 def _hard_swish(site: Site, x: ir.Value) -> ir.Value:
     return site.op("Mul", x, site.op("HardSigmoid", x, alpha=1 / 6, beta=0.5))
 
 
-@_expands("Swish")
+@expands("Swish")
 def _swish(site: Site, x: ir.Value) -> ir.Value:
     return site.op("Mul", x, site.op("Sigmoid", site.op("Mul", x, *_numbers(site, site.attr("alpha", 1.0)))))
 
 
-@_expands("Mish")
+@expands("Mish")
 def _mish(site: Site, x: ir.Value) -> ir.Value:
     return site.op("Mul", x, site.op("Tanh", site.op("Softplus", x)))
 
 
-@_expands("Gelu")
+@expands("Gelu")
 def _gelu(site: Site, x: ir.Value) -> ir.Value:
     if site.attr("approximate") == "tanh":
         cubic, scale = _numbers(site, 0.044715, math.sqrt(2 / math.pi))
@@ -189,7 +167,7 @@ def _gelu(site: Site, x: ir.Value) -> ir.Value:
     return site.op("Mul", site.op("Mul", x, half), site.op("Add", step, one))
 
 
-@_expands("LayerNormalization", when=lambda site: len(site.node.outputs) == 1 and site.input(0).shape is not None)
+@expands("LayerNormalization", when=lambda site: len(site.node.outputs) == 1 and site.input(0).shape is not None)
 def _layer_norm(site: Site, x: ir.Value, scale: ir.Value, bias: ir.Value | None = None) -> ir.Value:
     rank, wide = len(x.shape or ()), site.cast(x, FLOAT)  # squares overflow in float16
     axes = list(range(rank))[site.attr("axis", -1) :]

@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator
 
-import numpy as np
 import onnx
 import onnx_ir as ir
 from onnx import defs
 
 from uffmig.repair import facts
 from uffmig.repair.editing import FLOAT, Fault, Scene, Site, UnsoundModelError
+from uffmig.repair.rules.forms import slice_shape
 from uffmig.repair.rules.operators import expansion_of
 from uffmig.repair.shapes import infer_shapes
 from uffmig.writing.onnx_outline import Outline
@@ -174,12 +174,7 @@ def _special_step(site: Site, old: defs.OpSchema, opset: int) -> tuple[Step | No
     if op == "Resize" and opset < 13 and None in (site.optional(1), site.optional(2)):
         return lambda: _fill_resize(site), (), 4
     if op == "Shape" and opset < 15 and (site.attr("start") or site.attr("end") is not None):
-        bounds = ([site.attr("start", 0)], [site.attr("end", np.iinfo(np.int32).max)])
-        return (
-            lambda: site.replace(site.op("Slice", site.op(op, site.input(0)), *map(site.const, bounds))),
-            ("start", "end"),
-            1,
-        )
+        return lambda: slice_shape(site), ("start", "end"), 1
     if op == "Reshape":  # a computed size of 0 would mean an empty tensor
         return None, ("allowzero",) if (shape := site.known(1)) is None or shape.all() else (), 2
     if op in ("QuantizeLinear", "DequantizeLinear") and (scale := site.known(1)) is not None and scale.size == 1:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 
 import numpy as np
 import onnx_ir as ir
@@ -14,6 +15,35 @@ from uffmig.repair.editing import INT64, Fault, Site, rule
 _INT32 = np.iinfo(np.int32)
 # Where a number only limits something that fits INT32, any larger one does the same.
 _BOUNDS = {"Slice": (1, 2, 4), "NonMaxSuppression": (2,), "Loop": (0,), "Clip": (1, 2)}
+_WITH_WEIGHTS = ("Conv", "ConvTranspose", "InstanceNormalization")
+_SHAPE_INPUTS = {
+    "ConstantOfShape": (0,),
+    "Expand": (1,),
+    "OneHot": (1,),
+    "Range": (0, 1, 2),
+    "Reshape": (1,),
+    "Resize": (2, 3),
+    "Tile": (1,),
+    "Upsample": (1,),
+}
+_KEEPING_SHAPES = (
+    "Add",
+    "Cast",
+    "Ceil",
+    "Concat",
+    "Div",
+    "Floor",
+    "Gather",
+    "Identity",
+    "Mul",
+    "Relu",
+    "Reshape",
+    "Slice",
+    "Squeeze",
+    "Sub",
+    "Unsqueeze",
+)
+_MOST_STEPS = 200
 _COMPARISONS = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 
 
@@ -24,13 +54,59 @@ def _computed(site: Site, at: int, fact: facts.Fact) -> Fault | None:
         return None
     if site.node.op_type == "Resize" and site.optional(3) is not None:
         return None
-    if (array := site.known(at)) is None:
+    is_weights = site.node.op_type in _WITH_WEIGHTS
+    source = site.input(at).producer()
+    if is_weights and at == 1 and source and source.op_type == "DequantizeLinear":
+        return None
+    if (array := site.folded(site.input(at)) if is_weights else site.known(at)) is None:
+        if is_weights and at == 2 and site.input(0).shape is not None:
+            return Fault(fact, "adds it afterwards", lambda: _add_bias(site))
+        if is_weights:
+            return Fault(fact, f"it changes at run time; use TensorRT {fact.accepted_from} or later")
         return Fault(fact, "it changes at run time; if it follows from an input's size, fix that with --shape")
     return Fault(fact, "stores its value", lambda: site.node.replace_input_with(at, site.const(array, None)))
 
 
+def _add_bias(site: Site) -> None:
+    x, weights, bias = site.inputs
+    zeros = []
+    if site.node.op_type == "InstanceNormalization":
+        zeros = [site.const(np.zeros(sizes_of(bias) or ()), x.dtype)]
+    column = site.op("Reshape", bias, site.const([-1] + [1] * (len(x.shape or ()) - 2)))
+    site.replace(site.op("Add", site.again(x, weights, *zeros)[0], column))
+
+
 for (_op, _at), _fact in facts.PARAMETERS.items():
     rule(_fact, _op)(functools.partial(_computed, at=_at, fact=_fact))
+
+
+def _inputs_behind(site: Site, value: ir.Value | None) -> list[ir.Value]:
+    """The model's inputs from whose values this one is worked out, by the few ops that shapes are computed with."""
+    found = [value] if value is not None else []
+    for current in itertools.islice(found, _MOST_STEPS):  # grows while it is read
+        if (node := current.producer()) is not None and node.op_type in _KEEPING_SHAPES:
+            found += filter(None, node.inputs)
+    graph = site.scene.model.graph
+    return [each for each in found if each.is_graph_input() and each.graph is graph and not each.is_initializer()]
+
+
+@rule(facts.LIVE_AXES, "Squeeze", "Unsqueeze")
+def _live_axes(site: Site) -> Fault | None:
+    is_live = _inputs_behind(site, site.optional(1))
+    return Fault(facts.LIVE_AXES, "store them in the source model") if is_live else None
+
+
+@rule(facts.SHAPE_INPUT, *_SHAPE_INPUTS)
+def _shape_input(site: Site) -> Fault | None:
+    for at in _SHAPE_INPUTS[site.node.op_type]:
+        for value in _inputs_behind(site, site.optional(at)):
+            if value.dtype and value.dtype.is_floating_point() and sizes_of(value) != [0]:
+                return Fault(
+                    facts.SHAPE_INPUT, "store it, or pass integers, in the source model", detail=value.name or ""
+                )
+            if value is site.optional(at) and sizes_of(value) is None:
+                return Fault(facts.SHAPE_INPUT, "give its length with --shape", detail=value.name or "")
+    return None
 
 
 @rule(facts.SLICE_AXES, "Slice")

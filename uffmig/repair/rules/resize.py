@@ -9,8 +9,8 @@ import onnx_ir as ir
 from uffmig.errors import NodeError
 from uffmig.graph import Array
 from uffmig.repair import facts
-from uffmig.repair.constants import stored
-from uffmig.repair.editing import BOOL, FLOAT, INEXACT, INT32, Fault, Site, rule
+from uffmig.repair.constants import sizes_of, stored
+from uffmig.repair.editing import BOOL, FLOAT, INEXACT, INT32, NEEDS_SIZES, Fault, Site, rule
 from uffmig.single_nodes import run_alone
 
 _MAX_SIDE = 4096  # the weights of one axis are a dense matrix
@@ -24,7 +24,6 @@ _TRANSFORMS_OF_7 = {
     ("linear", False): ("asymmetric", "half_pixel", "pytorch_half_pixel"),
     ("linear", True): ("align_corners", "half_pixel", "pytorch_half_pixel"),
 }
-_NEEDS_SIZES = "it can be rewritten only for fixed sizes; give them with --shape"
 
 
 @rule(facts.RESIZE_TYPE, "Resize")
@@ -57,6 +56,7 @@ def _mode(site: Site) -> Fault | None:
         or keeps_aspect
         or site.attr("antialias")
         or (is_shifted and rounding != "round_prefer_floor")
+        or _is_out_of_reach(site, mode)
     ):
         fact = facts.RESIZE_MODE
     elif mode == "cubic":
@@ -76,9 +76,19 @@ def _mode(site: Site) -> Fault | None:
     if transform == "tf_crop_and_resize" or keeps_aspect:
         return Fault(fact, "export the model with another mode", detail=detail)
     if (weights := _weights(site)) is None:
-        return Fault(fact, _NEEDS_SIZES, detail=detail)
+        return Fault(fact, NEEDS_SIZES, detail=detail)
     remedy = "gathers the pixels" if mode == "nearest" else "multiplies by its weights, axis by axis"
     return Fault(fact, remedy, lambda: _apply(site, weights), detail)
+
+
+def _is_out_of_reach(site: Site, mode: str) -> bool:
+    """TensorRT blends along the last three axes, or two if cubic, and takes scales only for all axes."""
+    scales, rank = site.known(2), len(site.input(0).shape or ())
+    if site.optional(3) is not None or sizes_of(site.optional(2)) == [0]:
+        return False
+    if rank and list(site.attr("axes", range(rank))) != list(range(rank)):
+        return True
+    return mode != "nearest" and scales is not None and bool((scales[: -2 if mode == "cubic" else -3] != 1).any())
 
 
 def _weights(site: Site) -> dict[int, Array] | None:
@@ -153,7 +163,7 @@ def _pad(site: Site) -> Fault | None:
         return None
     sizes = {axis: size for axis, size in enumerate(x.shape or ()) if isinstance(size, int) and 0 < size <= 2**20}
     if not amounts.keys() <= sizes.keys() or not 0 <= pads.min() <= pads.max() <= 2**20:
-        return Fault(facts.PAD_MODE, _NEEDS_SIZES, detail=mode)
+        return Fault(facts.PAD_MODE, NEEDS_SIZES, detail=mode)
 
     def mend() -> None:
         result = x

@@ -13,7 +13,7 @@ from uffmig.repair.editing import FLOAT, INT32, INT64, Fault, Scene, Site, Write
 
 _UINT8, _DOUBLE = ir.DataType.UINT8, ir.DataType.DOUBLE
 _WIDER = {ir.DataType.INT16: INT32, ir.DataType.UINT16: INT32, ir.DataType.UINT32: INT64}
-_UNKNOWN = (*_WIDER, ir.DataType.UINT64, ir.DataType.STRING, ir.DataType.COMPLEX64, ir.DataType.COMPLEX128)
+_KNOWN = ("BOOL", "DOUBLE", "FLOAT", "FLOAT16", "INT8", "INT32", "INT64", "UINT8", "UNDEFINED")
 _MAX_RANK = 8
 # These neither wrap around nor round, so a wider type gives the same numbers.
 _KEEP_VALUES = frozenset(
@@ -74,15 +74,19 @@ def _is_only_cast(value: ir.Value, is_bound: bool) -> bool:
 
 @model_rule
 def _unknown_types(scene: Scene) -> Iterator[Fault]:
-    present = {value.dtype for value in scene.values()}
-    for dtype in (dtype for dtype in _UNKNOWN if dtype in present):
+    for value in scene.values():
+        if value.type is not None and not isinstance(value.type, ir.TensorType):
+            remedy = "use plain tensors in the source model"
+            yield Fault(facts.UNKNOWN_TYPE, remedy, detail="a sequence or an optional", subject=value.name or "")
+    for dtype in sorted({value.dtype for value in scene.values() if value.dtype and value.dtype.name not in _KNOWN}):
         values, wider = _of_type(scene, dtype), _WIDER.get(dtype)
+        fact = facts.LATER_TYPES.get(dtype.name, facts.UNKNOWN_TYPE)
         if wider == INT64 and scene.target.is_before((9, 0)):
             wider = None
         obstacle = _obstacle(values) if wider else "no type there holds all its values; change it in the source model"
         mend = functools.partial(_retype, scene, dtype, wider, False) if wider and not obstacle else None
         remedy = obstacle or f"makes it {wider.name if wider else ''}"
-        yield from (Fault(facts.UNKNOWN_TYPE, remedy, mend, dtype.name, subject=value.name or "") for value in values)
+        yield from (Fault(fact, remedy, mend, dtype.name, subject=value.name or "") for value in values)
 
 
 @model_rule
