@@ -41,6 +41,12 @@ class Target:
     def is_before(self, version: Version) -> bool:
         return self.version is not None and self.version < version
 
+    def includes(self, is_rtx: bool, version: tuple[int, ...]) -> bool:
+        """Whether that TensorRT can judge a model for this target."""
+        if is_rtx:
+            return self.includes_rtx
+        return version == self.version or (self.is_default and version >= _OLDEST_BY_DEFAULT)
+
 
 ANY = Target("any TensorRT from 8.6 on", _OLDEST_BY_DEFAULT, includes_rtx=True, is_default=True)
 RTX = Target("TensorRT-RTX", None, includes_rtx=True)

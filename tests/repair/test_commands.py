@@ -94,7 +94,7 @@ def test_a_wrong_rewrite_would_be_caught(tmp_path, monkeypatch):
 
 
 def test_the_installed_builder_adds_what_the_table_lacks(tmp_path):
-    path = write(tmp_path, "(int8[3] a) => (int8[3] y) { y = Mod(a, a) }")
+    path = write(tmp_path, "(float[3] a) => (float[3] y) { y = RandomUniformLike<dtype = 6>(a) }")
     assert rules_of(uffmig.check(path, target="rtx").blockers) == {"tensorrt"}
 
 

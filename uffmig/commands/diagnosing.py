@@ -18,6 +18,7 @@ from uffmig.reading import formats
 from uffmig.reading.etlt import scratch_in_memory
 from uffmig.repair.legacy_parser import parser_refusals
 from uffmig.repair.proof import try_build
+from uffmig.repair.rules.plugins import old_interface
 from uffmig.repair.sweep import Sighting
 from uffmig.repair.telling import refusals
 from uffmig.results import Binding, Finding, PortUse
@@ -87,6 +88,9 @@ def _source(file: formats.ModelFile, options: ModelOptions, settings: Settings, 
             result = replace(
                 result, blockers=_from_findings("tensorrt", said, "the installed TensorRT"), checks=(built,)
             )
+        if options.get("keep_plugins") and (old := old_interface(settings.plugin_libs)):
+            refused = Refusal(rule=old.fact.name, message=f"{old.fact.says} ({old.detail})", remedy=old.remedy)
+            result = replace(result, blockers=(*result.blockers, refused))
         legacy = _legacy(file, options, inspection.ports, Path(scratch, "model.uff"), progress)
     if target.is_before(_WITHOUT_UFF) and not target.is_default and file.format == formats.UFF:
         return replace(result, blockers=result.blockers + legacy)

@@ -30,7 +30,7 @@ from uffmig.runtimes.trt.installs import TensorRT
 from uffmig.runtimes.trt.onnx_building import build_engine, require_buildable
 from uffmig.runtimes.trt.settings import Settings
 from uffmig.runtimes.unpadded import Unpadded, without_counts
-from uffmig.targets import older_target
+from uffmig.targets import older_target, parse_target
 from uffmig.verification.checks import Verifier, verdict_of
 from uffmig.verification.images import DRAWN_FROM, Pictures
 from uffmig.verification.samples import load_samples, random_samples
@@ -212,6 +212,11 @@ class Migration:
         except WriteError:
             raise
         except InputError as error:
+            wanted = parse_target(self.options.get("target"))
+            if not wanted.is_default and not wanted.includes(trt.is_rtx, trt.version):
+                raise MissingComponentError(
+                    f"{wanted.label} is not at hand to judge. Here, {error}"
+                ) from error
             target = None if trt.is_rtx or self.options.get("target") else older_target(trt.version)
             if target is None:
                 raise

@@ -18,11 +18,10 @@ from uffmig.onnx_graphs import Bindings
 from uffmig.results import Binding, Check
 from uffmig.runtimes.base import Feed, Results, RunError
 from uffmig.runtimes.onnx_runtime import LimitError, OnnxRuntime
-from uffmig.runtimes.trt.installs import TensorRT
 from uffmig.runtimes.trt.onnx_building import build_engine, require_buildable
 from uffmig.runtimes.trt.settings import Settings
 from uffmig.runtimes.unpadded import Padded, Unpadded
-from uffmig.targets import Target, older_target
+from uffmig.targets import Target
 from uffmig.verification.judging import HALF_TOLERANCE, TOLERANCE, flaw_of, worst_difference
 from uffmig.verification.samples import Samples, random_samples
 
@@ -153,7 +152,7 @@ def try_build(
     shapes = {e.name: [size if isinstance(size, int) else -1 for size in e.shape] for e in inputs if e.shape}
     try:
         at_hand = settings.tensorrts()
-        fitting = [trt for trt in at_hand if _is_among(trt, target)]
+        fitting = [trt for trt in at_hand if target.includes(trt.is_rtx, trt.version)]
         if not fitting:
             why = f"{' and '.join(trt.label for trt in at_hand)} is installed, and is not the target"
             return Check(name=name, status="not run", detail=f"{why}. Name the target's Python with --tensorrt"), None
@@ -166,9 +165,3 @@ def try_build(
     except InputError as error:
         return Check(name=name, status="failed", detail=" ".join(str(error).split())), error
     return Check(name=name, status="passed", detail=fitting[-1].label), None
-
-
-def _is_among(trt: TensorRT, target: Target) -> bool:
-    if trt.is_rtx:
-        return target.includes_rtx
-    return trt.version == target.version or (target.is_default and not older_target(trt.version))

@@ -18,9 +18,9 @@ _REWRITE = "write it in other ops in the source model"
 @rule(facts.FORM, "BatchNormalization", "Dropout")
 def _training(site: Site) -> Fault | None:
     if site.node.op_type == "Dropout":
-        is_training = (mode := site.known(2)) is not None and mode.any()
+        is_training = bool(np.any(site.known(2)))
     else:
-        is_training = site.attr("training_mode") or any(value.name for value in site.node.outputs[1:])
+        is_training = bool(site.attr("training_mode")) or any(value.name for value in site.node.outputs[1:])
     return Fault(facts.FORM, "export the model for inference", detail="in training mode") if is_training else None
 
 

@@ -71,7 +71,7 @@ def _windows(site: Site) -> _Windows | None:
     positions, is_inside, is_in_padded = np.array(0), np.array(True), np.array(True)
     for axis, size in enumerate(sizes):
         places, end = _places(site, axis, size)
-        places = np.expand_dims(places, [at for at in range(2 * rank) if at % rank != axis])
+        places = np.expand_dims(places, tuple(at for at in range(2 * rank) if at % rank != axis))
         positions = positions * size + places
         is_inside = is_inside & (places >= 0) & (places < size)
         is_in_padded = is_in_padded & (places < end)

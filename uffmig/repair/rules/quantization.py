@@ -175,10 +175,11 @@ def _knows_ranks(site: Site) -> bool:
 
 @expands("MatMulInteger", "ConvInteger", when=_knows_ranks, caveat=_SUMS)
 def _integer_product(site: Site, a: ir.Value, b: ir.Value, *_: ir.Value) -> ir.Value:
+    layouts: list[list[int] | None]
     if site.node.op_type == "ConvInteger":
         layouts = [[], [-1] + [1] * (len(b.shape or ()) - 1)]
     else:  # a vector of zero points runs along a's rows, and b's columns
-        layouts = [[-1, 1] if len(getattr(site.optional(2), "shape", ())) == 1 else None, None]
+        layouts = [[-1, 1] if len(sizes_of(site.optional(2)) or ()) == 1 else None, None]
     operands = [_centred(site, x, site.optional(2 + at), layouts[at]) for at, x in enumerate((a, b))]
     result = site.op(site.node.op_type.removesuffix("Integer"), *operands, **site.node.attributes)
     return site.cast(result, INT32)
@@ -199,7 +200,7 @@ def _between_pairs(site: Site, *inputs: ir.Value) -> ir.Value:
     data = site.op("DequantizeLinear", *inputs[:3])
     layout = [-1] + [1] * (len(inputs[3].shape or ()) - 1) if op == "Conv" else [-1]
     weights = site.op("Mul", _centred(site, inputs[3], inputs[5], layout), _as_float(site, inputs[4], layout))
-    data.dtype = inputs[1].dtype
+    data.dtype = inputs[1].dtype or FLOAT
     operands = [site.cast(data, FLOAT), weights]
     for bias in inputs[8:]:
         step = site.op("Mul", _as_float(site, inputs[1], []), _as_float(site, inputs[4], [-1]))

@@ -56,7 +56,7 @@ def _activations(site: Site) -> Fault | None:
     else:
         return None
     stated = [key for key in _DEFAULTS if key in site.node.attributes]
-    if stated and all(meant[key] == _in_turn(names, (), defaults) for key, defaults in _DEFAULTS.items()):
+    if stated and all(meant[key] == _in_turn(names, [], defaults) for key, defaults in _DEFAULTS.items()):
         return Fault(fact, "leaves out the values, which are the defaults", lambda: _forget(site, stated))
     if is_both_ways:
         return Fault(fact, "runs each direction as a node of its own", lambda: _split(site, names, meant))
