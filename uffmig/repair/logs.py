@@ -102,6 +102,22 @@ _SYMPTOMS = (
         "This release lacks that mode of Resize. `uffmig fix` rewrites it for fixed sizes.",
         ("resize-mode", "resize-mode-7", "resize-cubic"),
     ),
+    _Symptom(
+        r"shiftIsAllZeros|only supports symmetric quantization|input has type Int32 but must have type FP8",
+        f"TensorRT quantizes only symmetrically, and dequantizes no INT32 bias. {_RUN_FIX}",
+        ("quantized-form",),
+    ),
+    _Symptom(
+        r"for the reverse pass of the \w+ do not match",
+        f"The parser wants the same activations in both directions, and reads their parameters by position. {_RUN_FIX}",
+        ("rnn-directions",),
+    ),
+    _Symptom(r"than 1 outputs for MaxPool", f"MaxPool gives no indices. {_RUN_FIX}", ("pool-form",)),
+    _Symptom(
+        r"Attribute reduction is not supported",
+        "ScatterND cannot reduce. `uffmig fix` leaves out a reduction of none.",
+        ("scatter-attribute", "unsupported-form"),
+    ),
     _Symptom(r"K exceeds the maximum", "TopK takes a K of 3840 at most. Export with a smaller one.", ("topk-size",)),
     _Symptom(
         r"INT32 (?:input for the TopK|ArgMin/ArgMax)|importTopK.*kINT32",
