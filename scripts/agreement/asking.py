@@ -30,8 +30,9 @@ def read_corpus(path):
         return {name.removesuffix(".onnx"): archive.read(name) for name in archive.namelist()}
 
 
-def read_verdicts(path):
-    lines = Path(path).read_text().splitlines() if Path(path).exists() else []
+def read_verdicts(*paths):
+    """For one model, the last counts."""
+    lines = [line for path in map(Path, paths) if path.exists() for line in path.read_text().splitlines()]
     return {verdict["digest"]: verdict for verdict in map(json.loads, lines)}
 
 

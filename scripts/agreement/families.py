@@ -5,6 +5,7 @@ from onnx.helper import make_node
 from variants import finished
 
 FAMILIES = []
+_CELLS = {"LSTM": (4, ["Sigmoid", "Tanh", "Tanh"]), "GRU": (3, ["Sigmoid", "Tanh"]), "RNN": (1, ["Tanh"])}
 
 
 def family(make):
@@ -54,7 +55,8 @@ def pooling(rng):
 
 @family
 def recurrent(rng):
-    op, gates, usual = rng.choice([("LSTM", 4, ["Sigmoid", "Tanh", "Tanh"]), ("GRU", 3, ["Sigmoid", "Tanh"]), ("RNN", 1, ["Tanh"])])  # fmt: skip
+    op = rng.choice(list(_CELLS))
+    gates, usual = _CELLS[op]
     direction = rng.choice(("forward", "reverse", "bidirectional", "bidirectional"))
     count = 1 + (direction == "bidirectional")
     arrays = {

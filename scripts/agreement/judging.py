@@ -1,9 +1,11 @@
 """Hold the rules of `check`, with no help from TensorRT, against stored verdicts."""
 
+import re
 import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
 
+import onnx
 import onnx_ir as ir
 from asking import digest
 
@@ -13,7 +15,8 @@ from uffmig.progress import quiet
 from uffmig.reading.formats import open_model
 from uffmig.repair.telling import left_blockers, refusals
 
-AGREE, FALSE_ALL_CLEAR, FALSE_ALARM, BUILDER = "agree", "false all-clear", "false alarm", "only the builder refuses"
+AGREE, FALSE_ALL_CLEAR, FALSE_ALARM = "agree", "false all-clear", "false alarm"
+BUILDER, MISREAD = "parsed, but not built", "parsed, to the wrong shape"
 
 
 def checked(content, target):
@@ -34,26 +37,39 @@ def mended(corpus, target):
     return {name: content for name, content in written.items() if content}
 
 
-def outcome_of(rules, verdict):
+def outcome_of(rules, verdict, content):
     if not verdict.get("parses"):
         return AGREE if rules else FALSE_ALL_CLEAR
     if not rules:
         return AGREE
-    return BUILDER if verdict.get("builds") is False else FALSE_ALARM
+    if verdict.get("builds") is False:
+        return BUILDER
+    return MISREAD if _has_wrong_shape(verdict, content) else FALSE_ALARM
+
+
+def _has_wrong_shape(verdict, content):
+    for value, found in zip(onnx.load_from_string(content).graph.output, verdict["outputs"], strict=False):
+        sizes = [int(size) for size in re.findall(r"-?\d+", found.partition(" ")[2])]
+        stated = [dim.dim_value for dim in value.type.tensor_type.shape.dim]
+        if len(sizes) != len(stated) or any(0 < one != other > 0 for one, other in zip(sizes, stated, strict=True)):
+            return True
+    return False
 
 
 def report(corpus, verdicts, target):
-    """List each disagreement with the parser, and count them for each part of the corpus."""
-    counts = defaultdict(Counter)
+    """List and count the disagreements with the parser. Returns the models that only `check` refuses."""
+    counts, disputed = defaultdict(Counter), {}
     for name, content in corpus.items():
-        part = counts[name.partition("/")[0]]
         if (verdict := verdicts.get(digest(content))) is None:
-            part["not asked"] += 1
             continue
         rules = checked(content, target)[0]
-        outcome = outcome_of(rules, verdict)
-        part.update([outcome, "models", *["refused"] * (not verdict.get("parses"))])
+        outcome = outcome_of(rules, verdict, content)
+        for part in (name.partition("/")[0], "all"):
+            counts[part].update([outcome, "models", *["refused"] * (not verdict.get("parses"))])
         if outcome != AGREE:
             print(f"{outcome}: {name}: {', '.join(rules) or verdict['said'][:300]}")
+        if outcome == FALSE_ALARM:
+            disputed[name] = content
     for name, part in counts.items():
-        print(f"{name}: {part[AGREE] / max(part['models'], 1):.2%} agree; {dict(part)}")
+        print(f"{name}: {part[AGREE] / part['models']:.2%} agree with the parser; {dict(part)}")
+    return disputed

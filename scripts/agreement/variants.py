@@ -1,4 +1,4 @@
-"""Valid models near ONNX's node tests: other opsets, types, ranks and attributes, and stored in place of live inputs."""
+"""Valid models near ONNX's node tests: other opsets, types, ranks and attributes, and stored inputs."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -119,7 +119,7 @@ def _set(node, formal, value):
 
 
 def finished(nodes, arrays, stored, opset, free=0, run=True):
-    """The model, if ONNX's checker takes it and, with `run`, its evaluator. `free` counts the first input's free axes."""
+    """The model, if ONNX's checker takes it and, with `run`, its evaluator. `free` axes of one input are free."""
     inputs = []
     for name, array in arrays.items():
         if name not in stored:

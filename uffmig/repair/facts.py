@@ -129,6 +129,9 @@ QUANTIZED_FORM = Fact(
 )
 ZERO_POINT = Fact("zero-point", "QuantizeLinear and DequantizeLinear need their zero point", (9, 0), True, _IMPORTERS)
 INT8_CONVOLUTION = Fact("int8-convolution", "TensorRT-RTX builds no INT8 convolution", ALWAYS, False, _MEASURED)
+DECONVOLUTION = Fact(
+    FORM.name, "TensorRT-RTX builds no ConvTranspose with strides and dilations", ALWAYS, False, _MEASURED
+)
 
 IF_COMPUTED = Fact("if-computed", "the condition of If must be an initializer", (8, 0), True, _IMPORTERS)
 IF_EMULATED = Fact("if-emulated", "If has no layer of its own", (8, 2), True, _IMPORTERS, blocks=False)

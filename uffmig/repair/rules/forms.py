@@ -24,6 +24,12 @@ def _training(site: Site) -> Fault | None:
     return Fault(facts.FORM, "export the model for inference", detail="in training mode") if is_training else None
 
 
+@rule(facts.DECONVOLUTION, "ConvTranspose")
+def _strided_and_dilated(site: Site) -> Fault | None:
+    has_both = all(max(site.attr(name, [1])) > 1 for name in ("strides", "dilations"))
+    return Fault(facts.DECONVOLUTION, "use TensorRT itself") if has_both else None
+
+
 @rule(facts.FORM, "LayerNormalization")
 def _statistics(site: Site) -> Fault | None:
     has_more = any(value.name for value in site.node.outputs[1:])
