@@ -120,6 +120,12 @@ MENDED = cases.MENDED | {
         "operand-type", "8.4", "(float16[3,5] a) => (float16[3,5] y) <float16 l = {0}, float16 h = {15360}> { y = Clip(a, l, h) }",
         expected=lambda a: a.clip(0, 1), accepted_by="8.5",
     ),
+    "sign of integers": Case("operand-type", "8.6", unary("Sign", "int32"), accepted_by="10.0"),
+    "bytes to integers": Case("uint8-inside", "8.5", unary("Cast<to = 6>", "uint8", "int32"), accepted_by="rtx"),
+    "integers to bytes": Case("uint8-inside", "8.5", unary("Cast<to = 2>", "int32", "uint8"), accepted_by="rtx"),
+    "renamed sampling": Case(
+        "opset", "8.6", '(float[1,2,4,5] a, float[1,3,2,2] g) => (float[1,2,3,2] y) { y = GridSample<mode = "linear">(a, g) }', 20, accepted_by="10.0"
+    ),
     "half and float": Case("mixed-types", "rtx", binary("Add", "float", other="float16"), expected=np.add, accepted_by="8.6"),
     "normalized kernel": Case(
         "computed-parameter", "8.2",

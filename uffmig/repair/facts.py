@@ -87,6 +87,7 @@ LAST_OF_VECTOR = Fact(FORM.name, "select_last_index needs two axes", NEVER, Fals
 TRILU_RANK = Fact("trilu-rank", "Trilu takes three axes at most", (8, 6), True, _IMPORTERS)
 FREE_SIZE = Fact("free-size", "the parser needs a size that is free", NEVER, False, _IMPORTERS)
 FREE_CHANNELS = Fact(FREE_SIZE.name, FREE_SIZE.says, NEVER, True, _API)
+FREE_LENGTHS = Fact(FREE_SIZE.name, FREE_SIZE.says, (8, 6), True, _IMPORTERS)
 SHAPE_RANGE = Fact("shape-range", "Shape ignores start and end", (10, 0), True, _IMPORTERS)
 SHAPE_INPUT = Fact(
     "shape-input", "an input that decides a shape must be integers, of a fixed length", NEVER, False, _MEASURED
@@ -188,6 +189,7 @@ _PARAMETERS: tuple[tuple[str, int, str, Version | None], ...] = (
     ("CumSum", 1, "axis", (10, 8)),
     ("Clip", 1, "min", (8, 0)),
     ("Clip", 2, "max", (8, 0)),
+    ("OneHot", 1, "depth", (8, 6)),
     ("Slice", 3, "axes", (10, 3)),
     *((op, at, name, (8, 5)) for op in ("Conv", "ConvTranspose") for at, name in ((1, "W"), (2, "B"))),
     ("InstanceNormalization", 1, "scale", (8, 6)),
@@ -223,6 +225,7 @@ _OPERANDS: tuple[tuple[str, str, Version | None], ...] = (
     ("Clip", "FLOAT16", (8, 5)),  # it reads the bounds' two bytes as four
     ("Clip", _INTEGERS, (8, 0)),
     ("Clip", "INT8", NEVER),
+    ("Sign", _INTEGERS, (9, 0)),
     ("Mod", "INT8", NEVER),
     ("Celu Range", "FLOAT16 BFLOAT16", NEVER),
 )

@@ -23,7 +23,7 @@ def _refused_type(site: Site, limit: facts.OperandLimit) -> Fault | None:
         return None
     if dtype == BOOL and op in _ONLY_MOVE:
         return Fault(limit.fact, "moves INT32", lambda: _compute_in(site, INT32), dtype.name)
-    caveat = INEXACT if dtype.is_integer() and dtype.bitwidth > 16 else ""
+    caveat = INEXACT if dtype.is_integer() and dtype.bitwidth > 16 and op != "Sign" else ""
     return Fault(limit.fact, "computes in float32", lambda: _compute_in(site, FLOAT), dtype.name, caveat)
 
 

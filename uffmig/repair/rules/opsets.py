@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Iterator
 
 import onnx
@@ -19,10 +20,27 @@ from uffmig.writing.onnx_outline import Outline
 OLDEST_WRITTEN = 11  # the rules write their nodes as this opset and later ones have them
 # Attributes that say nothing about the types and values that an older opset can hold.
 _IDLE = ("saturate", "round_mode")
-_NEWER_VALUES = {"mode": {"wrap": 19}, "reduction": {"max": 18, "min": 18}}
+_NEWER_VALUES = {"mode": {"wrap": 19}, "reduction": {"max": 18, "min": 18, "mean": 29}}
 _REVIEWED = 22  # the tables here cover the changes up to this opset. After it, any change of an op's text counts
-_ONLY_NEW_TYPES = ("Cast", "Constant", "DequantizeLinear", "QuantizeLinear")
-_NEW_MEANING = {"GroupNormalization": 21, "GridSample": 20, "RoiAlign": 16, "Dropout": 12}
+# Ops whose later texts, up to this opset, only clarify, or add types and attributes.
+_SAME_MEANING = {
+    **dict.fromkeys(("Cast", "Constant", "DequantizeLinear", "QuantizeLinear"), sys.maxsize),
+    **dict.fromkeys(
+        (
+            "GatherND",
+            "MeanVarianceNormalization",
+            "Mod",
+            "Range",
+            "ScatterElements",
+            "ScatterND",
+            "SpaceToDepth",
+            "Transpose",
+        ),
+        29,
+    ),
+}
+_OLDER_SAMPLING = {"linear": "bilinear", "cubic": "bicubic", "nearest": "nearest"}
+_NEW_MEANING = {"GroupNormalization": 21, "RoiAlign": 16, "Dropout": 12}
 
 Step = Callable[[], None]
 
@@ -60,8 +78,10 @@ def _sites(scene: Scene) -> list[Site]:
 
 
 def _parser_keeps_up(site: Site) -> bool:
-    """From 8.0 every reduction takes its axes as an input. Whether a new op has an importer is another rule's."""
+    """It splits evenly, and from 8.0 takes a reduction's axes as an input. Whether it has an op is another rule's."""
     op = site.node.op_type
+    if op == "Split" and (count := site.attr("num_outputs")) and (shape := site.input(0).shape) is not None:
+        return isinstance(size := shape[site.attr("axis", 0)], int) and size % count == 0
     is_reduction = op.startswith("Reduce") and site.optional(1) is not None
     return (is_reduction and not site.scene.target.is_before((8, 0))) or expansion_of(site) is not None
 
@@ -116,12 +136,12 @@ def _step(site: Site, opset: int) -> Step | None:
     new, old = _schema(op, site.scene.opset), _schema(op, opset)
     if new is None or new.since_version <= opset:
         return None
-    if old is None or not _types_fit(site, old):
+    if old is None or not _types_fit(site, old) or len(site.node.inputs) < old.min_input:
         if expand := expansion_of(site):
             return expand
         raise _NoOlderFormError
     if (
-        op not in _ONLY_NEW_TYPES
+        new.since_version > _SAME_MEANING.get(op, 0)
         and _text(new) != _text(_schema(op, min(site.scene.opset, _REVIEWED)) or old)
         and not _is_plain_gemm(site)
     ):
@@ -175,6 +195,14 @@ def _special_step(site: Site, old: defs.OpSchema, opset: int) -> tuple[Step | No
         return lambda: _fill_resize(site), (), 4
     if op == "Shape" and opset < 15 and (site.attr("start") or site.attr("end") is not None):
         return lambda: slice_shape(site), ("start", "end"), 1
+    if op == "GridSample" and opset < 20 <= site.scene.opset:  # the parser takes the new name "linear" as nearest
+        if len(site.input(0).shape or ()) != 4:
+            raise _NoOlderFormError
+        mode = _OLDER_SAMPLING[site.attr("mode", "linear")]
+        is_same = site.attr("mode", mode) == mode
+        return None if is_same else lambda: node.attributes.add(ir.AttrString("mode", mode)), (), 2
+    if op.endswith("Pool") and set(site.attr("dilations", ())) == {1}:
+        return None, ("dilations",), 1
     if op == "Reshape":  # a computed size of 0 would mean an empty tensor
         return None, ("allowzero",) if (shape := site.known(1)) is None or shape.all() else (), 2
     if op in ("QuantizeLinear", "DequantizeLinear") and (scale := site.known(1)) is not None and scale.size == 1:

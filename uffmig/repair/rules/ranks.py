@@ -128,3 +128,12 @@ def _free_size(site: Site) -> Fault | None:
         fact = facts.FREE_CHANNELS if op == "Conv" else facts.FREE_SIZE
         return Fault(fact, "give it with --shape", detail="the channels of a convolution")
     return None
+
+
+@rule(facts.FREE_LENGTHS, "ReverseSequence")
+def _free_lengths(site: Site) -> Fault | None:
+    shape = site.input(0).shape
+    if shape is None or not site.scene.has_free_sizes or sizes_of(site.input(1)) is not None:
+        return None
+    is_fixed = isinstance(shape[site.attr("batch_axis", 1)], int)
+    return None if is_fixed else Fault(facts.FREE_LENGTHS, "give it with --shape", detail="ReverseSequence's batch")

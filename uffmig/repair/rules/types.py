@@ -60,7 +60,7 @@ def _bytes(scene: Scene) -> Iterator[Fault]:
             yield Fault(
                 facts.UINT8_BINDING, obstacle or "makes it float32, from 0 to 255", mend, subject=value.name or ""
             )
-        elif not _is_only_cast(value, value in bound):
+        elif not _is_only_cast(value, value in bound) or (value in bound and _skips_floats(scene, value)):
             yield Fault(facts.UINT8_INSIDE, obstacle or "carries the bytes as float32", mend, subject=value.name or "")
 
 
@@ -70,6 +70,14 @@ def _is_only_cast(value: ir.Value, is_bound: bool) -> bool:
         is_source = is_bound or value.is_initializer() or producer is not None
         return is_source and all(node.op_type == "Cast" for node in value.consumers())
     return is_bound and producer.op_type == "Cast" and not value.consumers()
+
+
+def _skips_floats(scene: Scene, value: ir.Value) -> bool:
+    """TensorRT itself casts a UINT8 binding only to and from floats."""
+    producer = value.producer()
+    others = producer.inputs if producer else [node.outputs[0] for node in value.consumers()]
+    is_direct = any(other and other.dtype not in (FLOAT, ir.DataType.FLOAT16, _DOUBLE, None) for other in others)
+    return is_direct and scene.target.version is not None
 
 
 @model_rule
