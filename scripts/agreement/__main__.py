@@ -20,7 +20,6 @@ for step in (make, compare, fix):
 make.add_argument("--seed", type=int, default=1)
 make.add_argument("--count", type=int, default=8000)
 compare.add_argument("verdicts", nargs="+")
-compare.add_argument("--disputed", help="write the models that only `check` refuses here, to ask with --depth build")
 fix.add_argument("fixed")
 for step in (compare, fix):
     step.add_argument("--target", required=True)
@@ -29,8 +28,6 @@ given = options.parse_args()
 if given.step == "make":
     write_corpus(make_corpus(given.seed, given.count), given.corpus)
 elif given.step == "compare":
-    disputed = report(read_corpus(given.corpus), read_verdicts(*given.verdicts), given.target)
-    if given.disputed:
-        write_corpus(disputed, given.disputed)
+    report(read_corpus(given.corpus), read_verdicts(*given.verdicts), given.target)
 else:
     write_corpus(mended(read_corpus(given.corpus), given.target), given.fixed)

@@ -12,13 +12,15 @@ import importlib
 import importlib.util
 import json
 import multiprocessing
+import re
 import time
 import zipfile
 from multiprocessing.connection import wait
 from pathlib import Path
 
 FREE_SIZE = 4
-PATIENCE = {"parse": 10, "validate": 60, "build": 90}  # seconds for one model
+NEEDS_GPU = re.compile(b"Conv|NonMaxSuppression|_TRT")  # even to be parsed
+PATIENCE = 90  # seconds for one model
 
 
 def digest(content):
@@ -85,6 +87,8 @@ def configure(trt, builder, network, has_flags):
     if any(tensor.is_shape_tensor or -1 in list(tensor.shape) for tensor in inputs):
         config.add_optimization_profile(profile)
     layers = map(network.get_layer, range(network.num_layers))
+    if has_flags:
+        config.set_flag(trt.BuilderFlag.FP16)
     if has_flags and any(layer.type.name in ("QUANTIZE", "DEQUANTIZE") for layer in layers):
         config.set_flag(trt.BuilderFlag.INT8)
     return config
@@ -100,7 +104,7 @@ def serve(pipe, corpus, depth):
 
 
 class Worker:
-    """A process that TensorRT may abort. It is forked, so it need not start TensorRT if its parent has."""
+    """A process that TensorRT may abort."""
 
     def __init__(self, corpus, depth):
         self.pipe, theirs = multiprocessing.Pipe()
@@ -128,9 +132,17 @@ class Worker:
 
 def ask_all(corpus, path, depth, jobs, seconds):
     deadline, known = time.monotonic() + seconds, read_verdicts(path)
-    pending = [name for name in reversed(corpus) if digest(corpus[name]) not in known]
-    if depth == "parse":  # which does not touch the GPU, so a forked process can do it
+    new = {name: content for name, content in corpus.items() if digest(content) not in known}
+    # A process that was forked after TensorRT's start saves many seconds, but cannot reach the GPU.
+    slow = {name: content for name, content in new.items() if depth != "parse" or NEEDS_GPU.search(content)}
+    ask_workers(slow, path, depth, jobs, deadline)
+    if quick := {name: content for name, content in new.items() if name not in slow}:
         start()
+        ask_workers(quick, path, depth, jobs, deadline)
+
+
+def ask_workers(corpus, path, depth, jobs, deadline):
+    pending = list(reversed(corpus))
     busy, idle = [], []
     with Path(path).open("a") as verdicts:
         while (pending or busy) and time.monotonic() < deadline:
@@ -138,7 +150,7 @@ def ask_all(corpus, path, depth, jobs, seconds):
                 busy.append(idle.pop() if idle else Worker(corpus, depth))
                 busy[-1].give(pending.pop())
             ready = wait([worker.pipe for worker in busy], 0.5)
-            for worker in [w for w in busy if w.pipe in ready or time.monotonic() - w.since > PATIENCE[depth]]:
+            for worker in [w for w in busy if w.pipe in ready or time.monotonic() - w.since > PATIENCE]:
                 verdict = {"name": worker.name, "digest": digest(corpus[worker.name]), **worker.take()}
                 print(json.dumps(verdict), file=verdicts, flush=True)
                 busy.remove(worker)
@@ -152,7 +164,7 @@ if __name__ == "__main__":
     options = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     options.add_argument("corpus")
     options.add_argument("verdicts")
-    options.add_argument("--depth", choices=PATIENCE, default="parse")
+    options.add_argument("--depth", choices=("parse", "validate", "build"), default="parse")
     options.add_argument("--jobs", type=int, default=1)
     options.add_argument("--seconds", type=float, default=float("inf"))
     given = options.parse_args()

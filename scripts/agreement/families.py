@@ -109,7 +109,8 @@ def quantized(rng):
         arrays |= {"b": numbers(rng, 4, dtype="int32"), "bs": np.full(channels, 2e-4, "f")}
         arrays |= some(rng, bz=np.zeros(channels, "int32"))
         nodes.append(pair("DequantizeLinear", "b", "bf", "bs", "bz", **axis))
-    nodes.append(make_node("Conv", ["d", "wf", *["bf"] * has_bias], ["y"]))
+    stated = rng.choice([{}, {"kernel_shape": [3, 2]}])
+    nodes.append(make_node("Conv", ["d", "wf", *["bf"] * has_bias], ["y"], **stated))
     return finished(nodes, arrays, set(arrays) - {"x"}, rng.choice((13, 13, 17, 19, 21)), rng.choice((0, 1)), run=False)
 
 

@@ -216,7 +216,7 @@ DECLINED = {
     "float mod": Case("missing-operator", "8.4", binary("Mod", "float", attrs="<fmod = 1>")),
     "later meaning": Case("opset", "8.6", "(float[1,1,2,2] a) => (float[1,1,1,1] y) { y = MaxPool<kernel_shape = [1, 1], strides = [2, 2], ceil_mode = 1>(a) }", 22),
     "plugin": Case("plugin-on-rtx", "rtx", unary("my.EfficientNMS_TRT")),
-    "wrapping pad": Case("opset", "8.6", pad('<mode = "wrap">', "0, 0, 1, 2, 0, 0, 3, 1"), 19),
+    "free wrapping pad": Case("opset", "8.6", pad('<mode = "wrap">', "0, 0, 1, 2, 0, 0, 3, 1", shape="2,3,H,W"), 19),
 }  # fmt: skip
 
 # Near each rule's pattern, and accepted by every release.

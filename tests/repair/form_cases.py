@@ -126,6 +126,18 @@ MENDED = cases.MENDED | {
     "renamed sampling": Case(
         "opset", "8.6", '(float[1,2,4,5] a, float[1,3,2,2] g) => (float[1,2,3,2] y) { y = GridSample<mode = "linear">(a, g) }', 20, accepted_by="10.0"
     ),
+    "kernel shape": Case("kernel-shape", "8.5", "(float[1,4,8,8] a, float[4,1,3,2] k) => (float[1,4,6,7] y) { y = Conv<group = 4>(a, k) }", accepted_by="10.4"),
+    "cropping pad": Case("pad-negative", "8.5", cases.pad("", "0, 0, -1, 2, 0, 0, 3, -2", 1.5), accepted_by="rtx"),
+    "wrapping pad": Case("pad-mode", "8.6", cases.pad('<mode = "wrap">', "0, 0, 1, 2, 0, 0, 3, 1"), 19, accepted_by="10.0"),
+    "scalar celu": Case("unsupported-form", "8.5", "(float a) => (float y) { y = Celu(a) }"),
+    "plain int8": Case("int8-inside", "8.5", "(int8[3,5] a) => (int8[5,3] y) { y = Transpose(a) }", accepted_by="rtx"),
+    "stored int8": Case("int8-inside", "rtx", "(int8[3,5] a) => (bool[3,5] y) <int8 k = {2}> { y = Greater(a, k) }"),
+    "last state alone": Case(
+        "blank-output", "8.5", recurrent("GRU", "linear_before_reset = 1").replace("float[?,?,?,?] y, ", "").replace("y, h =", '"", h =').replace("r, b)", "r, b, , s)").replace("] a)", "] a, float[2,2,4] s)"),
+        accepted_by="rtx",
+    ),
+    "counter": Case("loop-counter", "8.5", cases.loop("n, go", "d = Identity(c)  f = Cast<to = 1>(i)  t = Add(s, f)"), accepted_by="8.6"),
+    "mean by input": Case("opset", "8.6", "(float[3,5] a) => (float[3,1] y) <int64[1] x = {1}> { y = ReduceMean(a, x) }", 18, accepted_by="10.0"),
     "half and float": Case("mixed-types", "rtx", binary("Add", "float", other="float16"), expected=np.add, accepted_by="8.6"),
     "normalized kernel": Case(
         "computed-parameter", "8.2",
@@ -150,7 +162,7 @@ DECLINED = cases.DECLINED | {
     "coupled gates": Case("unsupported-form", "rtx", recurrent("LSTM", "input_forget = 1")),
     "indices of free maps": Case("pool-form", "rtx", indexed(HALVES, "1,3,H,W")),
     "added elements": Case("scatter-reduction", "8.6", scatter("ScatterElements", "add"), 16),
-    "added rows": Case("unsupported-form", "10.3", scatter("ScatterND", "add"), 16),
+    "added rows": Case("scatter-reduction", "10.3", scatter("ScatterND", "add"), 16),
     "diagonal": Case("einsum-form", "8.6", einsum("bij,bjj->bi", "2,3")),
     "training": Case("unsupported-form", "rtx", "(float[3,5] a) => (float[3,5] y) <float r = {0.5}, bool t = {1}> { y = Dropout(a, r, t) }"),
     "free squeeze": Case("free-size", "rtx", "(float[N,1,5] a) => (float[?,5] y) { y = Squeeze(a) }"),
@@ -160,5 +172,7 @@ DECLINED = cases.DECLINED | {
     "bfloat16": Case("unknown-type", "8.6", unary("Identity", "bfloat16")),
     "plugin too new": Case("plugin-missing", "jetpack-4.5", unary("my.EfficientNMS_TRT")),
     "plugin removed": Case("plugin-missing", "11", unary("my.NMS_TRT")),
+    "static plugin": Case("plugin-free-size", "8.5", unary("my.ResizeNearest_TRT").replace("3,5", "N,5")),
+    "volume": Case("unsupported-form", "8.5", "(float[1,1,2,3,4] a, float[1,2,2,2,3] g) => (float[1,1,2,2,2] y) { y = GridSample(a, g) }", 16),
     "plain plugin": Case("plugin-interface", "8.5", unary("my.LReLU_TRT")),
 }  # fmt: skip

@@ -13,6 +13,7 @@ SOURCE = """
 namespace nvinfer1 {
 struct IPluginV2 { virtual ~IPluginV2() {} };
 struct IPluginV2Ext : IPluginV2 {};
+struct IPluginV2DynamicExt : IPluginV2Ext {};
 }
 struct Mine : nvinfer1::BASE {};
 void* create() { return new Mine; }
@@ -20,10 +21,18 @@ void* create() { return new Mine; }
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
-@pytest.mark.parametrize(("base", "blockers"), [("IPluginV2", {"plugin-interface"}), ("IPluginV2Ext", set())])
-def test_only_the_oldest_interface_is_refused(base, blockers, tmp_path):
+@pytest.mark.parametrize(
+    ("base", "shape", "blockers"),
+    [
+        ("IPluginV2", "3,5", {"plugin-interface"}),
+        ("IPluginV2Ext", "3,5", set()),
+        ("IPluginV2Ext", "N,5", {"plugin-free-size"}),
+        ("IPluginV2DynamicExt", "N,5", set()),
+    ],
+)
+def test_an_interface_that_is_too_old_is_refused(base, shape, blockers, tmp_path):
     library = tmp_path / "libmine.so"
     command = ["g++", "-shared", "-fPIC", "-O2", "-s", f"-DBASE={base}", "-x", "c++", "-", "-o", library]
     subprocess.run(command, input=SOURCE, text=True, check=True)
-    found = uffmig.check(write(tmp_path, unary("my.Mine")), target="8.2", plugin_libs=[library])
+    found = uffmig.check(write(tmp_path, unary("my.Mine").replace("3,5", shape)), target="8.2", plugin_libs=[library])
     assert rules_of(found.blockers) == blockers

@@ -93,9 +93,10 @@ def _source(file: formats.ModelFile, options: ModelOptions, settings: Settings, 
             result = replace(
                 result, blockers=_from_findings("tensorrt", said, "the installed TensorRT"), checks=(built,)
             )
-        if options.get("keep_plugins") and (old := old_interface(settings.plugin_libs)):
-            refused = Refusal(rule=old.fact.name, message=f"{old.fact.says} ({old.detail})", remedy=old.remedy)
-            result = replace(result, blockers=(*result.blockers, refused))
+            is_free = any(_needing_a_profile(written.inputs))
+            if options.get("keep_plugins") and (old := old_interface(settings.plugin_libs, is_free)):
+                refused = Refusal(rule=old.fact.name, message=f"{old.fact.says} ({old.detail})", remedy=old.remedy)
+                result = replace(result, blockers=(*result.blockers, refused))
         legacy = _legacy(file, options, inspection.ports, Path(scratch, "model.uff"), progress)
     return replace(result, warnings=legacy)
 

@@ -15,6 +15,7 @@ _MODEL = "onnx/onnx-tensorrt, ModelImporter.cpp and operators.md on each release
 _API = "NVIDIA/TensorRT, include/NvInfer.h"
 _CHANGELOG = "NVIDIA/TensorRT, CHANGELOG.md at v11.1"
 _MEASURED = "measured on TensorRT-RTX 1.6.1"
+_RUN_ON_8 = "measured on TensorRT 8.5.3"
 _PLUGINS = "NVIDIA/TensorRT, plugin/ at each release's tag"
 
 
@@ -106,6 +107,9 @@ STATED_REDUCTION = Fact(
 SCATTER_REDUCTION = Fact(
     "scatter-reduction", "ScatterElements cannot reduce, and before 10.0 overwrites", (10, 0), False, _IMPORTERS
 )
+SCATTER_ND_REDUCTION = Fact(
+    SCATTER_REDUCTION.name, "it cannot reduce so, and before 10.0 overwrites", NEVER, False, _IMPORTERS
+)
 MIXED_TYPES = Fact("mixed-types", "the operands must have one type", NEVER, False, _API)
 HALF_WITH_FLOAT = Fact(MIXED_TYPES.name, "float16 and float32 differ", NEVER, False, _API, begins=(11, 0))
 
@@ -133,6 +137,30 @@ INT8_CONVOLUTION = Fact("int8-convolution", "TensorRT-RTX builds no INT8 convolu
 DECONVOLUTION = Fact(
     FORM.name, "TensorRT-RTX builds no ConvTranspose with strides and dilations", ALWAYS, False, _MEASURED
 )
+KERNEL_SHAPE = Fact(
+    "kernel-shape", "a Conv with computed weights needs kernel_shape", (8, 6), True, f"{_HELPERS}; {_RUN_ON_8}"
+)
+# The parser's source is the same there, but was not run.
+KERNEL_SHAPE_LATER = Fact(
+    KERNEL_SHAPE.name,
+    "a Conv with computed weights most likely needs kernel_shape",
+    (10, 4),
+    True,
+    f"{_HELPERS}; {_CHANGELOG}",
+    False,
+    (8, 6),
+)
+NEGATIVE_PADS = Fact("pad-negative", "Pad cannot crop", NEVER, True, f"{_HELPERS}; {_RUN_ON_8}", begins=(8, 2))
+PAD_WRAP = Fact(PAD_MODE.name, "Pad cannot wrap", (10, 0), True, _IMPORTERS)
+VOLUME_SAMPLING = Fact(FORM.name, "GridSample takes two spatial axes only", NEVER, True, f"{_API}; {_RUN_ON_8}")
+SCALAR_OPERAND = Fact(FORM.name, FORM.says, (8, 6), True, _RUN_ON_8)
+BLANK_OUTPUT = Fact(
+    "blank-output", "an output that is left out breaks the sorting of the nodes", NEVER, True, f"{_MODEL}; {_RUN_ON_8}"
+)
+INT8_INSIDE = Fact(
+    "int8-inside", "INT8 serves only between QuantizeLinear and DequantizeLinear", NEVER, True, _RUN_ON_8
+)
+INT8_STORED = Fact(INT8_INSIDE.name, "stored INT8 may only be dequantized", ALWAYS, False, _MEASURED)
 
 IF_COMPUTED = Fact("if-computed", "the condition of If must be an initializer", (8, 0), True, _IMPORTERS)
 IF_EMULATED = Fact("if-emulated", "If has no layer of its own", (8, 2), True, _IMPORTERS, blocks=False)
@@ -141,6 +169,9 @@ IF_DEAD_BRANCH = Fact("if-dead-branch", "a branch that never runs is parsed too"
 LOOP_GROWS = Fact("loop-grows", "a Loop's state cannot change shape", NEVER, False, f"{_API}; {_MEASURED}")
 LOOP_INPUTS = Fact("loop-inputs", "a Loop's body cannot read an input that is left out", NEVER, False, _IMPORTERS)
 LOOP_LENGTH = Fact("loop-length", "scan outputs need the true trip count", NEVER, False, f"{_IMPORTERS}; {_MEASURED}")
+LOOP_COUNTER = Fact(
+    "loop-counter", "a Loop's counter is a vector, and no scalar", (8, 6), True, f"{_IMPORTERS}; {_RUN_ON_8}"
+)
 LOOP_CONSTANTS = Fact("loop-constants", "what changes with each trip is no initializer", NEVER, False, _IMPORTERS)
 
 NMS_MISSING = Fact("nms-missing", "NonMaxSuppression has no importer", (8, 0), True, _IMPORTERS)
@@ -164,6 +195,9 @@ PLUGIN = Fact("plugin", "this node needs its plugin's library", NEVER, True, _IM
 PLUGIN_ON_RTX = Fact("plugin-on-rtx", "TensorRT-RTX has none of TensorRT's plugins", ALWAYS, False, _MEASURED)
 OLD_PLUGIN = Fact(
     "plugin-interface", "an ONNX model's plugin must be an IPluginV2Ext or newer", NEVER, False, f"{_API}; {_PLUGINS}"
+)
+STATIC_PLUGIN = Fact(
+    "plugin-free-size", "only an IPluginV2DynamicExt or newer takes a free size", NEVER, False, _RUN_ON_8
 )
 FUNCTIONS = Fact("local-functions", "the model's own functions are not read", (10, 0), True, _MODEL)
 OLD_OPSET = Fact("old-opset", "the other changes need opset 11", NEVER, False, "uffmig")
@@ -225,6 +259,7 @@ _OPERANDS: tuple[tuple[str, str, Version | None], ...] = (
     ("Clip", "FLOAT16", (8, 5)),  # it reads the bounds' two bytes as four
     ("Clip", _INTEGERS, (8, 0)),
     ("Clip", "INT8", NEVER),
+    ("Trilu", "BOOL", (8, 6)),
     ("Sign", _INTEGERS, (9, 0)),
     ("Mod", "INT8", NEVER),
     ("Celu Range", "FLOAT16 BFLOAT16", NEVER),
@@ -308,6 +343,12 @@ PLUGIN_GAPS = {
     for ops, first, gone in _PLUGIN_RELEASES
     for op in ops.split()
 }
+STATIC_PLUGINS = (
+    *("BatchedNMS_TRT", "BatchTilePlugin_TRT", "CropAndResize", "DetectionLayer_TRT", "FlattenConcat_TRT"),
+    *("GenerateDetection_TRT", "MultilevelCropAndResize_TRT", "MultilevelProposeROI_TRT", "NMS_TRT", "Normalize_TRT"),
+    *("PriorBox_TRT", "Proposal", "ProposalLayer_TRT", "PyramidROIAlign_TRT", "Region_TRT", "ResizeNearest_TRT"),
+    "SpecialSlice_TRT",
+)  # each an IPluginV2Ext
 OLD_PLUGINS = ("Clip_TRT", "CustomClipPlugin", "LReLU_TRT")  # each a plain IPluginV2
 UNKNOWN_OPERATOR = Fact(MISSING_OPERATOR, "this is no ONNX op, and is looked up as a plugin", NEVER, False, _IMPORTERS)
 

@@ -74,7 +74,7 @@ def _sweep(scene: Scene, source: Path, has_shapes: bool) -> Outcome:
             return outcome
         outcome.mended.append(Sighting(raised, ""))
     for _ in range(_MAX_ROUNDS):
-        RemoveUnusedNodesPass()(model)  # TensorRT parses the nodes that nothing reads, too
+        _drop_unused(model)
         if outcome.mended:
             infer_shapes(model)
         scene.forget_constants()
@@ -87,6 +87,15 @@ def _sweep(scene: Scene, source: Path, has_shapes: bool) -> Outcome:
             return outcome
     outcome.after = _survey(scene)
     return outcome
+
+
+def _drop_unused(model: ir.Model) -> None:
+    """TensorRT parses the nodes that nothing reads, too. Unread outputs keep their names, which it needs."""
+    names = {value: value.name for node in model.graph.all_nodes() for value in node.outputs}
+    RemoveUnusedNodesPass()(model)
+    for value, name in names.items():
+        if value.name != name:
+            value.name = name
 
 
 def _forget_stray_readers(scene: Scene) -> None:

@@ -11,7 +11,7 @@ import onnx_ir as ir
 from uffmig.onnx_graphs import subgraphs
 from uffmig.repair import facts
 from uffmig.repair.constants import Constants, sizes_of, stored
-from uffmig.repair.editing import BOOL, ORIGIN, Fault, Site, label_of, rule
+from uffmig.repair.editing import BOOL, ORIGIN, Fault, Site, Writer, label_of, rule
 from uffmig.repair.trip_counts import counted_trips, state_trips
 
 _MAX_TRIPS = 512
@@ -75,6 +75,22 @@ def _loop(site: Site) -> Fault | None:
         remedy = f"it can be unrolled only for a fixed number of trips, from 1 to {_MAX_TRIPS}; {_FIX_SIZES}"
         return None if fact is facts.LOOP_CONSTANTS else Fault(fact, remedy)
     return Fault(fact, f"unrolls it ({trips} trip{'s' * (trips > 1)})", lambda: _unroll(site, body, trips))
+
+
+@rule(facts.LOOP_COUNTER, "Loop")
+def _counter(site: Site) -> Fault | None:
+    body = site.attr("body")
+    if body is None or not body.inputs or sizes_of(counter := body.inputs[0]) not in ([], None):
+        return None
+    uses = [(node, at) for node, at in counter.uses() if node.op_type != "Reshape"]
+
+    def mend() -> None:
+        writer = Writer(site.scene, body, body[0], site.origin)
+        scalar = writer.op("Gather", writer.op("Reshape", counter, writer.const([1])), writer.const(0))
+        for node, at in uses:
+            node.replace_input_with(at, scalar)
+
+    return Fault(facts.LOOP_COUNTER, "takes its one element", mend) if uses else None
 
 
 def _ends_before_its_count(site: Site, body: ir.Graph) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from uffmig.repair import facts
-from uffmig.repair.constants import sizes_of
+from uffmig.repair.constants import sizes_of, stored
 from uffmig.repair.editing import Fault, Site, is_integer, rule
 
 _REWRITE = "write it in other ops in the source model"
@@ -28,6 +28,24 @@ def _training(site: Site) -> Fault | None:
 def _strided_and_dilated(site: Site) -> Fault | None:
     has_both = all(max(site.attr(name, [1])) > 1 for name in ("strides", "dilations"))
     return Fault(facts.DECONVOLUTION, "use TensorRT itself") if has_both else None
+
+
+@rule(facts.VOLUME_SAMPLING, "GridSample")
+def _volume(site: Site) -> Fault | None:
+    shape = site.input(0).shape
+    return None if shape is None or len(shape) == 4 else Fault(facts.VOLUME_SAMPLING, _REWRITE)
+
+
+@rule(None, "Conv")
+def _kernel_shape(site: Site) -> Fault | None:
+    if site.attr("kernel_shape") or all(stored(value) is not None for value in site.inputs[1:]):
+        return None
+    fact = facts.KERNEL_SHAPE if facts.KERNEL_SHAPE.binds(site.scene.target) else facts.KERNEL_SHAPE_LATER
+    sizes = list(site.input(1).shape or ())[2:]
+    fixed = [size for size in sizes if isinstance(size, int)]
+    if not fixed or fixed != sizes:
+        return Fault(fact, "state it in the source model, or fix the sizes with --shape")
+    return Fault(fact, "states it", lambda: site.node.attributes.add(ir.AttrInt64s("kernel_shape", fixed)))
 
 
 @rule(facts.FORM, "LayerNormalization")
@@ -67,7 +85,9 @@ def _scatter(site: Site) -> Fault | None:
         return None
     is_known = not is_nd and reduction in ("add", "mul", "max", "min")
     return Fault(
-        facts.SCATTER_REDUCTION if is_known else facts.FORM, _REWRITE, detail=f"with the reduction {reduction}"
+        facts.SCATTER_REDUCTION if is_known else facts.SCATTER_ND_REDUCTION,
+        _REWRITE,
+        detail=f"with the reduction {reduction}",
     )
 
 

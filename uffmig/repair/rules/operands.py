@@ -11,8 +11,8 @@ from uffmig.repair.constants import stored
 from uffmig.repair.editing import BOOL, FLOAT, INEXACT, INT32, Fault, Site, rule
 
 # Inputs after the first that are positions or sizes, whatever their type.
-_FIRST_ALONE = ("Gather", "GatherElements", "GatherND", "Slice", "Split", "Tile", *facts.REDUCTIONS)
-_ONLY_MOVE = ("DepthToSpace", "Gather", "GatherElements", "GatherND", "Slice", "SpaceToDepth", "Split", "Tile")
+_FIRST_ALONE = ("Gather", "GatherElements", "GatherND", "Slice", "Split", "Tile", "Trilu", *facts.REDUCTIONS)
+_ONLY_MOVE = ("DepthToSpace", "Gather", "GatherElements", "GatherND", "Slice", "SpaceToDepth", "Split", "Tile", "Trilu")
 
 
 def _refused_type(site: Site, limit: facts.OperandLimit) -> Fault | None:

@@ -78,11 +78,11 @@ def _sites(scene: Scene) -> list[Site]:
 
 
 def _parser_keeps_up(site: Site) -> bool:
-    """It splits evenly, and from 8.0 takes a reduction's axes as an input. Whether it has an op is another rule's."""
+    """It splits evenly, and from 8.0 takes a sum's axes as an input. Whether it has an op is another rule's."""
     op = site.node.op_type
     if op == "Split" and (count := site.attr("num_outputs")) and (shape := site.input(0).shape) is not None:
         return isinstance(size := shape[site.attr("axis", 0)], int) and size % count == 0
-    is_reduction = op.startswith("Reduce") and site.optional(1) is not None
+    is_reduction = op in ("ReduceSum", "ReduceLogSum") and site.optional(1) is not None
     return (is_reduction and not site.scene.target.is_before((8, 0))) or expansion_of(site) is not None
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from uffmig.repair import facts
 from uffmig.repair.constants import sizes_of
-from uffmig.repair.editing import NEEDS_SIZES, Fault, Site, rule
+from uffmig.repair.editing import NEEDS_SIZES, Fault, Site, is_integer, rule
 
 _SQUEEZE_SIZES = "state its axes in the source model, or fix the sizes with --shape"
 
@@ -59,6 +59,16 @@ def _too_few_axes(site: Site) -> Fault | None:
         site.replace(site.along("Squeeze", result, added))
 
     return Fault(facts.FORM, "adds axes of size 1 around it", mend, f"with {rank} axes")
+
+
+@rule(facts.SCALAR_OPERAND, "Celu", "Mod")
+def _scalar(site: Site) -> Fault | None:
+    def mend() -> None:
+        result = site.again(*(site.along("Unsqueeze", value, [0]) for value in site.inputs))[0]
+        site.replace(site.along("Squeeze", result, [0]))
+
+    is_scalar = all(sizes_of(value) == [] and not is_integer(value) for value in site.inputs)
+    return Fault(facts.SCALAR_OPERAND, "adds an axis of size 1 around it", mend, "on scalars") if is_scalar else None
 
 
 @rule(facts.LAST_OF_VECTOR, "ArgMax", "ArgMin")

@@ -10,7 +10,7 @@ from uffmig.errors import NodeError
 from uffmig.graph import Array
 from uffmig.repair import facts
 from uffmig.repair.constants import sizes_of, stored
-from uffmig.repair.editing import BOOL, FLOAT, INEXACT, INT32, NEEDS_SIZES, Fault, Site, rule
+from uffmig.repair.editing import BOOL, FLOAT, INEXACT, INT32, INT64, NEEDS_SIZES, Fault, Site, rule
 from uffmig.single_nodes import run_alone
 
 _MAX_SIDE = 4096  # the weights of one axis are a dense matrix
@@ -148,13 +148,30 @@ def _apply(site: Site, weights: dict[int, Array]) -> None:
     site.replace(x)
 
 
-@rule(facts.PAD_MODE, "Pad")
+@rule(facts.NEGATIVE_PADS, "Pad")
+def _crop(site: Site) -> Fault | None:
+    pads = np.array(site.attr("pads")) if site.attr("pads") else site.known(1)
+    if pads is None or pads.min(initial=0) >= 0:
+        return None
+
+    def mend() -> None:
+        before, after = pads.reshape(2, -1)
+        ends = np.where(after < 0, after, np.iinfo(np.int32).max)
+        axes = site.optional(3) or site.const(np.arange(len(before)))
+        inner = site.op("Slice", site.input(0), site.const((-before).clip(0)), site.const(ends), site.cast(axes, INT64))
+        site.replace(*site.again(inner, site.const(pads.clip(0)), *site.node.inputs[2:]))
+
+    return Fault(facts.NEGATIVE_PADS, "slices first", mend)
+
+
+@rule(None, "Pad")
 def _pad(site: Site) -> Fault | None:
     x, mode = site.input(0), site.attr("mode", "constant")
     pads = np.array(site.attr("pads")) if site.attr("pads") else site.known(1)
     fill = np.array(site.attr("value", 0)) if site.optional(2) is None else site.known(2)
     if pads is None or fill is None or site.optional(3) or pads.size % 2 or stored(x) is not None:
         return None
+    fact = facts.PAD_WRAP if mode == "wrap" else facts.PAD_MODE
     amounts = {axis: pair for axis, pair in enumerate(pads.reshape(2, -1).T.tolist()) if any(pair)}
     in_reach = (
         len(amounts) <= 2 if not site.scene.target.is_before((8, 0)) else min(amounts, default=9) >= pads.size // 2 - 2
@@ -163,7 +180,7 @@ def _pad(site: Site) -> Fault | None:
         return None
     sizes = {axis: size for axis, size in enumerate(x.shape or ()) if isinstance(size, int) and 0 < size <= 2**20}
     if not amounts.keys() <= sizes.keys() or not 0 <= pads.min() <= pads.max() <= 2**20:
-        return Fault(facts.PAD_MODE, NEEDS_SIZES, detail=mode)
+        return Fault(fact, NEEDS_SIZES, detail=mode)
 
     def mend() -> None:
         result = x
@@ -176,4 +193,4 @@ def _pad(site: Site) -> Fault | None:
                 result = site.op("Where", site.const(is_inside, BOOL), result, site.const(fill.item(), x.dtype))
         site.replace(result)
 
-    return Fault(facts.PAD_MODE, "gathers the elements", mend, mode)
+    return Fault(fact, "gathers the elements", mend, mode)

@@ -9,9 +9,11 @@ import numpy as np
 import onnx_ir as ir
 
 from uffmig.repair import facts
+from uffmig.repair.constants import stored
 from uffmig.repair.editing import FLOAT, INT32, INT64, Fault, Scene, Site, Writer, label_of, model_rule
 
-_UINT8, _DOUBLE = ir.DataType.UINT8, ir.DataType.DOUBLE
+_PAIR = ("QuantizeLinear", "DequantizeLinear")
+_INT8, _UINT8, _DOUBLE = ir.DataType.INT8, ir.DataType.UINT8, ir.DataType.DOUBLE
 _WIDER = {ir.DataType.INT16: INT32, ir.DataType.UINT16: INT32, ir.DataType.UINT32: INT64}
 _KNOWN = ("BOOL", "DOUBLE", "FLOAT", "FLOAT16", "INT8", "INT32", "INT64", "UINT8", "UNDEFINED")
 _MAX_RANK = 8
@@ -39,7 +41,7 @@ def _of_type(scene: Scene, dtype: ir.DataType) -> list[ir.Value]:
 def _obstacle(values: list[ir.Value]) -> str | None:
     for node in (node for value in values for node in (*value.consumers(), value.producer()) if node):
         is_nearest = node.op_type == "Resize" and node.attributes.get_string("mode", "nearest") == "nearest"
-        if node.op_type in ("QuantizeLinear", "DequantizeLinear"):
+        if node.op_type in _PAIR:
             return "quantize the model again, symmetrically and to INT8"
         if node.op_type not in _KEEP_VALUES and not is_nearest:
             return (
@@ -78,6 +80,25 @@ def _skips_floats(scene: Scene, value: ir.Value) -> bool:
     others = producer.inputs if producer else [node.outputs[0] for node in value.consumers()]
     is_direct = any(other and other.dtype not in (FLOAT, ir.DataType.FLOAT16, _DOUBLE, None) for other in others)
     return is_direct and scene.target.version is not None
+
+
+@model_rule
+def _small_integers(scene: Scene) -> Iterator[Fault]:
+    """To TensorRT, INT8 is a quantized float, whose range the builder asks for."""
+    values = _of_type(scene, _INT8)
+    plain = [value for value in values if not _is_quantized(value)]
+    fact = facts.INT8_INSIDE
+    if scene.target.version is None:
+        fact, plain = facts.INT8_STORED, [value for value in plain if stored(value) is not None]
+    obstacle = _obstacle(values)
+    mend = None if obstacle else functools.partial(_retype, scene, _INT8, INT32, False)
+    yield from (Fault(fact, obstacle or "makes it INT32", mend, subject=value.name or "") for value in plain)
+
+
+def _is_quantized(value: ir.Value) -> bool:
+    neighbours = [node for node in (value.producer(), *value.consumers()) if node and node.op_type != "Constant"]
+    is_unused = not neighbours and not value.is_graph_output()
+    return is_unused or any(node.op_type in _PAIR or node.domain for node in neighbours)
 
 
 @model_rule
