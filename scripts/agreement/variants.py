@@ -82,7 +82,8 @@ def variant(draft, rng):
     schema = onnx.defs.get_schema(node.op_type, opset)
     for name in ("axes", "split"):  # these were attributes once
         if name in schema.attributes and len(node.input) == 2:
-            if (listed := arrays.pop(node.input.pop())).size:
+            listed = arrays.pop(node.input.pop())
+            if listed.size:
                 node.attribute.append(helper.make_attribute(name, listed.tolist()))
     if arrays and rng.random() < 0.5:
         _retype(node, schema, arrays, rng)

@@ -6,10 +6,12 @@ from pathlib import Path
 import pytest
 
 import uffmig
-from tests.support.samples import CLASSIFIER
+from tests.precision.harness import measured_ranges, needing_fp32, write_cache
+from tests.support.samples import CLASSIFIER, recording
 from uffmig.commands.deploy import deploy
 from uffmig.deployment.building import Build
 from uffmig.deployment.flags import flags_for, remarks_on
+from uffmig.deployment.precision import StatedPrecision, stated_precision
 from uffmig.deployment.trtexec import parse_trtexec
 from uffmig.targets import parse_target
 
@@ -75,7 +77,8 @@ def build(target, name="x"):
     inputs = (uffmig.Binding(name=name, dtype="float32", shape=("batch", 5)),)
     sides = dict.fromkeys(("inputs_before", "outputs_before", "outputs", "notes"), ())
     conversion = uffmig.Conversion(model=Path("m.uff"), model_format="uff", path=Path("m.onnx"), inputs=inputs, **sides)
-    return Build(conversion, parse_target(target), 2, "fp16", [Path("p.so")], False, flags=["--workspace=9"])
+    half = StatedPrecision(has_fp16=True)
+    return Build(conversion, parse_target(target), 2, half, [Path("p.so")], False, flags=["--workspace=9"])
 
 
 @pytest.mark.parametrize(
@@ -99,6 +102,35 @@ def build(target, name="x"):
 def test_the_flags_fit_the_target(target, program, endings):
     start = f"{program} --onnx=m.onnx --saveEngine=m.engine --minShapes=x:1x5 --optShapes=x:2x5 --maxShapes=x:2x5"
     assert build(target).commands() == tuple(f"{start} {ending}" for ending in endings)
+
+
+@pytest.mark.parametrize("target", ["8.2", "8.4", "10.3", "11"])
+def test_the_line_holds_the_layers_that_are_kept_in_fp32(target):
+    path = uffmig.convert(needing_fp32(Path("source.onnx")), "m.onnx", precision="fp16", target=target).path
+    planned = replace(build(target), precision=stated_precision(path))
+    held = ["--precisionConstraints=obey", "--layerPrecisions=node_of_b:fp32,node_of_c:fp32,node_of_y:fp32"]
+    expected = {"8.2": ["--fp16", held[0]], "8.4": ["--fp16", *held], "10.3": ["--fp16", *held], "11": []}
+    assert shlex.split(planned.commands()[0])[6:-2] == expected[target]
+    assert any("`uffmig build m.onnx" in warning for warning in planned.warnings()) == (target == "8.2")
+
+
+def test_layers_that_trtexec_cannot_name_are_built_by_uffmig():
+    for names in (("a,b",), tuple(f"layer{at}" for at in range(20000))):
+        precision = StatedPrecision(has_fp16=True, fp32_layers=names)
+        assert replace(build("8.5"), precision=precision).commands()[0].startswith("uffmig build ")
+        assert replace(build("11"), precision=precision).commands()[0].startswith("trtexec ")
+
+
+def test_the_old_lines_precision_flags_give_way_to_the_models():
+    deployment = deploy(None, "half", trtexec=f"{OLD} --fp16 --layerPrecisions=old:fp16", target="8.5")
+    (listed,) = [word for word in shlex.split(deployment.report.commands[0]) if word.startswith("--layerPrecisions")]
+    assert "old" not in listed and any("--layerPrecisions is left out" in note.message for note in deployment.notes)
+
+    write_cache(Path("cache"), measured_ranges(uffmig.convert(CLASSIFIER, "m.onnx").path, recording(CLASSIFIER)[0]))
+    deployment = deploy(None, "int8", trtexec=f"{OLD} --best --calib=cache", target="8.5")
+    assert {"--int8", "--fp16"} & set(shlex.split(deployment.report.commands[0])) == {"--int8"}
+    assert any("--fp16 is left out" in note.message for note in deployment.notes)
+    assert "--int8" in uffmig.migrate("int8/model.onnx", "again", target="8.5").commands[0]
 
 
 def test_odd_names_stay_one_word():

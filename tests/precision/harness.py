@@ -24,6 +24,16 @@ def foreign(path, text, opset=13, **arrays):
     return path
 
 
+def needing_fp32(path):
+    """In FP16, `b` would overflow, and `y` would lose all that lies after the point."""
+    body = "a = Conv(x, w1)  r = Relu(a)  b = Conv(r, up)  c = Conv(b, down)  d = Conv(c, w2)  y = Add(d, far)"
+    gains = {"w1": 1, "up": 1e5, "down": 1e-5, "w2": 1}
+    weights = {name: kernel(64, 64, 3, 1, gain=gain) for name, gain in gains.items()}
+    return foreign(
+        path, f"(float[N,64,40,24] x) => (float[N,64,32,24] y) {{ {body} }}", far=np.float32(3000), **weights
+    )
+
+
 def rewritten(source, feeds=(), *, builds=True, **options):
     """The new file and the notes. Bindings and names must survive, and TensorRT must build it."""
     model, path = ir.load(source), source.with_name("rewritten.onnx")

@@ -10,6 +10,7 @@ import pytest
 
 import uffmig
 from uffmig.runtimes.trt.settings import Settings
+from uffmig.targets import older_target
 
 OLD = {
     "tensorrt": list(filter(None, [os.environ.get("UFFMIG_TENSORRT")])),
@@ -19,6 +20,12 @@ OLD = {
 
 def old_tensorrt():
     return Settings.of(**OLD).for_uff()
+
+
+def installed_target():
+    """What `--target` must say for the TensorRT that builds ONNX here."""
+    trt = Settings().for_onnx()
+    return None if trt.is_rtx else older_target(trt.version)
 
 
 def _lack(find, fits=lambda trt: True, otherwise=""):

@@ -52,7 +52,7 @@ def migrate(
     """
     from uffmig.commands.detectnet import Variant
     from uffmig.commands.migration import Migration
-    from uffmig.deployment.advice import advised
+    from uffmig.deployment.advice import advised, noted
     from uffmig.deployment.building import build_of
     from uffmig.runtimes.trt.settings import Settings
     from uffmig.verification.images import Pictures
@@ -70,7 +70,8 @@ def migrate(
     variant = Variant.prepare(Path(model), Path(folder), options, progress) if application else None
     with claimed(Path(folder)):
         report = migration.run(Path(inputs) if inputs else None, Path(reference) if reference else None, bind)
-        report = replace(report, commands=build_of(report, max_batch, plugin_libs, options).commands())
+        build = build_of(report, max_batch, plugin_libs, options)
+        report = noted(replace(report, commands=build.commands()), *build.warnings())
         return save_report(variant.add_to(report, pictures) if variant else advised(report, options))
 
 

@@ -9,11 +9,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from uffmig.deployment.flags import ALWAYS_TYPED, flags_for, remarks_on
+from uffmig.deployment.precision import NAMES_LAYERS, StatedPrecision, stated_precision
 from uffmig.files import AnyPath
 from uffmig.options import ModelOptions
+from uffmig.reading.formats import ONNX
 from uffmig.results import Conversion, Report
 from uffmig.targets import Target, parse_target, release
 from uffmig.text import shell_line
+
+_LONGEST_ARGUMENT, _LONGEST_ON_WINDOWS = 2**17, 8191  # there, of the whole line
+_UNCONSTRAINED = (
+    "The trtexec of {} cannot hold single layers to FP32, so with --fp16 it may narrow those that are kept so. "
+    "`{}` holds them."
+)
 
 
 @dataclass(frozen=True)
@@ -21,7 +29,7 @@ class Build:
     conversion: Conversion
     target: Target
     max_batch: int
-    precision: str
+    precision: StatedPrecision
     plugin_libs: Sequence[Path]
     precise: bool
     program: str = "trtexec"
@@ -31,8 +39,7 @@ class Build:
 
     def commands(self) -> tuple[str, ...]:
         """One, or two where no one line serves every TensorRT of the default target."""
-        # trtexec cannot shorten sums, nor read a name that holds one of its separators.
-        if self.precise or any(mark in entry.name for entry in self.conversion.inputs for mark in ",'"):
+        if self._is_beyond_trtexec():
             return (self._our_own(),)
         oldest, newest = self._line(self.target), self._line(release(ALWAYS_TYPED))
         if not self.target.is_default or oldest == newest:
@@ -46,6 +53,22 @@ class Build:
             remarks += remarks_on(flags_for(self.flags, self.target), release(ALWAYS_TYPED))
         return remarks
 
+    def warnings(self) -> list[str]:
+        """Where the command builds another engine than the one that was checked."""
+        if self.precision.fp32_layers and self.target.is_before(NAMES_LAYERS) and not self._is_beyond_trtexec():
+            return [_UNCONSTRAINED.format(self.target.label, self._our_own())]
+        return []
+
+    def _is_beyond_trtexec(self) -> bool:
+        """It cannot shorten sums, nor read a name that holds one of its separators. Shells limit a line's length."""
+        names = [entry.name for entry in self.conversion.inputs]
+        if self.target.is_before(ALWAYS_TYPED) and not self.target.is_before(NAMES_LAYERS):
+            names += self.precision.fp32_layers
+        if self.precise or any(mark in name for name in names for mark in ",'"):
+            return True
+        longest = _LONGEST_ON_WINDOWS if self.program.endswith(".exe") else _LONGEST_ARGUMENT
+        return len(self._line(self.target)) >= longest
+
     def _engine(self) -> str:
         return self.engine or os.fspath(self.conversion.path.with_suffix(".engine"))
 
@@ -56,7 +79,7 @@ class Build:
 
     def _line(self, target: Target) -> str:
         flags = [f"--onnx={self.conversion.path}", f"--saveEngine={self._engine()}", *self._shapes()]
-        flags += [f"--{self.precision}"] if self.precision != "fp32" else []
+        flags += self.precision.flags()
         flags += [*(f"--plugins={path}" for path in self.plugin_libs), *self.flags]
         program = "tensorrt_rtx" if target.version is None else self.program
         quote = subprocess.list2cmdline if self.program.endswith(".exe") else shell_line
@@ -78,11 +101,14 @@ class Build:
 
 def build_of(report: Report, max_batch: int, plugin_libs: Sequence[AnyPath], options: ModelOptions) -> Build:
     """The build that `migrate` made and checked here."""
+    conversion, precision = report.conversion, StatedPrecision()
+    if options.get("precision", "fp32") != "fp32" or conversion.model_format == ONNX:
+        precision = stated_precision(conversion.path)
     return Build(
-        conversion=report.conversion,
+        conversion=conversion,
         target=parse_target(options.get("target")),
         max_batch=max_batch,
-        precision=options.get("precision", "fp32"),
+        precision=precision,
         plugin_libs=list(map(Path, plugin_libs)),
         precise=bool(report.engine and report.engine.precise),
     )

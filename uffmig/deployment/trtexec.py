@@ -19,6 +19,7 @@ _SPENT = (
     *("--uff", "--uffInput", "--uffNHWC", "--output", "--maxBatch", "--batch"),
     *("--fp16", "--int8", "--best", "--calib", "--plugins", "--staticPlugins", "--saveEngine", "--engine", *_SHAPES),
 )
+_CONSTRAINTS = ("--precisionConstraints", "--layerPrecisions", "--layerOutputTypes")
 _LONGEST_LINE = 2**17  # what Linux allows one argument
 _NO_MODEL = "The trtexec line has no --uff=FILE{}. For another kind of model, use `uffmig migrate`."
 
@@ -66,9 +67,13 @@ class Trtexec:
 
     def successor(self, build: Build, options: ModelOptions) -> tuple[tuple[str, ...], list[str]]:
         """The same line for the converted model, and remarks on it."""
-        flags = ["--fp16"] if build.precision == "int8" and self.values("--fp16", "--best") else []
-        flags += [flag for flag in self.flags if flag.partition("=")[0] not in _SPENT]
+        replaced = _CONSTRAINTS if build.precision.fp32_layers else ()
+        flags = [flag for flag in self.flags if flag.partition("=")[0] not in (*_SPENT, *replaced)]
         libraries, notes = self.values("--plugins", "--staticPlugins"), []
+        if self.values("--fp16", "--best") and build.precision.has_int8 and not build.precision.has_fp16:
+            notes.append("--fp16 is left out: beside --int8, it would narrow the layers that are kept in FP32.")
+        for name in filter(self.values, replaced):
+            notes.append(f"The old {name} is left out: the new model has other layers, and states their precision.")
         if libraries and not options.get("keep_plugins"):
             notes.append(f"The new model has no plugin nodes, so it does not need {', '.join(libraries)}.")
             libraries = []

@@ -1,6 +1,6 @@
 """Parse an ONNX or a UFF file into a network, and build its engine."""
 
-from typing import Any, Dict, List, Optional, Sequence
+from typing import Any, Dict, List, Optional, Sequence, Set
 
 from .failures import DriverError, require
 from .library import Library, binding_of, dtype_name, enum_name
@@ -79,6 +79,26 @@ class OnnxNetwork(Network):
             config.set_flag(self._api.BuilderFlag.INT8)
         if any(layer.num_outputs and layer.get_output(0).dtype == self._api.float16 for layer in layers):
             config.set_flag(self._api.BuilderFlag.FP16)
+            self._keep_fp32(config, layers)
+
+    def _keep_fp32(self, config: Any, layers: List[Any]) -> None:
+        """The FP16 flag lets the builder narrow any layer, whatever type the file gives it."""
+        flags, wide = self._api.BuilderFlag, self._api.float32
+        config.set_flag(flags.STRICT_TYPES if self._library.is_before(8, 2) else flags.OBEY_PRECISION_CONSTRAINTS)
+        quantized: Set[str] = set()
+        for layer in layers:
+            inputs, outputs = list(filter(None, _inputs(layer))), _outputs(layer)
+            if enum_name(layer.type) in ("QUANTIZE", "DEQUANTIZE"):
+                quantized.update(tensor.name for tensor in outputs)
+            if any(each.dtype == self._api.float16 or each.name in quantized for each in inputs + outputs):
+                continue
+            if any(tensor.is_shape_tensor for tensor in outputs):
+                continue
+            if inputs and inputs[0].dtype == wide:
+                layer.precision = wide
+            for index, tensor in enumerate(outputs):
+                if inputs and tensor.dtype == wide:
+                    layer.set_output_type(index, wide)
 
     def _add_profile(self, config: Any, max_batch: int) -> None:
         """Batches from 1 to the largest, tuned for the largest, as an implicit-batch engine was."""
