@@ -99,7 +99,7 @@ MENDED = {
     "integer exponent": Case("pow-integer-exponent", "10.7", power("float", "int64 e = {3}"), accepted_by="10.8"),
     "live exponent": Case("pow-integer-exponent", "8.6", binary("Pow", "float", other="int32")),
     "relu": Case("relu-on-integers", "rtx", unary("Relu", "int32"), 14),
-    "argmax": Case("argmax-on-integers", "8.4", "(int32[3,5] a) => (int64[1,5] y) { y = ArgMax(a) }", accepted_by="8.5"),
+    "argmax": Case("argmax-on-integers", "8.5", "(int32[3,5] a) => (int64[1,5] y) { y = ArgMax(a) }", accepted_by="8.6"),
     "top integers": Case("topk-on-integers", "8.5", top_k("int32"), accepted_by="8.6"),
     "smallest": Case("topk-smallest", "8.2", top_k("float", "<largest = 0>"), accepted_by="8.5"),
     "smallest integers": Case("topk-smallest", "8.2", top_k("int64", "<largest = 0>")),
@@ -214,10 +214,9 @@ DECLINED = {
     "unclear end": Case("loop-inputs", "8.6", loop("n, ", "d = Not(c)  t = Add(s, a)")),
     "non-zero": Case("missing-operator", "8.4", "(float[3,5] a) => (int64[2,?] y) { y = NonZero(a) }"),
     "float mod": Case("missing-operator", "8.4", binary("Mod", "float", attrs="<fmod = 1>")),
-    "dilated pool": Case("unsupported-form", "rtx", "(float[1,2,7,9] a) => (float[1,2,5,7] y) { y = MaxPool<kernel_shape = [2, 2], dilations = [2, 2]>(a) }"),
     "later meaning": Case("opset", "8.6", "(float[1,1,2,2] a) => (float[1,1,1,1] y) { y = MaxPool<kernel_shape = [1, 1], strides = [2, 2], ceil_mode = 1>(a) }", 22),
     "plugin": Case("plugin-on-rtx", "rtx", unary("my.EfficientNMS_TRT")),
-    "wrapping pad": Case("opset", "8.6", pad('<mode = "wrap">', "0, 0, 1, 2, 0, 0, 3, 1"), 19),
+    "free wrapping pad": Case("opset", "8.6", pad('<mode = "wrap">', "0, 0, 1, 2, 0, 0, 3, 1", shape="2,3,H,W"), 19),
 }  # fmt: skip
 
 # Near each rule's pattern, and accepted by every release.

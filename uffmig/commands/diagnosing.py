@@ -20,6 +20,7 @@ from uffmig.progress import Progress
 from uffmig.reading import formats
 from uffmig.reading.etlt import scratch_in_memory
 from uffmig.repair.proof import try_build
+from uffmig.repair.rules.plugins import old_interface
 from uffmig.repair.sweep import Sighting
 from uffmig.repair.telling import refusals
 from uffmig.results import Binding, Finding, PortUse
@@ -48,7 +49,7 @@ def _onnx(
 ) -> tuple[Diagnosis, Sequence[Sighting]]:
     target = parse_target(options.get("target"))
     with as_given(file, options) as given:
-        _, (inputs, _), outcome = open_and_repair(file, options, bool(settings.plugin_libs), progress)
+        _, (inputs, _), outcome = open_and_repair(file, options, settings.plugin_libs, progress)
         built, error = try_build(given, target, inputs, settings, file.path)
     blockers, warnings = refusals(outcome, blocking=True), refusals(outcome, blocking=False)
     if error and not blockers:
@@ -92,6 +93,10 @@ def _source(file: formats.ModelFile, options: ModelOptions, settings: Settings, 
             result = replace(
                 result, blockers=_from_findings("tensorrt", said, "the installed TensorRT"), checks=(built,)
             )
+            is_free = any(_needing_a_profile(written.inputs))
+            if options.get("keep_plugins") and (old := old_interface(settings.plugin_libs, is_free)):
+                refused = Refusal(rule=old.fact.name, message=f"{old.fact.says} ({old.detail})", remedy=old.remedy)
+                result = replace(result, blockers=(*result.blockers, refused))
         legacy = _legacy(file, options, inspection.ports, Path(scratch, "model.uff"), progress)
     return replace(result, warnings=legacy)
 
