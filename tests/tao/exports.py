@@ -52,10 +52,10 @@ EXPORTS = {
     "ssd": Export(single_shot.ssd, (24, 32)),
     "dssd": Export(single_shot.dssd, (20, 32)),
     "retinanet": Export(single_shot.retinanet, (24, 32)),
-    "faster_rcnn_resnet": Export(two_stage.faster_rcnn_resnet, (64, 96)),
-    "faster_rcnn_bias": Export(two_stage.faster_rcnn_resnet, (64, 96), bias_shape=(-1, 1, 1, 1)),
+    "faster_rcnn_resnet": Export(two_stage.faster_rcnn_resnet, (64, 96), seed=2),
+    "faster_rcnn_bias": Export(two_stage.faster_rcnn_resnet, (64, 96), seed=2, bias_shape=(-1, 1, 1, 1)),
     "faster_rcnn_vgg": Export(two_stage.faster_rcnn_vgg, (64, 96)),
-    "faster_rcnn_efficientnet": Export(two_stage.faster_rcnn_efficientnet, (64, 96)),
+    "faster_rcnn_efficientnet": Export(two_stage.faster_rcnn_efficientnet, (64, 96), seed=2),
     "mask_rcnn": Export(two_stage.mask_rcnn, (64, 128)),
 }
 each_export = pytest.mark.parametrize("name", EXPORTS)

@@ -126,7 +126,7 @@ def mask_rcnn(net):
     regions = net.plugin("multilevel_propose_rois", "MultilevelProposeROI_TRT", d.multilevel_propose, *heads, **attrs)
 
     x = _level_crops(net, "pyramid_crop_and_resize_box", regions, maps, 3)
-    x = net.relu(net.dense("fc6", Tensor(x.name, x.value.reshape(*x.value.shape[:2], -1)), 9))  # with no Flatten
+    x = net.relu(net.dense("fc6", Tensor(x.name, x.value.reshape(*x.value.shape[:2], -1)), 16))  # with no Flatten
     offsets = net.dense("box-predict", x, 4 * CLASSES)
     scores = net.softmax("box_head_softmax", net.dense("class-predict", x, CLASSES))
     attrs = limits | {"num_classes": CLASSES, "keep_topk": 7, "score_threshold": 0.0, "iou_threshold": 0.5}
