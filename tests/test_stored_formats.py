@@ -29,3 +29,13 @@ def test_uff_gives_the_same_numbers(path, tmp_path):
     conversion = uffmig.convert(path, tmp_path / "m.onnx", source=SPLIT, plugin_map=SPLIT_MAP)
     feed, expected = recording(SPLIT)
     assert_same(run_onnx(conversion.path, feed), expected)
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*.uff")), ids=lambda path: path.name)
+def test_fix_upgrades_a_uff_file_for_the_real_parser(path, tmp_path):
+    options = {"source": SPLIT, "plugin_map": SPLIT_MAP}
+    fixed = uffmig.fix(path, tmp_path / "fixed.uff", **options).path
+    found = uffmig.check(fixed, target="8.5", **options)
+    assert [each.rule for each in (*found.blockers, *found.warnings) if each.op != "Split_TRT"] == []
+    feed, expected = recording(SPLIT)
+    assert_same(run_onnx(uffmig.convert(fixed, tmp_path / "m.onnx", reading="engine", **options).path, feed), expected)

@@ -22,7 +22,7 @@ def file():
 def check_beside_features(file, folder, name, *expected):
     """Anchors are constants, so the features go along as a first output."""
     path = file.save(folder / "model.uff", "conv", name)
-    check(path, {"x": IMAGES}, [FEATURES.transpose(0, 2, 3, 1), *expected])
+    check(path, {"x": IMAGES}, [FEATURES.transpose(0, 2, 3, 1), *expected], reading="graph")
 
 
 @pytest.mark.parametrize(("op", "sizes"), [("GridAnchor_TRT", [4, 3, 1]), ("GridAnchorRect_TRT", [3, 5, 2, 3, 1, 2])])

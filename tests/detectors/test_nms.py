@@ -116,7 +116,9 @@ def test_a_mended_file_keeps_the_plugins_wiring(tmp_path):
         return {node.id: list(node.inputs) for node in MetaGraph.FromString(path.read_bytes()).graphs[0].nodes}
 
     path = published_ssd(tmp_path / "ssd.uff")
-    assert wiring(uffmig.fix(path, tmp_path / "fixed.uff").path) == wiring(path)
+    anchors = {"GridAnchor": ["GridAnchor/Const"], "GridAnchor/Const": []}  # for a node that the parser lacks
+    before = {name: inputs for name, inputs in wiring(path).items() if name != "sizes"}
+    assert wiring(uffmig.fix(path, tmp_path / "fixed.uff").path) == before | anchors
 
 
 def test_no_suppression_ends_at_boxes_and_scores(tmp_path, cli):

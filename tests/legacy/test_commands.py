@@ -45,7 +45,8 @@ def test_convert_to_uff_writes_beside_the_model(cli):
     Path("config.py").write_text(CONFIG)
     outcome = cli("convert-to-uff", "model.pb", "-O", "out", "-p", "config.py", "-t", "-d", "--write_preprocessed")
     assert outcome.status == 0
-    assert "leaky = _LReLU_TRT(x)" in outcome.out and "Wrote model.uff" in outcome.out
+    assert "leaky = _LReLU_TRT(" in outcome.out and "Wrote model.uff" in outcome.out
+    assert 'registerInput("x", Dims3(3, 1, 1), UffInputOrder::kNCHW)' in outcome.out
     assert "leaky" in uff_nodes("model.uff")
     assert "leaky" in StaticGraph("model_preprocessed.pb")
     assert "(...48 bytes skipped...)" in Path("model.pbtxt").read_text()

@@ -20,12 +20,14 @@ def registrations(graph):
     return [{name: ((*item, 1, 1)[:3] if len(item) == 1 else item, "NCHW")}, {name: ((1, 1, *item)[-3:], "NHWC")}]
 
 
-def predicted(path, registered):
-    """The sorted sizes of the outputs, or None for a refusal."""
+def prediction_for(path, registered):
     nodes = nodes_of(uff_pb2.MetaGraph.FromString(path.read_bytes()))
-    prediction = predict(nodes, {name: Registration(*call) for name, call in registered.items()}, {})
-    return None if prediction.refusals else sorted(list(tensor.dims) for tensor in prediction.outputs())
+    return predict(nodes, {name: Registration(*call) for name, call in registered.items()}, {})
 
 
-def summary_of(sizes):
-    return "refused" if sizes is None else " ".join("x".join(map(str, dims)) for dims in sizes)
+def predicted(prediction):
+    return "refused" if prediction.refusals else summary_of(tensor.dims for tensor in prediction.outputs())
+
+
+def summary_of(shapes):
+    return " ".join("x".join(map(str, dims)) for dims in sorted(shapes))

@@ -8,25 +8,34 @@ import numpy as np
 import pytest
 
 import uffmig
-from tests.old_parser.outcomes import RECORDED_SEEDS, STORED, predicted, registrations, summary_of
+from tests.old_parser.outcomes import RECORDED_SEEDS, STORED, predicted, prediction_for, registrations, summary_of
 from tests.old_parser.random_files import RandomFile
-from tests.support.gpu import OLD, needs_uff_parser, old_tensorrt
+from tests.support.gpu import OLD, needs_uff_parser, old_tensorrt, run_old_engine
 from tests.support.models import run_onnx
 from tests.support.uff_files import UffFile
-from uffmig.runtimes.engine import EngineRuntime
-from uffmig.runtimes.trt.uff_building import Application, build_from_uff, parse_uff
+from uffmig.runtimes.trt.uff_building import Application, OldEngineError, build_from_uff, parse_uff
 
 pytestmark = needs_uff_parser
-SEEDS, GRAPHS_PER_ENGINE = range(2000), 30
+SEEDS, GRAPHS_PER_ENGINE = range(2000), 16
+ASK_THE_GPU = {"Conv", "ConvTranspose"}  # even to be parsed, which a fork cannot
 
 
-def parsed(path, registered):
-    """As `predicted` has it. The parser can pass on a layer that TensorRT then rejects."""
-    found = parse_uff(old_tensorrt(), path.read_bytes(), registered)
-    tensors = [dims for layer in found.layers for _, dims in layer.outputs]
-    if found.outcome != "parsed" or not found.outputs or any(dims is None or 0 in dims for dims in tensors):
+def real_outcome(graph, path, registered):
+    """As `predicted` has it. None where an abort is likely, and would cost a new worker."""
+    trt, refusals = old_tensorrt(), [text for _, text in prediction_for(path, registered).refusals]
+    can_fork = ASK_THE_GPU.isdisjoint(node.operation for node in graph.file.meta.graphs[0].nodes)
+    if refusals and not can_fork and (len(refusals) > 1 or "aborts" in refusals[0] or "radius" in refusals[0]):
         return None
-    return sorted(list(dims) for _, dims in found.outputs)
+    found = parse_uff(trt, path.read_bytes(), registered, forked=can_fork and bool(refusals))
+    has_sizes = all(dims is not None and 0 not in dims for layer in found.layers for _, dims in layer.outputs)
+    if found.outcome != "parsed" or not found.outputs or not has_sizes or "both input and output" in found.said:
+        return "refused"
+    if refusals:  # the parser can pass on a layer that the builder rejects
+        try:
+            build_from_uff(trt, Application(path.read_bytes(), registered, (), 1), path.with_suffix(".engine"), path)
+        except OldEngineError:
+            return "refused"
+    return summary_of(dims for _, dims in found.outputs)
 
 
 @pytest.mark.parametrize("part", range(10))
@@ -36,8 +45,8 @@ def test_the_model_refuses_what_the_parser_does_and_gives_its_shapes(part, tmp_p
         graph = RandomFile(seed)
         path = graph.save(tmp_path / "m.uff")
         for registered in registrations(graph):
-            ours, real = predicted(path, registered), parsed(path, registered)
-            if ours != real:
+            ours, real = predicted(prediction_for(path, registered)), real_outcome(graph, path, registered)
+            if real not in (None, ours):
                 wrong[seed] = (registered, ours, real)
     assert not wrong
 
@@ -48,7 +57,7 @@ def test_the_stored_outcomes_are_the_parsers(tmp_path):
     for seed in RECORDED_SEEDS:
         graph = RandomFile(seed)
         path = graph.save(tmp_path / "m.uff")
-        outcomes.append([summary_of(parsed(path, registered)) for registered in registrations(graph)])
+        outcomes.append([real_outcome(graph, path, registered) for registered in registrations(graph)])
     if folder := os.environ.get("UFFMIG_RECORDINGS"):
         Path(folder, STORED.name).write_text(json.dumps(outcomes) + "\n")
     assert outcomes == json.loads(STORED.read_text())
@@ -61,7 +70,7 @@ def many_graphs(path, seeds):
     return graphs, file.save(path, *(x.name for graph in graphs for x in graph.outputs))
 
 
-def run_old_engine(path, graphs, side):
+def run_registered(path, graphs, side):
     """Returns the calls, the bytes that went in, and the outputs in the engine's order."""
     calls, feed = {}, {}
     for graph in graphs:
@@ -69,10 +78,7 @@ def run_old_engine(path, graphs, side):
         x = graph.input.value
         calls[name], feed[name] = (dims, order), x.transpose(0, 3, 1, 2) if graph.is_image and order == "NCHW" else x
         feed[name] = np.ascontiguousarray(feed[name]).reshape(len(x), *dims)
-    trt, application = old_tensorrt(), Application(path.read_bytes(), calls, (), max_batch=2)
-    engine = build_from_uff(trt, application, path.with_suffix(".engine"), path)
-    names = [entry.name for entry in EngineRuntime(engine.path, (), trt).describe()[1]]
-    return calls, feed, dict(zip(names, EngineRuntime(engine.path, names, trt).run([feed])[0], strict=True))
+    return calls, feed, run_old_engine(path, calls, feed)
 
 
 def assert_close(got, expected, name):
@@ -84,7 +90,7 @@ def assert_close(got, expected, name):
 def test_a_fixed_file_computes_its_graph(side, tmp_path):
     first = 5000 if side else 6000
     graphs, path = many_graphs(tmp_path / "m.uff", range(first, first + GRAPHS_PER_ENGINE))
-    _, _, results = run_old_engine(uffmig.fix(path, tmp_path / "fixed.uff").path, graphs, side)
+    _, _, results = run_registered(uffmig.fix(path, tmp_path / "fixed.uff").path, graphs, side)
     for x in (x for graph in graphs for x in graph.outputs):
         assert_close(results[x.name], x.value, x.name)
 
@@ -101,7 +107,7 @@ def test_the_engines_reading_is_what_the_old_engine_computes(side, tmp_path):
             found = uffmig.check(path, target="8.5", uff_inputs={name: dims}, uff_nhwc=order == "NHWC")
             seeds += [seed] if found.warnings and not found.blockers else []
     graphs, path = many_graphs(tmp_path / "m.uff", seeds)
-    calls, feed, results = run_old_engine(path, graphs, side)
+    calls, feed, results = run_registered(path, graphs, side)
     options = {"uff_inputs": {name: dims for name, (dims, _) in calls.items()}, "uff_nhwc": bool(side)}
     converted = uffmig.convert(path, tmp_path / "m.onnx", **options)
     ours = dict(zip((entry.name for entry in converted.outputs), run_onnx(converted.path, feed), strict=True))

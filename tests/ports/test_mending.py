@@ -105,8 +105,20 @@ def test_bind_slices_drops_the_plugin(source, tmp_path):
 )
 def test_impossible_bind_is_refused(bind, words, tmp_path):
     frozen = freeze(tmp_path / "m.pb", lambda x: tf.nn.top_k(x, 2), x=[None, 5])
+    (tmp_path / "config.py").write_text(
+        "import graphsurgeon as gs\ndef preprocess(graph):\n"
+        "    graph.collapse_namespaces({'TopKV2': gs.create_plugin_node('TopKV2', op='Best_TRT')})"
+    )
     with pytest.raises(uffmig.InputError, match=words):
-        uffmig.convert(frozen.path, tmp_path / "m.uff", bind=bind)
+        uffmig.convert(frozen.path, tmp_path / "m.uff", plugin_map=tmp_path / "config.py", bind=bind)
+
+
+@pytest.mark.parametrize("bind", ["concat", "index"])
+def test_a_split_that_no_map_names_needs_no_plugin_whatever_is_asked(bind, source, tmp_path):
+    written = uffmig.convert(source["source"], tmp_path / "m.uff", bind=bind)
+    assert uffmig.inspect(written.path).plugins == ()
+    assert [note.nodes for note in written.notes if f"--bind {bind} has no effect" in note.message] == [("split",)]
+    assert_same(result_of(written.path), EXPECTED)
 
 
 @pytest.mark.parametrize(("op", "status"), [("_Split_TRT", 2), ("_Swish_TRT", 0)])

@@ -70,7 +70,8 @@ def test_every_route_agrees_with_tensorflow(seed, tmp_path):
     expected, options = frozen.run(feed), {"plugin_map": plugin_map, "outputs": frozen.outputs}
 
     assert_same(run_onnx(uffmig.convert(frozen.path, tmp_path / "pb.onnx", **options).path, feed), expected)
-    written = uffmig.convert(frozen.path, tmp_path / "m.uff", bind=model.pick([None, None, "index"]), **options)
+    bind = model.pick([None, None, "index"])
+    written = uffmig.convert(frozen.path, tmp_path / "m.uff", bind=bind, keep_plugins=True, **options)
     mended = uffmig.fix(written.path, tmp_path / "again.uff", source=frozen.path, plugin_map=plugin_map)
     for uff in (written, mended):
         assert_parser_safe(uff.path, model.port_counts)

@@ -86,7 +86,7 @@ def test_branches_read_float32(tmp_path):
 
 def test_a_two_stage_detector_keeps_its_proposals_exact(tmp_path):
     case = CASES["faster"]
-    conversion = uffmig.convert(case.save(tmp_path), tmp_path / "m.onnx", precision="fp16")
+    conversion = uffmig.convert(case.save(tmp_path), tmp_path / "m.onnx", precision="fp16", reading="graph")
     narrow = halves(conversion.path)
     assert {"bn", "head_conv/convolution/Conv"} <= narrow
     assert not [name for name in narrow if name.startswith("proposal")]

@@ -46,7 +46,8 @@ class Case:
         return file.save(folder / "model.uff", *self.wire(file, *names))
 
     def convert(self, folder):
-        return uffmig.convert(self.save(folder), folder / "model.onnx", **self.options)
+        """In the graph's reading, and so in the order of `wire`. tests/tao has the old engine's."""
+        return uffmig.convert(self.save(folder), folder / "model.onnx", reading="graph", **self.options)
 
     def expected(self):
         items = [self.reference(*(array[at].astype(np.float64) for array in self.feed.values())) for at in range(BATCH)]

@@ -1,5 +1,7 @@
 """A frozen graph with a map like the Mask R-CNN sample's, against TensorFlow's own crop_and_resize."""
 
+import pytest
+
 import uffmig
 from tests.rcnn.harness import uniform
 from tests.support.frozen import conv, freeze, tf, weights
@@ -35,8 +37,6 @@ def test_a_head_without_its_reshapes_gives_tensorflows_result(tmp_path):
     (tmp_path / "config.py").write_text(MAP)
     options = {"plugin_map": tmp_path / "config.py", "outputs": ["classes"]}
     feed = {"image": noise(2, 7, 10, 3), "boxes": uniform(2, 5, 4, low=-0.1, high=1.1)}
-    uffmig.convert(frozen.path, tmp_path / "direct.onnx", **options)
-    uffmig.convert(frozen.path, tmp_path / "model.uff", **options)
-    uffmig.convert(tmp_path / "model.uff", tmp_path / "through_uff.onnx")
-    for name in ("direct.onnx", "through_uff.onnx"):
-        assert_same(run_onnx(tmp_path / name, feed), frozen.run(feed))
+    assert_same(run_onnx(uffmig.convert(frozen.path, tmp_path / "m.onnx", **options).path, feed), frozen.run(feed))
+    with pytest.raises(uffmig.InputError, match=r"(?s)as UFF.*crop: .* differ .* ONNX"):  # the head is channels-last
+        uffmig.convert(frozen.path, tmp_path / "model.uff", **options)

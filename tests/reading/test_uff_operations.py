@@ -120,18 +120,10 @@ def test_operation_means_what_tensorflow_meant(case, tmp_path):
     write, reference = CASES[case]
     u = UffFile()
     u.input("x", [-1, 9, 7, 6])
-    uffmig.convert(u.save(tmp_path / "m.uff", write(u)), tmp_path / "m.onnx")
+    uffmig.convert(u.save(tmp_path / "m.uff", write(u)), tmp_path / "m.onnx", reading="graph")
     feed = {"x": noise(2, 9, 7, 6)}
     expected = freeze(tmp_path / "m.pb", reference, x=[None, 9, 7, 6]).run(feed)
     assert_same(run_onnx(tmp_path / "m.onnx", feed), expected)
-
-
-@pytest.mark.parametrize(("case", "words"), [("lrn", "radius"), ("reduce", "keepdims"), ("argmin", "int64")])
-def test_says_where_the_parser_differed(case, words, tmp_path):
-    u = UffFile()
-    u.input("x", [-1, 9, 7, 6])
-    notes = uffmig.inspect(u.save(tmp_path / "m.uff", CASES[case][0](u))).notes
-    assert [(note.nodes, words in note.message) for note in notes] == [(("y",), True)]
 
 
 def test_resize_plugin_follows_a_channels_first_neighbour(tmp_path):

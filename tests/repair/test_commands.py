@@ -161,7 +161,8 @@ def test_a_uff_file_is_checked_for_the_legacy_parser_and_for_migration(cli, tmp_
     request.addfinalizer(USER_LOWERINGS.clear)
     uffmig.convert(SPLIT, tmp_path / "split.uff", plugin_map=SPLIT_MAP)
     found = uffmig.check(tmp_path / "split.uff", target="7.2")
-    assert rules_of(found.blockers) == {"migration", "uff-operation"}
+    assert rules_of(found.blockers) == {"uff-operation"}
+    assert rules_of(uffmig.check(tmp_path / "split.uff").blockers) == {"migration"}
     assert cli("check", tmp_path / "split.uff", "--lowerings", SPLIT.with_name("lowerings.py")).status == 0
     frozen = uffmig.check(SPLIT, plugin_map=SPLIT_MAP)
     assert not frozen.blockers and rules_of(frozen.warnings) == {"uff-operation"}

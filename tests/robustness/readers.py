@@ -72,7 +72,7 @@ def _uff_seeds():
         "classifier": copy_of(CLASSIFIER),
         "ssd": lambda folder: published_ssd(folder / "model.uff"),
         "ports": lambda folder: uffmig.convert(SPLIT, folder / "model.uff", plugin_map=SPLIT_MAP).path,
-        "split": lambda folder: uffmig.convert(SPLIT, folder / "model.uff", bind="index").path,
+        "split": lambda folder: uffmig.convert(SPLIT, folder / "model.uff", plugin_map=SPLIT_MAP, bind="index").path,
         **{name: case.save for name, case in (test_plugins.CASES | test_heads.CASES).items()},
     }
 

@@ -73,7 +73,7 @@ def peak_bytes(work):
 
 def convert(graph, output, folder, suffix=".onnx"):
     (folder / "m.pb").write_bytes(graph.graph.SerializeToString())
-    options = {"via": "uffmig"} if suffix == ".onnx" else {}
+    options = {"via": "uffmig"} if suffix == ".onnx" else {"keep_plugins": True}
     return uffmig.convert(folder / "m.pb", folder / "out" / f"m{suffix}", outputs=[output], **options)
 
 

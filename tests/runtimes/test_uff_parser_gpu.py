@@ -120,16 +120,15 @@ def test_parsing_alone_tells_the_layers_and_outlives_an_abort(tmp_path):
     good = file.save(tmp_path / "good.uff", conv_node(file, "y", file.input("x", [-1, 8, 6, 3]))).read_bytes()
     with trt.worker() as before:
         pass
-    crashed = parse_uff(trt, aborting(tmp_path / "a.uff").read_bytes(), INTERLEAVED)
+    crashed = parse_uff(trt, aborting(tmp_path / "a.uff").read_bytes(), INTERLEAVED, forked=True)
     assert crashed.outcome == "aborted" and "isRegisteredConst" in crashed.said
     declined = parse_uff(trt, refused(tmp_path / "r.uff").read_bytes(), INTERLEAVED)
     assert declined.outcome == "refused" and "constant left" in declined.said
     assert before.is_alive
-    for forked in (True, False):
-        parsed = parse_uff(trt, good, INTERLEAVED, forked=forked)
-        assert (parsed.outcome, parsed.inputs, parsed.outputs) == ("parsed", (("x", (8, 6, 3)),), (("y", (6, 4, 32)),))
-        (convolution,) = (layer for layer in parsed.layers if layer.type == "CONVOLUTION")
-        assert (convolution.inputs[0][1], convolution.outputs[0][1]) == ((3, 8, 6), (32, 6, 4))
+    parsed = parse_uff(trt, good, INTERLEAVED)
+    assert (parsed.outcome, parsed.inputs, parsed.outputs) == ("parsed", (("x", (8, 6, 3)),), (("y", (6, 4, 32)),))
+    (convolution,) = (layer for layer in parsed.layers if layer.type == "CONVOLUTION")
+    assert (convolution.inputs[0][1], convolution.outputs[0][1]) == ((3, 8, 6), (32, 6, 4))
 
 
 def test_the_recorder_builds_a_uff_file(tmp_path):

@@ -9,7 +9,9 @@ import os
 import pytest
 
 import uffmig
+from uffmig.runtimes.engine import EngineRuntime
 from uffmig.runtimes.trt.settings import Settings
+from uffmig.runtimes.trt.uff_building import Application, build_from_uff
 from uffmig.targets import older_target
 
 OLD = {
@@ -46,6 +48,14 @@ needs_gpu = _needs(_lack(Settings().for_onnx))
 needs_new_tensorrt = _needs(_lack(Settings().for_onnx, lambda trt: not trt.is_before((8, 6)), "is older than 8.6"))
 needs_uff_parser = _needs(_lack(old_tensorrt, lambda trt: trt.has_uff_parser, "has no UFF parser"))
 needs_split_plugin = _needs("" if OLD["plugin_libs"] else "UFFMIG_SPLIT_PLUGIN is not set")
+
+
+def run_old_engine(path, calls, feed):
+    """Through the real UFF parser. Returns the outputs by name, in the order of the engine's bindings."""
+    trt, batch = old_tensorrt(), len(next(iter(feed.values())))
+    engine = build_from_uff(trt, Application(path.read_bytes(), calls, (), batch), path.with_suffix(".engine"), path)
+    names = [entry.name for entry in EngineRuntime(engine.path, (), trt).describe()[1]]
+    return dict(zip(names, EngineRuntime(engine.path, names, trt).run([feed])[0], strict=True))
 
 
 def build_as_onnx(model, folder, max_batch=1, **options):

@@ -5,21 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.support.gpu import needs_uff_parser, old_tensorrt
-from tests.tao.exports import BATCH, EXPORTS, assert_close, convert_and_run, each_export
-from uffmig.runtimes.engine import EngineRuntime
-from uffmig.runtimes.trt.uff_building import Application, build_from_uff
+from tests.support.gpu import needs_uff_parser, run_old_engine
+from tests.tao.exports import EXPORTS, assert_close, convert_and_run, each_export
 
 pytestmark = needs_uff_parser
-
-
-def run_old_engine(path, feed):
-    """The outputs by name, in the engine's order."""
-    calls = {name: (image.shape[1:], "NCHW") for name, image in feed.items()}
-    trt, application = old_tensorrt(), Application(path.read_bytes(), calls, (), max_batch=BATCH)
-    engine = build_from_uff(trt, application, path.with_suffix(".engine"), path)
-    names = [entry.name for entry in engine.outputs]
-    return dict(zip(names, EngineRuntime(engine.path, names, trt).run([feed])[0], strict=True))
 
 
 @each_export
@@ -27,7 +16,7 @@ def test_our_onnx_matches_the_old_engine(name, tmp_path):
     """`UFFMIG_RECORDINGS=DIR` saves each file, with its feed and the engine's outputs."""
     path = tmp_path / f"{name}.uff"
     feed = EXPORTS[name].save(path)
-    expected = run_old_engine(path, feed)
+    expected = run_old_engine(path, {key: (image.shape[1:], "NCHW") for key, image in feed.items()}, feed)
     if folder := os.environ.get("UFFMIG_RECORDINGS"):
         Path(folder).mkdir(parents=True, exist_ok=True)
         Path(folder, f"tao_{name}.uff").write_bytes(path.read_bytes())

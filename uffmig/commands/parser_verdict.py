@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from uffmig.commands.loading import Model
 from uffmig.commands.pipeline import translate
-from uffmig.commands.predicting import OldRun, old_run, registrations_to_try
+from uffmig.commands.predicting import NARROWED, OldRun, old_run, registrations_to_try
 from uffmig.commands.readings import in_reading
 from uffmig.commands.trial_sizes import trial_translations
 from uffmig.commands.uff_writing import write_uff
@@ -73,6 +73,8 @@ def _unfit_nodes(model: Model) -> set[str] | None:
 
 
 def _with_remedy(finding: Refusal, unfit: set[str] | None) -> Refusal:
+    if finding.message == NARROWED:
+        return replace(finding, remedy="read that binding as int32")
     if unfit is None or finding.node in unfit:
         return replace(
             finding, mendable=False, remedy=finding.remedy or "convert the file to ONNX with `uffmig migrate`"

@@ -18,6 +18,8 @@ from uffmig.targets import Version
 
 Faults = list[tuple[Node, str]]
 
+NARROWED = "in the graph it gives int64; on the UFF parser it gives int32"
+
 
 @dataclass(frozen=True)
 class OldRun:
@@ -75,7 +77,7 @@ class OldRun:
             if tensor is None:
                 continue
             if tensor.is_int and binding.dtype == "int64":
-                yield port.node, "in the graph it gives int64; on the UFF parser it gives int32"
+                yield port.node, NARROWED
             elif tensor.name != port.tensor_name and tensor.name not in ends and not port.number:
                 yield port.node, f"in the graph it is an output; on the UFF parser that is named {tensor.name}"
             elif port.node not in self.prediction.marked and not self.prediction.lies_in_order(port):

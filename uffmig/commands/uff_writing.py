@@ -25,16 +25,18 @@ from uffmig.lowering.uff.fitting import Policy, fit_to_parser
 from uffmig.lowering.uff.meanings import meanings_of
 from uffmig.lowering.uff.writer import Facts, Writer
 from uffmig.progress import Progress, quiet
-from uffmig.reading.formats import GRAPHDEF
+from uffmig.reading.formats import GRAPHDEF, UFF
 from uffmig.reading.uff import MARKER
 from uffmig.reading.uff_fields import DTYPES
 from uffmig.results import Binding, Conversion, Finding, group_findings
 from uffmig.schema import graphdef_pb2, uff_pb2
 from uffmig.surgery.branches import resolve_branches
 from uffmig.surgery.dropout import remove_dropout
+from uffmig.surgery.layouts import CROPPERS
 from uffmig.surgery.outputs import select_outputs
 from uffmig.surgery.plugins import expand_plugin
 from uffmig.surgery.prepare import prepare_for_inference
+from uffmig.verification.tolerances import TOLERANCES
 from uffmig.writing.messages import Editor
 
 Bind = str | Mapping[str, str] | None
@@ -79,6 +81,8 @@ def write_uff(model: Model, bind: Bind, progress: Progress, *, keeps_unknown_ops
     draft = job.for_any_size() or job.write(graph, translation)
     if draft.blockers or draft.graph.blockers:
         raise InputError(f"Cannot write {model.path} as UFF:", [*draft.graph.blockers, *group_findings(draft.blockers)])
+    if not policy.keeps_differences and (misread := _misread_heads(model, draft)):
+        raise InputError(f"Cannot write {model.path} as UFF:", [misread])
     if (size := draft.editor.size()) > MAX_FILE_BYTES:
         raise InputError(f"The constants of {model.path} take {size} bytes, and a UFF file holds 2 GiB. Write ONNX.")
     unstored = "--plugin-option changes nothing in a UFF file. Give it again when converting this one, or edit the map."
@@ -162,6 +166,18 @@ class _Job:
         differing = [name for name in first if first[name] != second.get(name)]
         owners = dict.fromkeys(_owner(name, drafts[0].graph) for name in differing)
         return replace(drafts[0], blockers=drafts[0].blockers or [(name, remedy) for name in owners])
+
+
+def _misread_heads(model: Model, draft: _Draft) -> Finding | None:
+    """An R-CNN's heads have no shapes in TensorFlow's terms to fit them by. So both readings of the file are run."""
+    if not any(node.operation[1:] in CROPPERS for node in draft.editor.nodes):
+        return None
+    options = model.options | {"outputs": (), "ports": None, "reading": "auto"}
+    readings = translate_as_chosen(Model(model.path, UFF, draft.editor.whole(), options), quiet).readings
+    if readings is None or readings.distance is None or readings.distance <= TOLERANCES["fp32"]:
+        return None
+    message = f"{readings.difference}, and the outputs differ by {readings.distance:.2g} of their peak."
+    return Finding(nodes=(readings.node,), message=f"{message} Convert to ONNX instead.")
 
 
 def _owner(name: str, graph: Graph) -> str:

@@ -109,7 +109,11 @@ class _Binder:
         name = fork.node.id
         if not fork.node.operation.startswith("_"):
             raise NodeError(f"output {fork.used[-1]} of {fork.node.operation} does not exist in UFF. Convert to ONNX.")
-        if fork.node.operation == "_TopKV2" and not fork.is_plugin:  # each output is spelled out later
+        is_top_k = fork.node.operation == "_TopKV2" and not fork.is_plugin
+        if method in ("concat", "index") and (is_top_k or (fork.is_splitter and not fork.is_plugin)):
+            self.notes.append((name, f"--bind {method} has no effect here, since no map makes it a plugin."))
+            method = None
+        if is_top_k:  # each output is spelled out later
             self._bind_by_index(fork)
             return
         if method is None and not fork.is_splitter and self._bind_directly(fork):

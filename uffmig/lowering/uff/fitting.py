@@ -193,6 +193,8 @@ class _Fitter:
         is_marked = MARKER in self._readers[node.id]
         if self.policy.keeps_differences or meaning is None:
             return not any(step.difference for step in steps) or self.policy.keeps_differences
+        if node.operation == "Concat" and node.fields["axis"] < 0 and not meaning.is_sizes:
+            return False  # at best it is right by chance, after an error in the log
         if meaning.value is not None or meaning.is_sizes:
             return all(self._is_right_constant(node, meaning, step, is_marked) for step in steps)
         if any(step.difference for step in steps):

@@ -99,12 +99,12 @@ class ParsedUff:
 
 
 def parse_uff(
-    trt: TensorRT, content: bytes, inputs: Registered, outputs: Sequence[str] = (), *, forked: bool = True
+    trt: TensorRT, content: bytes, inputs: Registered, outputs: Sequence[str] = (), *, forked: bool = False
 ) -> ParsedUff:
     """What the parser makes of a file. Nothing is built.
 
-    In a fork of the worker an abort costs nothing. But a fork cannot use the GPU, as some plugins do when they are
-    made. For those, `forked` is False, and an abort costs a new worker.
+    In a fork of the worker an abort costs nothing. But a fork cannot use the GPU, which convolutions and some plugins
+    need even to be parsed. Without `forked`, an abort costs a new worker.
     """
     with trt.worker() as worker:
         try:

@@ -66,7 +66,6 @@ def _arg_extreme(node: Node, x: Parsed) -> Parsed:
 def _concat(node: Node, *parts: Parsed) -> Parsed:
     """It joins every output of each input, and passes over folded constants. The first tag that it meets counts."""
     axis, tag, tensors = node.fields["axis"], parts[0].tag, list[Tensor]()
-    require(axis > 0, "takes neither the batch axis nor a negative one")
     for part in parts:
         tag = tag or part.tag
         if part.tensors and part.tag != tag:
@@ -74,9 +73,12 @@ def _concat(node: Node, *parts: Parsed) -> Parsed:
             permute(part, tag)  # the inverse would be right
         tensors += part.tensors
     if not is_identity(tag):
+        require(axis > 0, "takes neither the batch axis nor a negative one")
         require(axis < len(tag), f"finds no axis {axis} in a tag of {len(tag)} axes")
         axis = tag[axis]
     require(tensors, "aborts, since it has folded all inputs to constants")
+    if axis < 1:  # TensorRT logs an error, and keeps the layer's default: the third axis from the end
+        axis = max(len(tensors[0].dims) - 2, 1)
     return Parsed((_join(tensors, axis - 1),), tag)
 
 
@@ -143,7 +145,7 @@ def _pad(node: Node, x: Parsed, amounts: Parsed) -> Parsed:
     require(len(padded) <= 2 and 0 not in padded, "aborts on padding of the batch, or of more than two axes")
     require(len(x.tensor.dims) == 3, f"aborts, since it holds each item as {list(x.tensor.dims)}")
     if not padded:
-        return x
+        return Parsed(x.tensors) if x.has_constant_first else x  # as seen
     if is_identity(x.tag):
         return x.holding(padding(x.tensor, rows[2:]))
     if len(x.tag) == 4 and all(x.tag[axis] >= 2 for axis in padded):
