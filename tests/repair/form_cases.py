@@ -138,15 +138,6 @@ MENDED = cases.MENDED | {
     ),
     "counter": Case("loop-counter", "8.5", cases.loop("n, go", "d = Identity(c)  f = Cast<to = 1>(i)  t = Add(s, f)"), accepted_by="8.6"),
     "mean by input": Case("opset", "8.6", "(float[3,5] a) => (float[3,1] y) <int64[1] x = {1}> { y = ReduceMean(a, x) }", 18, accepted_by="10.0"),
-    "best of each item": Case(
-        "gather-free-size", "8.5",
-        "(float[N,3,7] a) => (float[N,3,4] y) <int64[1] k = {4}> { v, i = TopK(a, k)  b = Neg(a)  y = GatherElements<axis = -1>(b, i) }",
-        accepted_by="8.6",
-    ),
-    "fewer columns, from the end": Case(
-        "gather-free-size", "8.5",
-        "(float[N,5,7] a, float[N,5,4] b) => (float[N,1,4] y) <int64 k = {5}> { m = ArgMax<axis = 1>(b)  i = Sub(m, k)  y = GatherElements<axis = 1>(a, i) }",
-    ),
     "half and float": Case("mixed-types", "rtx", binary("Add", "float", other="float16"), expected=np.add, accepted_by="8.6"),
     "normalized kernel": Case(
         "computed-parameter", "8.2",

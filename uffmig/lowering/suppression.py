@@ -61,15 +61,14 @@ def _best(b: Builder, scores: Tensor, claims: Tensor, k: int) -> tuple[Tensor, T
     keys = b.op("Where", b.op("Greater", scores, worst), b.op("Add", claims, _number(b, count)), tied)
     chosen = b.multi_op("TopK", 2, keys, b.ints([k]), axis=last)[1]
 
-    # Each one's place is the number of those that go before it.
-    mine, theirs = _pairs(b, _take(b, scores, chosen, last))
-    my_index, their_index = _pairs(b, cast(b, chosen, np.float32))
-    wins_tie = b.op("And", b.op("Equal", theirs, mine), b.op("Less", their_index, my_index))
-    before = cast(b, b.op("Or", b.op("Greater", theirs, mine), wins_tie), np.float32)
-    places = unsqueeze(b, b.op("ReduceSum", before, b.ints([last + 1]), keepdims=0), [last])
-    is_here = b.op("Equal", places, b.const(np.arange(k)[:, None], np.float32))
-    placed = b.op("Where", is_here, their_index, _number(b, 0))
-    return b.op("ReduceSum", placed, b.ints([last + 1]), keepdims=0), worst
+    # Equal scores are now in the order of their indices, and keep it. They are held against `top`, and not against
+    # themselves: TensorRT 8.5 can mistake the row for the column where it sums over the pairs of one tensor.
+    mine = unsqueeze(b, _take(b, scores, chosen, last), [last + 1])
+    is_better = cast(b, b.op("Greater", unsqueeze(b, top, [last]), mine), np.float32)
+    better = b.op("ReduceSum", is_better, b.ints([last + 1]), keepdims=0)
+    ranks = b.op("Sub", b.op("Mul", better, _number(b, -k)), b.const(np.arange(k), np.float32))  # exact below 2**24
+    order = b.multi_op("TopK", 2, ranks, b.ints([k]), axis=last)[1]
+    return _take(b, cast(b, chosen, np.float32), order, last), worst
 
 
 def take_rows(b: Builder, rows: Tensor, indices: Tensor) -> Tensor:
@@ -78,7 +77,7 @@ def take_rows(b: Builder, rows: Tensor, indices: Tensor) -> Tensor:
 
 
 def _take(b: Builder, x: Tensor, indices: Tensor, axis: int) -> Tensor:
-    """One plain Gather from all items laid end to end. With a free batch, TensorRT 8.5 miscomputes GatherElements."""
+    """One plain Gather from all items laid end to end. TensorRT 7.2 and 8.0 refuse GatherElements with a free batch."""
     lead, count, rest = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     with b.items_kept_apart():
         rows = reshape(b, x, [math.prod(lead) * count, *rest])

@@ -160,15 +160,6 @@ BLANK_OUTPUT = Fact(
 INT8_INSIDE = Fact(
     "int8-inside", "INT8 serves only between QuantizeLinear and DequantizeLinear", NEVER, True, _RUN_ON_8
 )
-GATHER_FREE_SIZE = Fact(
-    "gather-free-size",
-    "with a free size, GatherElements builds and can give wrong values",
-    (8, 6),
-    True,
-    f"{_RUN_ON_8}; NVIDIA/TensorRT, issue 2299",
-    False,
-    (8, 4),
-)
 INT8_STORED = Fact(INT8_INSIDE.name, "stored INT8 may only be dequantized", ALWAYS, False, _MEASURED)
 
 IF_COMPUTED = Fact("if-computed", "the condition of If must be an initializer", (8, 0), True, _IMPORTERS)

@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from uffmig.repair import facts
 from uffmig.repair.constants import sizes_of, stored
-from uffmig.repair.editing import INT64, NEEDS_SIZES, Fault, Site, is_integer, rule
+from uffmig.repair.editing import Fault, Site, is_integer, rule
 
 _REWRITE = "write it in other ops in the source model"
 
@@ -46,32 +46,6 @@ def _kernel_shape(site: Site) -> Fault | None:
     if not fixed or fixed != sizes:
         return Fault(fact, "state it in the source model, or fix the sizes with --shape")
     return Fault(fact, "states it", lambda: site.node.attributes.add(ir.AttrInt64s("kernel_shape", fixed)))
-
-
-@rule(facts.GATHER_FREE_SIZE, "GatherElements")
-def _gather_elements(site: Site) -> Fault | None:
-    data, indices = site.input(0), site.input(1)
-    if not site.scene.has_free_sizes or None not in (sizes_of(data), sizes_of(indices)):
-        return None
-    if data.shape is None:
-        return Fault(facts.GATHER_FREE_SIZE, NEEDS_SIZES)
-    rank = len(data.shape)
-
-    def mend() -> None:
-        sizes, counts = site.op("Shape", data), site.op("Shape", indices)
-        given, zero = site.cast(indices, INT64), site.const(0)
-        flat = zero
-        for axis in range(rank):
-            size = site.op("Gather", sizes, site.const(axis))
-            if axis == site.attr("axis", 0) % rank:
-                place = site.op("Where", site.op("Less", given, zero), site.op("Add", given, size), given)
-            else:
-                steps = site.op("Range", zero, site.op("Gather", counts, site.const(axis)), site.const(1))
-                place = site.op("Reshape", steps, site.const([-1] + [1] * (rank - 1 - axis)))
-            flat = site.op("Add", site.op("Mul", flat, size), place)
-        site.replace(site.op("Gather", site.op("Reshape", data, site.const([-1])), flat))
-
-    return Fault(facts.GATHER_FREE_SIZE, "gathers by flat indices", mend)
 
 
 @rule(facts.FORM, "LayerNormalization")
