@@ -10,7 +10,7 @@ import numpy as np
 
 from uffmig.frontend.old_parser.intents import Actions, DiffersError, done, meant
 from uffmig.frontend.old_parser.meanings import Axes, Meaning, Placement
-from uffmig.frontend.old_parser.network import Dims, Layer, Tensor
+from uffmig.frontend.old_parser.network import Dims, Layer, Tensor, UnknownSizeError
 from uffmig.frontend.old_parser.nodes import Node
 from uffmig.reading.uff import MARKER
 
@@ -70,7 +70,8 @@ class Judgement:
     def _arriving(self, tensor: Tensor) -> Placement:
         """How an operand lies after this node's moves."""
         if operand := self._operand_of(tensor):
-            assert operand.placement is not None
+            if operand.placement is None:
+                raise UnknownSizeError
             return operand.placement
         before = self._arriving(tensor.layer.inputs[0])
         if (placement := before.after(tensor)) is None:

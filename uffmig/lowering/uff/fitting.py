@@ -67,8 +67,11 @@ def fit_to_parser(
         if stored.id not in unchanged:
             editor.discard(stored)
     for node in fitted.values():
-        if node.id not in unchanged:
-            editor.add_decoded(node.id, node.operation, node.inputs, node.fields)
+        try:
+            if node.id not in unchanged:
+                editor.add_decoded(node.id, node.operation, node.inputs, node.fields)
+        except NodeError as error:
+            return Fit(blockers=[(node.id, str(error))])
     editor.finish()
     blockers = [(name, blocker) for name, blocker in fitter.blockers.items() if name in fitted]
     if not blockers and not policy.keeps_differences:

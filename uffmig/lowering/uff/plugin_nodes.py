@@ -55,16 +55,14 @@ def _prepared(f: Forms, name: str, takes_planar: bool | None, meanings: Meanings
         raise NodeError(f"its input {name} has other axes folded into the batch, which the UFF parser cannot do")
     x = Value(name, meaning.shape[1:], meaning.is_int)
     is_map = takes_planar and x.rank == 3
-    if f.is_unsettled_image(name) or (is_map and not all(placement.is_planar for placement in placements)):
+    if f.is_unsettled_image(name):
         x = f.planar(x)
-    elif is_map or len({placement.dims for placement in placements}) > 1:
-        x = (
-            x
-            if is_map and placements[0].dims == (x.shape[2], *x.shape[:2])
-            else f.planar(x)
-            if is_map
-            else f.settled(x)
-        )
+    elif is_map:
+        is_planar = all(placement.is_planar for placement in placements)
+        if not is_planar or placements[0].dims != (x.shape[2], *x.shape[:2]):
+            x = f.planar(x)
+    elif len({placement.dims for placement in placements}) > 1:
+        x = f.settled(x)
     if takes_planar is False and not all(step.placement and step.placement.is_in_order for step in f.steps(x.id)):
         x = f.laid_in_order(x)
     return x.id
