@@ -24,5 +24,9 @@ def test_our_onnx_matches_the_old_engine(name, tmp_path):
     if "NMS_1" in expected:  # the plugin declares a float, and writes an integer
         expected["NMS_1"] = expected["NMS_1"].view(np.int32)
     _, got = convert_and_run(path, feed)
+    if name == "mask_rcnn":  # the plugin leaves the crop of an empty box unwritten
+        boxes, masks = expected["generate_detections"], "mask_fcn_logits/BiasAdd"
+        has_area = (boxes[..., :2] < boxes[..., 2:4]).all(axis=-1)
+        got[masks], expected[masks] = got[masks].reshape(expected[masks].shape)[has_area], expected[masks][has_area]
     assert_close(got, expected, 2e-4)
     assert list(got) == list(expected)

@@ -213,8 +213,6 @@ def _mend(meta: uff_pb2.MetaGraph, graph: Graph) -> _Draft:
             node.inputs[:] = [text for text in node.inputs if text not in dangling]
         if node.operation == MARKER:
             editor.discard(node)
-        elif node.operation in ("Input", "Const"):
-            del node.inputs[:]
         elif node.id in pruned and node.id in bindings:
             node.operation, node.inputs[:] = "Identity", [pruned.pop(node.id)]
             node.fields.clear()

@@ -35,6 +35,7 @@ _UNCHECKED = (
     "Sizes are not known from here on, so this and later nodes are written as they are, unchecked against the UFF "
     "parser's rules. Give the input's size with --shape, and for a UFF file with a private plugin --source and -p."
 )
+_DAMAGED = "does not exist or depends on it. The file is damaged: convert its frozen graph again."
 _AS_PLUGIN = "Convert to ONNX instead, or keep the node for a plugin of your own with --keep-plugins."
 
 
@@ -60,6 +61,8 @@ def fit_to_parser(
     forms = Forms(editor, [OldParser(registered, written) for registered in registrations], written)
     fitter = _Fitter(forms, meanings, nodes, policy)
     for node in nodes:
+        if missing := [name for name in node.inputs if name not in forms.nodes]:
+            return Fit(blockers=[(node.id, f"reads {missing[0]}, which {_DAMAGED}")])
         fitter.fit(node)
     fitted = _with_private_inputs(forms, nodes)
     unchanged = {node.id for node in nodes if fitted.get(node.id) is node}
