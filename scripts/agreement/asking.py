@@ -1,6 +1,6 @@
-"""Ask the installed TensorRT about each model of a corpus. This file needs only TensorRT, and runs on its own.
+"""Ask the installed TensorRT about each model of a corpus. Only `--depth run` needs more than TensorRT.
 
-    python asking.py CORPUS.zip VERDICTS.jsonl [--depth parse|validate|build] [--jobs N] [--seconds S]
+    python asking.py CORPUS.zip VERDICTS.jsonl [--depth parse|validate|build|run] [--jobs N] [--seconds S]
 
 Verdicts are appended, and known by the model's digest, so a second run asks only about what is new.
 """
@@ -70,7 +70,10 @@ def ask(content, depth):
         if depth == "validate":
             verdict["builds"] = builder.is_network_supported(network, config)
         else:
-            verdict["builds"] = builder.build_serialized_network(network, config) is not None
+            plan = builder.build_serialized_network(network, config)
+            verdict["builds"] = plan is not None
+    if verdict.get("builds") and depth == "run":
+        verdict["miscomputes"] = importlib.import_module("running").is_miscomputed(content, plan)
     telling = [text for text in errors if "While parsing" not in text and "node ---" not in text]
     return verdict | {"said": " | ".join(" ".join(text.split())[:400] for text in [*said[:2], *telling[:3]])}
 
@@ -87,7 +90,7 @@ def configure(trt, builder, network, has_flags):
     if any(tensor.is_shape_tensor or -1 in list(tensor.shape) for tensor in inputs):
         config.add_optimization_profile(profile)
     layers = map(network.get_layer, range(network.num_layers))
-    if has_flags:
+    if has_flags and any(tensor.dtype == trt.float16 for tensor in inputs):
         config.set_flag(trt.BuilderFlag.FP16)
     if has_flags and any(layer.type.name in ("QUANTIZE", "DEQUANTIZE") for layer in layers):
         config.set_flag(trt.BuilderFlag.INT8)
@@ -164,7 +167,7 @@ if __name__ == "__main__":
     options = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     options.add_argument("corpus")
     options.add_argument("verdicts")
-    options.add_argument("--depth", choices=("parse", "validate", "build"), default="parse")
+    options.add_argument("--depth", choices=("parse", "validate", "build", "run"), default="parse")
     options.add_argument("--jobs", type=int, default=1)
     options.add_argument("--seconds", type=float, default=float("inf"))
     given = options.parse_args()

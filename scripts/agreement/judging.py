@@ -1,9 +1,11 @@
 """Hold the rules of `check`, with no help from TensorRT, against stored verdicts."""
 
+import re
 import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
 
+import onnx
 import onnx_ir as ir
 from asking import digest
 
@@ -14,13 +16,6 @@ from uffmig.reading.formats import open_model
 from uffmig.repair.telling import left_blockers, refusals
 
 AGREE, FALSE_ALL_CLEAR, FALSE_ALARM = "agree", "false all-clear", "false alarm"
-ON_PURPOSE = "parsed, and blocked on purpose"
-# Rules for what the parser lets through, while the builder fails or the engine computes something else.
-BEYOND_THE_PARSER = {
-    *("int8-convolution", "int8-inside", "nms-on-rtx", "topk-size"),
-    *("int64-value", "loop-grows", "loop-length", "opset", "quantized-form", "reduce-no-axes", "rnn-layout"),
-    *("rnn-parameters", "scatter-reduction", "shape-range"),
-}
 
 
 def checked(content, target):
@@ -41,26 +36,46 @@ def mended(corpus, target):
     return {name: content for name, content in written.items() if content}
 
 
-def outcome_of(rules, verdict):
+def has_other_shapes(content, verdict):
+    for value, found in zip(onnx.load_from_string(content).graph.output, verdict["outputs"], strict=True):
+        if not value.type.tensor_type.HasField("shape"):
+            continue
+        stated = [size.dim_value if size.HasField("dim_value") else -1 for size in value.type.tensor_type.shape.dim]
+        sizes = [int(size) for size in re.findall(r"-?\d+", found.partition(" ")[2])]
+        if len(stated) != len(sizes) or any(a != b and min(a, b) >= 0 for a, b in zip(stated, sizes, strict=True)):
+            return True
+    return False
+
+
+def fault_of(content, verdict):
+    """How TensorRT was seen to fail, or None."""
     if not verdict.get("parses"):
-        return AGREE if rules else FALSE_ALL_CLEAR
-    if not rules:
-        return AGREE
-    return FALSE_ALARM if BEYOND_THE_PARSER.isdisjoint(rules) else ON_PURPOSE
+        return "refused"
+    if verdict.get("builds") is False:
+        return "not built"
+    if has_other_shapes(content, verdict):
+        return "another shape"
+    return "other numbers" if verdict.get("miscomputes") else None
+
+
+def doubted(corpus, verdicts, target):
+    """The models that `check` blocks, and that TensorRT was not seen to fail."""
+    sound = {name: content for name, content in corpus.items() if not fault_of(content, verdicts[digest(content)])}
+    return {name: content for name, content in sound.items() if checked(content, target)[0]}
 
 
 def report(corpus, verdicts, target):
-    """List and count the disagreements with the parser."""
+    """List and count the disagreements."""
     counts = defaultdict(Counter)
     for name, content in corpus.items():
         if (verdict := verdicts.get(digest(content))) is None:
             continue
-        rules = checked(content, target)[0]
-        outcome = outcome_of(rules, verdict)
+        rules, fault = checked(content, target)[0], fault_of(content, verdict)
+        outcome = AGREE
+        if bool(rules) != bool(fault):
+            outcome = FALSE_ALARM if rules else FALSE_ALL_CLEAR
+            print(f"{outcome}: {name}: {', '.join(rules) or fault}: {verdict['said'][:300]}")
         for part in (name.partition("/")[0], "all"):
-            counts[part].update([outcome, "models", *["refused"] * (not verdict.get("parses"))])
-        if outcome != AGREE:
-            print(f"{outcome}: {name}: {', '.join(rules) or verdict['said'][:300]}")
+            counts[part].update([outcome, "models", fault or "taken"])
     for name, part in counts.items():
-        same, others = part[AGREE] / part["models"], part[AGREE] / (part["models"] - part[ON_PURPOSE])
-        print(f"{name}: {same:.2%} agree, or {others:.2%} of those not blocked on purpose; {dict(part)}")
+        print(f"{name}: {part[AGREE] / part['models']:.2%} agree; {dict(part)}")

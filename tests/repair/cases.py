@@ -75,6 +75,9 @@ BYTES = "(uint8[2,3,4] a) => (float[2,4,3] y) { t = Transpose<perm = [0, 2, 1]>(
 WRAPS = "({0}[3,5] a) => (float[3,5] y) {{ t = Add(a, a)  y = Cast<to = 1>(t) }}"
 
 MENDED = {
+    "softmax of a vector": Case("unsupported-form", "rtx", "(float[7] a) => (float[7] y) { y = Softmax(a) }"),
+    "log-softmax of a vector": Case("unsupported-form", "rtx", "(float[7] a) => (float[7] y) { y = LogSoftmax(a) }"),
+    "stated output shape": Case("unsupported-form", "rtx", '(float[1,1,3,4] a) => (float[1,1,10,9] y) <float[1,1,3,2] w = {1, 2, 3, 4, 5, 6}> { y = ConvTranspose<output_shape = [10, 9], strides = [3, 2], auto_pad = "SAME_LOWER">(a, w) }'),
     "equal": Case("equal-on-bool", "8.4", binary("Equal", "bool"), accepted_by="8.5"),
     "greater": Case("order-on-bool", "rtx", binary("Greater", "bool"), expected=np.greater),
     "less or equal": Case("order-on-bool", "7.1", binary("LessOrEqual", "bool"), expected=np.less_equal),
@@ -190,6 +193,7 @@ MENDED = {
 
 # The rule finds a blocker, and says that it cannot mend it.
 DECLINED = {
+    "free length behind a cast": Case("shape-input", "8.5", "(int32[N] a) => (float[?] y) { s = Cast<to = 7>(a)  y = ConstantOfShape(s) }"),
     "divided by false": Case("arithmetic-on-bool", "8.6", binary("Div", "float", other="bool")),
     "large k": Case("topk-size", "rtx", top_k("float").replace("3,7", "3,5000").replace("3,4", "3,4000").replace("{4}", "{4000}")),
     "live k": Case("computed-parameter", "8.5", "(float[3,7] a, int64[1] k) => (float[3,?] y) { y, i = TopK(a, k) }"),

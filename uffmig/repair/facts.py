@@ -153,6 +153,7 @@ KERNEL_SHAPE_LATER = Fact(
 NEGATIVE_PADS = Fact("pad-negative", "Pad cannot crop", NEVER, True, f"{_HELPERS}; {_RUN_ON_8}", begins=(8, 2))
 PAD_WRAP = Fact(PAD_MODE.name, "Pad cannot wrap", (10, 0), True, _IMPORTERS)
 VOLUME_SAMPLING = Fact(FORM.name, "GridSample takes two spatial axes only", NEVER, True, f"{_API}; {_RUN_ON_8}")
+OUTPUT_SHAPE = Fact(FORM.name, "auto_pad makes ConvTranspose ignore output_shape", NEVER, False, _MEASURED)
 SCALAR_OPERAND = Fact(FORM.name, FORM.says, (8, 6), True, _RUN_ON_8)
 BLANK_OUTPUT = Fact(
     "blank-output", "an output that is left out breaks the sorting of the nodes", NEVER, True, f"{_MODEL}; {_RUN_ON_8}"

@@ -8,6 +8,7 @@ import string
 import numpy as np
 import onnx_ir as ir
 
+from uffmig.limits import MAX_RANK
 from uffmig.repair import facts
 from uffmig.repair.constants import sizes_of, stored
 from uffmig.repair.editing import Fault, Site, is_integer, rule
@@ -46,6 +47,33 @@ def _kernel_shape(site: Site) -> Fault | None:
     if not fixed or fixed != sizes:
         return Fault(fact, "state it in the source model, or fix the sizes with --shape")
     return Fault(fact, "states it", lambda: site.node.attributes.add(ir.AttrInt64s("kernel_shape", fixed)))
+
+
+@rule(facts.OUTPUT_SHAPE, "ConvTranspose")
+def _output_shape(site: Site) -> Fault | None:
+    """Beside `output_shape`, only SAME_UPPER says something: the side that gets the odd padding."""
+    mode = site.attr("auto_pad", "NOTSET")
+    if not site.attr("output_shape") or mode == "NOTSET":
+        return None
+    if mode == "SAME_UPPER":
+        return None if _has_same_size(site) else Fault(facts.OUTPUT_SHAPE, "state its pads in the source model")
+    return Fault(facts.OUTPUT_SHAPE, "leaves auto_pad out", lambda: site.node.attributes.__delitem__("auto_pad"))
+
+
+def _has_same_size(site: Site) -> bool:
+    sizes, wanted = list(site.input(0).shape or ())[2:], site.attr("output_shape")
+    strides = site.attr("strides") or [1] * len(sizes)
+    triples = zip(sizes, strides, wanted[-len(sizes) :], strict=False)
+    return all(not isinstance(size, int) or size * stride == out for size, stride, out in triples)
+
+
+@rule(facts.FORM, "NonMaxSuppression")
+def _box_table(site: Site) -> Fault | None:
+    shape = site.input(0).shape
+    if shape is not None and len(shape) != 3:
+        return Fault(facts.FORM, "give it boxes of three axes in the source model", detail=f"with {len(shape)} axes")
+    is_free = shape is not None and site.input(0).is_graph_input() and not isinstance(shape[2], int)
+    return Fault(facts.FREE_SIZE, "give it with --shape", detail="the 4 corners of a box") if is_free else None
 
 
 @rule(facts.FORM, "LayerNormalization")
@@ -99,7 +127,7 @@ def _shape_range(site: Site) -> Fault | None:
 
 
 def slice_shape(site: Site) -> None:
-    bounds = ([site.attr("start", 0)], [site.attr("end", np.iinfo(np.int32).max)])
+    bounds = ([site.attr("start", 0)], [site.attr("end", MAX_RANK)])  # on 8.5 a huge end gives wrong sizes
     site.replace(site.op("Slice", site.op("Shape", site.input(0)), *map(site.const, bounds)))
 
 

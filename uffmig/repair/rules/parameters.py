@@ -19,6 +19,7 @@ _WITH_WEIGHTS = ("Conv", "ConvTranspose", "InstanceNormalization")
 _SHAPE_INPUTS = {
     "ConstantOfShape": (0,),
     "Expand": (1,),
+    "Loop": (0,),
     "OneHot": (1,),
     "Range": (0, 1, 2),
     "Reshape": (1,),
@@ -98,15 +99,22 @@ def _live_axes(site: Site) -> Fault | None:
 
 @rule(facts.SHAPE_INPUT, *_SHAPE_INPUTS)
 def _shape_input(site: Site) -> Fault | None:
+    if site.node.op_type == "Loop" and len(site.node.outputs) <= len(site.node.inputs) - 2:
+        return None  # only scan outputs take their size from the trip count
     for at in _SHAPE_INPUTS[site.node.op_type]:
         for value in _inputs_behind(site, site.optional(at)):
             if value.dtype and value.dtype.is_floating_point() and sizes_of(value) != [0]:
                 return Fault(
                     facts.SHAPE_INPUT, "store it, or pass integers, in the source model", detail=value.name or ""
                 )
-            if value is site.optional(at) and sizes_of(value) is None:
+            if value is _before_cast(site.input(at)) and sizes_of(value) is None:
                 return Fault(facts.SHAPE_INPUT, "give its length with --shape", detail=value.name or "")
     return None
+
+
+def _before_cast(value: ir.Value) -> ir.Value | None:
+    producer = value.producer()
+    return producer.inputs[0] if producer and producer.op_type == "Cast" else value
 
 
 @rule(facts.SLICE_AXES, "Slice")

@@ -9,6 +9,7 @@ from uffmig.repair.constants import sizes_of
 from uffmig.repair.editing import NEEDS_SIZES, Fault, Site, is_integer, rule
 
 _SQUEEZE_SIZES = "state its axes in the source model, or fix the sizes with --shape"
+_ALONG_AN_AXIS = ("Hardmax", "LogSoftmax", "Softmax")
 
 
 def _rank(site: Site, at: int = 0) -> int | None:
@@ -45,23 +46,24 @@ def _reduction(site: Site) -> Fault | None:
     "InstanceNormalization",
     "LRN",
     "LpNormalization",
-    "Hardmax",
+    *_ALONG_AN_AXIS,
 )
 def _too_few_axes(site: Site) -> Fault | None:
-    least = {"LRN": 4, "LpNormalization": 1, "Hardmax": 2}.get(site.node.op_type, 3)
-    if (rank := _rank(site)) is None or rank >= least:
+    least = {"LRN": 4, "LpNormalization": 1, **dict.fromkeys(_ALONG_AN_AXIS, 2)}.get(site.node.op_type, 3)
+    is_flattened = site.node.op_type.endswith("Softmax") and site.scene.opset < 13
+    if (rank := _rank(site)) is None or rank >= least or is_flattened:
         return None
 
     def mend() -> None:
         added = list(range(rank, least))
-        attributes = {"axis": 0} if site.node.op_type in ("Hardmax", "LpNormalization") else {}
+        attributes = {"axis": 0} if site.node.op_type in (*_ALONG_AN_AXIS, "LpNormalization") else {}
         result = site.again(site.along("Unsqueeze", site.input(0), added), *site.inputs[1:], **attributes)[0]
         site.replace(site.along("Squeeze", result, added))
 
     return Fault(facts.FORM, "adds axes of size 1 around it", mend, f"with {rank} axes")
 
 
-@rule(facts.SCALAR_OPERAND, "Celu", "Mod")
+@rule(facts.SCALAR_OPERAND, "Celu", "Mod", "PRelu")
 def _scalar(site: Site) -> Fault | None:
     def mend() -> None:
         result = site.again(*(site.along("Unsqueeze", value, [0]) for value in site.inputs))[0]
