@@ -49,7 +49,7 @@ def stable_top_k(b: Builder, scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
             finite = b.op("Where", taken, _number(b, LOWEST), finite)
             claims = b.op("Where", taken, _number(b, 0), claims)
     indices = cast(b, b.op("Concat", *parts, axis=last) if len(parts) > 1 else parts[0], np.int32)
-    return _take(b, scores, indices, last), indices
+    return take(b, scores, indices, last), indices
 
 
 def _best(b: Builder, scores: Tensor, claims: Tensor, k: int) -> tuple[Tensor, Tensor]:
@@ -63,20 +63,20 @@ def _best(b: Builder, scores: Tensor, claims: Tensor, k: int) -> tuple[Tensor, T
 
     # Equal scores are now in the order of their indices, and keep it. They are held against `top`, and not against
     # themselves: TensorRT 8.5 can mistake the row for the column where it sums over the pairs of one tensor.
-    mine = unsqueeze(b, _take(b, scores, chosen, last), [last + 1])
+    mine = unsqueeze(b, take(b, scores, chosen, last), [last + 1])
     is_better = cast(b, b.op("Greater", unsqueeze(b, top, [last]), mine), np.float32)
     better = b.op("ReduceSum", is_better, b.ints([last + 1]), keepdims=0)
     ranks = b.op("Sub", b.op("Mul", better, _number(b, -k)), b.const(np.arange(k), np.float32))  # exact below 2**24
     order = b.multi_op("TopK", 2, ranks, b.ints([k]), axis=last)[1]
-    return _take(b, cast(b, chosen, np.float32), order, last), worst
+    return take(b, cast(b, chosen, np.float32), order, last), worst
 
 
 def take_rows(b: Builder, rows: Tensor, indices: Tensor) -> Tensor:
     """From rows [..., N, W], those at indices [..., K], as [..., K, W]."""
-    return _take(b, rows, indices, rows.rank - 2)
+    return take(b, rows, indices, rows.rank - 2)
 
 
-def _take(b: Builder, x: Tensor, indices: Tensor, axis: int) -> Tensor:
+def take(b: Builder, x: Tensor, indices: Tensor, axis: int) -> Tensor:
     """One plain Gather from all items laid end to end. TensorRT 7.2 and 8.0 refuse GatherElements with a free batch."""
     lead, count, rest = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     with b.items_kept_apart():

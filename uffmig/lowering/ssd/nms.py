@@ -16,7 +16,7 @@ from uffmig.lowering.ssd.decoding import TF_CENTER, decode, swap_x_and_y
 from uffmig.lowering.ssd.fields import FIX_THE_MAP, field
 from uffmig.lowering.ssd.layers import item_size
 from uffmig.lowering.ssd.roles import sort_inputs
-from uffmig.lowering.ssd.selection import Rules, clipped, columns, is_in_view, select, select_by_plugin
+from uffmig.lowering.ssd.selection import Detections, Rules, clipped, is_in_view, select, select_by_plugin
 from uffmig.lowering.suppression import plus
 from uffmig.lowering.tensor import Tensor, show
 from uffmig.stock import BATCHED_NMS, NMS
@@ -63,14 +63,12 @@ def batched_nms(b: Builder, node: ir.Node, boxes: Tensor, scores: Tensor) -> lis
         return [boxes, scores]
     extra = float(not field(node, "isNormalized"))
     rules = _rules(b, node, "scoreThreshold", "iouThreshold", extra, extra * bool(attr(node, "caffeSemantics")))
-    rows = _selected(b, node, boxes, scores, rules)
-    numbers, scores = (b.op("Gather", rows, b.ints(at), axis=2) for at in (0, 1))
-    boxes = columns(b, rows, 2, 6)
+    found = _selected(b, node, boxes, scores, rules)
     return [
-        reshape(b, _count(b, rows), [batch, 1] if "Dynamic" in node.op_type else [batch]),
-        clipped(b, boxes) if attr(node, "clipBoxes") else boxes,
-        scores,
-        plus(b, numbers, -1),
+        reshape(b, _count(b, found), [batch, 1] if "Dynamic" in node.op_type else [batch]),
+        clipped(b, found.boxes) if attr(node, "clipBoxes") else found.boxes,
+        found.scores,
+        plus(b, found.numbers, -1),
     ]
 
 
@@ -124,27 +122,28 @@ def _rules(b: Builder, node: ir.Node, score: str, iou: str, area_extra: float, o
     )
 
 
-def _selected(b: Builder, node: ir.Node, boxes: Tensor, scores: Tensor, rules: Rules) -> Tensor:
+def _selected(b: Builder, node: ir.Node, boxes: Tensor, scores: Tensor, rules: Rules) -> Detections:
     return (select_by_plugin if attr(node, "nms") == "efficient" else select)(b, boxes, scores, rules)
 
 
-def _rows_of_seven(b: Builder, rows: Tensor, class_shift: int) -> list[Tensor]:
+def _rows_of_seven(b: Builder, found: Detections, class_shift: int) -> list[Tensor]:
     """The item's index, class, score and clipped box; and the count, which the plugin too stored as int32."""
-    batch, zero = rows.shape[0], b.const(0, np.float32)
-    numbers = columns(b, rows, 0, 1)
+    numbers, zero = found.numbers, b.const(0, np.float32)
+    batch, kept = numbers.shape
     if class_shift:
         numbers = b.op("Where", b.op("Greater", numbers, zero), plus(b, numbers, class_shift), zero)
     # An item's index is the one thing in its result that depends on the batch, and must not fix the batch's size.
     with b.allowing_batch_size():
-        size = cast(b, b.op("Gather", shape_of(b, rows), b.ints(0), axis=0), np.int32)
+        size = cast(b, b.op("Gather", shape_of(b, numbers), b.ints(0), axis=0), np.int32)
         indices = b.op("Range", b.const(0, np.int32), size, b.const(1, np.int32), shape=[batch])
-    items = b.op("Add", unsqueeze(b, cast(b, indices, np.float32), [1, 2]), b.const(np.zeros((rows.shape[1], 1)), "f4"))
-    parts = [items, plus(b, numbers, -1), columns(b, rows, 1, 2), clipped(b, columns(b, rows, 2, 6))]
-    return [unsqueeze(b, b.op("Concat", *parts, axis=2), [1]), unsqueeze(b, _count(b, rows), [1])]
+    items = b.op("Add", unsqueeze(b, cast(b, indices, np.float32), [1]), b.const(np.zeros(kept), np.float32))
+    columns = [unsqueeze(b, column, [2]) for column in (items, plus(b, numbers, -1), found.scores)]
+    rows = b.op("Concat", *columns, clipped(b, found.boxes), axis=2)
+    return [unsqueeze(b, rows, [1]), unsqueeze(b, _count(b, found), [1, 2])]
 
 
-def _count(b: Builder, rows: Tensor) -> Tensor:
-    return cast(b, b.op("ReduceSum", clipped(b, columns(b, rows, 0, 1)), b.ints([1]), keepdims=1), np.int32)
+def _count(b: Builder, found: Detections) -> Tensor:
+    return cast(b, b.op("ReduceSum", clipped(b, found.numbers), b.ints([1]), keepdims=1), np.int32)
 
 
 def _depends_on_data(start: ir.Value) -> bool:

@@ -10,7 +10,7 @@ import onnx_ir as ir
 from uffmig.errors import NodeError
 from uffmig.limits import check_table
 from uffmig.lowering.builder import Builder
-from uffmig.lowering.idioms import cast, reshape, slice_axes, transpose, unsqueeze
+from uffmig.lowering.idioms import cast, reshape, transpose, unsqueeze
 from uffmig.lowering.ops.plugins import PLUGIN_DOMAIN
 from uffmig.lowering.ssd.decoding import halves
 from uffmig.lowering.suppression import (
@@ -22,6 +22,7 @@ from uffmig.lowering.suppression import (
     plus,
     shared_sides,
     stable_top_k,
+    take,
     take_rows,
 )
 from uffmig.lowering.tensor import Tensor
@@ -41,11 +42,20 @@ class Rules:
     drops_outside: bool = False
 
 
-def select(b: Builder, boxes: Tensor, scores: Tensor, rules: Rules) -> Tensor:
-    """From boxes [N, P, 1 or K, 4] and scores [N, P, K], rows [N, kept, 6] of class + 1, score and box.
+@dataclass(frozen=True)
+class Detections:
+    """Class + 1 and score as [..., D], and boxes as [..., D, 4]. All are zero in unused places.
 
-    Unused rows are all zero.
+    They are joined last: TensorRT 8.5 can leave a Concat unwritten if it is then sliced and gathered from.
     """
+
+    numbers: Tensor
+    scores: Tensor
+    boxes: Tensor
+
+
+def select(b: Builder, boxes: Tensor, scores: Tensor, rules: Rules) -> Detections:
+    """From boxes [N, P, 1 or K, 4] and scores [N, P, K], `rules.kept` detections for each item, the best first."""
     batch, priors, classes = scores.shape
     check_table(priors, classes)
     # Unused places score 0. Where a detection can score as little, all of the plugin's must be there to rank with it.
@@ -54,7 +64,7 @@ def select(b: Builder, boxes: Tensor, scores: Tensor, rules: Rules) -> Tensor:
     if not labels:
         raise NodeError("its only class is the background. Set backgroundLabelId=-1 in the plugin map.")
     limits = [[-LOWEST if label == rules.background else max(rules.score_threshold, LOWEST)] for label in labels]
-    threshold, zero = b.const(limits, np.float32), b.const(0, np.float32)
+    threshold = b.const(limits, np.float32)
     scores = transpose(b, b.op("Gather", scores, b.ints(labels), axis=2), [0, 2, 1])
     passing = b.op("Where", b.op("Greater", scores, threshold), scores, b.const(LOWEST, np.float32))
     best, indices = stable_top_k(b, passing, rules.candidates)
@@ -63,22 +73,23 @@ def select(b: Builder, boxes: Tensor, scores: Tensor, rules: Rules) -> Tensor:
         boxes = reshape(b, take_rows(b, reshape(b, boxes, [batch, priors, 4]), in_a_row), [*indices.shape, 4])
     else:
         boxes = take_rows(b, transpose(b, b.op("Gather", boxes, b.ints(labels), axis=2), [0, 2, 1, 3]), indices)
-    keep = unsqueeze(b, keep_greedily(b, _too_close(b, boxes, rules), b.op("Greater", best, threshold)), [3])
+    keep = keep_greedily(b, _too_close(b, boxes, rules), b.op("Greater", best, threshold))
 
-    numbers = b.op("Where", keep, b.const(np.reshape(labels, (-1, 1, 1)) + 1, np.float32), zero)
-    rest = b.op("Where", keep, b.op("Concat", unsqueeze(b, best, [3]), boxes, axis=3), zero)
-    rows = b.op("Concat", numbers, rest, axis=3)
+    found = _only(b, Detections(b.const(np.reshape(labels, (-1, 1)) + 1, np.float32), best, boxes), keep)
     if fillers_compete:
-        rows = _filled(b, rows, rules.candidates)
-    if rules.kept_per_class is not None and rules.kept_per_class < min(rules.kept, rows.shape[2]):
-        rows = _best_rows(b, rows, rules.kept_per_class)
-    rows = reshape(b, rows, [batch, len(labels) * rows.shape[2], 6])
+        found = _filled(b, found, rules.candidates)
+    if rules.kept_per_class is not None and rules.kept_per_class < min(rules.kept, found.scores.shape[2]):
+        found = _best(b, found, rules.kept_per_class)
+    shape = [batch, len(labels) * found.scores.shape[2]]
+    found = Detections(
+        reshape(b, found.numbers, shape), reshape(b, found.scores, shape), reshape(b, found.boxes, [*shape, 4])
+    )
     if rules.drops_outside:
-        rows = b.op("Where", unsqueeze(b, is_in_view(b, columns(b, rows, 2, 6)), [2]), rows, zero)
-    return _best_rows(b, _filled(b, rows, rules.kept), rules.kept)
+        found = _only(b, found, is_in_view(b, found.boxes))
+    return _best(b, _filled(b, found, rules.kept), rules.kept)
 
 
-def select_by_plugin(b: Builder, boxes: Tensor, scores: Tensor, rules: Rules) -> Tensor:
+def select_by_plugin(b: Builder, boxes: Tensor, scores: Tensor, rules: Rules) -> Detections:
     """As `select`, by EfficientNMS_TRT."""
     if rules.area_extra:
         raise NodeError("EfficientNMS_TRT cannot count end pixels, as isNormalized=0 asks. Use --nms exact.")
@@ -103,14 +114,8 @@ def select_by_plugin(b: Builder, boxes: Tensor, scores: Tensor, rules: Rules) ->
     given, made = [boxes.value, scores.value], [x.value for x in results]
     b.nodes.append(ir.node("EfficientNMS_TRT", given, fields, domain=PLUGIN_DOMAIN, outputs=made))
     count, boxes, scores, labels = results
-    numbers = plus(b, cast(b, labels, np.float32), 1)
-    rows = b.op("Concat", unsqueeze(b, numbers, [2]), unsqueeze(b, scores, [2]), boxes, axis=2)
-    is_used = b.op("Less", b.const(np.arange(rules.kept), np.int32), count)
-    return b.op("Where", unsqueeze(b, is_used, [2]), rows, b.const(0, np.float32))
-
-
-def columns(b: Builder, rows: Tensor, start: int, end: int) -> Tensor:
-    return slice_axes(b, rows, {rows.rank - 1: (start, end, 1)})
+    found = Detections(plus(b, cast(b, labels, np.float32), 1), scores, boxes)
+    return _only(b, found, b.op("Less", b.const(np.arange(rules.kept), np.int32), count))
 
 
 def clipped(b: Builder, x: Tensor) -> Tensor:
@@ -122,15 +127,30 @@ def is_in_view(b: Builder, boxes: Tensor) -> Tensor:
     return b.op("Greater", areas(b, *corners(b, clipped(b, boxes)), 0), b.const(0, np.float32))
 
 
-def _filled(b: Builder, rows: Tensor, count: int) -> Tensor:
-    if (missing := count - rows.shape[-2]) <= 0:
-        return rows
-    amounts = b.ints([*[0] * (2 * rows.rank - 2), missing, 0])
-    return b.op("Pad", rows, amounts, shape=[*rows.shape[:-2], count, rows.shape[-1]], mode="constant")
+def _only(b: Builder, found: Detections, is_used: Tensor) -> Detections:
+    zero = b.const(0, np.float32)
+    return Detections(
+        b.op("Where", is_used, found.numbers, zero),
+        b.op("Where", is_used, found.scores, zero),
+        b.op("Where", unsqueeze(b, is_used, [is_used.rank]), found.boxes, zero),
+    )
 
 
-def _best_rows(b: Builder, rows: Tensor, count: int) -> Tensor:
-    return take_rows(b, rows, stable_top_k(b, b.op("Gather", rows, b.ints(1), axis=rows.rank - 1), count)[1])
+def _filled(b: Builder, found: Detections, count: int) -> Detections:
+    axis = found.scores.rank - 1
+    if (missing := count - found.scores.shape[axis]) <= 0:
+        return found
+
+    def padded(x: Tensor) -> Tensor:
+        amounts = [missing * (at == x.rank + axis) for at in range(2 * x.rank)]
+        return b.op("Pad", x, b.ints(amounts), shape=[*x.shape[:axis], count, *x.shape[axis + 1 :]], mode="constant")
+
+    return Detections(padded(found.numbers), padded(found.scores), padded(found.boxes))
+
+
+def _best(b: Builder, found: Detections, count: int) -> Detections:
+    scores, order = stable_top_k(b, found.scores, count)
+    return Detections(take(b, found.numbers, order, order.rank - 1), scores, take_rows(b, found.boxes, order))
 
 
 def _too_close(b: Builder, boxes: Tensor, rules: Rules) -> Tensor:
