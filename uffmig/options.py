@@ -12,7 +12,7 @@ from uffmig.targets import parse_target
 
 # The first of each is the default.
 _CHOICES = {
-    "nms": ("exact", "efficient", "none"),
+    "nms": ("exact", "unrolled", "plugin", "efficient", "none"),
     "via": ("auto", "tf2onnx", "uffmig"),
     "reading": ("auto", "engine", "graph"),
     "precision": ("fp32", "fp16", "int8"),

@@ -6,6 +6,8 @@ from typing import Any
 GRID_ANCHORS = ("GridAnchor_TRT", "GridAnchorRect_TRT")
 NMS = ("NMS_TRT", "NMSDynamic_TRT")
 BATCHED_NMS = ("BatchedNMS_TRT", "BatchedNMSDynamic_TRT")
+# The forms that take a free batch, which an ONNX model needs.
+DYNAMIC_TWINS = dict.fromkeys(NMS, NMS[1]) | dict.fromkeys(BATCHED_NMS, BATCHED_NMS[1])
 # These stand for one ordinary layer, and keep its axes. The others belong to detectors.
 LAYER_PLUGINS = frozenset(
     {"Clip_TRT", "CustomClipPlugin", "LReLU_TRT", "Normalize_TRT", "Region_TRT", "Reorg_TRT", "ResizeNearest_TRT"}

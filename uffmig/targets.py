@@ -25,6 +25,17 @@ JETPACKS: dict[str, Version] = {
     **dict.fromkeys(("6.1", "6.2"), (10, 3)),
     **dict.fromkeys(("7.0", "7.1"), (10, 13)),
 }
+# TensorRT's own plugins that not every release registers: the first that does, and the first that no longer does.
+PLUGIN_RELEASES: dict[str, tuple[Version, Version | None]] = {
+    "GridAnchorRect_TRT": ((7, 2), None),
+    **dict.fromkeys(("BatchTilePlugin_TRT", "BatchedNMSDynamic_TRT"), ((7, 2), (11, 0))),
+    **dict.fromkeys(("CropAndResizeDynamic", "EfficientNMS_TRT"), ((8, 0), None)),
+    **dict.fromkeys(("EfficientNMS_ONNX_TRT", "NMSDynamic_TRT", "ProposalDynamic"), ((8, 0), (11, 0))),
+    "MultiscaleDeformableAttnPlugin_TRT": ((8, 4), None),
+    "ROIAlign_TRT": ((8, 5), None),
+    **dict.fromkeys(("BatchedNMS_TRT", "CropAndResize", "NMS_TRT", "Normalize_TRT"), ((0, 0), (11, 0))),
+    **dict.fromkeys(("Proposal", "SpecialSlice_TRT"), ((0, 0), (11, 0))),
+}
 _OLDEST_BY_DEFAULT = (8, 6)
 _CHOICES = "7.1, 7.2, 8.0, 8.2, 8.4, 8.5, 8.6, 10.0 to 10.16, 11, rtx, or a JetPack release such as jetpack-5.1.2"
 
@@ -40,6 +51,11 @@ class Target:
 
     def is_before(self, version: Version) -> bool:
         return self.version is not None and self.version < version
+
+    def has_plugin(self, op: str) -> bool:
+        """One of PLUGIN_RELEASES. For the default target, whether its oldest release has it."""
+        first, gone = PLUGIN_RELEASES[op]
+        return self.version is not None and not self.is_before(first) and (gone is None or self.is_before(gone))
 
     def includes(self, is_rtx: bool, version: tuple[int, ...]) -> bool:
         """Whether that TensorRT can judge a model for this target."""

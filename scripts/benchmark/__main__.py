@@ -9,6 +9,7 @@ FOLDER keeps the models between runs. The parts:
     scaling   ten times the nodes, and ten times the weights
     pack      write FOLDER/gpu: both tools' ONNX files, without their weights
     gpu       engine latency, from FOLDER/gpu (needs a GPU, and no TensorFlow)
+    nms       each form of suppression, and on TensorRT 8 the old plugin (needs a GPU)
 
 The first three run by default.
 """
@@ -19,6 +20,7 @@ from pathlib import Path
 import converting
 import latency
 import scaling
+import suppression
 
 import uffmig
 
@@ -28,6 +30,7 @@ PARTS = {
     "scaling": scaling.measure,
     "pack": latency.pack,
     "gpu": latency.measure,
+    "nms": suppression.measure,
 }
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import uffmig
 from tests.support.models import run_onnx
 from uffmig.lowering.assembly import assemble
 from uffmig.lowering.builder import Builder
-from uffmig.lowering.suppression import stable_top_k, suppress, take_rows
+from uffmig.lowering.suppression import LOWEST, stable_top_k, suppress, take_rows
 from uffmig.lowering.tensor import BATCH
 
 
@@ -44,7 +44,7 @@ def test_ties_go_to_the_lower_index(tmp_path, shape, k):
     values, indices, taken = computed(tmp_path, rank, scores=scores, rows=rows)
     expected = np.argsort(-scores, kind="stable")[..., :k]
     np.testing.assert_array_equal(indices, expected)
-    np.testing.assert_array_equal(values, np.take_along_axis(scores, expected, -1))
+    np.testing.assert_array_equal(values, np.take_along_axis(scores, expected, -1).clip(np.float32(LOWEST)))
     np.testing.assert_array_equal(taken, np.take_along_axis(rows, expected[..., None], -2))
 
 

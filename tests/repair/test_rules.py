@@ -11,6 +11,7 @@ from uffmig.repair import facts
 
 # These have tests of their own.
 ELSEWHERE = {
+    "pairs-reduced",
     "nms-missing",
     "nms-on-rtx",
     "nms-padded",
@@ -66,3 +67,14 @@ def test_every_fact_has_a_source_and_a_case():
     stated = [fact for fact in vars(facts).values() if isinstance(fact, facts.Fact)]
     assert all(fact.source for fact in stated)
     assert {fact.name for fact in stated} - ELSEWHERE <= {case.rule for case in (*MENDED.values(), *DECLINED.values())}
+
+
+@pytest.mark.parametrize(("other", "target", "warns"), [("a", "8.5", True), ("b", "8.5", False), ("a", "rtx", False)])
+def test_a_form_that_is_miscomputed_gets_a_warning(other, target, warns, tmp_path):
+    graph = f"""(float[N,3,50] a, float[N,3,50] b) => (float[N,3,50] y)
+        <int64[1] rows = {{2}}, int64[1] last = {{3}}> {{
+        c = Unsqueeze(a, last)  r = Unsqueeze({other}, rows)  g = Greater(r, c)  f = Cast<to = 1>(g)
+        y = ReduceSum<keepdims = 0>(f, rows) }}"""
+    found = uffmig.check(write(tmp_path, graph, 13), target=target)
+    assert ("pairs-reduced" in rules_of(found.warnings)) == warns
+    assert not found.blockers

@@ -70,7 +70,12 @@ def _model_options(
         typer.Option("--plugin-option", metavar="OP_OR_NODE.name=VALUE", help="Set a value of a stock plugin."),
     ] = None,
     nms: Annotated[
-        str, typer.Option("--nms", metavar="exact|efficient|none", help="Standard ops, EfficientNMS_TRT, or no NMS.")
+        str,
+        typer.Option(
+            "--nms",
+            metavar="FORM",
+            help="exact, or the faster unrolled, in standard ops; plugin, the target's own; efficient; or none.",
+        ),
     ] = "exact",
     key: Annotated[
         str | None, typer.Option("--key", metavar="KEY", help="The key of an .etlt file; default, $UFFMIG_KEY.")

@@ -15,6 +15,7 @@ from uffmig.commands.opening import wirings_for
 from uffmig.commands.recorded_reference import load_reference
 from uffmig.commands.subjects import Subject, subject_of
 from uffmig.commands.uff_writing import Bind
+from uffmig.commands.unrolling_check import unrolling_check
 from uffmig.commands.witnesses import OLD_ENGINE, Witnesses
 from uffmig.comparison.detecting import drawings_of
 from uffmig.errors import InputError, MissingComponentError, WriteError
@@ -68,6 +69,8 @@ class Migration:
             model, draft = subject.model, subject.draft
             wirings = wirings_for(model, draft) if model and not isinstance(draft, Draft) else []
             conversion, verifier = self._onnx(subject, data, recorded)
+            if model and subject.detector and self.options.get("nms") == "unrolled":
+                self._checks.append(unrolling_check(model, verifier.samples, Path(scratch)))
             if subject.second:
                 conversion = self._second(subject.second, conversion, verifier)
             engine = self._engine(conversion.path, verifier)

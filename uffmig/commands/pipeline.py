@@ -31,6 +31,7 @@ from uffmig.surgery.plugins import resolve_plugins
 from uffmig.surgery.prepare import prepare_for_inference
 from uffmig.surgery.regions import mark_region_heads
 from uffmig.surgery.ssd_export import DETECTIONS, cut_ssd, find_ssd
+from uffmig.targets import parse_target
 
 
 @dataclass
@@ -169,7 +170,8 @@ def settle_plugins(graph: Graph, options: ModelOptions, *, keep_plugins: bool) -
         others = [node for node in graph.nodes.values() if not node.op_type.startswith("Placeholder")]
         spent = {port_of(value).tensor_name for node in others for value in node.outputs}
         shapes = {name: shape for name, shape in shapes.items() if name not in spent}
-    settle_detectors(graph, options.get("nms", "exact"), for_uff=not keep_plugins)
+    target = parse_target(options.get("target"))
+    settle_detectors(graph, options.get("nms", "exact"), target, for_uff=not keep_plugins)
     return shapes
 
 

@@ -17,58 +17,39 @@ from uffmig.lowering.tensor import Dim, Tensor
 
 LOWEST = -1e38  # stands for minus infinity, which TensorRT's TopK need not hand back unchanged
 _TOP_K_LIMIT = 3840  # TensorRT's
-_MAX_CANDIDATES = 2**23  # twice this is still exact as a float32 sort key
 _ROUNDS_PER_TRIP = 8  # a round costs less than the test that ends the loop, which waits for the GPU
+UNROLLED_ROUNDS = 12  # after an even number, a result that has not settled has too many boxes, and lacks none
 
 
 def stable_top_k(b: Builder, scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """The `k` largest along the last axis by falling score, and their int32 indices. Ties go to the lower index.
 
-    The scores are float32 without NaN. `k` is capped at the length of the axis.
+    The scores are float32 without NaN, and come back no lower than LOWEST. `k` is capped at the length of the axis.
     """
     count, last = scores.shape[-1], scores.rank - 1
     if not isinstance(count, int):
         raise NodeError("the number of its candidates must be fixed. Give the input's size with --shape.")
-    if k < 1 or count > _MAX_CANDIDATES:
+    if k < 1:
         raise NodeError(f"cannot rank the best {k} of {count} candidates. Correct the plugin map.")
-    k = min(k, count)
-    finite = b.op("Max", scores, _number(b, LOWEST))
-    # A candidate's claim falls with its index, and is 0 once it is taken.
-    claims = b.const(np.arange(count, 0, -1), np.float32)
-    parts = []
+    k, left = min(k, count), b.op("Max", scores, _number(b, LOWEST))
+    values, indices = [], []
     for done in range(0, k, _TOP_K_LIMIT):
-        size = min(k - done, _TOP_K_LIMIT)
-        indices, worst = _best(b, finite, claims, size)
-        parts.append(indices)
-        if done + size < k:
-            latest = b.op("Sub", _number(b, count), b.op("Gather", indices, b.ints([size - 1]), axis=last))
-            ties = b.op(
-                "And", b.op("Equal", finite, worst), b.op("Greater", b.op("Add", claims, _number(b, 1)), latest)
-            )
-            taken = b.op("Or", b.op("Greater", finite, worst), ties)
-            finite = b.op("Where", taken, _number(b, LOWEST), finite)
-            claims = b.op("Where", taken, _number(b, 0), claims)
-    indices = cast(b, b.op("Concat", *parts, axis=last) if len(parts) > 1 else parts[0], np.int32)
-    return take(b, scores, indices, last), indices
+        if done:
+            left = _without_best(b, left, values[-1], indices[-1])
+        best, places = b.multi_op("TopK", 2, left, b.ints([min(k - done, _TOP_K_LIMIT)]), axis=last)
+        values.append(best)
+        indices.append(cast(b, places, np.int32))
+    if len(values) == 1:
+        return values[0], indices[0]
+    return b.op("Concat", *values, axis=last), b.op("Concat", *indices, axis=last)
 
 
-def _best(b: Builder, scores: Tensor, claims: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """The indices, as floats, and the k-th score. TopK only ever decides between unequal keys."""
-    count, last = scores.shape[-1], scores.rank - 1
-    top = b.multi_op("TopK", 2, scores, b.ints([k]), axis=last)[0]
-    worst = b.op("Gather", top, b.ints([k - 1]), axis=last)
-    tied = b.op("Where", b.op("Equal", scores, worst), claims, _number(b, 0))
-    keys = b.op("Where", b.op("Greater", scores, worst), b.op("Add", claims, _number(b, count)), tied)
-    chosen = b.multi_op("TopK", 2, keys, b.ints([k]), axis=last)[1]
-
-    # Equal scores are now in the order of their indices, and keep it. They are held against `top`, and not against
-    # themselves: TensorRT 8.5 can mistake the row for the column where it sums over the pairs of one tensor.
-    mine = unsqueeze(b, take(b, scores, chosen, last), [last + 1])
-    is_better = cast(b, b.op("Greater", unsqueeze(b, top, [last]), mine), np.float32)
-    better = b.op("ReduceSum", is_better, b.ints([last + 1]), keepdims=0)
-    ranks = b.op("Sub", b.op("Mul", better, _number(b, -k)), b.const(np.arange(k), np.float32))  # exact below 2**24
-    order = b.multi_op("TopK", 2, ranks, b.ints([k]), axis=last)[1]
-    return take(b, cast(b, chosen, np.float32), order, last), worst
+def _without_best(b: Builder, scores: Tensor, best: Tensor, indices: Tensor) -> Tensor:
+    """Put what one TopK has taken below all other scores."""
+    worst, latest = (b.op("Gather", x, b.ints([_TOP_K_LIMIT - 1]), axis=x.rank - 1) for x in (best, indices))
+    is_early = b.op("Less", b.const(np.arange(scores.shape[-1]) - 1, np.int32), latest)
+    is_taken = b.op("Or", b.op("Greater", scores, worst), b.op("And", b.op("Equal", scores, worst), is_early))
+    return b.op("Where", is_taken, _number(b, 2 * LOWEST), scores)
 
 
 def take_rows(b: Builder, rows: Tensor, indices: Tensor) -> Tensor:
@@ -128,24 +109,38 @@ def plus(b: Builder, x: Tensor, amount: float) -> Tensor:
     return b.op("Add", x, _number(b, amount)) if amount else x
 
 
-def keep_greedily(b: Builder, too_close: Tensor, valid: Tensor) -> Tensor:
-    """Repeat "keep what no kept box removes" until nothing changes.
+def keep_greedily(b: Builder, too_close: Tensor, valid: Tensor, *, unrolled: bool = False) -> Tensor:
+    """Repeat "keep what no kept box removes" until nothing changes, or if `unrolled` a fixed number of times.
 
-    After n rounds the first n boxes are right, so the only fixed point is the greedy result.
+    After n rounds every box is right that ends no chain of more than n overlaps, so the fixed point is greedy's result.
     """
     count, last = valid.shape[-1], valid.rank - 1
     check_table(count)
-    positions = b.const(np.arange(count), np.float32)
-    rows = unsqueeze(b, b.op("Where", valid, positions, _number(b, count)), [last + 1])
+    positions = b.const(np.arange(count), np.int32)
+    rows = unsqueeze(b, b.op("Where", valid, positions, b.const(count, np.int32)), [last + 1])
     removes = cast(b, b.op("And", too_close, b.op("Less", rows, positions)), np.float32)
     keep = unsqueeze(b, cast(b, valid, np.float32), [last])
+    if unrolled:
+        for _ in range(UNROLLED_ROUNDS):
+            keep = _round(b, keep, removes, _number(b, 1))
+    else:
+        keep = _until_settled(b, keep, removes)
+    return b.op("And", b.op("Greater", b.op("Squeeze", keep, b.ints([last])), _number(b, 0.5)), valid)
 
+
+def _round(b: Builder, keep: Tensor, removes: Tensor, one: Tensor) -> Tensor:
+    """Unlike a MatMul, these four ops become one kernel."""
+    rows = keep.rank - 2
+    hits = b.op("Mul", b.op("Transpose", keep, perm=[*range(rows), rows + 1, rows]), removes)
+    return b.op("Sub", one, b.op("ReduceMax", hits, axes=[rows], keepdims=1))
+
+
+def _until_settled(b: Builder, keep: Tensor, removes: Tensor) -> Tensor:
     results = [b.tensor(np.float32, x.shape, f"{b.scope}/Loop") for x in (keep, removes)]
-    given = [b.ints(count // _ROUNDS_PER_TRIP + 1), b.const(True), keep, removes]
+    given = [b.ints(keep.shape[-1] // _ROUNDS_PER_TRIP + 1), b.const(True), keep, removes]
     body = {"body": _rounds(f"{b.scope}/suppression{len(b.nodes)}", keep.shape, removes.shape)}
     b.nodes.append(ir.node("Loop", [x.value for x in given], body, outputs=[x.value for x in results]))
-    kept = b.op("Squeeze", results[0], b.ints([last]))
-    return b.op("And", b.op("Greater", kept, _number(b, 0.5)), valid)
+    return results[0]
 
 
 def _rounds(name: str, keep_shape: Sequence[Dim], matrix_shape: Sequence[Dim]) -> ir.Graph:
@@ -154,11 +149,9 @@ def _rounds(name: str, keep_shape: Sequence[Dim], matrix_shape: Sequence[Dim]) -
     kinds: list[tuple[Any, Sequence[Dim]]] = [(np.int64, ()), (bool, ()), (np.float32, keep_shape)]
     given = [b.tensor(dtype, shape, name) for dtype, shape in [*kinds, (np.float32, matrix_shape)]]
     before = keep = given[2]
-    one, half, rows = _number(b, 1), _number(b, 0.5), len(keep_shape) - 2
+    one, half = _number(b, 1), _number(b, 0.5)
     for _ in range(_ROUNDS_PER_TRIP):
-        # Unlike a MatMul, these four ops become one kernel.
-        hits = b.op("Mul", b.op("Transpose", keep, perm=[*range(rows), rows + 1, rows]), given[3])
-        before, keep = keep, b.op("Sub", one, b.op("ReduceMax", hits, axes=[rows], keepdims=1))
+        before, keep = keep, _round(b, keep, given[3], one)
     change = b.op("ReduceMax", b.op("Abs", b.op("Sub", keep, before)), keepdims=0)
     results = [b.op("Greater", change, half), keep, b.op("Identity", given[3])]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from uffmig.targets import Target, Version
+from uffmig.targets import PLUGIN_RELEASES, Target, Version
 
 ALWAYS: Version = (0, 0)
 NEVER = None
@@ -153,6 +153,15 @@ KERNEL_SHAPE_LATER = Fact(
 NEGATIVE_PADS = Fact("pad-negative", "Pad cannot crop", NEVER, True, f"{_HELPERS}; {_RUN_ON_8}", begins=(8, 2))
 PAD_WRAP = Fact(PAD_MODE.name, "Pad cannot wrap", (10, 0), True, _IMPORTERS)
 VOLUME_SAMPLING = Fact(FORM.name, "GridSample takes two spatial axes only", NEVER, True, f"{_API}; {_RUN_ON_8}")
+PAIRS_REDUCED = Fact(
+    "pairs-reduced",
+    "a reduction over a tensor's comparison with itself can be computed wrongly",
+    (8, 6),
+    True,
+    _RUN_ON_8,
+    blocks=False,
+    begins=(8, 5),
+)
 OUTPUT_SHAPE = Fact(FORM.name, "auto_pad makes ConvTranspose ignore output_shape", NEVER, False, _MEASURED)
 SCALAR_OPERAND = Fact(FORM.name, FORM.says, (8, 6), True, _RUN_ON_8)
 BLANK_OUTPUT = Fact(
@@ -322,16 +331,6 @@ OPERATORS = {
     for since, ops in _ADDED.items()
     for op in ops.split()
 }
-# TensorRT's own plugins that not every release registers: the first that does, and the first that no longer does.
-_PLUGIN_RELEASES: tuple[tuple[str, Version, Version | None], ...] = (
-    ("GridAnchorRect_TRT", (7, 2), NEVER),
-    ("BatchTilePlugin_TRT BatchedNMSDynamic_TRT", (7, 2), (11, 0)),
-    ("CropAndResizeDynamic EfficientNMS_TRT", (8, 0), NEVER),
-    ("EfficientNMS_ONNX_TRT NMSDynamic_TRT ProposalDynamic", (8, 0), (11, 0)),
-    ("MultiscaleDeformableAttnPlugin_TRT", (8, 4), NEVER),
-    ("ROIAlign_TRT", (8, 5), NEVER),
-    ("BatchedNMS_TRT CropAndResize NMS_TRT Normalize_TRT Proposal SpecialSlice_TRT", ALWAYS, (11, 0)),
-)
 PLUGIN_GAPS = {
     op: (
         Fact("plugin-missing", f"TensorRT has no {op} yet", first, True, _PLUGINS),
@@ -341,8 +340,7 @@ PLUGIN_GAPS = {
             else []
         ),
     )
-    for ops, first, gone in _PLUGIN_RELEASES
-    for op in ops.split()
+    for op, (first, gone) in PLUGIN_RELEASES.items()
 }
 STATIC_PLUGINS = (
     *("BatchedNMS_TRT", "BatchTilePlugin_TRT", "CropAndResize", "DetectionLayer_TRT", "FlattenConcat_TRT"),

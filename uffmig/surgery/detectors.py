@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import numpy as np
 import onnx_ir as ir
 
-from uffmig.graph import Graph, Port, inputs, name_of, producer, spec_of
-from uffmig.stock import BATCHED_NMS, GRID_ANCHORS, NMS
+from uffmig.graph import Graph, Port, Spec, inputs, name_of, producer, spec_of
+from uffmig.stock import BATCHED_NMS, DYNAMIC_TWINS, GRID_ANCHORS, NMS
 from uffmig.surgery.layouts import is_channels_last_map, takes_planar
+from uffmig.targets import Target
 from uffmig.user_plugins import USER_LOWERINGS
 
 SUPPRESSORS = (*NMS, *BATCHED_NMS, "SsdPostprocessor")
@@ -22,7 +24,7 @@ def state_defaults(graph: Graph) -> None:
             spec.attrs = {"clipBoxes": 1, "caffeSemantics": 1} | spec.attrs
 
 
-def settle_detectors(graph: Graph, nms: str, *, for_uff: bool) -> None:
+def settle_detectors(graph: Graph, nms: str, target: Target, *, for_uff: bool) -> None:
     """`for_uff` leaves the wiring as it is, since that is what will be written."""
     for node in graph.live_nodes():
         spec = spec_of(node)
@@ -36,8 +38,28 @@ def settle_detectors(graph: Graph, nms: str, *, for_uff: bool) -> None:
             spec.attrs["channels_last"] = list(map(is_channels_last_map, inputs(node)))
         elif spec.op in SUPPRESSORS:
             spec.attrs["nms"] = "exact" if for_uff else nms
-            if spec.attrs["nms"] == "none":
+            if spec.attrs["nms"] == "plugin":
+                spec.attrs["nms"], why = _plugin_form(spec, target)
+                graph.notes.append((spec.name, why))
+            elif spec.attrs["nms"] == "none":
                 _end_at_boxes(graph, node)
+
+
+def _plugin_form(spec: Spec, target: Target) -> tuple[str, str]:
+    """The nearest that the target has to the old plugin, and a note that says why."""
+    twin = DYNAMIC_TWINS.get(spec.op)
+    if twin and target.is_default:
+        return "plugin", f"This stays a node of {twin}, which TensorRT 11 and TensorRT-RTX do not have."
+    if twin and target.has_plugin(twin):
+        return "plugin", f"This stays a node of {twin}, which {target.label} has."
+    lack = f"{target.label} has no {twin}" if twin else "The graph has no plugin to keep"
+    threshold = spec.attrs.get("confidenceThreshold", spec.attrs.get("scoreThreshold", 0))
+    is_expressible = spec.attrs.get("isNormalized", 1) and not np.any(np.less(threshold, 0))
+    if not target.has_plugin("EfficientNMS_TRT"):
+        return "exact", f"{lack}, and EfficientNMS_TRT is missing too. So this is exact suppression in standard ops."
+    if not is_expressible:
+        return "exact", f"{lack}, and EfficientNMS_TRT cannot take its settings. So this is in standard ops."
+    return "efficient", f"{lack}, so EfficientNMS_TRT suppresses."
 
 
 def _end_at_boxes(graph: Graph, node: ir.Node) -> None:

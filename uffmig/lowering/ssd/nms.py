@@ -15,9 +15,10 @@ from uffmig.lowering.registry import lowers
 from uffmig.lowering.ssd.decoding import TF_CENTER, decode, swap_x_and_y
 from uffmig.lowering.ssd.fields import FIX_THE_MAP, field
 from uffmig.lowering.ssd.layers import item_size
+from uffmig.lowering.ssd.plugin_nodes import batched_nms_node, nms_node, select_efficiently
 from uffmig.lowering.ssd.roles import sort_inputs
-from uffmig.lowering.ssd.selection import Detections, Rules, clipped, is_in_view, select, select_by_plugin
-from uffmig.lowering.suppression import plus
+from uffmig.lowering.ssd.selection import Detections, Rules, clipped, is_in_view, select
+from uffmig.lowering.suppression import UNROLLED_ROUNDS, plus
 from uffmig.lowering.tensor import Tensor, show
 from uffmig.stock import BATCHED_NMS, NMS
 
@@ -30,6 +31,8 @@ def detection_output(b: Builder, node: ir.Node, one: Tensor, two: Tensor, three:
     batch, count = scores.shape[0], item_size(priors) // 8
     if attr(node, "isBatchAgnostic") and priors.shape[0] != 1 and _depends_on_data(priors.value):
         priors = slice_axes(b, priors, {0: (0, 1, 1)})
+    if attr(node, "nms") == "plugin":
+        return nms_node(b, node, offsets, scores, priors, _nms_rules(b, node))
     priors = reshape(b, priors, [priors.shape[0], 2, count, 1, 4])
     corners, variances = (b.op("Gather", priors, b.ints(at), axis=1) for at in (0, 1))
     code_type = attr(node, "codeType")
@@ -41,9 +44,12 @@ def detection_output(b: Builder, node: ir.Node, one: Tensor, two: Tensor, three:
         scores = b.op("Sigmoid", scores)
     if attr(node, "nms") == "none":
         return [boxes, scores]
+    return _rows_of_seven(b, _selected(b, node, boxes, scores, _nms_rules(b, node)), 0)
+
+
+def _nms_rules(b: Builder, node: ir.Node) -> Rules:
     extra = float(not field(node, "isNormalized"))
-    rules = _rules(b, node, "confidenceThreshold", "nmsThreshold", extra, extra)
-    return _rows_of_seven(b, _selected(b, node, boxes, scores, rules), 0)
+    return _rules(b, node, "confidenceThreshold", "nmsThreshold", extra, extra)
 
 
 @lowers(*BATCHED_NMS)
@@ -63,9 +69,13 @@ def batched_nms(b: Builder, node: ir.Node, boxes: Tensor, scores: Tensor) -> lis
         return [boxes, scores]
     extra = float(not field(node, "isNormalized"))
     rules = _rules(b, node, "scoreThreshold", "iouThreshold", extra, extra * bool(attr(node, "caffeSemantics")))
+    count_shape = [batch, 1] if "Dynamic" in node.op_type else [batch]
+    if attr(node, "nms") == "plugin":
+        number, *others = batched_nms_node(b, node, boxes, scores, rules)
+        return [reshape(b, number, count_shape), *others]
     found = _selected(b, node, boxes, scores, rules)
     return [
-        reshape(b, _count(b, found), [batch, 1] if "Dynamic" in node.op_type else [batch]),
+        reshape(b, _count(b, found), count_shape),
         clipped(b, found.boxes) if attr(node, "clipBoxes") else found.boxes,
         found.scores,
         plus(b, found.numbers, -1),
@@ -100,7 +110,7 @@ def postprocess(b: Builder, node: ir.Node, offsets: Tensor, scores: Tensor, anch
         kept_per_class=attr(node, "kept_per_class"),
         drops_outside=not attr(node, "clips_first"),
     )
-    if rules.candidates < count and attr(node, "nms") == "exact":
+    if rules.candidates < count and attr(node, "nms") != "efficient":
         b.note(f"The best {rules.candidates} of each class's {count} boxes enter suppression; TensorFlow takes all.")
     return _rows_of_seven(b, _selected(b, node, boxes, scores, rules), attr(node, "first_class") - has_background)
 
@@ -123,7 +133,15 @@ def _rules(b: Builder, node: ir.Node, score: str, iou: str, area_extra: float, o
 
 
 def _selected(b: Builder, node: ir.Node, boxes: Tensor, scores: Tensor, rules: Rules) -> Detections:
-    return (select_by_plugin if attr(node, "nms") == "efficient" else select)(b, boxes, scores, rules)
+    form = attr(node, "nms")
+    if form == "efficient":
+        return select_efficiently(b, boxes, scores, rules)
+    if form == "unrolled":
+        b.note(
+            f"Suppression is exact for chains of up to {UNROLLED_ROUNDS} overlaps, and past that keeps too many boxes. "
+            "`uffmig migrate --images` checks that on your pictures."
+        )
+    return select(b, boxes, scores, rules, unrolled=form == "unrolled")
 
 
 def _rows_of_seven(b: Builder, found: Detections, class_shift: int) -> list[Tensor]:

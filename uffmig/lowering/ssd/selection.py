@@ -5,13 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-import onnx_ir as ir
 
 from uffmig.errors import NodeError
 from uffmig.limits import check_table
 from uffmig.lowering.builder import Builder
-from uffmig.lowering.idioms import cast, reshape, transpose, unsqueeze
-from uffmig.lowering.ops.plugins import PLUGIN_DOMAIN
+from uffmig.lowering.idioms import reshape, transpose, unsqueeze
 from uffmig.lowering.ssd.decoding import halves
 from uffmig.lowering.suppression import (
     LOWEST,
@@ -46,7 +44,7 @@ class Rules:
 class Detections:
     """Class + 1 and score as [..., D], and boxes as [..., D, 4]. All are zero in unused places.
 
-    They are joined last: TensorRT 8.5 can leave a Concat unwritten if it is then sliced and gathered from.
+    They are joined last. Where they were joined first, TensorRT 8.5 gathered the best from unwritten memory.
     """
 
     numbers: Tensor
@@ -54,7 +52,7 @@ class Detections:
     boxes: Tensor
 
 
-def select(b: Builder, boxes: Tensor, scores: Tensor, rules: Rules) -> Detections:
+def select(b: Builder, boxes: Tensor, scores: Tensor, rules: Rules, *, unrolled: bool) -> Detections:
     """From boxes [N, P, 1 or K, 4] and scores [N, P, K], `rules.kept` detections for each item, the best first."""
     batch, priors, classes = scores.shape
     check_table(priors, classes)
@@ -73,9 +71,9 @@ def select(b: Builder, boxes: Tensor, scores: Tensor, rules: Rules) -> Detection
         boxes = reshape(b, take_rows(b, reshape(b, boxes, [batch, priors, 4]), in_a_row), [*indices.shape, 4])
     else:
         boxes = take_rows(b, transpose(b, b.op("Gather", boxes, b.ints(labels), axis=2), [0, 2, 1, 3]), indices)
-    keep = keep_greedily(b, _too_close(b, boxes, rules), b.op("Greater", best, threshold))
+    keep = keep_greedily(b, _too_close(b, boxes, rules), b.op("Greater", best, threshold), unrolled=unrolled)
 
-    found = _only(b, Detections(b.const(np.reshape(labels, (-1, 1)) + 1, np.float32), best, boxes), keep)
+    found = only(b, Detections(b.const(np.reshape(labels, (-1, 1)) + 1, np.float32), best, boxes), keep)
     if fillers_compete:
         found = _filled(b, found, rules.candidates)
     if rules.kept_per_class is not None and rules.kept_per_class < min(rules.kept, found.scores.shape[2]):
@@ -85,37 +83,8 @@ def select(b: Builder, boxes: Tensor, scores: Tensor, rules: Rules) -> Detection
         reshape(b, found.numbers, shape), reshape(b, found.scores, shape), reshape(b, found.boxes, [*shape, 4])
     )
     if rules.drops_outside:
-        found = _only(b, found, is_in_view(b, found.boxes))
+        found = only(b, found, is_in_view(b, found.boxes))
     return _best(b, _filled(b, found, rules.kept), rules.kept)
-
-
-def select_by_plugin(b: Builder, boxes: Tensor, scores: Tensor, rules: Rules) -> Detections:
-    """As `select`, by EfficientNMS_TRT."""
-    if rules.area_extra:
-        raise NodeError("EfficientNMS_TRT cannot count end pixels, as isNormalized=0 asks. Use --nms exact.")
-    b.note(
-        "EfficientNMS_TRT limits candidates and breaks ties in its own way, so weak detections can differ. "
-        "It needs a TensorRT that has this plugin, which TensorRT-RTX does not."
-    )
-    batch, priors, _ = scores.shape
-    if boxes.shape[2] == 1:
-        boxes = reshape(b, boxes, [batch, priors, 4])
-    kinds = [(np.int32, [1]), (np.float32, [rules.kept, 4]), (np.float32, [rules.kept]), (np.int32, [rules.kept])]
-    results = [b.tensor(dtype, [batch, *shape], f"{b.scope}/EfficientNMS") for dtype, shape in kinds]
-    fields: dict[str, int | float | str] = {
-        "plugin_version": "1",
-        "background_class": rules.background,
-        "score_threshold": float(rules.score_threshold),
-        "iou_threshold": float(rules.iou_threshold),
-        "max_output_boxes": rules.kept,
-        "score_activation": 0,
-        "box_coding": 0,
-    }
-    given, made = [boxes.value, scores.value], [x.value for x in results]
-    b.nodes.append(ir.node("EfficientNMS_TRT", given, fields, domain=PLUGIN_DOMAIN, outputs=made))
-    count, boxes, scores, labels = results
-    found = Detections(plus(b, cast(b, labels, np.float32), 1), scores, boxes)
-    return _only(b, found, b.op("Less", b.const(np.arange(rules.kept), np.int32), count))
 
 
 def clipped(b: Builder, x: Tensor) -> Tensor:
@@ -127,7 +96,7 @@ def is_in_view(b: Builder, boxes: Tensor) -> Tensor:
     return b.op("Greater", areas(b, *corners(b, clipped(b, boxes)), 0), b.const(0, np.float32))
 
 
-def _only(b: Builder, found: Detections, is_used: Tensor) -> Detections:
+def only(b: Builder, found: Detections, is_used: Tensor) -> Detections:
     zero = b.const(0, np.float32)
     return Detections(
         b.op("Where", is_used, found.numbers, zero),

@@ -5,6 +5,7 @@ from uffmig.repair.rules import (  # noqa: F401
     control_flow,
     forms,
     integers,
+    miscomputed,
     nms,
     operands,
     operators,

@@ -8,7 +8,6 @@ import string
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.limits import MAX_RANK
 from uffmig.repair import facts
 from uffmig.repair.constants import sizes_of, stored
 from uffmig.repair.editing import Fault, Site, is_integer, rule
@@ -127,7 +126,7 @@ def _shape_range(site: Site) -> Fault | None:
 
 
 def slice_shape(site: Site) -> None:
-    bounds = ([site.attr("start", 0)], [site.attr("end", MAX_RANK)])  # on 8.5 a huge end gives wrong sizes
+    bounds = ([site.attr("start", 0)], [site.attr("end", np.iinfo(np.int32).max)])
     site.replace(site.op("Slice", site.op("Shape", site.input(0)), *map(site.const, bounds)))
 
 

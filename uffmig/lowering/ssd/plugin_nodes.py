@@ -1,0 +1,98 @@
+"""Suppression as a node of one of TensorRT's own plugins."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from uffmig.errors import NodeError
+from uffmig.graph import attr
+from uffmig.lowering.builder import Builder
+from uffmig.lowering.idioms import cast, reshape, sizes_of, slice_axes
+from uffmig.lowering.ops.plugins import PLUGIN_DOMAIN
+from uffmig.lowering.ssd.fields import field
+from uffmig.lowering.ssd.layers import item_size
+from uffmig.lowering.ssd.selection import Detections, Rules, only
+from uffmig.lowering.suppression import plus
+from uffmig.lowering.tensor import Tensor
+from uffmig.stock import DYNAMIC_TWINS
+
+_Kinds = Sequence[tuple[Any, Sequence[int]]]
+
+
+def nms_node(b: Builder, node: ir.Node, offsets: Tensor, scores: Tensor, priors: Tensor, rules: Rules) -> list[Tensor]:
+    """The outputs of NMS_TRT. Its dynamic twin reads each item's own priors, and declares its count as a float."""
+    batch = scores.shape[0]
+    priors = reshape(b, priors, [priors.shape[0], 2, item_size(priors) // 2, 1])
+    if priors.shape[0] != batch:
+        with b.allowing_batch_size():
+            sizes = b.op("Concat", sizes_of(b, (scores, 0, 1)), b.ints([1, 1, 1]), axis=0)
+            priors = b.op("Expand", priors, sizes, shape=[batch, *priors.shape[1:]])
+    given = [*(reshape(b, x, [batch, item_size(x), 1, 1]) for x in (offsets, scores)), priors]
+    fields = _shared_fields(node, rules) | {
+        "confidenceThreshold": float(rules.score_threshold),
+        "nmsThreshold": float(rules.iou_threshold),
+        "inputOrder": [0, 1, 2],
+        "codeType": int(attr(node, "codeType")),
+        "confSigmoid": int(field(node, "confSigmoid")),
+        "varianceEncodedInTarget": int(attr(node, "varianceEncodedInTarget", 0)),
+    }
+    kinds = [(np.float32, [1, rules.kept, 7]), (np.float32, [1, 1, 1])]
+    rows, _ = _add_plugin(b, DYNAMIC_TWINS[node.op_type], given, fields, kinds)
+    is_used = b.op("Greater", slice_axes(b, rows, {3: (1, 2, 1)}), b.const(-1, np.float32))
+    return [rows, cast(b, b.op("ReduceSum", cast(b, is_used, np.float32), b.ints([2]), keepdims=1), np.int32)]
+
+
+def batched_nms_node(b: Builder, node: ir.Node, boxes: Tensor, scores: Tensor, rules: Rules) -> list[Tensor]:
+    fields = _shared_fields(node, rules) | {
+        "scoreThreshold": float(rules.score_threshold),
+        "iouThreshold": float(rules.iou_threshold),
+        **{name: int(attr(node, name)) for name in ("clipBoxes", "caffeSemantics")},
+    }
+    kinds = [(np.int32, [1]), (np.float32, [rules.kept, 4]), (np.float32, [rules.kept]), (np.float32, [rules.kept])]
+    return _add_plugin(b, DYNAMIC_TWINS[node.op_type], [boxes, scores], fields, kinds)
+
+
+def _shared_fields(node: ir.Node, rules: Rules) -> dict[str, Any]:
+    if rules.kept > rules.candidates:
+        raise NodeError(f"the plugin detects nothing with keepTopK={rules.kept} above topK. Use --nms exact.")
+    names = ("backgroundLabelId", "numClasses", "topK", "keepTopK", "isNormalized", "shareLocation")
+    return {name: int(field(node, name)) for name in names}
+
+
+def select_efficiently(b: Builder, boxes: Tensor, scores: Tensor, rules: Rules) -> Detections:
+    """As `select`, by EfficientNMS_TRT."""
+    if rules.area_extra:
+        raise NodeError("EfficientNMS_TRT cannot count end pixels, as isNormalized=0 asks. Use --nms exact.")
+    if rules.score_threshold < 0:
+        raise NodeError(f"EfficientNMS_TRT takes no score threshold of {rules.score_threshold:g}. Use --nms exact.")
+    b.note(
+        "EfficientNMS_TRT limits candidates and breaks ties in its own way, so weak detections can differ. "
+        "It needs a TensorRT that has this plugin, which TensorRT-RTX does not."
+    )
+    batch, priors, _ = scores.shape
+    if boxes.shape[2] == 1:
+        boxes = reshape(b, boxes, [batch, priors, 4])
+    fields = {
+        "background_class": rules.background,
+        "score_threshold": float(rules.score_threshold),
+        "iou_threshold": float(rules.iou_threshold),
+        "max_output_boxes": rules.kept,
+        "score_activation": 0,
+        "box_coding": 0,
+    }
+    kinds = [(np.int32, [1]), (np.float32, [rules.kept, 4]), (np.float32, [rules.kept]), (np.int32, [rules.kept])]
+    count, boxes, scores, labels = _add_plugin(b, "EfficientNMS_TRT", [boxes, scores], fields, kinds)
+    found = Detections(plus(b, cast(b, labels, np.float32), 1), scores, boxes)
+    return only(b, found, b.op("Less", b.const(np.arange(rules.kept), np.int32), count))
+
+
+def _add_plugin(b: Builder, op: str, given: Sequence[Tensor], fields: Mapping[str, Any], kinds: _Kinds) -> list[Tensor]:
+    """`kinds` has each output's type, and its shape for one item."""
+    results = [b.tensor(dtype, [given[0].shape[0], *shape], f"{b.scope}/{op}") for dtype, shape in kinds]
+    values, made = [x.value for x in given], [x.value for x in results]
+    b.nodes.append(ir.node(op, values, {"plugin_version": "1", **fields}, domain=PLUGIN_DOMAIN, outputs=made))
+    return results
