@@ -162,6 +162,10 @@ PAIRS_REDUCED = Fact(
     blocks=False,
     begins=(8, 5),
 )
+INTEGER_LITERAL = Fact(
+    "constant-literal", "a Constant's value_int is read as 0, and its value_ints as empty", (9, 2), True, _IMPORTERS
+)
+FLOAT_LITERAL = Fact(INTEGER_LITERAL.name, "a Constant needs its value as a tensor", (8, 0), True, _IMPORTERS)
 OUTPUT_SHAPE = Fact(FORM.name, "auto_pad makes ConvTranspose ignore output_shape", NEVER, False, _MEASURED)
 SCALAR_OPERAND = Fact(FORM.name, FORM.says, (8, 6), True, _RUN_ON_8)
 BLANK_OUTPUT = Fact(

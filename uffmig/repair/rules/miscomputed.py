@@ -7,6 +7,7 @@ from collections import defaultdict
 import onnx_ir as ir
 
 from uffmig.repair import facts
+from uffmig.repair.constants import stored
 from uffmig.repair.editing import Fault, Site, rule
 
 _EACH_ELEMENT = (
@@ -14,6 +15,17 @@ _EACH_ELEMENT = (
     *("Max", "Min", "Mul", "Neg", "Not", "Or", "Relu", "Sub", "Where"),
 )
 _COMPARISONS = ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
+
+
+@rule(None, "Constant")
+def _literal(site: Site) -> Fault | None:
+    if "value" in site.node.attributes or (tensor := stored(site.node.outputs[0])) is None:
+        return None
+    if site.attr("value_int") or site.attr("value_ints"):
+        fact = facts.INTEGER_LITERAL
+    else:  # an integer 0 and an empty list come out right by chance
+        fact = facts.FLOAT_LITERAL
+    return Fault(fact, "stores it as a tensor", lambda: site.replace(site.op("Constant", value=tensor)))
 
 
 @rule(facts.PAIRS_REDUCED, *facts.REDUCTIONS)

@@ -114,7 +114,7 @@ def _job(site: Site) -> _Job | None:
         for at, default in enumerate((0, 0.0, _GONE), 2)
     ]
     numbers = [array.item() for array in given if array is not None and array.size == 1]
-    if sizes is None or len(sizes) != 3 or len(numbers) != 3:
+    if sizes is None or len(sizes) != 3 or len(numbers) != 3 or len(site.input(0).shape or sizes) != 3:
         return None
     batch, classes, boxes = sizes
     if batch * classes * min(numbers[0], boxes) > MAX_TABLE_ELEMENTS:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from uffmig.repair import facts
@@ -79,6 +81,10 @@ def _last_of_vector(site: Site) -> Fault | None:
         result = site.again(site.along("Unsqueeze", site.input(0), [0]), axis=1)[0]
         site.replace(site.along("Squeeze", result, [0]))
 
+    shape = site.input(0).shape
+    if site.attr("select_last_index") and shape and shape[site.attr("axis", 0)] == 1:
+        drop = functools.partial(site.node.attributes.__delitem__, "select_last_index")
+        return Fault(facts.LAST_OF_VECTOR, "leaves select_last_index out", drop, "on an axis of size 1")
     is_refused = site.attr("select_last_index") and _rank(site) == 1
     return Fault(facts.LAST_OF_VECTOR, "adds an axis of size 1 around it", mend) if is_refused else None
 

@@ -69,6 +69,8 @@ def _bytes(scene: Scene) -> Iterator[Fault]:
 def _is_only_cast(value: ir.Value, is_bound: bool) -> bool:
     """Bytes may come in, or be stored, to be cast; and may be cast to go out."""
     if (producer := value.producer()) is None or producer.op_type == "Constant":
+        if value.is_graph_output() and stored(value) is not None:
+            return False
         is_source = is_bound or value.is_initializer() or producer is not None
         return is_source and all(node.op_type == "Cast" for node in value.consumers())
     return is_bound and producer.op_type == "Cast" and not value.consumers()
