@@ -9,12 +9,14 @@ from tests.lowering import (
     test_resize,
     test_shapes,
     test_slicing,
+    test_suppression,
 )
 from tests.support.frozen import freeze, tf
 from uffmig.lowering.registry import HANDLERS
 from uffmig.stock import STOCK_PLUGINS
 
 FAMILIES = (test_convolution, test_dilation, test_elementwise, test_reductions, test_resize, test_shapes, test_slicing)
+FAMILIES += (test_suppression,)
 # TensorFlow no longer runs these in a frozen graph. They have tests of their own, in test_retired_ops.py.
 RETIRED = {"BatchNormWithGlobalNormalization", "ResourceGather"}
 

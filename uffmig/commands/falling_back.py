@@ -23,7 +23,7 @@ from uffmig.results import Binding, Finding, group_findings
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.tf_process import INSTALL_TF, is_installed
 from uffmig.schema import graphdef_pb2
-from uffmig.stock import STOCK_PLUGINS
+from uffmig.stock import STOCK_PLUGINS, TF_SUPPRESSIONS
 from uffmig.surgery.branches import resolve_branches
 from uffmig.surgery.dropout import remove_dropout
 from uffmig.surgery.inputs import Input, bind_inputs
@@ -67,6 +67,8 @@ def _ops_beyond_the_table(translation: Translation) -> list[str]:
     if any(_is_plugin(node) or node.op_type in ("KeptPlugin", "SsdPostprocessor") for node in nodes):
         return []
     lacking = {name_of(node): node.op_type for node in nodes if _is_lacking(node)}
+    suppressions = [node for node in nodes if node.op_type in TF_SUPPRESSIONS and not spec_of(node).refusal]
+    lacking |= {name_of(node): f"a fixed shape for this {node.op_type}" for node in suppressions}
     blocked = {name for name, _ in translation.lowering.blockers}
     return sorted({lacking[name] for name in blocked}) if blocked <= lacking.keys() else []
 

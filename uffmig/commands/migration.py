@@ -137,7 +137,7 @@ class Migration:
         conversion = subject.draft.write_onnx(self._file(".onnx"), self._real_feeds)
         self._checks.append(Check(name="ONNX model is valid", status="passed", detail="onnx's full check"))
         candidates = [replace(samples, feeds=retyped(samples.feeds, conversion.inputs)) for samples in candidates]
-        padded = subject.draft.padded if isinstance(subject.draft, Draft) else {}
+        padded = subject.draft.padded
         written = [output.name for output in conversion.outputs]
         names = without_counts(written, padded)
         tolerance = TOLERANCES[coarsest(precision, self.options.get("precision", "fp32"))]

@@ -22,6 +22,7 @@ from uffmig.options import ModelOptions
 from uffmig.progress import Progress
 from uffmig.results import Binding, Conversion, Finding, Readings, group_findings
 from uffmig.runtimes.base import Feed
+from uffmig.runtimes.unpadded import Padded
 from uffmig.stock import STOCK_PLUGINS
 from uffmig.surgery.detectors import settle_detectors, state_defaults
 from uffmig.surgery.inputs import Input, bind_inputs
@@ -56,7 +57,13 @@ class Translation:
     @property
     def notes(self) -> tuple[Finding, ...]:
         readings = [finding_of(self.readings)] if self.readings else []
-        return (*readings, *self.map_notes, *group_findings([*self.graph.notes, *self.lowering.builder.notes]))
+        spare = "This output has a fixed number of rows. The new output {} says how many are true; the last one repeats."
+        padded = [(name, spare.format(count)) for name, (_, count) in self.padded.items()]
+        return (*readings, *self.map_notes, *group_findings([*self.graph.notes, *self.lowering.builder.notes, *padded]))
+
+    @property
+    def padded(self) -> Padded:
+        return {name: (rows.axis, count) for name, (rows, count) in self.lowering.padded_outputs(self.bound).items()}
 
     def declared_inputs(self) -> tuple[Binding, ...]:
         return tuple(

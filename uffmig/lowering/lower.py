@@ -17,6 +17,7 @@ from uffmig.lowering.assembly import assemble
 from uffmig.lowering.builder import BatchIsFixedError, Builder
 from uffmig.lowering.ops.plugins import PLUGIN_DOMAIN, lower_by_user
 from uffmig.lowering.registry import HANDLERS, Handler
+from uffmig.lowering.spare_rows import SpareRows, follow_spare_rows
 from uffmig.lowering.tensor import BATCH, Tensor
 from uffmig.stock import STOCK_PLUGINS
 from uffmig.surgery.inputs import Input
@@ -36,6 +37,7 @@ class Lowering:
     builder: Builder
     tensors: dict[ir.Value, Tensor] = field(default_factory=dict)
     blockers: list[tuple[str, str]] = field(default_factory=list)
+    spare_rows: dict[ir.Value, SpareRows] = field(default_factory=dict)
 
     def keeps_plugins(self) -> bool:
         return any(node.domain == PLUGIN_DOMAIN for node in self.builder.nodes)
@@ -43,8 +45,20 @@ class Lowering:
     def uses_half(self) -> bool:
         return any(tensor.dtype == "float16" and tensor.const is None for tensor in self.tensors.values())
 
+    def padded_outputs(self, bound: Sequence[Input]) -> dict[str, tuple[SpareRows, str]]:
+        """The outputs that have spare rows, each with the name of the added output that counts its true ones."""
+        named, padded = output_names(self.graph, bound), {}
+        for name, value in named.items():
+            if rows := self.spare_rows.get(value):
+                count = f"{rows.selector}_count"
+                while count in named:
+                    count += "_count"
+                padded[name] = rows, count
+        return padded
+
     def to_onnx(self, bound: Sequence[Input]) -> ir.Model:
         outputs = {name: self.tensors[value].value for name, value in output_names(self.graph, bound).items()}
+        outputs |= {count: rows.count.value for rows, count in self.padded_outputs(bound).values()}
         model = assemble(self.builder.nodes, [self.tensors[entry.value].value for entry in bound], outputs, "main")
         if self.keeps_plugins():
             model.opset_imports[PLUGIN_DOMAIN] = 1
@@ -109,6 +123,8 @@ def _attempt(
                 _give_name(tensor.value, value.name, named)
         except NodeError as error:
             result.blockers.append((b.scope, str(error)))
+    result.spare_rows, misled = follow_spare_rows(nodes, result.tensors)
+    result.blockers += misled
     for port, value in graph.outputs:
         if any(entry.name == port.node for entry in bound):
             result.blockers.append((port.node, "this input is also the output. Name a computed tensor with -O."))

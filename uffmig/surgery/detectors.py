@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from uffmig.graph import Graph, Port, inputs, name_of, producer, spec_of
+from uffmig.graph import Graph, Port, constant_of, inputs, name_of, producer, spec_of
 from uffmig.stock import BATCHED_NMS, GRID_ANCHORS, NMS
 from uffmig.surgery.layouts import is_channels_last_map, takes_planar
 from uffmig.user_plugins import USER_LOWERINGS
@@ -38,6 +38,14 @@ def settle_detectors(graph: Graph, nms: str, *, for_uff: bool) -> None:
             spec.attrs["nms"] = "exact" if for_uff else nms
             if spec.attrs["nms"] == "none":
                 _end_at_boxes(graph, node)
+        elif spec.op == "NonMaxSuppressionV5" and _is_soft(node):
+            # Refused here, so that tf2onnx is not tried: it takes a sigma below 1 for none.
+            spec.refusal = "soft suppression is not supported. End the graph before it with -O."
+
+
+def _is_soft(node: ir.Node) -> bool:
+    sigmas = map(constant_of, inputs(node)[5:])
+    return any(sigma is None or sigma.any() for sigma in sigmas)
 
 
 def _end_at_boxes(graph: Graph, node: ir.Node) -> None:

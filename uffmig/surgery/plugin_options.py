@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from uffmig.errors import InputError, suggest
 from uffmig.graph import Graph, attr, name_of, spec_of
-from uffmig.stock import STOCK_PLUGINS
+from uffmig.stock import STOCK_PLUGINS, TF_SUPPRESSIONS
 
 _MULTIPLIERS = [0.1, 0.1, 0.2, 0.2]
 _TAO = ("MultilevelProposeROI_TRT", "MultilevelCropAndResize_TRT", "GenerateDetection_TRT")
@@ -49,6 +49,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     },
     "MultilevelCropAndResize_TRT": {"image_size": _TAO_IMAGE},
     "GenerateDetection_TRT": {"image_size": _TAO_IMAGE, "offset_divisors": [10.0, 10.0, 5.0, 5.0], "min_score": 0.01},
+    **{op: {"topK": 2048} for op in TF_SUPPRESSIONS},  # for one class
 }
 
 
@@ -59,7 +60,7 @@ def option(node: ir.Node, name: str) -> Any:
 
 def apply_plugin_options(graph: Graph, options: Mapping[str, Any]) -> None:
     """Keys are `OP_OR_NODE.name`; a node's own entry wins. Values are numbers, lists, or text such as `3,512,512`."""
-    plugins = [node for node in graph.nodes.values() if node.op_type in STOCK_PLUGINS]
+    plugins = [node for node in graph.nodes.values() if node.op_type in STOCK_PLUGINS or node.op_type in DEFAULTS]
     ops = {node.op_type for node in plugins}
     unsized = [node for node in plugins if "image_size" not in spec_of(node).attrs]
     for key in sorted(options, key=lambda key: key.rpartition(".")[0] not in ops):

@@ -5,7 +5,6 @@ Inner node names changed from year to year, so only the wiring is read.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,13 +13,13 @@ import numpy as np
 import onnx_ir as ir
 
 from uffmig.graph import Array, Graph, Port, attr, constant_of, inputs, new_multi_node, new_node, producer
+from uffmig.stock import affordable_candidates
 
 DETECTIONS = ("detection_boxes", "detection_scores", "detection_classes", "num_detections")
 _RESHAPES = ("Identity", "Reshape", "Squeeze", "ExpandDims")
 _SELECTS = (*_RESHAPES, "Gather", "GatherV2", "Slice", "StridedSlice", "Unpack", "Enter")
 _THROUGH_A_LOOP = ("TensorArrayReadV3", "TensorArrayScatterV3")  # their data is input 2
 _RESIZES = ("ResizeBilinear", "ResizeNearestNeighbor", "ResizeBicubic", "ResizeArea")
-_PAIRS_AFFORDED = 2**22  # of boxes to compare for one image, which bounds the candidates of each class
 
 
 class _OtherModelError(Exception):
@@ -102,7 +101,7 @@ def _read(graph: Graph) -> SsdExport:
         "clips_first": clips_first,
         "kept_per_class": per_class,
         "keepTopK": kept,
-        "topK": max(kept, math.isqrt(_PAIRS_AFFORDED // len(suppressions))),
+        "topK": affordable_candidates(len(suppressions), kept),
     }
     return SsdExport(_preprocessing(_upstream(graph, offsets)), offsets, scores, anchors, rules)
 

@@ -11,6 +11,7 @@ from uffmig.lowering.ops import (
     resize,
     shapes,
     slicing,
+    suppression,
 )
 
 __all__ = [
@@ -24,4 +25,5 @@ __all__ = [
     "resize",
     "shapes",
     "slicing",
+    "suppression",
 ]
