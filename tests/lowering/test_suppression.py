@@ -146,3 +146,19 @@ def test_migrate_and_compare_judge_the_true_rows(tmp_path):
     assert statuses["ONNX Runtime matches TensorFlow"] == statuses["Engine builds"] == "passed"
     assert [output.name for output in report.conversion.outputs] == ["boxes", "scores", "nms/NonMaxSuppressionV3_count"]
     assert uffmig.compare([frozen.path, tmp_path / "out/yolo.onnx"]).verdict == "agree"
+
+
+def test_combined_suppression_is_judged_as_detections(tmp_path):
+    """TensorFlow orders equal scores as it likes, and a full list has the same count every time."""
+
+    def build(x):
+        rows = tf.sigmoid(tf.reshape(conv(x, 7), [-1, 30, 7]))
+        boxes = tf.concat([rows[..., :2] - rows[..., 2:4] / 4, rows[..., :2] + rows[..., 2:4] / 4], 2)
+        found = tf.image.combined_non_max_suppression(boxes[:, :, None], rows[..., 4:], 6, 9, 0.5, 0.2)
+        return [tf.identity(*pair) for pair in zip(found, ("boxes", "scores", "classes", "valid"), strict=True)]
+
+    frozen = freeze(tmp_path / "yolo.pb", build, x=(None, 5, 6, 3))
+    checks = {entry.name: entry for entry in uffmig.migrate(frozen.path, tmp_path / "out").checks}
+    assert checks["Outputs depend on the input"].status == checks["ONNX Runtime matches TensorFlow"].status == "passed"
+    assert "45 detections agree" in checks["ONNX Runtime matches TensorFlow"].detail
+    assert uffmig.compare([frozen.path, tmp_path / "out/yolo.onnx"]).verdict == "agree"

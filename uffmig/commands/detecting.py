@@ -14,12 +14,13 @@ import onnx_ir as ir
 from uffmig.commands.loading import Model
 from uffmig.commands.pipeline import Translation
 from uffmig.commands.reference import NO_FROZEN_GRAPH
-from uffmig.graph import Graph, Port, attr, name_of, port_of, producer, spec_of
+from uffmig.graph import Graph, Port, attr, inputs, name_of, port_of, producer, spec_of
+from uffmig.lowering.lower import output_names
 from uffmig.reading.graphdef import read_graphdef
 from uffmig.runtimes.base import Feed, Results
 from uffmig.runtimes.freezing import original_graph
 from uffmig.runtimes.frozen_graph import FrozenGraph
-from uffmig.stock import BATCHED_NMS, GRID_ANCHORS
+from uffmig.stock import BATCHED_NMS, GRID_ANCHORS, TF_SUPPRESSIONS
 from uffmig.surgery.detectors import SUPPRESSORS
 from uffmig.surgery.inputs import Input
 from uffmig.surgery.ssd_export import DETECTIONS, SsdExport, find_ssd
@@ -95,6 +96,35 @@ def detecting(model: Model, translation: Translation) -> Detecting | None:
         detector = replace(detector, clips_later=True)
     detector = replace(detector, settings=tuple(_other_settings(detector, attr(nms, "topK"), export.rules)))
     return Detecting(detector, ExportedDetections(_frozen(path, original, export, entry), export, nms), scalings)
+
+
+def combined_detector(translation: Translation) -> Detector | None:
+    """None unless the outputs are the four of one CombinedNonMaxSuppression, with the scores before the classes."""
+    outputs = [_behind_identities(value) for _, value in translation.graph.outputs]
+    nms = producer(outputs[0])
+    if nms.op_type != "CombinedNonMaxSuppression" or len(outputs) != 4 or set(outputs) != set(nms.outputs):
+        return None
+    if outputs.index(nms.outputs[1]) > outputs.index(nms.outputs[2]):
+        return None
+    overlap, score = (np.asarray(translation.lowering.tensors[value].const).item() for value in inputs(nms)[4:])
+    return Detector(True, score, overlap)
+
+
+def count_outputs(translation: Translation) -> set[str]:
+    """Those that count what TensorFlow's suppression keeps. A full list has the same count for every input."""
+    counts = set()
+    for name, value in output_names(translation.graph, translation.bound).items():
+        source = _behind_identities(value)
+        ports = TF_SUPPRESSIONS.get(producer(source).op_type, 1)
+        if ports > 1 and source.index() == ports - 1:
+            counts.add(name)
+    return counts
+
+
+def _behind_identities(value: ir.Value) -> ir.Value:
+    while (node := producer(value)).op_type in ("Identity", "IdentityN"):
+        value = inputs(node)[value.index() or 0]
+    return value
 
 
 def _kept_of_a_class(rules: Mapping[str, Any]) -> int:

@@ -56,7 +56,13 @@ def reason_for_tf2onnx(model: Model, translation: Translation) -> str | None:
         return f"uffmig's own table lacks {', '.join(ops)}"
     if via == "tf2onnx":
         return "--via asks for it"
-    return "it is a SavedModel" if model.format == SAVED_MODEL else None
+    if model.format != SAVED_MODEL:
+        return None
+    # tf2onnx's suppression has no fixed shape, and its soft one is wrong.
+    suppressions = [node for node in translation.graph.live_nodes() if node.op_type in TF_SUPPRESSIONS]
+    if suppressions and (not translation.blockers or any(spec_of(node).refusal for node in suppressions)):
+        return None
+    return "it is a SavedModel"
 
 
 def _ops_beyond_the_table(translation: Translation) -> list[str]:

@@ -141,6 +141,7 @@ class Migration:
         written = [output.name for output in conversion.outputs]
         names = without_counts(written, padded)
         tolerance = TOLERANCES[coarsest(precision, self.options.get("precision", "fp32"))]
+        constants |= subject.counts
         verifier = Verifier(
             conversion.inputs, names, constants, tolerance, self.progress, subject.detector, subject.reference_name
         )
@@ -162,7 +163,7 @@ class Migration:
         if self.pictures is None or (detector := verifier.detector) is None or not verifier.results:
             return conversion
         if detector.is_batched_nms:
-            message = "No detections are drawn: BatchedNMS_TRT does not say in which order or unit its corners are."
+            message = "No detections are drawn: the model does not say in which order or unit its corners are."
         else:
             reference, name = verifier.compared_with, conversion.path.name
             self._drawings = drawings_of(self.pictures, reference, verifier.expected, name, verifier.results)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from uffmig.commands.detecting import detecting
+from uffmig.commands.detecting import combined_detector, count_outputs, detecting
 from uffmig.commands.drafts import Draft, onnx_draft
 from uffmig.commands.falling_back import reason_for_tf2onnx, through_tf2onnx
 from uffmig.commands.loading import Model, load
@@ -42,6 +42,7 @@ class Subject:
     reference_name: str = "TensorFlow"
     drawn_as: Mapping[str, Any] = field(default_factory=dict)  # the input types of the reference
     detector: Detector | None = None
+    counts: set[str] = field(default_factory=set)  # outputs that are compared, but need not move
     scalings: Sequence[Scaling] = USUAL_SCALINGS
     second: Draft | str | None = None  # tf2onnx's model beside ours, or why it has none
 
@@ -89,7 +90,8 @@ def source_subject(model: Model, progress: Progress) -> Subject:
         lowering.keeps_plugins(),
         model,
         drawn_as=reference.input_types if isinstance(reference, FrozenGraph) else {},
-        detector=detects.detector if detects else None,
+        detector=detects.detector if detects else combined_detector(translation),
+        counts=count_outputs(translation),
         scalings=detects.scalings if detects else USUAL_SCALINGS,
         second=_second(model, translation, reason, progress, is_detector=bool(detects)) if reason else None,
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from uffmig.measurements import Drawing
 from uffmig.runtimes.base import Results
-from uffmig.verification.detections import Detector
+from uffmig.verification.detections import Detector, count_first
 from uffmig.verification.images import DRAWN_FROM, Pictures
 
 FLOORS = "score_floors"  # the third array of TensorFlow's detections: see `Detector`
@@ -29,6 +29,8 @@ def as_detections(results: Results) -> Results | None:
         is_count = ((counts >= 0) & (counts <= room) & (counts == np.floor(counts))).all()
         has_ids = (rows[..., :2] == np.floor(rows[..., :2])).all()  # of the item and of the class
         return [rows.reshape(counts.size, 1, room, _ROW), counts.astype(np.int32)] if is_count and has_ids else None
+    if len(results) == 4 and [array.dtype.kind for array in results] == [*"fffi"]:
+        results = count_first(results) if (results[2] == np.floor(results[2])).all() else results  # the classes
     if len(results) == 4 and results[0].dtype.kind == "i" and results[0].size:
         counts, boxes, scores, classes = results
         if boxes.shape[-1:] == (4,) and boxes.size == 4 * scores.size == 4 * classes.size and len(boxes) == counts.size:

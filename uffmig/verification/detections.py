@@ -49,7 +49,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class Detector:
-    """A model whose outputs are those of NMS_TRT, or the four of BatchedNMS_TRT.
+    """A model whose outputs are those of NMS_TRT, or the four of BatchedNMS_TRT or CombinedNonMaxSuppression.
 
     A side that is TensorFlow adds a third array to the former: for each item and class, the score
     up to which one side's thresholds or limit on candidates hide what the other side finds.
@@ -64,7 +64,7 @@ class Detector:
     def read(self, results: Results) -> list[Array]:
         """Each item's rows of class, score and box."""
         if self.is_batched_nms:
-            counts, boxes, scores, classes = results
+            counts, boxes, scores, classes = count_first(results)
             rows = np.concatenate([classes[..., None], scores[..., None], boxes], -1)
         else:
             rows, counts = results[0][:, 0, :, 1:], results[1]
@@ -111,7 +111,7 @@ class Detector:
 
     def _tally(self, got: Sequence[Results], expected: Sequence[Results], tolerance: float, *, ties: bool) -> Tally:
         counts, errors = Counter[str](), [0.0]
-        room = [side[0][1].shape[1] if self.is_batched_nms else side[0][0].shape[2] for side in (got, expected)]
+        room = [count_first(side[0])[1].shape[1] if self.is_batched_nms else side[0][0].shape[2] for side in (got, expected)]
         has_floors = [len(side[0]) == 3 for side in (got, expected)]
         for run, reference in zip(got, expected, strict=True):
             for at, sides in enumerate(zip(self.read(run), self.read(reference), strict=True)):
@@ -165,6 +165,11 @@ class Detector:
         corners = np.append(better, row[2:])
         is_clipped = self.clips_later and len(better) and ((corners <= 0) | (corners >= 1)).any()
         return bool(is_hidden or is_outside or is_clipped)
+
+
+def count_first(results: Results) -> Results:
+    """The count, the boxes and then the rest, as BatchedNMS_TRT gives them. TensorFlow's op gives the count last."""
+    return sorted(results, key=lambda array: (array.dtype.kind != "i", -array.ndim))
 
 
 def _match(mine: Array, theirs: Array, tolerance: float, overlap: float) -> tuple[list[float], Array, Array]:
