@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from uffmig.results import Finding
+
+_SUSPECTS = "The cause may be in the plugin map:"
 
 
 class UffmigError(Exception):
@@ -36,6 +39,17 @@ class MissingComponentError(UffmigError):
 
 class NodeError(Exception):
     """One node cannot be converted. Whoever catches this adds the node's name and goes on to the next."""
+
+
+@contextlib.contextmanager
+def suspecting(remarks: Callable[[], Sequence[Finding]]) -> Iterator[None]:
+    """Add these remarks on a plugin map to a refusal, which would otherwise lose them with the other notes."""
+    try:
+        yield
+    except InputError as error:
+        if _SUSPECTS not in str(error) and not isinstance(error, WriteError) and (found := remarks()):
+            error.args = ("\n".join([str(error), _SUSPECTS, *(f"  - {remark}" for remark in found)]),)
+        raise
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

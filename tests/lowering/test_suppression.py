@@ -158,7 +158,8 @@ def test_combined_suppression_is_judged_as_detections(tmp_path):
         return [tf.identity(*pair) for pair in zip(found, ("boxes", "scores", "classes", "valid"), strict=True)]
 
     frozen = freeze(tmp_path / "yolo.pb", build, x=(None, 5, 6, 3))
-    checks = {entry.name: entry for entry in uffmig.migrate(frozen.path, tmp_path / "out").checks}
+    order = ["boxes", "classes", "scores", "valid"]
+    checks = {entry.name: entry for entry in uffmig.migrate(frozen.path, tmp_path / "out", outputs=order).checks}
     assert checks["Outputs depend on the input"].status == checks["ONNX Runtime matches TensorFlow"].status == "passed"
     assert "45 detections agree" in checks["ONNX Runtime matches TensorFlow"].detail
     assert uffmig.compare([frozen.path, tmp_path / "out/yolo.onnx"]).verdict == "agree"

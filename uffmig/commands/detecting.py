@@ -94,20 +94,23 @@ def detecting(model: Model, translation: Translation) -> Detecting | None:
         return Detecting(None, "--nms none leaves no detections to compare with TensorFlow's", scalings)
     if export.rules["clips_first"] and nms.op_type != "SsdPostprocessor":
         detector = replace(detector, clips_later=True)
-    detector = replace(detector, settings=tuple(_other_settings(detector, attr(nms, "topK"), export.rules)))
+    settings = list(_other_settings(detector, attr(nms, "topK"), export.rules))
+    if mismatched := dict.fromkeys(name for finding in translation.differences for name in finding.nodes):
+        settings.insert(0, f"the map differs from the graph at {' and '.join(mismatched)}, as the notes tell")
+    detector = replace(detector, settings=tuple(settings))
     return Detecting(detector, ExportedDetections(_frozen(path, original, export, entry), export, nms), scalings)
 
 
 def combined_detector(translation: Translation) -> Detector | None:
-    """None unless the outputs are the four of one CombinedNonMaxSuppression, with the scores before the classes."""
+    """None unless the outputs are the four of one CombinedNonMaxSuppression, in any order."""
     outputs = [_behind_identities(value) for _, value in translation.graph.outputs]
     nms = producer(outputs[0])
     if nms.op_type != "CombinedNonMaxSuppression" or len(outputs) != 4 or set(outputs) != set(nms.outputs):
         return None
-    if outputs.index(nms.outputs[1]) > outputs.index(nms.outputs[2]):
-        return None
     overlap, score = (np.asarray(translation.lowering.tensors[value].const).item() for value in inputs(nms)[4:])
-    return Detector(True, score, overlap)
+    return Detector(
+        True, score, overlap, has_classes_first=outputs.index(nms.outputs[2]) < outputs.index(nms.outputs[1])
+    )
 
 
 def count_outputs(translation: Translation) -> set[str]:

@@ -39,7 +39,9 @@ def engine_translation(run: OldRun) -> Translation:
     except (NodeError, UnknownSizeError, KeyError):
         return replace(meant, graph=replace(meant.graph, blockers=[Finding(message=_UNKNOWN), *meant.graph.blockers]))
     settle_plugins(graph, run.model.options, keep_plugins=True)
-    return Translation(graph, bound, lower(graph, bound), run.model.notes, run.model.options)
+    return Translation(
+        graph, bound, lower(graph, bound), meant.map_notes, run.model.options, [], meant.differences, meant.suspects
+    )
 
 
 def _chosen(run: OldRun) -> list[Port]:

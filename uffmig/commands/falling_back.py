@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import onnx_ir as ir
 
 from uffmig.commands.drafts import Draft
-from uffmig.commands.loading import Model
+from uffmig.commands.loading import Model, suspects_the_map
 from uffmig.commands.pipeline import Translation
 from uffmig.errors import InputError, MissingComponentError
 from uffmig.fallback.converting import convert_graphdef
@@ -102,6 +102,7 @@ def require_tf2onnx(model: Model, blockers: Sequence[Finding]) -> None:
         raise MissingComponentError("\n".join(lines + [f"  - {blocker}" for blocker in blockers]))
 
 
+@suspects_the_map
 def through_tf2onnx(model: Model, translation: Translation, reason: str, progress: Progress) -> Converted:
     """`translation` is our own attempt. Its blockers are listed if tf2onnx fails too."""
     assert isinstance(model.proto, graphdef_pb2.GraphDef)

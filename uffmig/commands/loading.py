@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Concatenate, ParamSpec, TypeVar
 
-from uffmig.errors import InputError
+from uffmig.commands.map_differences import OriginalSsd, original_ssd
+from uffmig.errors import InputError, suspecting
 from uffmig.files import check_destination
 from uffmig.frontend.old_parser.nodes import Node, nodes_of
 from uffmig.graph import Graph
@@ -25,6 +28,9 @@ from uffmig.results import Finding
 from uffmig.runtimes.freezing import freeze
 from uffmig.schema import graphdef_pb2, uff_pb2
 
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
 
 @dataclass
 class Model:
@@ -39,6 +45,7 @@ class Model:
     trusts_source_ports: bool = True
     saved: SavedModel | None = None  # the signature, if `proto` is a SavedModel that was frozen
     is_etlt: bool = False
+    map_remarks: list[Finding] = field(default_factory=list)  # those of the notes that applying the map gave
     _stored_inputs: list[list[str]] = field(default_factory=list)
 
     def read(self) -> Graph:
@@ -67,11 +74,36 @@ class Model:
         """The frozen graph with its map applied, if there is one. It is shared, so nobody may edit it."""
         return self.read() if isinstance(self.proto, graphdef_pb2.GraphDef) else self.source
 
+    @functools.cached_property
+    def original_ssd(self) -> OriginalSsd | None:
+        """The frozen graph without its map, if there is one and it is an SSD export."""
+        if isinstance(self.proto, graphdef_pb2.GraphDef):
+            return original_ssd(self.path) if self.options.get("plugin_map") and not self.saved else None
+        return original_ssd(self.source.path) if self.source else None
+
+    def suspects(self) -> list[Finding]:
+        """What a refusal should say of the plugin map."""
+        if not self.options.get("plugin_map") or self.original_ssd is None:
+            return self.map_remarks
+        way_out = f"{self.original_ssd.path.name} is an SSD export, which also converts without a map."
+        return [*self.map_remarks, Finding(message=way_out)]
+
     def _stated_counts(self) -> dict[str, int]:
         """The shapes given for a kept plugin's outputs also tell how many it has."""
         shapes = (self.options.get("shapes") or {}) if self.options.get("keep_plugins") else {}
         numbered = [found for name in shapes if (found := re.fullmatch(r"(.+)_(\d{1,3})", name))]
         return {name: count for count, name in sorted((int(m[2]) + 1, m[1]) for m in numbered if m[1] in shapes)}
+
+
+def suspects_the_map(step: Callable[Concatenate[Model, _P], _R]) -> Callable[Concatenate[Model, _P], _R]:
+    """A refusal by this step also lists the remarks on the model's map, such as the keys that matched nothing."""
+
+    @functools.wraps(step)
+    def run(model: Model, /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+        with suspecting(model.suspects):
+            return step(model, *args, **kwargs)
+
+    return run
 
 
 def protect_inputs(destination: Path, model: Path, options: ModelOptions, *others: Path | None) -> None:
@@ -111,7 +143,8 @@ def load(file: formats.ModelFile, options: ModelOptions, progress: Progress) -> 
     model.is_etlt = file.encrypted
     if source:
         frozen = _frozen(formats.open_frozen_graph(Path(source)), options)
-        model.source = frozen.read()
+        with suspecting(frozen.suspects):
+            model.source, model.map_remarks = frozen.read(), frozen.map_remarks
         model.notes += frozen.notes
     elif options.get("plugin_map"):
         raise InputError(f"A plugin map edits a frozen graph, and {file.path} is a UFF file. Add --source MODEL.pb.")
@@ -125,4 +158,4 @@ def _frozen(file: formats.ModelFile, options: ModelOptions) -> Model:
         options = options | {"outputs": [entry.name for entry in saved.outputs]}
     if plugin_map := options.get("plugin_map"):
         proto, notes = apply_map(proto, plugin_map)
-    return Model(file.path, file.format, proto, options, notes=[*file.notes, *notes], saved=saved)
+    return Model(file.path, file.format, proto, options, notes=[*file.notes, *notes], saved=saved, map_remarks=notes)

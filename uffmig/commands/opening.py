@@ -260,7 +260,7 @@ def _frozen(model: Model, translation: Translation, reference: Runtime | str) ->
         layers=FrozenLayers(model.path, translation),
         constant_outputs=set() if translation.blockers else translation.constant_outputs(),
         input_types=reference.input_types if isinstance(reference, FrozenGraph) else {},
-        notes=list(model.notes),
+        notes=list(translation.map_notes),
     )
 
 

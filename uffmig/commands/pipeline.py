@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,9 +10,10 @@ import onnx_ir as ir
 
 from uffmig.collector import collector_paused
 from uffmig.commands.finishing import finish
-from uffmig.commands.loading import Model
+from uffmig.commands.loading import Model, suspects_the_map
+from uffmig.commands.map_differences import map_differences
 from uffmig.commands.reading_notes import finding_of
-from uffmig.errors import InputError
+from uffmig.errors import InputError, suspecting
 from uffmig.frontend.old_parser.registration import Registration
 from uffmig.graph import Graph, Port, port_of
 from uffmig.lowering.lower import Lowering, lower, output_names
@@ -23,7 +24,7 @@ from uffmig.progress import Progress
 from uffmig.results import Binding, Conversion, Finding, Readings, group_findings
 from uffmig.runtimes.base import Feed
 from uffmig.runtimes.unpadded import Padded
-from uffmig.stock import STOCK_PLUGINS
+from uffmig.stock import GRID_ANCHORS, NMS, STOCK_PLUGINS
 from uffmig.surgery.detectors import settle_detectors, state_defaults
 from uffmig.surgery.inputs import Input, bind_inputs
 from uffmig.surgery.outputs import select_outputs
@@ -44,6 +45,8 @@ class Translation:
     map_notes: list[Finding]
     options: ModelOptions
     chosen_outputs: list[Port] = field(default_factory=list)  # as the file or the user names them
+    differences: list[Finding] = field(default_factory=list)  # those of `map_notes` that hold the map against its graph
+    suspects: Callable[[], list[Finding]] = list  # what else a refusal says of the map
     # Of a UFF file that the old parser takes.
     readings: Readings | None = None
     old_calls: Mapping[str, Registration] = field(default_factory=dict)
@@ -57,7 +60,9 @@ class Translation:
     @property
     def notes(self) -> tuple[Finding, ...]:
         readings = [finding_of(self.readings)] if self.readings else []
-        spare = "This output has a fixed number of rows. The new output {} says how many are true; the last one repeats."
+        spare = (
+            "This output has a fixed number of rows. The new output {} says how many are true; the last one repeats."
+        )
         padded = [(name, spare.format(count)) for name, (_, count) in self.padded.items()]
         return (*readings, *self.map_notes, *group_findings([*self.graph.notes, *self.lowering.builder.notes, *padded]))
 
@@ -103,7 +108,8 @@ class Translation:
 
     def require_no_blockers(self) -> None:
         if self.blockers:
-            raise InputError(f"Cannot convert {self.graph.path}:", self.blockers)
+            with suspecting(lambda: [*self.differences, *self.suspects()]):
+                raise InputError(f"Cannot convert {self.graph.path}:", self.blockers)
 
     @collector_paused()
     def write_onnx(self, path: Path, feeds: Sequence[Feed] = ()) -> Conversion:
@@ -146,6 +152,7 @@ class Translation:
 
 
 @collector_paused()
+@suspects_the_map
 def translate(
     model: Model, progress: Progress, *, keep_plugins: bool = True, graph: Graph | None = None
 ) -> Translation:
@@ -163,7 +170,12 @@ def translate(
     mark_region_heads(graph)
     bound = bind_inputs(graph, shapes, options.get("uff_inputs") or {}, options.get("uff_nhwc", False))
     progress("Working out ops and shapes")
-    return Translation(graph, bound, lower(graph, bound), model.notes, options, chosen)
+    lowering = lower(graph, bound)
+    ssd = model.original_ssd if any(node.op_type in (*GRID_ANCHORS, *NMS) for node in graph.nodes.values()) else None
+    differences = list(map_differences(ssd, graph, bound)) if ssd else []
+    return Translation(
+        graph, bound, lowering, [*model.notes, *differences], options, chosen, differences, model.suspects
+    )
 
 
 def settle_plugins(graph: Graph, options: ModelOptions, *, keep_plugins: bool) -> dict[str, Sequence[int]]:

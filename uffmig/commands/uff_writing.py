@@ -10,7 +10,7 @@ from pathlib import Path
 import uffmig.lowering.uff.ops
 import uffmig.lowering.uff.windows  # noqa: F401  (both register op writers)
 from uffmig.collector import collector_paused
-from uffmig.commands.loading import Model
+from uffmig.commands.loading import Model, suspects_the_map
 from uffmig.commands.pipeline import Translation, translate
 from uffmig.commands.reading_notes import finding_of
 from uffmig.commands.readings import translate_as_chosen
@@ -68,6 +68,7 @@ def graphdef_to_uff(proto: graphdef_pb2.GraphDef, label: Path, outputs: Sequence
 
 
 @collector_paused()
+@suspects_the_map
 def write_uff(model: Model, bind: Bind, progress: Progress, *, keeps_unknown_ops: bool = False) -> WrittenUff:
     choices, graph = _choices(bind), model.read()
     # Lowering to ONNX tells the shapes. Where it stops short, UFF may still do without them.
@@ -91,7 +92,7 @@ def write_uff(model: Model, bind: Bind, progress: Progress, *, keeps_unknown_ops
     marked = [node.inputs[0] for node in draft.editor.nodes if node.operation == MARKER]
     calls = calls_for([entry.name for entry in inputs], job.registrations(translation), marked)
     translation.readings = readings
-    findings = (*([finding_of(readings)] if readings else []), *model.notes, *group_findings(notes))
+    findings = (*([finding_of(readings)] if readings else []), *translation.map_notes, *group_findings(notes))
     return WrittenUff(draft.editor, inputs, outputs, findings, calls, translation)
 
 

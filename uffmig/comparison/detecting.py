@@ -27,15 +27,22 @@ def as_detections(results: Results) -> Results | None:
         is_mistyped = counts.dtype == np.float32 and (abs(counts) < np.finfo(np.float32).tiny).all()
         counts, room = counts.view(np.int32) if is_mistyped else counts, rows.shape[-2]
         is_count = ((counts >= 0) & (counts <= room) & (counts == np.floor(counts))).all()
-        has_ids = (rows[..., :2] == np.floor(rows[..., :2])).all()  # of the item and of the class
+        has_ids = _is_whole(rows[..., :2])  # of the item and of the class
         return [rows.reshape(counts.size, 1, room, _ROW), counts.astype(np.int32)] if is_count and has_ids else None
     if len(results) == 4 and [array.dtype.kind for array in results] == [*"fffi"]:
-        results = count_first(results) if (results[2] == np.floor(results[2])).all() else results  # the classes
+        counts, boxes, *columns = count_first(results)
+        scores, classes = sorted(columns, key=_is_whole)
+        if _is_whole(classes):  # those of CombinedNonMaxSuppression
+            results = [counts, boxes, scores, classes]
     if len(results) == 4 and results[0].dtype.kind == "i" and results[0].size:
         counts, boxes, scores, classes = results
         if boxes.shape[-1:] == (4,) and boxes.size == 4 * scores.size == 4 * classes.size and len(boxes) == counts.size:
             return [counts, boxes.reshape(counts.size, -1, 4), *(a.reshape(counts.size, -1) for a in (scores, classes))]
     return None
+
+
+def _is_whole(array: np.ndarray) -> bool:
+    return bool((array == np.floor(array)).all())
 
 
 def unknown_detector(results: Results) -> Detector:

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from uffmig.errors import InputError
+from uffmig.errors import InputError, suspecting
 from uffmig.files import AnyPath
 from uffmig.maps import records, stand_ins
 from uffmig.maps.graphs import DynamicGraph, StaticGraph
@@ -48,7 +48,7 @@ def apply_map_here(proto: pb.GraphDef, plugin_map: AnyPath) -> tuple[pb.GraphDef
     path, function = _parts(plugin_map)
     graph = DynamicGraph()
     graph._internal_graphdef = proto
-    with collecting() as findings:
+    with collecting() as findings, suspecting(findings.copy):
         if path.suffix.lower() == ".py":
             proto = _apply_python(graph, path, function or _DEFAULT_FUNCTION)
         elif path.suffix.lower() == ".toml" and not function:

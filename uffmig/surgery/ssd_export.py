@@ -18,6 +18,8 @@ from uffmig.stock import affordable_candidates
 DETECTIONS = ("detection_boxes", "detection_scores", "detection_classes", "num_detections")
 _RESHAPES = ("Identity", "Reshape", "Squeeze", "ExpandDims")
 _SELECTS = (*_RESHAPES, "Gather", "GatherV2", "Slice", "StridedSlice", "Unpack", "Enter")
+_SCALINGS = ("Mul", "RealDiv", "Div")
+_ADDITIONS = ("Add", "AddV2")
 _THROUGH_A_LOOP = ("TensorArrayReadV3", "TensorArrayScatterV3")  # their data is input 2
 _RESIZES = ("ResizeBilinear", "ResizeNearestNeighbor", "ResizeBicubic", "ResizeArea")
 
@@ -94,7 +96,7 @@ def _read(graph: Graph) -> SsdExport:
     numbering = _source(graph.value(Port("detection_classes")), ("Identity",))
     rules = {
         "classes": len(suppressions),
-        "first_class": int(_number(inputs(numbering)[1])) if numbering.op_type in ("Add", "AddV2") else 0,
+        "first_class": int(_number(inputs(numbering)[1])) if numbering.op_type in _ADDITIONS else 0,
         "scales": scales,
         "score_threshold": score_threshold,
         "iou_threshold": iou_threshold,
@@ -103,7 +105,10 @@ def _read(graph: Graph) -> SsdExport:
         "keepTopK": kept,
         "topK": affordable_candidates(len(suppressions), kept),
     }
-    return SsdExport(_preprocessing(_upstream(graph, offsets)), offsets, scores, anchors, rules)
+    before = _preprocessing(_upstream(graph, offsets))
+    if isinstance(anchors, np.ndarray):  # which folding has repeated for each item
+        anchors = new_node("NMS/anchors", "Const", value=anchors[: len(anchors) // (before.batch or 1)])
+    return SsdExport(before, offsets, scores, anchors, rules)
 
 
 def _suppression(node: ir.Node) -> tuple[ir.Value, float, float, int, bool]:
@@ -122,16 +127,63 @@ def _suppression(node: ir.Node) -> tuple[ir.Value, float, float, int, bool]:
     return path[-1], max([0.0, *thresholds]), iou, kept, clips
 
 
-def _decoder(exponentials: Sequence[ir.Node]) -> tuple[ir.Value, ir.Value, list[float]]:
+def _decoder(exponentials: Sequence[ir.Node]) -> tuple[ir.Value, ir.Value | Array, list[float]]:
     """The offsets, the anchors and the offsets' four divisors. A two-stage detector decodes more than once."""
     if len(exponentials) != 2:
         raise _OtherModelError
-    rows = _only({_source(inputs(node)[0], ("RealDiv", "Div")) for node in exponentials})
-    readers = [_only(row.consumers()) for row in rows.outputs]
-    scales = [_number(inputs(node)[1]) if node.op_type in ("RealDiv", "Div") else 1.0 for node in readers]
+    rows = _only({_before_scaling(inputs(node)[0]) for node in exponentials})
+    offsets = _unstacked(rows, ())
+    factors, readers = zip(*map(_scaled, rows.outputs), strict=True)
+    if {*readers[2:]} != {*exponentials}:
+        raise _OtherModelError
     grown = _only(exponentials[0].outputs[0].consumers())
     side = _only([value for value in inputs(grown) if producer(value) is not exponentials[0]])
-    return _unstacked(rows, ()), _unstacked(_source(side, ("Sub",)), ("Tile",)), scales
+    if _constant(side) is None:
+        return offsets, _unstacked(_source(side, ("Sub",)), ("Tile",)), [_divisor(factor) for factor in factors]
+
+    # The graph was folded, and holds the anchors as their centres and sides.
+    if any(node.op_type not in _ADDITIONS for node in readers[:2]):
+        raise _OtherModelError
+    centres = [_only([array for array in map(_constant, inputs(node)) if array is not None]) for node in readers[:2]]
+    halves = [_scaled(node.outputs[0])[0] for node in readers[2:]]
+    if len({array.shape for array in (*centres, *halves, *factors[:2])}) != 1 or not np.all(halves):
+        raise _OtherModelError
+    anchors = np.concatenate([np.subtract(centres, halves), np.add(centres, halves)]).reshape(4, -1).T
+    shares = [factors[0] / (2 * halves[0]), factors[1] / (2 * halves[1]), *factors[2:]]
+    return offsets, anchors.astype(np.float32), [_divisor(share) for share in shares]
+
+
+def _factor(node: ir.Node, value: ir.Value) -> Array | None:
+    """The constant by which a node multiplies this input, if that is what it does."""
+    others = [given for given in inputs(node) if given is not value]
+    if node.op_type not in _SCALINGS or len(others) != 1 or (array := _constant(others[0])) is None:
+        return None
+    if node.op_type == "Mul":
+        return array.astype(np.float64)
+    return 1 / array.astype(np.float64) if inputs(node)[0] is value and array.all() else None
+
+
+def _scaled(value: ir.Value) -> tuple[Array, ir.Node]:
+    """The product of the constants that a tensor meets on its way, and the first node that does something else."""
+    product = np.ones(())
+    while (factor := _factor(reader := value.consumers()[0], value)) is not None:
+        product, value = product * factor, reader.outputs[0]
+    return product, reader
+
+
+def _before_scaling(value: ir.Value) -> ir.Node:
+    node = producer(value)
+    if node.op_type not in _SCALINGS:
+        return node
+    return producer(_only([given for given in inputs(node) if _constant(given) is None]))
+
+
+def _divisor(factors: Array) -> float:
+    """Rounded to what a float32 can mean: folding has turned a division by 10 into a product with 0.1."""
+    first = float(factors.ravel()[0])
+    if not first or not np.allclose(factors, first, rtol=1e-5, atol=0):
+        raise _OtherModelError
+    return float(f"{1 / first:.6g}")
 
 
 def _unstacked(rows: ir.Node, also: Collection[str]) -> ir.Value:
@@ -171,7 +223,7 @@ def _preprocessing(nodes: Sequence[ir.Node]) -> Preprocessing:
             break
         if op == "Mul" or (op == "RealDiv" and given[0] is value):
             scale, offset = (term * (other if op == "Mul" else 1 / other).ravel() for term in (scale, offset))
-        elif op in ("Add", "AddV2") or (op == "Sub" and given[0] is value):
+        elif op in _ADDITIONS or (op == "Sub" and given[0] is value):
             offset = offset + (-other if op == "Sub" else other).ravel()
         else:
             break

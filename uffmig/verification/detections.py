@@ -60,11 +60,14 @@ class Detector:
     iou_threshold: float
     clips_later: bool = False  # than TensorFlow, which in older exports clips boxes before suppression
     settings: tuple[str, ...] = ()  # in which its suppression differs from TensorFlow's
+    has_classes_first: bool = False  # before the scores, as in a signature's alphabetical order
 
     def read(self, results: Results) -> list[Array]:
         """Each item's rows of class, score and box."""
         if self.is_batched_nms:
             counts, boxes, scores, classes = count_first(results)
+            if self.has_classes_first:
+                scores, classes = classes, scores
             rows = np.concatenate([classes[..., None], scores[..., None], boxes], -1)
         else:
             rows, counts = results[0][:, 0, :, 1:], results[1]
@@ -111,7 +114,9 @@ class Detector:
 
     def _tally(self, got: Sequence[Results], expected: Sequence[Results], tolerance: float, *, ties: bool) -> Tally:
         counts, errors = Counter[str](), [0.0]
-        room = [count_first(side[0])[1].shape[1] if self.is_batched_nms else side[0][0].shape[2] for side in (got, expected)]
+        room = [
+            count_first(side[0])[1].shape[1] if self.is_batched_nms else side[0][0].shape[2] for side in (got, expected)
+        ]
         has_floors = [len(side[0]) == 3 for side in (got, expected)]
         for run, reference in zip(got, expected, strict=True):
             for at, sides in enumerate(zip(self.read(run), self.read(reference), strict=True)):

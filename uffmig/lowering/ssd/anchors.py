@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import onnx_ir as ir
@@ -19,30 +20,71 @@ from uffmig.stock import GRID_ANCHORS
 
 _FIRST_SCALE = 0.1  # compiled into GridAnchor_TRT
 _MAX_CELLS = 2**22
+_CLOSE = 1e-5  # of corners that were computed in float32
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The attributes of GridAnchor_TRT."""
+
+    maps: list[tuple[int, int]]
+    ratios: list[float]
+    smallest: float
+    largest: float
+
+    def layers(self) -> Iterator[Array]:
+        scales = [*np.linspace(self.smallest, self.largest, len(self.maps)), 1.0]
+        for layer, (height, width) in enumerate(self.maps):
+            scale = scales[layer]
+            if layer:
+                kinds = [*((scale, ratio) for ratio in self.ratios), (math.sqrt(scale * scales[layer + 1]), 1.0)]
+            else:
+                kinds = list(zip((_FIRST_SCALE, scale, scale), self.ratios, strict=False))
+            yield _boxes((np.arange(width) + 0.5) / width, (np.arange(height) + 0.5) / height, kinds)
+
+    def anchors(self) -> Array:
+        return np.concatenate(list(self.layers()))
 
 
 @lowers(*GRID_ANCHORS)
 def grid_anchors(b: Builder, node: ir.Node, *ignored: Tensor) -> list[Tensor]:
+    grid = stated_grid(node)
+    if len(grid.maps) == 1:
+        b.note("The only layer's scale is minSize, as a first layer's always is. The plugin divided by zero here.")
+    if len(grid.maps) > len(node.outputs):
+        raise NodeError("--plugin-option cannot add layers. Correct the plugin map, and convert the frozen graph.")
+    if any(height != width for height, width in grid.maps):
+        b.note("Columns are spaced by 1/width, as since TensorRT 8.5. Older versions used 1/height, in error.")
+    return [_with_variances(b, node, boxes) for boxes in grid.layers()]
+
+
+def stated_grid(node: ir.Node) -> Grid:
     maps, ratios = stated_maps(node), floats(node, "aspectRatios")
     if len(ratios) < 3 or min(ratios) <= 0:
         raise NodeError(f"{node.op_type} needs three positive aspectRatios. {FIX_THE_MAP}")
-    if len(maps) == 1:
-        b.note("The only layer's scale is minSize, as a first layer's always is. The plugin divided by zero here.")
-    if len(maps) > len(node.outputs):
-        raise NodeError("--plugin-option cannot add layers. Correct the plugin map, and convert the frozen graph.")
-    if any(height != width for height, width in maps):
-        b.note("Columns are spaced by 1/width, as since TensorRT 8.5. Older versions used 1/height, in error.")
-    scales = [*np.linspace(attr(node, "minSize", 0.2), attr(node, "maxSize", 0.95), len(maps)), 1.0]
-    results = []
-    for layer, (height, width) in enumerate(maps):
-        scale = scales[layer]
-        if layer:
-            kinds = [*((scale, ratio) for ratio in ratios), (math.sqrt(scale * scales[layer + 1]), 1.0)]
-        else:
-            kinds = list(zip((_FIRST_SCALE, scale, scale), ratios, strict=False))
-        centres = (np.arange(width) + 0.5) / width, (np.arange(height) + 0.5) / height
-        results.append(_with_variances(b, node, _boxes(*centres, kinds)))
-    return results
+    return Grid(maps, ratios, attr(node, "minSize", 0.2), attr(node, "maxSize", 0.95))
+
+
+def grid_of(anchors: Array) -> Grid | None:
+    """The attributes that make these corners, x first, if any do."""
+    corners = anchors.astype(np.float64)
+    centres, sides = (corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]
+    if len(anchors) < 3 or not (np.isfinite(corners).all() and (sides > 0).all() and (centres > _CLOSE).all()):
+        return None
+    scales, ratios = np.sqrt(sides.prod(1)), sides[:, 0] / sides[:, 1]
+    maps, starts, kinds, at = [], [], 3, 0
+    while at < len(anchors):
+        width, height = (max(round(0.5 / centre), 1) for centre in centres[at])
+        if len(starts) == 1:  # a later layer's ratios share a scale, and one box of another follows
+            kinds = int(np.argmax(np.abs(scales[at:] - scales[at]) > _CLOSE)) + 1
+        maps.append((height, width))
+        starts.append(at)
+        at += height * width * kinds
+    own_ratios = ratios[starts[1] : starts[1] + kinds - 1] if len(starts) > 1 else ratios[:3]
+    if at != len(anchors) or len(own_ratios) < 3:
+        return None
+    grid = Grid(maps, own_ratios.tolist(), float(scales[1]), float(scales[starts[-1] + 1]))
+    return grid if np.allclose(grid.anchors(), corners, 0, _CLOSE) else None
 
 
 def stated_maps(node: ir.Node) -> list[tuple[int, int]]:
