@@ -6,7 +6,7 @@ from pathlib import Path
 import uffmig.lowering.lower  # noqa: F401  (registers the handlers)
 from uffmig.lowering.registry import HANDLERS
 from uffmig.reading.uff_ops import TRANSLATORS
-from uffmig.stock import STOCK_PLUGINS
+from uffmig.stock import NAMESAKES, STOCK_PLUGINS, UNSHIPPED
 
 PAGE = Path(__file__).parents[1] / "docs/supported.md"
 # Steps of uffmig's own, which no TensorFlow graph holds.
@@ -24,7 +24,9 @@ def page() -> str:
     plugins: dict[str, list[str]] = defaultdict(list)
     for name, handler in HANDLERS.items():
         package, module = handler.__module__.split(".")[-2:]
-        if name in STOCK_PLUGINS:
+        if name in (*UNSHIPPED, *NAMESAKES):
+            plugins["[From public projects](private-plugins.md#plugins-from-public-projects)"].append(name)
+        elif name in STOCK_PLUGINS:
             plugins[_PLUGIN_FAMILIES[package]].append(name)
         elif name not in _INTERNAL:
             ops[module.capitalize()].append(name)

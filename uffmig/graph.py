@@ -20,8 +20,9 @@ from uffmig.errors import InputError, NodeError
 from uffmig.limits import MAX_PORTS, check_edge_count
 from uffmig.replaced import Replaced
 from uffmig.results import Finding, group_findings
-from uffmig.stock import stock_port_count
+from uffmig.stock import NAMESAKES, STOCK_PLUGINS, stock_port_count
 from uffmig.uff_names import INDEX_ATTR
+from uffmig.user_plugins import USER_LOWERINGS
 
 DOMAIN = "org.tensorflow"
 
@@ -66,6 +67,14 @@ class Spec:
     notes: list[str] = field(default_factory=list)
 
     @property
+    def is_stock(self) -> bool:
+        """Whether a published definition holds. For a common name, only if nothing hints at another plugin."""
+        if self.op not in NAMESAKES:
+            return self.op in STOCK_PLUGINS
+        has_own_fields = bool(self.attrs.keys() - NAMESAKES[self.op].keys() - {"dtype"})
+        return self.replaced is None and self.op not in USER_LOWERINGS and not has_own_fields
+
+    @property
     def port_count(self) -> int:
         """How many outputs the op has, not counting those that only training reads."""
         if INDEX_ATTR in self.attrs:
@@ -74,6 +83,8 @@ class Spec:
             return self.ports
         if stock := stock_port_count(self.op, self.attrs):
             return stock
+        if self.op == "Softargmax" and self.is_stock:
+            return 2
         if self.replaced and self.replaced.outputs:
             return len(self.replaced.outputs)
         if self.op == "IdentityN":

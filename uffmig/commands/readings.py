@@ -24,7 +24,7 @@ from uffmig.results import Reading, Readings, group_findings
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.schema import uff_pb2
-from uffmig.stock import LAYER_PLUGINS, STOCK_PLUGINS
+from uffmig.stock import LAYER_PLUGINS, NAMESAKES, STOCK_PLUGINS
 from uffmig.surgery.plugins import is_private_plugin
 from uffmig.verification.samples import random_samples
 from uffmig.verification.tolerances import TOLERANCES
@@ -124,7 +124,7 @@ def why_no_engine(run: OldRun) -> Faults:
 
 def _is_users_plugin(run: OldRun, name: str) -> bool:
     node = run.translation.graph.nodes.get(name)
-    return node is not None and (node.op_type in ("IdentityN", "KeptPlugin") or is_private_plugin(node, ()))
+    return node is not None and (node.op_type in ("IdentityN", "KeptPlugin", *NAMESAKES) or is_private_plugin(node, ()))
 
 
 def choose(model: Model, run: OldRun) -> tuple[Reading, str]:

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 
 import onnx_ir as ir
 
+import uffmig.lowering.public_plugins
 import uffmig.lowering.rcnn
-import uffmig.lowering.ssd  # noqa: F401  (both register handlers)
+import uffmig.lowering.ssd  # noqa: F401  (all three register handlers)
 from uffmig.errors import NodeError
 from uffmig.graph import Graph, attr, inputs, name_of, port_of, producer, spec_of
 from uffmig.lowering.assembly import assemble

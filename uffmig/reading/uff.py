@@ -19,7 +19,6 @@ from uffmig.reading.uff_switches import restore_switch_ports
 from uffmig.reading.values import check_attributes, set_attributes
 from uffmig.results import Finding
 from uffmig.schema import uff_pb2 as pb
-from uffmig.stock import STOCK_PLUGINS
 from uffmig.uff_names import INDEX_ATTR, source_names
 from uffmig.user_plugins import USER_LOWERINGS
 
@@ -106,7 +105,7 @@ def _doubt_plugin_ports(specs: dict[str, Spec], stored: Sequence[pb.Node]) -> No
         spec = specs.get(name)
         if spec is None or not spec.plugin or len(found) < 2 or spec.port_count > 1 or INDEX_ATTR in spec.attrs:
             continue
-        if spec.replaced or spec.op in (*STOCK_PLUGINS, *USER_LOWERINGS):
+        if spec.replaced or spec.is_stock or spec.op in USER_LOWERINGS:
             continue
         if _SOUNDS_LIKE_A_SPLIT.search(spec.op):
             spec.ports_lost = True

@@ -5,7 +5,7 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from uffmig.graph import Graph, Port, constant_of, inputs, name_of, producer, spec_of
-from uffmig.stock import BATCHED_NMS, GRID_ANCHORS, NMS
+from uffmig.stock import BATCHED_NMS, FLATTEN_CONCATS, GRID_ANCHORS, NMS
 from uffmig.surgery.layouts import is_channels_last_map, takes_planar
 from uffmig.user_plugins import USER_LOWERINGS
 
@@ -30,7 +30,7 @@ def settle_detectors(graph: Graph, nms: str, *, for_uff: bool) -> None:
             continue
         if spec.op in GRID_ANCHORS and not for_uff:
             node.resize_inputs(0)  # the parser wanted some, and the plugin never read them
-        elif spec.op == "FlattenConcat_TRT":
+        elif spec.op in FLATTEN_CONCATS:
             spec.attrs["channels_last"] = takes_planar(node)
         elif spec.op in ("PriorBox_TRT", "Normalize_TRT"):
             spec.attrs["channels_last"] = list(map(is_channels_last_map, inputs(node)))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from uffmig.graph import attr, constant_of, inputs, name_of, producer, spec_of
-from uffmig.stock import GRID_ANCHORS, STOCK_PLUGINS
+from uffmig.stock import FLATTEN_CONCATS, GRID_ANCHORS, NAMESAKES
 from uffmig.uff_names import INDEX_ATTR
 
 _CONVOLUTIONS = ("Conv2D", "DepthwiseConv2dNative")
@@ -30,6 +30,7 @@ _RETURN_BOXES = (
     *("Proposal", "ProposalDynamic", "ProposalLayer_TRT", "MultilevelProposeROI_TRT"),
     *("DetectionLayer_TRT", "GenerateDetection_TRT", "SpecialSlice_TRT"),
 )
+_ELEMENTWISE_PLUGINS = ("LReLU_TRT", "Clip_TRT", "CustomClipPlugin", "L2Norm_Helper_TRT")
 _READ_MAPS = ("Proposal", "Region_TRT", "Reorg_TRT")
 _FORGET_THE_LAYOUT = ("Reshape", "Flatten", "Transpose", "ExpandDims", "Pack", "BatchTilePlugin_TRT", *GRID_ANCHORS)
 
@@ -98,13 +99,13 @@ def takes_planar(plugin: ir.Node) -> tuple[bool | None, ...]:
 
 def _takes_planar(plugin: ir.Node, index: int, x: ir.Value) -> bool | None:
     op = plugin.op_type
-    if op not in STOCK_PLUGINS:
+    if not spec_of(plugin).is_stock:
         # One with a single output may have been written for whatever the parser gave it.
         has_ports = len(plugin.outputs) > 1 or INDEX_ATTR in spec_of(plugin).attrs
         return is_channels_last_map(x) if has_ports else None
-    if op in ("LReLU_TRT", "Clip_TRT", "CustomClipPlugin", *GRID_ANCHORS) or (op, index) == ("BatchTilePlugin_TRT", 0):
+    if op in (*_ELEMENTWISE_PLUGINS, *GRID_ANCHORS) or (op, index) == ("BatchTilePlugin_TRT", 0):
         return None
-    if op == "FlattenConcat_TRT":
+    if op in FLATTEN_CONCATS:
         return _is_a_map(x) and is_channels_last_map(x)
     if op in ("ResizeNearest_TRT", "Normalize_TRT", "PriorBox_TRT"):
         return is_channels_last_map(x)
@@ -112,13 +113,15 @@ def _takes_planar(plugin: ir.Node, index: int, x: ir.Value) -> bool | None:
 
 
 def _reads_a_map(node: ir.Node, index: int) -> bool:
+    if node.op_type in NAMESAKES:
+        return spec_of(node).is_stock
     return node.op_type in _READ_MAPS or (node.op_type in CROPPERS and (index == 0) == (CROPPERS[node.op_type] == 0))
 
 
 def _is_a_map(value: ir.Value) -> bool:
     """Whether a tensor still has the axes that a convolution or a pool gave it."""
     node, seen = producer(value), set()
-    while node.inputs and node.op_type not in (*_FORGET_THE_LAYOUT, "FlattenConcat_TRT") and node not in seen:
+    while node.inputs and node.op_type not in (*_FORGET_THE_LAYOUT, *FLATTEN_CONCATS) and node not in seen:
         if "strides" in spec_of(node).attrs:
             return True
         seen.add(node)

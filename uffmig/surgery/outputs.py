@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from uffmig.errors import InputError, suggest
 from uffmig.graph import Graph, Port, after, inputs, name_of, port_of, producer, spec_of
-from uffmig.stock import NMS, STOCK_PLUGINS
+from uffmig.stock import NMS
 
 # Ends of a graph that are there for training, saving or checking.
 _NOT_RESULTS = ("Apply", "Assert", "Assign", "Const", "NoOp", "Placeholder", "ResourceApply", "Restore", "Save")
@@ -39,7 +39,7 @@ def _resolve(graph: Graph, name: str) -> list[Port]:
     if node.op_type == "MarkOutput":  # old applications often registered the marker, not the node
         marked = {port_of(value).node for value in inputs(node)}
         return [port for port, _ in graph.outputs if port.node in marked]
-    if name in graph.nodes and node.op_type in STOCK_PLUGINS:  # the parser bound every output of a marked node
+    if name in graph.nodes and spec_of(node).is_stock:  # the parser bound every output of a marked node
         return [Port(name, number) for number in range(spec_of(node).port_count)]
     if port.number >= len(node.outputs):
         raise InputError(f"{graph.path}: -O {name} is past the last output of {port.node}, :{len(node.outputs) - 1}.")

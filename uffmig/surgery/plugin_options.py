@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from uffmig.errors import InputError, suggest
 from uffmig.graph import Graph, attr, name_of, spec_of
-from uffmig.stock import STOCK_PLUGINS, TF_SUPPRESSIONS
+from uffmig.stock import NAMESAKES, STOCK_PLUGINS, TF_SUPPRESSIONS
 
 _MULTIPLIERS = [0.1, 0.1, 0.2, 0.2]
 _TAO = ("MultilevelProposeROI_TRT", "MultilevelCropAndResize_TRT", "GenerateDetection_TRT")
@@ -49,6 +49,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     },
     "MultilevelCropAndResize_TRT": {"image_size": _TAO_IMAGE},
     "GenerateDetection_TRT": {"image_size": _TAO_IMAGE, "offset_divisors": [10.0, 10.0, 5.0, 5.0], "min_score": 0.01},
+    **NAMESAKES,
     **{op: {"topK": 2048} for op in TF_SUPPRESSIONS},  # for one class
 }
 

@@ -9,7 +9,7 @@ import onnx_ir as ir
 from uffmig.graph import Graph, Port, Spec, attr, inputs, link, name_of, new_multi_node, spec_of
 from uffmig.limits import Allowance
 from uffmig.reading.graphdef import describe
-from uffmig.stock import STOCK_PLUGINS
+from uffmig.stock import NAMESAKES, STOCK_PLUGINS
 from uffmig.surgery.layouts import is_channels_last_map
 from uffmig.uff_names import INDEX_ATTR
 from uffmig.user_plugins import USER_LOWERINGS
@@ -23,6 +23,8 @@ def is_private_plugin(node: ir.Node, known_ops: Collection[str]) -> bool:
     spec = spec_of(node)
     if spec.op in STOCK_PLUGINS:
         return spec.op in USER_LOWERINGS
+    if spec.op in NAMESAKES:
+        return not spec.is_stock
     if spec.op in _NEVER_PLUGINS:
         return False
     return spec.plugin or (spec.op not in known_ops and (spec.replaced is not None or spec.op in USER_LOWERINGS))
@@ -41,6 +43,7 @@ def resolve_plugins(
             if spec.op == "ResizeNearest_TRT":
                 spec.attrs["channels_last"] = bool(node.inputs) and is_channels_last_map(inputs(node)[0])
             is_custom = keep and spec.op not in (*known_ops, *STOCK_PLUGINS, *_NEVER_PLUGINS, *_RESOLVED_LATER)
+            is_custom |= keep and spec.op in NAMESAKES
             if not (is_private_plugin(node, known_ops) or is_custom):
                 continue
             spec.plugin = True

@@ -20,7 +20,7 @@ from uffmig.frontend.old_parser.prediction import Prediction
 from uffmig.frontend.old_parser.rules.windows import Window
 from uffmig.graph import Graph, new_multi_node, new_node, producer, spec_of
 from uffmig.reading.uff_ops import BINARY
-from uffmig.stock import GRID_ANCHORS, STOCK_PLUGINS
+from uffmig.stock import GRID_ANCHORS
 
 _TO_CHANNELS_LAST, _TO_CHANNELS_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
 
@@ -107,7 +107,7 @@ def _plugin(g: EngineGraph, layer: Layer) -> Sequence[ir.Value]:
     """A stock plugin's handler takes data as it lay. All that is known of a private one is in the graph's terms."""
     name = layer.settings["node"].id
     original = spec_of(g.source.nodes[name])
-    is_stock = original.op in STOCK_PLUGINS
+    is_stock = original.is_stock
     arguments = [] if _ignores_inputs(layer) else [g.data(x) for x in layer.inputs]
     if original.op == "CropAndResize":
         arguments[1] = _first_boxes(g, arguments[1], layer.inputs[1].dims)
@@ -116,6 +116,8 @@ def _plugin(g: EngineGraph, layer: Layer) -> Sequence[ir.Value]:
         arguments = [_in_graph_terms(g, x, lies) for x, lies in zip(arguments, step.arrived, strict=True)]
     node = new_multi_node(name, original.op, arguments, len(layer.outputs))
     node.meta["spec"] = replace(original, attrs=dict(original.attrs), refusal=None, is_as_it_lay=True)
+    if original.op == "PyramidROIAlign_TRT":
+        spec_of(node).attrs["legacy"] = 1  # the plugin's own default is 0, but not behind the UFF parser
     g.nodes[name] = node
     if is_stock:
         return node.outputs

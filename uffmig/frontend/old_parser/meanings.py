@@ -25,6 +25,7 @@ class Meaning:
     has_batch: bool = False  # axis 0 grows with the batch
     moves_batch: bool = False  # another axis does
     has_unknown_axes: bool = False  # a private plugin made it, and may have padded its shape in any way
+    is_stock: bool = False  # a plugin made it, by its published definition
     # Of a plugin, for each input: whether it takes a channels-last map as C,H,W. None is for either.
     takes_planar: tuple[bool | None, ...] = ()
 

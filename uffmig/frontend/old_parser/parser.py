@@ -26,7 +26,7 @@ from uffmig.frontend.old_parser.steps import Step
 from uffmig.frontend.old_parser.tags import Parsed
 from uffmig.graph import Port
 from uffmig.reading.uff import MARKER
-from uffmig.stock import stock_port_count
+from uffmig.stock import NAMESAKES, stock_port_count
 from uffmig.targets import Version
 
 MODELLED: Version = (8, 5)
@@ -136,7 +136,9 @@ class OldParser:
 
     def _plugin_dims(self, node: Node, name: str, tensors: list[Tensor]) -> list[Dims | None]:
         needs_no_sizes = name.startswith("GridAnchor")
-        if name in plugins.OUTPUT_SHAPES and (needs_no_sizes or all(x.known_dims is not None for x in tensors)):
+        meaning = self.meanings.get(Port(node.id))
+        is_defined = name in plugins.OUTPUT_SHAPES and (name not in NAMESAKES or bool(meaning and meaning.is_stock))
+        if is_defined and (needs_no_sizes or all(x.known_dims is not None for x in tensors)):
             return list(plugins.OUTPUT_SHAPES[name](node.plugin_fields, [x.known_dims or () for x in tensors]))
         count = stock_port_count(name, node.plugin_fields) or 1
         while Port(node.id, count) in self.meanings:

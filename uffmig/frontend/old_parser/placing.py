@@ -24,7 +24,7 @@ from uffmig.frontend.old_parser.steps import Step
 from uffmig.frontend.old_parser.tags import CHANNELS_LAST, Parsed, is_identity, layout_of
 from uffmig.graph import Port
 from uffmig.reading.uff import MARKER
-from uffmig.stock import LAYER_PLUGINS, STOCK_PLUGINS
+from uffmig.stock import LAYER_PLUGINS, STOCK_PLUGINS, is_legacy_align
 
 _PLANAR: Axes = (None, 1, 2, 0)
 _INTERLEAVED: Axes = (None, 2, 0, 1)
@@ -103,6 +103,8 @@ class Placer:
             for operand, result in zip(self._operands(node, every_output=True), parsed.tensors, strict=True):
                 Judgement(node, [operand], result, operand.meaning).placement()
             return ()
+        if node.plugin == "PyramidROIAlign_TRT" and not is_legacy_align(node.plugin_fields):
+            raise DiffersError("follows its attributes of 8.4", "ignores them, and takes normalised boxes, y first")
         meaning = self.meanings.get(Port(node.id))
         if meaning is None:
             raise UnknownSizeError

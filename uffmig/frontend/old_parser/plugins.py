@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from uffmig.frontend.old_parser.network import Dims, require
-from uffmig.stock import STOCK_PLUGINS
+from uffmig.stock import STOCK_PLUGINS, UNSHIPPED, UPSAMPLING_FACTOR
 
 Fields = Mapping[str, Any]
 Shapes = Callable[[Fields, Sequence[Dims]], list[Dims]]
@@ -30,7 +30,7 @@ UNUSABLE = (
     *("BatchedNMSDynamic_TRT", "CropAndResizeDynamic", "InstanceNormalization_TRT", "NMSDynamic_TRT"),
     *("ProposalDynamic", "Split"),
 )
-REGISTERED = (STOCK_PLUGINS | set(UNUSABLE)) - {"CustomClipPlugin"}  # which is a sample's
+REGISTERED = (STOCK_PLUGINS | set(UNUSABLE)) - UNSHIPPED
 OUTPUT_SHAPES: dict[str, Shapes] = {}
 
 
@@ -87,6 +87,29 @@ def _flatten_concat(fields: Fields, given: Sequence[Dims]) -> list[Dims]:
     _expect(given, *[_MAP] * len(given))
     _expect(given, *[[None if at == axis else size for at, size in enumerate(given[0])]] * len(given))
     return [tuple(sum(map(math.prod, given)) if at == axis else 1 for at in range(3))]
+
+
+@_shapes("FlattenConcat_TRT_jetbot")
+def _jetbot_flatten_concat(fields: Fields, given: Sequence[Dims]) -> list[Dims]:
+    return _flatten_concat({}, given)
+
+
+@_shapes("L2Norm_Helper_TRT")
+def _l2_norm_step(fields: Fields, given: Sequence[Dims]) -> list[Dims]:
+    _expect(given, _MAP)
+    return [given[0]]
+
+
+@_shapes("UpsamplingNearest")
+def _upsampling(fields: Fields, given: Sequence[Dims]) -> list[Dims]:
+    return _resize_nearest({"scale": float(UPSAMPLING_FACTOR)}, given)
+
+
+@_shapes("Softargmax")
+def _soft_argmax(fields: Fields, given: Sequence[Dims]) -> list[Dims]:
+    _expect(given, _MAP)
+    channels = given[0][0]
+    return [(2 * channels, 1, 1), (channels, 1, 1)]
 
 
 @_shapes("GridAnchor_TRT", "GridAnchorRect_TRT")

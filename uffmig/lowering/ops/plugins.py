@@ -44,9 +44,7 @@ def resize_nearest(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
 
     def compute(t: Tensor) -> Tensor:
         if scale.is_integer():
-            shape = [*t.shape[:2], *(size * int(scale) for size in t.shape[2:])]
-            modes = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-            return b.multi_op("Resize", 1, t, None, b.const([1, 1, scale, scale], np.float32), shape=shape, **modes)[0]
+            return repeat_pixels(b, t, int(scale))
         if not is_static(t.shape[2:]):
             raise NodeError("a fractional scale needs a fixed input size. Give it with --shape.")
         for axis in (2, 3):  # the plugin's own float32 arithmetic, which a Resize need not share
@@ -56,6 +54,12 @@ def resize_nearest(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
         return t
 
     return channels_first(b, x, attr(node, "channels_last"), compute)
+
+
+def repeat_pixels(b: Builder, maps: Tensor, times: int) -> Tensor:
+    shape = [*maps.shape[:2], *(size * times for size in maps.shape[2:])]
+    modes = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    return b.multi_op("Resize", 1, maps, None, b.const([1, 1, times, times], np.float32), shape=shape, **modes)[0]
 
 
 @lowers("KeptPlugin")

@@ -9,7 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from uffmig.errors import NodeError
-from uffmig.graph import attr
+from uffmig.graph import attr, spec_of
 from uffmig.limits import check_table
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import reshape, transpose, unsqueeze
@@ -28,12 +28,9 @@ from uffmig.lowering.rcnn.operands import (
 from uffmig.lowering.rcnn.sampling import Pyramid, between, corners, levels
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.tensor import Tensor
+from uffmig.stock import is_legacy_align
 
 _CANONICAL_AREA = 224**2  # of a region that the FPN paper assigns to P4
-_SINCE_8_4 = (
-    *("image_size", "fpn_scale", "sampling_ratio"),
-    *("roi_coords_absolute", "roi_coords_swap", "roi_coords_plusone", "roi_coords_transform"),
-)
 
 
 def _in_layout_of(b: Builder, node: ir.Node, index: int, crops: Tensor) -> Tensor:
@@ -81,10 +78,12 @@ def pyramid_roi_align(
     b: Builder, node: ir.Node, boxes: Tensor, p2: Tensor, p3: Tensor, p4: Tensor, p5: Tensor
 ) -> Tensor:
     boxes, maps = rows(b, boxes, 4, "boxes"), _maps(b, node, [p2, p3, p4, p5])
-    is_old_node = all(attr(node, name, None) is None for name in _SINCE_8_4)
-    if is_old_node and attr(node, "legacy", None) is None:
+    if is_legacy_align(spec_of(node).attrs):
+        align = _align_legacy
         b.note("PyramidROIAlign_TRT has its meaning from before TensorRT 8.4: boxes are normalised, with y first.")
-    align = _align_legacy if attr(node, "legacy", is_old_node) else _align_since_8_4
+    else:
+        align = _align_since_8_4
+        b.note("PyramidROIAlign_TRT follows its attributes of TensorRT 8.4, which no engine from a UFF file did.")
     return _in_layout_of(b, node, 1, align(b, node, boxes, maps, positive_int(node, "pooled_size")))
 
 
@@ -117,7 +116,7 @@ def _align_since_8_4(b: Builder, node: ir.Node, boxes: Tensor, maps: list[Tensor
         raise NodeError(
             "sampling_ratio 0 takes a different number of samples for each box, which has no fixed-shape form here. "
             f"Give {flag(node, 'sampling_ratio')}=2 for an approximation, or {flag(node, 'legacy')}=1 if the model "
-            "ran on TensorRT 8.2 or older."
+            "ran as UFF."
         )
     samples, transform = positive_int(node, "sampling_ratio"), setting(node, "roi_coords_transform")
     if transform not in (-1, 0, 1, 2) or (transform, size) == (-1, 1):

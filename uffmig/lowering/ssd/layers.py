@@ -14,11 +14,12 @@ from uffmig.lowering.idioms import channels_first, reshape, sizes_of, transpose
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.ssd.fields import FIX_THE_MAP, field, floats
 from uffmig.lowering.tensor import Tensor, is_static, show
+from uffmig.stock import FLATTEN_CONCATS
 
 
-@lowers("FlattenConcat_TRT")
+@lowers(*FLATTEN_CONCATS)
 def flatten_concat(b: Builder, node: ir.Node, first: Tensor, *rest: Tensor) -> Tensor:
-    axis = attr(node, "axis", 1)
+    axis = attr(node, "axis", 1) if node.op_type == "FlattenConcat_TRT" else 1  # JetBot's reads no attribute
     if axis not in (1, 2, 3):
         raise NodeError(f"its axis is {axis}, and must be 1, 2 or 3. {FIX_THE_MAP}")
     parts = []

@@ -14,12 +14,11 @@ from dataclasses import dataclass, field
 import onnx_ir as ir
 
 from uffmig.errors import NodeError
-from uffmig.graph import Graph, Port, name_of
+from uffmig.graph import Graph, Port, name_of, spec_of
 from uffmig.lowering.tensor import Tensor
 from uffmig.lowering.uff.writer import Facts
 from uffmig.reading.uff import MARKER
 from uffmig.schema import uff_pb2 as pb
-from uffmig.stock import STOCK_PLUGINS
 from uffmig.surgery.layouts import takes_planar
 from uffmig.uff_names import INDEX_ATTR, port_node, renamed
 from uffmig.writing.messages import Editor
@@ -60,7 +59,7 @@ class _Fork:
     def is_planar(self) -> bool:
         """Whether its outputs are channels-last maps that lie as C,H,W."""
         is_map = any(output is None or output.rank == 4 for output in self.outputs)
-        return is_map and self.source.op_type not in STOCK_PLUGINS and any(takes_planar(self.source))
+        return is_map and not spec_of(self.source).is_stock and any(takes_planar(self.source))
 
     def text(self, number: int) -> str:
         return f"{self.node.id}:{number}"

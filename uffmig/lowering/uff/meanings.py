@@ -10,7 +10,6 @@ import sympy
 from uffmig.frontend.old_parser.meanings import Meaning, Meanings
 from uffmig.graph import Graph, Port, inputs, name_of, spec_of
 from uffmig.lowering.tensor import BATCH, Dim, Tensor, has_batch
-from uffmig.stock import STOCK_PLUGINS
 from uffmig.surgery.inputs import Input
 from uffmig.surgery.layouts import CROPPERS, takes_planar
 
@@ -29,8 +28,10 @@ def meanings_of(
         if spec.op in CROPPERS or any(value.producer() in in_heads for value in inputs(node)):
             in_heads.add(node)  # these follow the parser's rules, and not TensorFlow's
             meanings.pop(port, None)
-        elif spec.plugin or spec.replaced or spec.op in STOCK_PLUGINS or len(node.outputs) > 1:
+        elif spec.plugin or spec.replaced or spec.is_stock or len(node.outputs) > 1:
             wishes[port.node] = takes_planar(node)
+            if spec.is_stock and port in meanings:
+                meanings[port] = replace(meanings[port], is_stock=True)
     for name, original in {**{name: name for name in wishes}, **(originals or {})}.items():
         if Port(name) in meanings and original in wishes:
             meanings[Port(name)] = replace(meanings[Port(name)], takes_planar=wishes[original])
