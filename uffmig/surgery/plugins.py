@@ -9,7 +9,7 @@ import onnx_ir as ir
 from uffmig.graph import Graph, Port, Spec, attr, inputs, link, name_of, new_multi_node, spec_of
 from uffmig.limits import Allowance
 from uffmig.reading.graphdef import describe
-from uffmig.stock import NAMESAKES, STOCK_PLUGINS
+from uffmig.stock import NAMESAKES, STOCK_PLUGINS, TF_SUPPRESSIONS
 from uffmig.surgery.layouts import is_channels_last_map
 from uffmig.uff_names import INDEX_ATTR
 from uffmig.user_plugins import USER_LOWERINGS
@@ -25,6 +25,8 @@ def is_private_plugin(node: ir.Node, known_ops: Collection[str]) -> bool:
         return spec.op in USER_LOWERINGS
     if spec.op in NAMESAKES:
         return not spec.is_stock
+    if spec.op in TF_SUPPRESSIONS and spec.op in USER_LOWERINGS:
+        return True
     if spec.op in _NEVER_PLUGINS:
         return False
     return spec.plugin or (spec.op not in known_ops and (spec.replaced is not None or spec.op in USER_LOWERINGS))

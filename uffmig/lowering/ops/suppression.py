@@ -42,7 +42,7 @@ def combined(
     if places > 1:
         indices = b.op("Add", b.op("Mul", indices, _whole(b, places)), _whole(b, np.arange(classes)[:, None]))
     in_a_row = reshape(b, indices, [batch, classes * indices.shape[2]])
-    best = _suppressed(b, reshape(b, take_rows(b, boxes, in_a_row), [*indices.shape, 4]), best, iou)
+    best = _suppressed(b, reshape(b, take_rows(b, boxes, in_a_row), [*indices.shape, 4]), best, iou, low)
     if each < best.shape[2]:
         best, order = stable_top_k(b, best, each)
         indices = _picked(b, indices, order)
@@ -50,7 +50,7 @@ def combined(
     labels = _whole(b, np.repeat(np.arange(classes), best.shape[2]))
     best, indices = (reshape(b, x, [batch, *labels.shape]) for x in (best, indices))
     best, order = stable_top_k(b, best, room)
-    found = _survivors(b, best)
+    found = _survivors(b, best, low)
     is_used, zero = b.op("Less", _whole(b, np.arange(room)), found), b.const(0, np.float32)
     best, order = _widened(b, best, room), _widened(b, order, room)
     boxes = take_rows(b, boxes, _picked(b, indices, order))
@@ -86,8 +86,8 @@ def one_class(
 
     best, indices = _candidates(b, node, unsqueeze(b, scores, [0]), room, low)
     boxes = take_rows(b, unsqueeze(b, cast(b, boxes, np.float32), [0]), indices)
-    best, order = stable_top_k(b, _suppressed(b, boxes, best, iou), room)
-    best, indices, found = (squeeze(b, x, [0]) for x in (best, _picked(b, indices, order), _survivors(b, best)))
+    best, order = stable_top_k(b, _suppressed(b, boxes, best, iou, low), room)
+    best, indices, found = (squeeze(b, x, [0]) for x in (best, _picked(b, indices, order), _survivors(b, best, low)))
     check_table(room)
     places = _whole(b, np.arange(room))
     is_used = b.op("Less", places, found)
@@ -121,27 +121,26 @@ def _candidates(b: Builder, node: ir.Node, scores: Tensor, kept: int, low: Tenso
             f"To take more, give --plugin-option {shell_word(name_of(node))}.topK=N."
         )
     check_table(min(entering, count), min(entering, count))
-    threshold = LOWEST if low is None else max(_number(low, "score_threshold"), LOWEST)
     scores = cast(b, scores, np.float32)
-    passes = b.op("Greater", scores, b.const(threshold, np.float32))
-    return stable_top_k(b, b.op("Where", passes, scores, b.const(LOWEST, np.float32)), entering)
+    return stable_top_k(b, b.op("Where", _passes(b, scores, low), scores, b.const(LOWEST, np.float32)), entering)
 
 
-def _suppressed(b: Builder, boxes: Tensor, scores: Tensor, iou: Tensor) -> Tensor:
+def _suppressed(b: Builder, boxes: Tensor, scores: Tensor, iou: Tensor, low: Tensor | None) -> Tensor:
     """The scores, with LOWEST for each box that a better one removes. A box may be given by either diagonal."""
     opposite = b.op("Gather", boxes, b.ints([2, 3, 0, 1]), axis=boxes.rank - 1)
     is_near = b.const([True, True, False, False])
     ordered = b.op("Where", is_near, b.op("Min", boxes, opposite), b.op("Max", boxes, opposite))
-    keep = suppress(b, ordered, _is_real(b, scores), _number(iou, "iou_threshold"))
+    keep = suppress(b, ordered, _passes(b, scores, low), _number(iou, "iou_threshold"))
     return b.op("Where", keep, scores, b.const(LOWEST, np.float32))
 
 
-def _is_real(b: Builder, scores: Tensor) -> Tensor:
-    return b.op("Greater", scores, b.const(LOWEST, np.float32))
+def _passes(b: Builder, scores: Tensor, low: Tensor | None) -> Tensor:
+    threshold = LOWEST if low is None else max(_number(low, "score_threshold"), LOWEST)
+    return b.op("Greater", scores, b.const(threshold, np.float32))
 
 
-def _survivors(b: Builder, scores: Tensor) -> Tensor:
-    return b.op("ReduceSum", cast(b, _is_real(b, scores), np.int32), b.ints([scores.rank - 1]), keepdims=1)
+def _survivors(b: Builder, scores: Tensor, low: Tensor | None) -> Tensor:
+    return b.op("ReduceSum", cast(b, _passes(b, scores, low), np.int32), b.ints([scores.rank - 1]), keepdims=1)
 
 
 def _picked(b: Builder, values: Tensor, order: Tensor) -> Tensor:

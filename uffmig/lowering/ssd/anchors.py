@@ -72,7 +72,8 @@ def grid_of(anchors: Array) -> Grid | None:
     if len(anchors) < 3 or not (np.isfinite(corners).all() and (sides > 0).all() and (centres > _CLOSE).all()):
         return None
     scales, ratios = np.sqrt(sides.prod(1)), sides[:, 0] / sides[:, 1]
-    maps, starts, kinds, at = [], [], 3, 0
+    starts: list[int] = []
+    maps, kinds, at = [], 3, 0
     while at < len(anchors):
         width, height = (max(round(0.5 / centre), 1) for centre in centres[at])
         if len(starts) == 1:  # a later layer's ratios share a scale, and one box of another follows
