@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import onnx_ir as ir
 
 from uffmig.commands.drafts import Draft
-from uffmig.commands.loading import Model
+from uffmig.commands.loading import Model, suspects_the_map
 from uffmig.commands.pipeline import Translation
 from uffmig.errors import InputError, MissingComponentError
 from uffmig.fallback.converting import convert_graphdef
@@ -23,7 +23,7 @@ from uffmig.results import Binding, Finding, group_findings
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.tf_process import INSTALL_TF, is_installed
 from uffmig.schema import graphdef_pb2
-from uffmig.stock import STOCK_PLUGINS
+from uffmig.stock import STOCK_PLUGINS, TF_SUPPRESSIONS
 from uffmig.surgery.branches import resolve_branches
 from uffmig.surgery.dropout import remove_dropout
 from uffmig.surgery.inputs import Input, bind_inputs
@@ -56,7 +56,13 @@ def reason_for_tf2onnx(model: Model, translation: Translation) -> str | None:
         return f"uffmig's own table lacks {', '.join(ops)}"
     if via == "tf2onnx":
         return "--via asks for it"
-    return "it is a SavedModel" if model.format == SAVED_MODEL else None
+    if model.format != SAVED_MODEL:
+        return None
+    # tf2onnx's suppression has no fixed shape, and its soft one is wrong.
+    suppressions = [node for node in translation.graph.live_nodes() if node.op_type in TF_SUPPRESSIONS]
+    if suppressions and (not translation.blockers or any(spec_of(node).refusal for node in suppressions)):
+        return None
+    return "it is a SavedModel"
 
 
 def _ops_beyond_the_table(translation: Translation) -> list[str]:
@@ -67,6 +73,8 @@ def _ops_beyond_the_table(translation: Translation) -> list[str]:
     if any(_is_plugin(node) or node.op_type in ("KeptPlugin", "SsdPostprocessor") for node in nodes):
         return []
     lacking = {name_of(node): node.op_type for node in nodes if _is_lacking(node)}
+    suppressions = [node for node in nodes if node.op_type in TF_SUPPRESSIONS and not spec_of(node).refusal]
+    lacking |= {name_of(node): f"a fixed shape for this {node.op_type}" for node in suppressions}
     blocked = {name for name, _ in translation.lowering.blockers}
     return sorted({lacking[name] for name in blocked}) if blocked <= lacking.keys() else []
 
@@ -94,6 +102,7 @@ def require_tf2onnx(model: Model, blockers: Sequence[Finding]) -> None:
         raise MissingComponentError("\n".join(lines + [f"  - {blocker}" for blocker in blockers]))
 
 
+@suspects_the_map
 def through_tf2onnx(model: Model, translation: Translation, reason: str, progress: Progress) -> Converted:
     """`translation` is our own attempt. Its blockers are listed if tf2onnx fails too."""
     assert isinstance(model.proto, graphdef_pb2.GraphDef)

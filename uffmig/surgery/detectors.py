@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.graph import Graph, Port, Spec, inputs, name_of, producer, spec_of
-from uffmig.stock import BATCHED_NMS, DYNAMIC_TWINS, GRID_ANCHORS, NMS
+from uffmig.graph import Graph, Port, Spec, constant_of, inputs, name_of, producer, spec_of
+from uffmig.stock import BATCHED_NMS, DYNAMIC_TWINS, FLATTEN_CONCATS, GRID_ANCHORS, NMS
 from uffmig.surgery.layouts import is_channels_last_map, takes_planar
 from uffmig.targets import Target
 from uffmig.user_plugins import USER_LOWERINGS
@@ -32,7 +32,7 @@ def settle_detectors(graph: Graph, nms: str, target: Target, *, for_uff: bool) -
             continue
         if spec.op in GRID_ANCHORS and not for_uff:
             node.resize_inputs(0)  # the parser wanted some, and the plugin never read them
-        elif spec.op == "FlattenConcat_TRT":
+        elif spec.op in FLATTEN_CONCATS:
             spec.attrs["channels_last"] = takes_planar(node)
         elif spec.op in ("PriorBox_TRT", "Normalize_TRT"):
             spec.attrs["channels_last"] = list(map(is_channels_last_map, inputs(node)))
@@ -43,6 +43,14 @@ def settle_detectors(graph: Graph, nms: str, target: Target, *, for_uff: bool) -
                 graph.notes.append((spec.name, why))
             elif spec.attrs["nms"] == "none":
                 _end_at_boxes(graph, node)
+        elif spec.op == "NonMaxSuppressionV5" and _is_soft(node):
+            # Refused here, so that tf2onnx is not tried: it takes a sigma below 1 for none.
+            spec.refusal = "soft suppression is not supported. End the graph before it with -O."
+
+
+def _is_soft(node: ir.Node) -> bool:
+    sigmas = map(constant_of, inputs(node)[5:])
+    return any(sigma is None or sigma.any() for sigma in sigmas)
 
 
 def _plugin_form(spec: Spec, target: Target) -> tuple[str, str]:
