@@ -75,6 +75,8 @@ BYTES = "(uint8[2,3,4] a) => (float[2,4,3] y) { t = Transpose<perm = [0, 2, 1]>(
 WRAPS = "({0}[3,5] a) => (float[3,5] y) {{ t = Add(a, a)  y = Cast<to = 1>(t) }}"
 
 MENDED = {
+    "argmax on an early axis": Case("unsupported-form", "8.6", "(float[3,2,1,4,5] a) => (int64[2,1,4,5] y) { y = ArgMax<keepdims = 0>(a) }"),
+    "top on an early axis": Case("unsupported-form", "8.6", "(float[3,2,1,4,5] a) => (float[2,2,1,4,5] y, int64[2,2,1,4,5] i) <int64[1] k = {2}> { y, i = TopK<axis = 0>(a, k) }"),
     "integer literals": Case("constant-literal", "8.6", "(float[3,4] a) => (float[6] y) { s = Constant<value_ints = [2, 6]>()  i = Constant<value_int = 1>()  r = Reshape(a, s)  y = Gather(r, i) }"),
     "stored bytes as an output": Case("uint8-inside", "rtx", "(float[3] a) => (float[3] z, uint8[2] y) { z = Relu(a)  y = Constant<value = uint8[2] {7, 200}>() }"),
     "softmax of a vector": Case("unsupported-form", "rtx", "(float[7] a) => (float[7] y) { y = Softmax(a) }"),

@@ -84,6 +84,7 @@ REDUCED_SCALAR = Fact("reduce-scalar", "a reduction cannot take a scalar", NEVER
 EMPTY_AXES = Fact(
     "reduce-no-axes", "an empty list of axes, and noop_with_empty_axes, are misread", (10, 0), True, _HELPERS
 )
+EARLY_AXIS = Fact(FORM.name, "TopK, ArgMax and ArgMin rank along the last four axes only", NEVER, True, _API)
 LAST_OF_VECTOR = Fact(FORM.name, "select_last_index needs two axes", NEVER, False, _MEASURED)
 TRILU_RANK = Fact("trilu-rank", "Trilu takes three axes at most", (8, 6), True, _IMPORTERS)
 FREE_SIZE = Fact("free-size", "the parser needs a size that is free", NEVER, False, _IMPORTERS)

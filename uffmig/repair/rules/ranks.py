@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-
 import numpy as np
 
 from uffmig.repair import facts
@@ -81,12 +79,26 @@ def _last_of_vector(site: Site) -> Fault | None:
         result = site.again(site.along("Unsqueeze", site.input(0), [0]), axis=1)[0]
         site.replace(site.along("Squeeze", result, [0]))
 
-    shape = site.input(0).shape
-    if site.attr("select_last_index") and shape and shape[site.attr("axis", 0)] == 1:
-        drop = functools.partial(site.node.attributes.__delitem__, "select_last_index")
-        return Fault(facts.LAST_OF_VECTOR, "leaves select_last_index out", drop, "on an axis of size 1")
     is_refused = site.attr("select_last_index") and _rank(site) == 1
     return Fault(facts.LAST_OF_VECTOR, "adds an axis of size 1 around it", mend) if is_refused else None
+
+
+@rule(facts.EARLY_AXIS, "ArgMax", "ArgMin", "TopK")
+def _early_axis(site: Site) -> Fault | None:
+    rank, is_top_k = _rank(site) or 1, site.node.op_type == "TopK"
+    axis = site.attr("axis", -1 if is_top_k else 0) % rank
+    if axis >= rank - 4:
+        return None
+
+    def mend() -> None:
+        swap = list(range(rank))
+        swap[axis], swap[-1] = swap[-1], swap[axis]
+        moved, attributes = site.op("Transpose", site.input(0), perm=swap), {} if is_top_k else {"keepdims": 1}
+        ranked = site.again(moved, *site.inputs[1:], axis=rank - 1, **attributes)
+        results = [site.op("Transpose", value, perm=swap) for value in ranked]
+        site.replace(*results if site.attr("keepdims", 1) else [site.along("Squeeze", results[0], [axis])])
+
+    return Fault(facts.EARLY_AXIS, "moves the axis to the end", mend)
 
 
 @rule(facts.FORM, "MatMul")
