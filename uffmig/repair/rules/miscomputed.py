@@ -21,10 +21,8 @@ _COMPARISONS = ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 def _literal(site: Site) -> Fault | None:
     if "value" in site.node.attributes or (tensor := stored(site.node.outputs[0])) is None:
         return None
-    if site.attr("value_int") or site.attr("value_ints"):
-        fact = facts.INTEGER_LITERAL
-    else:  # an integer 0 and an empty list come out right by chance
-        fact = facts.FLOAT_LITERAL
+    is_misread = site.attr("value_int") or site.attr("value_ints")  # 0 and an empty list come out right by chance
+    fact = facts.INTEGER_LITERAL if is_misread else facts.FLOAT_LITERAL
     return Fault(fact, "stores it as a tensor", lambda: site.replace(site.op("Constant", value=tensor)))
 
 
