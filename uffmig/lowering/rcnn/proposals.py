@@ -64,7 +64,12 @@ def proposal(b: Builder, node: ir.Node, scores: Tensor, offsets: Tensor) -> Tens
     is_large = apply(b, "Greater", shorter, attr(node, "roi_min_size", 0))
     ranked = apply(b, "Where", is_large, reshape(b, scores, [batch, len(anchors)]), LOWEST)
 
-    best, order = stable_top_k(b, ranked, positive_int(node, "pre_nms_top_n"))
+    if (wanted := positive_int(node, "pre_nms_top_n")) > len(anchors):
+        b.note(
+            f"With pre_nms_top_n={wanted} above its {len(anchors)} anchors, the plugin read on past an image's own "
+            "boxes, and could fill spare rows with those of later images in the batch. Here spare rows are 0."
+        )
+    best, order = stable_top_k(b, ranked, wanted)
     boxes, every = take_rows(b, boxes, order), apply(b, "GreaterOrEqual", best, LOWEST)
     kept = suppress(b, boxes, every, setting(node, "nms_iou_threshold"), plus_one=True)
     return unsqueeze(b, apply(b, "Div", best_kept(b, boxes, kept, positive_int(node, "post_nms_top_n")), last), [3])
