@@ -11,6 +11,7 @@ from uffmig.commands.deploy import Deployment, deploy
 from uffmig.commands.fix import fix
 from uffmig.commands.inspect import inspect
 from uffmig.commands.migrate import migrate
+from uffmig.commands.migrate_script import migrate_script
 from uffmig.commands.record import record
 from uffmig.commands.run import run
 from uffmig.comparison.results import Comparison, Recorded
@@ -67,6 +68,7 @@ __all__ = [
     "load_report",
     "migrate",
     "migrate_folder",
+    "migrate_script",
     "plugin",
     "record",
     "run",

@@ -5,8 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from uffmig.files import AnyPath
+
+if TYPE_CHECKING:
+    from uffmig.legacy.converter import Converter
 
 
 def run(script: AnyPath, arguments: Sequence[str] = ()) -> int:
@@ -15,13 +19,17 @@ def run(script: AnyPath, arguments: Sequence[str] = ()) -> int:
     An exception that ends the script is raised as an `UffmigError` that shows the script's line.
     The script runs in this process, and changes `sys.modules` and `sys.argv` while it does.
     """
+    from uffmig.legacy.scripts import run_script
+
+    return run_script(Path(script), [os.fspath(argument) for argument in arguments], converter_for(Path(script)))
+
+
+def converter_for(script: Path) -> Converter:
     from uffmig.commands.uff_writing import graphdef_to_uff
     from uffmig.legacy.converter import Converter
-    from uffmig.legacy.scripts import run_script
     from uffmig.maps.loading import apply_map_here
 
-    converter = Converter(graphdef_to_uff, apply_map_here, Path(script).absolute())
-    return run_script(Path(script), [os.fspath(argument) for argument in arguments], converter)
+    return Converter(graphdef_to_uff, apply_map_here, script.absolute())
 
 
 def convert_to_uff(

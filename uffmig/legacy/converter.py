@@ -16,7 +16,8 @@ from uffmig.maps import records
 from uffmig.maps.edges import read_nodes, source
 from uffmig.maps.graphs import DynamicGraph
 from uffmig.maps.loading import map_file
-from uffmig.maps.nodes import Nodes, create_node, names_of
+from uffmig.maps.nodes import Nodes, create_node, give_inputs_a_type, names_of
+from uffmig.reading.uff import MARKER
 from uffmig.results import Binding, Finding
 from uffmig.schema import graphdef_pb2 as pb
 from uffmig.schema import uff_pb2
@@ -38,13 +39,27 @@ class Written(Protocol):
 
 
 @dataclass
+class Converted:
+    content: bytes
+    graph: pb.GraphDef  # as it was converted, after every edit
+    outputs: list[str]
+    markers: dict[str, str]  # the tensor that each MarkOutput node stands for
+    source: Path | None
+    written: Path | None
+
+
+@dataclass
 class Converter:
-    """`script` is the file that calls, if any. `written` lists the UFF files so far."""
+    """`script` is the file that calls, if any. `conversions` lists its work so far."""
 
     to_uff: Callable[[pb.GraphDef, Path, Sequence[str]], Written]
     apply_map: Callable[[pb.GraphDef, AnyPath], tuple[pb.GraphDef, list[Finding]]]
     script: Path | None = None
-    written: list[Path] = field(default_factory=list)
+    conversions: list[Converted] = field(default_factory=list)
+
+    @property
+    def written(self) -> list[Path]:
+        return [conversion.written for conversion in self.conversions if conversion.written]
 
     def from_tensorflow_frozen_model(
         self, frozen_file: AnyPath, output_nodes: Nodes | None = (), preprocessor: AnyPath | None = None, **options: Any
@@ -88,6 +103,7 @@ class Converter:
         for description in names_of(input_node or ()):
             _cut_at(graph, description)
         proto = graph.as_graph_def()
+        give_inputs_a_type(proto)
         records.finish(proto)
         if write_preprocessed and out:
             # Before converting, since it is most wanted when that fails.
@@ -106,9 +122,9 @@ class Converter:
         paths = []
         if out:
             paths.append(save_uff(content, out))
-            self.written.append(out)
             if text:
                 paths.append(save_text(result.meta, out, sources))
+        self.conversions.append(Converted(content, proto, wanted, _markers(result.meta, wanted), graph._path, out))
         if not quiet:
             _report(result, paths, debug_mode)
         if not return_graph_info:
@@ -135,6 +151,14 @@ def _cut_at(graph: DynamicGraph, description: str) -> None:
     read = read_nodes(graph.as_graph_def()) | {new_name}
     unread = [other for other in (name, *feeding) if other not in read and other in graph]
     graph.remove(unread, remove_exclusive_dependencies=True)
+
+
+def _markers(meta: uff_pb2.MetaGraph, wanted: Sequence[str]) -> dict[str, str]:
+    """A marker may read a node that only the UFF file has, such as one that picks a port."""
+    marked = {node.id: node.inputs[0] for node in meta.graphs[0].nodes if node.operation == MARKER}
+    if len(marked) == len(wanted):
+        return dict(zip(marked, wanted, strict=True))
+    return marked
 
 
 def _nodes(graph: DynamicGraph, names: Sequence[str]) -> list[pb.NodeDef]:

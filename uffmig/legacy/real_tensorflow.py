@@ -1,79 +1,86 @@
 """The real TensorFlow behind our stand-in, for scripts that build or freeze a graph.
 
-It is imported when a script first asks for a name that we lack. TensorFlow and Keras import
-`tensorflow` themselves, so the stand-in cannot sit in `sys.modules`: it is handed out by the
-import statement, to the user's files alone.
+It is imported when a script first asks for a name that we lack.
 """
 
 from __future__ import annotations
 
-import builtins
 import contextlib
 import functools
 import importlib
+import importlib.util
 import inspect
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from uffmig.errors import InputError
+from uffmig.files import read_bytes
+from uffmig.legacy.old_keras import USES_SESSION, is_keras, old_keras
 from uffmig.maps.dtypes import DTYPES, DType
 from uffmig.maps.nodes import copy_as, is_message
-from uffmig.maps.stand_ins import make_modules
+from uffmig.maps.stand_ins import Inert, NotProvidedError, installed, make_modules
 from uffmig.maps.tf_names import tensorflow_modules
-from uffmig.maps.user_code import is_library
+from uffmig.maps.user_imports import handed_to_users
 from uffmig.schema import graphdef_pb2 as pb
 
-_TOP, _V1 = "tensorflow", "tensorflow.compat.v1"
+_TOP, _V1, _CONTRIB = "tensorflow", "tensorflow.compat.v1", "tensorflow.contrib"
 _NEEDS_GRAPH_MODE = re.compile(r"Session\b|\bplaceholder\b|get_session|disable_eager_execution|disable_v2_behavior")
-_FREEZES_A_FUNCTION = "convert_variables_to_constants_v2"
+_FREEZES_A_FUNCTION = re.compile("convert_variables_to_constants_v2")
 # Private modules that scripts freeze with, and where their functions are today.
 _MOVED = {f"tensorflow.python.framework.{name}": f"{_V1}.graph_util" for name in ("graph_util", "graph_util_impl")}
 
 
 @contextlib.contextmanager
-def tensorflow_on_demand(script_text: str) -> Iterator[None]:
-    plain_import = builtins.__import__
+def tensorflow_on_demand() -> Iterator[None]:
     with contextlib.ExitStack() as undo:
-        real = _RealTensorFlow(script_text, undo)
-
-        def users_import(
-            name: str,
-            globals: Mapping[str, Any] | None = None,
-            locals: Mapping[str, Any] | None = None,
-            fromlist: Sequence[str] | None = (),
-            level: int = 0,
-        ) -> ModuleType:
-            if level or name.partition(".")[0] != _TOP or not _is_users(globals or {}):
-                return plain_import(name, globals, locals, fromlist or (), level)
-            module = real.stand_ins.get(name) or real.module(name)
-            return module if fromlist else real.stand_ins[_TOP]
-
-        undo.callback(setattr, builtins, "__import__", plain_import)
-        builtins.__import__ = users_import
+        real = _RealTensorFlow(undo)
+        if not real.is_installed:
+            undo.enter_context(installed(real.stand_ins))
+        undo.enter_context(handed_to_users([_TOP, "keras"], real.find))
         yield
 
 
-def _is_users(namespace: Mapping[str, Any]) -> bool:
-    file = namespace.get("__file__")
-    return namespace.get("__name__") == "__main__" or (file is not None and not is_library(Path(file)))
-
-
 class _RealTensorFlow:
-    def __init__(self, script_text: str, undo: contextlib.ExitStack) -> None:
+    def __init__(self, undo: contextlib.ExitStack) -> None:
         self.stand_ins = make_modules(tensorflow_modules() | {name: {} for name in _MOVED}, self._look_up)
-        self._script_text, self._undo = script_text, undo
-        self._is_tf2 = _FREEZES_A_FUNCTION in script_text
+        self.is_installed = importlib.util.find_spec(_TOP) is not None
+        self._undo = undo
+        self._texts: dict[Path, str] = {}  # of the files that import TensorFlow or Keras
         self._loaded = self._in_graph_mode = False
 
-    def module(self, name: str) -> ModuleType:
-        self._load()
-        module: ModuleType = _adapted(importlib.import_module(name))
-        return module
+    @property
+    def _is_tf2(self) -> bool:
+        return self._mentions(_FREEZES_A_FUNCTION)
 
-    def _load(self) -> None:
+    def _mentions(self, pattern: re.Pattern[str]) -> bool:
+        return any(map(pattern.search, self._texts.values()))
+
+    def _is_old_keras(self, name: str) -> bool:
+        return is_keras(name) and self._mentions(USES_SESSION) and not self._is_tf2
+
+    def find(self, name: str, importer: Path) -> Any:
+        if importer not in self._texts and importer.is_file():
+            self._texts[importer] = read_bytes(importer).decode(errors="replace")
+        return self.stand_ins.get(name) or self.module(name)
+
+    def module(self, name: str) -> Any:
+        if name.startswith(_CONTRIB):  # often imported and never used
+            return Inert(name, _no_contrib)
+        self._load(name)
+        if self._is_old_keras(name):
+            self._enter_graph_mode()
+            return old_keras(name)
+        return _adapted(importlib.import_module(name))
+
+    def _load(self, needed: str) -> None:
+        if not self.is_installed:
+            raise NotProvidedError(
+                f"{needed} needs the real TensorFlow. Install the extra: pip install '.[tf]' in the uffmig folder."
+            )
         if self._loaded:
             return
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
@@ -81,7 +88,7 @@ class _RealTensorFlow:
         self._loaded = True
         for name in (_TOP, _V1):
             vars(self.stand_ins[name]).update({key: getattr(tf, key) for key in (*DTYPES, "DType", "as_dtype")})
-        if _NEEDS_GRAPH_MODE.search(self._script_text):
+        if self._mentions(_NEEDS_GRAPH_MODE):
             self._enter_graph_mode()
 
     def _enter_graph_mode(self) -> None:
@@ -96,7 +103,10 @@ class _RealTensorFlow:
             self._undo.callback(v1.enable_control_flow_v2)
 
     def _look_up(self, module: str, name: str) -> Any:
-        self._load()
+        full_name = f"{module}.{name}"
+        if full_name == _CONTRIB or self._is_old_keras(full_name):
+            return self.module(full_name)
+        self._load(full_name)
         if _NEEDS_GRAPH_MODE.search(name):
             self._enter_graph_mode()
         # To a script of TensorFlow 1, `tf.x` is today's `tf.compat.v1.x`.
@@ -105,11 +115,17 @@ class _RealTensorFlow:
             with contextlib.suppress(ImportError, AttributeError):
                 return _adapted(getattr(importlib.import_module(home), name))
         with contextlib.suppress(ImportError):
-            return self.module(f"{module}.{name}")
+            return self.module(full_name)
         version = importlib.import_module(_TOP).__version__
         raise AttributeError(
             f"TensorFlow {version} has no {module}.{name}. Freeze the graph where the script was made."
         )
+
+
+def _no_contrib(name: str) -> InputError:
+    return InputError(
+        f"TensorFlow 2 has no tf.contrib, and the script calls {name}. Freeze the graph where it was made."
+    )
 
 
 class _Adapter(ModuleType):

@@ -14,7 +14,8 @@ from uffmig.errors import InputError
 from uffmig.files import AnyPath
 from uffmig.maps import records, stand_ins
 from uffmig.maps.graphs import DynamicGraph, StaticGraph
-from uffmig.maps.nodes import is_message
+from uffmig.maps.libraries import plugin_libraries
+from uffmig.maps.nodes import give_inputs_a_type, is_message
 from uffmig.maps.notes import collecting
 from uffmig.maps.toml_map import apply_toml
 from uffmig.maps.user_code import executed
@@ -39,7 +40,7 @@ def apply_map(proto: pb.GraphDef, plugin_map: AnyPath) -> tuple[pb.GraphDef, lis
         | stand_ins.tensorrt(_refuse)
         | stand_ins.inert({"uff": {}}, _refuse)
     )
-    with stand_ins.installed(modules), contextlib.redirect_stdout(sys.stderr):
+    with stand_ins.installed(modules), plugin_libraries(), contextlib.redirect_stdout(sys.stderr):
         return apply_map_here(proto, plugin_map)
 
 
@@ -57,6 +58,7 @@ def apply_map_here(proto: pb.GraphDef, plugin_map: AnyPath) -> tuple[pb.GraphDef
             raise InputError(f"{plugin_map} is not a plugin map. Give config.py, config.py:function or map.toml.")
     if not proto.node:
         raise InputError(f"{path} leaves no node in the graph. Check what it removes.")
+    give_inputs_a_type(proto)
     try:
         records.finish(proto)
     except InputError as error:

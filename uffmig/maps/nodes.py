@@ -68,6 +68,13 @@ def update_node(
     return node
 
 
+def give_inputs_a_type(proto: pb.GraphDef) -> None:
+    """The old converter took a Placeholder without `dtype` as float32."""
+    for node in proto.node:
+        if node.op == "Placeholder" and "dtype" not in node.attr:
+            node.attr["dtype"].type = pb.DT_FLOAT
+
+
 def _set_attribute(node: pb.NodeDef, key: str, value: Any, plugin: bool) -> None:
     if key == "dtype" or hasattr(value, "as_datatype_enum") or isinstance(value, np.dtype | type):
         stored = pb.AttrValue(type=as_dtype(value).as_datatype_enum)

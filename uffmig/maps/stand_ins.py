@@ -9,9 +9,12 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from uffmig.errors import UffmigError
 from uffmig.maps import graphs, nodes
 from uffmig.maps.tf_names import tensorflow_modules
+from uffmig.maps.trt_names import tensorrt_names
 
 Modules = dict[str, ModuleType]
 # Called with a module's name and a name that it lacks.
@@ -19,7 +22,13 @@ Fallback = Callable[[str, str], Any]
 Refusal = Callable[[str], UffmigError]
 
 # Calls that scripts make in passing, and whose results a conversion does not need.
-_HARMLESS = {"Logger", "ConsoleLogger", "log", "init_libnvinfer_plugins", "get_plugin_registry", "Runtime"}
+_HARMLESS = {
+    *("init_libnvinfer_plugins", "get_plugin_registry", "Runtime", "create_infer_runtime", "destroy"),
+    *("init", "Device", "make_context", "make_default_context", "push", "pop", "detach"),
+    *("Stream", "mem_alloc", "memcpy_htod", "free"),
+}
+_TENSORRT_4 = ("infer", "lite", "utils", "parsers.uffparser", "parsers.caffeparser")
+_PYCUDA = ("autoinit", "autoprimaryctx", "driver", "gpuarray", "compiler", "tools")
 
 
 class NotProvidedError(AttributeError):
@@ -84,44 +93,48 @@ def tensorflow(remedy: str) -> Modules:
     return make_modules(tensorflow_modules(), lacking)
 
 
-def tensorrt(refusal: Refusal) -> Modules:
-    """With pycuda, which scripts import along with it and whose import needs a GPU."""
-    names = ["tensorrt.legacy.infer", "tensorrt.legacy.parsers.uffparser", "tensorrt.parsers.uffparser"]
-    names += ["pycuda.autoinit", "pycuda.driver"]
-    return inert({"tensorrt": {"__version__": "7.2.3.4"}, **{name: {} for name in names}}, refusal)
+def tensorrt(refusal: Refusal, working: Mapping[str, Any] | None = None) -> Modules:
+    """With pycuda, which scripts import along with it and whose import needs a GPU. Each module has all names."""
+    packages = ["tensorrt", "tensorrt.legacy"]
+    packages += [f"{package}.{module}" for package in packages for module in _TENSORRT_4]
+    names = {**tensorrt_names(), **(working or {})}
+    contents = dict.fromkeys([*packages, "tensorrt.tensorrt"], names)
+    contents |= {f"pycuda.{module}": {} for module in _PYCUDA}
+    contents["pycuda.driver"] = {"pagelocked_empty": np.empty, "pagelocked_zeros": np.zeros}
+    return inert(contents, refusal)
 
 
 def inert(contents: Mapping[str, Mapping[str, Any]], refusal: Refusal) -> Modules:
     """Modules that have every name, and refuse only when asked to do real work."""
-    return make_modules(contents, lambda module, name: _Inert(f"{module}.{name}", refusal))
+    return make_modules(contents, lambda module, name: Inert(f"{module}.{name}", refusal))
 
 
-class _Inert:
+class Inert:
     def __init__(self, path: str, refusal: Refusal) -> None:
         self._path, self._refusal = path, refusal
 
-    def __getattr__(self, name: str) -> _Inert:
+    def __getattr__(self, name: str) -> Inert:
         if name.startswith("_"):
             raise AttributeError(name)
-        return _Inert(f"{self._path}.{name}", self._refusal)
+        return Inert(f"{self._path}.{name}", self._refusal)
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> _Inert:
+    def __call__(self, *arguments: Any, **keywords: Any) -> Inert:
         if self._path.rpartition(".")[2] not in _HARMLESS:
             raise self._refusal(self._path)
         return self
 
     def __mro_entries__(self, bases: tuple[Any, ...]) -> tuple[type, ...]:
-        """Scripts derive calibrators and loggers from TensorRT's classes."""
+        """Scripts derive profilers and plugin factories from TensorRT's classes."""
         return ()
 
-    def __enter__(self) -> _Inert:
+    def __enter__(self) -> Inert:
         return self
 
     def __exit__(self, *details: object) -> None:
         return None
 
     def __int__(self) -> int:
-        """For flags, as in `1 << int(trt.BuilderFlag.FP16)`."""
+        """For flags, and for the address of device memory."""
         return 0
 
     def __iter__(self) -> Iterator[Any]:

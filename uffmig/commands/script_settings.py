@@ -1,0 +1,130 @@
+"""The model and the options of `migrate` that stand for what a script asked of TensorRT."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from uffmig.commands.loading import protect_inputs
+from uffmig.commands.settling import settled_options
+from uffmig.compat.old_builder.request import Request
+from uffmig.deployment.legacy import Legacy
+from uffmig.errors import InputError
+from uffmig.files import AnyPath, atomic, read_model_bytes
+from uffmig.graph import Port
+from uffmig.legacy.converter import Converter
+from uffmig.maps.trt_names import UffInputOrder
+from uffmig.options import ModelOptions
+from uffmig.text import shell_line
+
+_KEPT = "from-script"  # the folder for what the script held only in memory
+_NO_CACHE = (
+    "The script asks for INT8, and no calibrator of it gave a cache. Calibrating would take the old TensorRT. "
+    "Put the cache where the script reads it, or give --calibration CACHE or --precision fp16 before the script's name."
+)
+
+
+@dataclass
+class ScriptSettings:
+    model: Path
+    options: ModelOptions
+
+    @classmethod
+    def of(cls, request: Request, converter: Converter, folder: Path, given: ModelOptions) -> ScriptSettings:
+        """A model that the script converted itself is taken as its edited graph, which TensorFlow can run."""
+        needs_cache = (given.get("precision") or request.precision) == "int8" and not given.get("calibration")
+        if needs_cache and not request.cache:
+            raise InputError(_NO_CACHE)
+        conversion = next((each for each in converter.conversions if each.content == request.content), None)
+        origins = [request.path, *([conversion.written, conversion.source] if conversion else []), converter.script]
+        stem = next(path.stem for path in origins if path)
+
+        def kept(content: bytes, suffix: str) -> Path:
+            path = folder / _KEPT / f"{stem}{suffix}"
+            protect_inputs(path, converter.script or path, given, *origins)
+            with atomic(path) as scratch:
+                scratch.write_bytes(content)
+            return path
+
+        outputs = request.outputs
+        if conversion:
+            model = kept(conversion.graph.SerializeToString(deterministic=True), ".pb")
+            outputs = [conversion.markers.get(name, name) for name in outputs] or conversion.outputs
+        elif request.path and request.path.is_file() and read_model_bytes(request.path) == request.content:
+            model = request.path
+        else:
+            model = kept(request.content, ".uff")
+        images, nhwc, shapes = _inputs(request, given)
+        cache = kept(request.cache, ".cache") if needs_cache and request.cache else None
+        legacy = Legacy(model, True, images, nhwc, outputs, request.max_batch, request.precision, cache)
+        return cls(model, settled_options(legacy, given | {"shapes": shapes | dict(given.get("shapes") or {})}))
+
+    def command(self, folder: Path, max_batch: int, plugin_libs: Sequence[AnyPath]) -> str:
+        """With the options that a script can state."""
+        options = self.options
+        words = ["uffmig", "migrate", os.fspath(self.model), "-o", os.fspath(folder)]
+        for name, sizes in (options.get("uff_inputs") or {}).items():
+            words += ["--uff-input", ",".join(map(str, (name, *sizes)))]
+        if options.get("uff_nhwc"):
+            words.append("--uff-nhwc")
+        for name, sizes in (options.get("shapes") or {}).items():
+            words += ["--shape", f"{name}:{'x'.join(map(str, sizes))}"]
+        for name in options.get("outputs", ()):
+            words += ["-O", name]
+        words += ["--max-batch", str(max_batch), "--precision", options.get("precision", "fp32")]
+        if cache := options.get("calibration"):
+            words += ["--calibration", os.fspath(cache)]
+        for library in plugin_libs:
+            words += ["--plugin-lib", os.fspath(library)]
+        return shell_line(words)
+
+
+def _inputs(request: Request, given: ModelOptions) -> tuple[dict[str, tuple[int, ...]], bool, dict[str, Sequence[int]]]:
+    """Those for --uff-input, their order, and those for --shape.
+
+    --uff-input takes three sizes, and one order for all. The parser read every other input in the graph's own layout.
+    """
+    overridden = {Port.parse(name).node for name in (*(given.get("uff_inputs") or ()), *(given.get("shapes") or ()))}
+    inputs = {name: entry for name, entry in request.inputs.items() if Port.parse(name).node not in overridden}
+    orders = {entry.order for entry in inputs.values() if len(entry.sizes) == 3}
+    nhwc = orders == {UffInputOrder.NHWC}
+    images: dict[str, tuple[int, ...]] = {}
+    shapes: dict[str, Sequence[int]] = {}
+    for name, entry in inputs.items():
+        if len(entry.sizes) == 3 and nhwc == (entry.order == UffInputOrder.NHWC):
+            images[name] = entry.sizes
+        else:
+            shapes[name] = (-1, *entry.sizes)
+    return images, nhwc, shapes
+
+
+def remarks_on(request: Request, unused_libraries: Sequence[Path], keeps_plugins: bool) -> list[str]:
+    if request.built_at:
+        remarks = [
+            f"The script was stopped where it builds its engine ({request.built_at}). It got no engine, wrote none "
+            "and ran no inference; what follows that line was not run."
+        ]
+    elif request.inputs:
+        remarks = ["The script parsed its model and built no engine, so the batch and the precision are the defaults."]
+    else:
+        remarks = [
+            "The script only converts, and does not tell how the application registered the inputs. If that was "
+            "as C,H,W, give --uff-input NAME,C,H,W before the script's name."
+        ]
+    if request.workspace:
+        remarks.append(
+            f"The script's workspace of {request.workspace} bytes is in the trtexec line for the target. "
+            "The engine here is built with the default one."
+        )
+    if request.ignored:
+        remarks.append(f"These settings of the script are not carried over: {', '.join(request.ignored)}.")
+    names = ", ".join(map(str, unused_libraries))
+    if names and keeps_plugins:
+        remarks.append(
+            f"The script opens {names}, which the build here did not load. Name libraries with --plugin-lib."
+        )
+    elif names:
+        remarks.append(f"The new model has no plugin nodes, so it does not need {names}.")
+    return remarks

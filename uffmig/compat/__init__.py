@@ -1,0 +1,1 @@
+"""The interfaces of older software."""

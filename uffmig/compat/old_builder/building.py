@@ -1,0 +1,142 @@
+"""The builder and its config."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NoReturn
+
+from uffmig.compat.old_builder.parsing import Network
+from uffmig.compat.old_builder.request import Request
+from uffmig.errors import InputError
+from uffmig.maps.trt_names import BuilderFlag, Handle, MemoryPoolType, NetworkDefinitionCreationFlag
+
+_MODES = {"fp16_mode": BuilderFlag.FP16, "half2_mode": BuilderFlag.FP16, "int8_mode": BuilderFlag.INT8}
+_DEFAULTS = {"max_batch_size": 1, "max_workspace_size": 0, "flags": 0, "int8_calibrator": None}
+_CARRIED_FLAGS = (BuilderFlag.FP16, BuilderFlag.INT8)
+
+
+class _Yes(int):
+    """An answer that is a property since TensorRT 5, and was a method before."""
+
+    def __call__(self) -> bool:
+        return True
+
+
+class _Settings(Handle):
+    """Takes down `x.name = value`, and the `x.set_name(value)` of TensorRT 4."""
+
+    stated: dict[str, Any]
+
+    def __init__(self) -> None:
+        vars(self)["stated"] = {}
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self.stated[name] = value
+
+    def __getattr__(self, name: str) -> Any:
+        known = dict.fromkeys(_MODES, False) | _DEFAULTS | self.stated
+        verb, _, setting = name.partition("_")
+        if name in known:
+            return known[name]
+        if verb in ("set", "add"):
+            return functools.partial(self._set, setting)
+        if verb == "get" and setting in known:
+            return lambda: known[setting]
+        raise AttributeError(f"The stand-in for TensorRT's builder has no {name}. Take that line out of the script.")
+
+    def _set(self, name: str, value: Any = True, *others: Any, **keywords: Any) -> None:
+        self.stated[name] = value
+
+
+class Config(_Settings):
+    def set_flag(self, flag: int) -> None:
+        self.stated["flags"] = self.flags | 1 << flag
+
+    def clear_flag(self, flag: int) -> None:
+        self.stated["flags"] = self.flags & ~(1 << flag)
+
+    def get_flag(self, flag: int) -> bool:
+        return bool(self.flags >> flag & 1)
+
+    def set_memory_pool_limit(self, pool: MemoryPoolType, pool_size: int) -> None:
+        self.stated["max_workspace_size" if pool == MemoryPoolType.WORKSPACE else pool.name] = pool_size
+
+
+class Builder(_Settings):
+    platform_has_fast_fp16 = platform_has_fast_int8 = _Yes(1)
+    _on_build: Callable[[Request], NoReturn]
+
+    def __init__(self, on_build: Callable[[Request], NoReturn]) -> None:
+        super().__init__()
+        vars(self)["_on_build"] = on_build
+
+    def create_network(self, flags: int = 0) -> Network:
+        return Network(bool(flags >> NetworkDefinitionCreationFlag.EXPLICIT_BATCH & 1))
+
+    def create_builder_config(self) -> Config:
+        return Config()
+
+    def create_optimization_profile(self) -> _Settings:
+        return _Settings()
+
+    def build_cuda_engine(self, network: Network) -> NoReturn:
+        config = Config()
+        for name, value in self.stated.items():
+            if name not in _MODES:
+                config.stated[name] = value
+            elif value:
+                config.set_flag(_MODES[name])
+        self._on_build(_configured(network, self.max_batch_size, config))
+
+    def build_engine(self, network: Network, config: Config) -> NoReturn:
+        """Given a config, TensorRT took only the batch from the builder."""
+        request = _configured(network, self.max_batch_size, config)
+        request.ignored += [
+            f"builder.{name}" for name, value in self.stated.items() if value and name != "max_batch_size"
+        ]
+        self._on_build(request)
+
+    build_serialized_network = build_engine
+
+
+def _configured(network: Network, max_batch: int, config: Config) -> Request:
+    request = replace(network.request(), max_batch=int(max_batch), workspace=int(config.max_workspace_size))
+    if not network.has_implicit_batch_dimension:
+        request = _without_batch_axis(request)
+    if config.get_flag(BuilderFlag.INT8):
+        request.precision, request.cache = "int8", _cache_of(config.int8_calibrator)
+    elif config.get_flag(BuilderFlag.FP16):
+        request.precision = "fp16"
+    request.ignored = [
+        *request.ignored,
+        *(name for name, value in config.stated.items() if name not in _DEFAULTS and value is not False),
+        *(flag.name for flag in BuilderFlag if config.get_flag(flag) and flag not in _CARRIED_FLAGS),
+    ]
+    return request
+
+
+def _without_batch_axis(request: Request) -> Request:
+    batched = {name: entry for name, entry in request.inputs.items() if len(entry.sizes) > 3}
+    items = {name: replace(entry, sizes=entry.sizes[1:]) for name, entry in batched.items()}
+    max_batch = max([request.max_batch, *(entry.sizes[0] for entry in batched.values())])
+    return replace(request, inputs=request.inputs | items, max_batch=max_batch)
+
+
+def _cache_of(calibrator: Any) -> bytes | None:
+    read = getattr(calibrator, "read_calibration_cache", None)
+    if read is None:
+        return None
+    try:
+        inspect.signature(read).bind()
+    except TypeError:
+        cache = read(0)  # TensorRT 4 passed a length
+    else:
+        cache = read()
+    if isinstance(cache, str):
+        return cache.encode()
+    if not isinstance(cache, bytes | bytearray | memoryview | None):
+        raise InputError(f"The calibrator's read_calibration_cache gave a {type(cache).__name__}, and not bytes.")
+    return bytes(cache or b"")

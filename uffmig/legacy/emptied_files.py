@@ -1,0 +1,63 @@
+"""Files that a script opened for a result that never came.
+
+`with open(path, "wb") as file: file.write(build().serialize())` empties the old engine before it builds the new one.
+"""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import io
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from uffmig.files import atomic
+
+
+@contextlib.contextmanager
+def emptied_files_restored() -> Iterator[None]:
+    """If the block is cut short, each binary file that it left empty gets its old content back, or goes."""
+    plain_open = io.open
+    copies: dict[Path, Path | None] = {}
+
+    def careful_open(file: Any, mode: str = "r", *arguments: Any, **keywords: Any) -> Any:
+        if "w" in mode and "b" in mode and isinstance(file, str | os.PathLike):
+            path = Path(os.fsdecode(file)).resolve()
+            if not path.exists():
+                copies[path] = None
+            elif path.is_file() and path not in copies and not path.is_relative_to(scratch):
+                copies[path] = shutil.copy2(path, scratch / str(len(copies)))
+        return plain_open(file, mode, *arguments, **keywords)
+
+    with tempfile.TemporaryDirectory(prefix="uffmig-") as folder:
+        scratch = Path(folder).resolve()
+        try:
+            with _opening_by(careful_open):
+                yield
+        except BaseException:
+            _restore(copies)
+            raise
+
+
+@contextlib.contextmanager
+def _opening_by(function: Any) -> Iterator[None]:
+    with contextlib.ExitStack() as undo:
+        for module in (builtins, io):
+            undo.callback(setattr, module, "open", module.open)
+            vars(module)["open"] = function
+        yield
+
+
+def _restore(copies: dict[Path, Path | None]) -> None:
+    for path, copy in copies.items():
+        if not path.is_file() or path.stat().st_size:
+            continue
+        if copy is None:
+            path.unlink()
+        else:
+            with atomic(path) as replacement:
+                shutil.copy2(copy, replacement)
