@@ -46,18 +46,26 @@ def migrate_script(
         InputError: The script failed, or its model or settings were refused.
     """
     from uffmig.commands.run import converter_for
-    from uffmig.commands.script_settings import ScriptSettings, remarks_on
-    from uffmig.deployment.advice import noted
+    from uffmig.commands.script_files import ScriptFiles
+    from uffmig.commands.script_settings import ScriptSettings, remarks_on, way_around_uff
+    from uffmig.deployment.advice import advised, noted, without_advice
     from uffmig.deployment.building import build_of
     from uffmig.legacy.scripts import take_down
+    from uffmig.maps.originals import remembering
 
     check_options(options)
     if Path(folder).exists() and not Path(folder).is_dir():
         raise InputError(f"{folder} is a file. Give --migrate a folder, and then the script.")
-    converter = converter_for(Path(script))
-    outcome = take_down(Path(script), [os.fspath(argument) for argument in arguments], converter)
+    converter, files = converter_for(Path(script)), ScriptFiles(Path(folder), Path(script), options)
+    with remembering() as originals:
+        try:
+            outcome = take_down(Path(script), [os.fspath(argument) for argument in arguments], converter)
+        except InputError as error:
+            if error.blockers and converter.conversions and converter.conversions[-1].content is None:
+                error.args = (f"{error}\n{way_around_uff(converter.conversions[-1], originals, files)}",)
+            raise
     request = outcome.request
-    settings = ScriptSettings.of(request, converter, Path(folder), options)
+    settings = ScriptSettings.of(request, converter, originals, files)
     batch = request.max_batch if max_batch is None else max_batch
     # Without either, no plugin node reaches a TensorRT, and today's could not load the old libraries.
     if (options.get("keep_plugins") or tensorrt) and not plugin_libs:
@@ -85,5 +93,7 @@ def migrate_script(
     if request.workspace:
         build = replace(build, flags=[*build.flags, f"--workspace={math.ceil(request.workspace / 2**20)}"])
     unused = [path for path in outcome.plugin_libs if path not in plugin_libs]
+    # The application used the old calls whatever is migrated, as it did with any plugin map.
+    report = advised(without_advice(report), {"plugin_map": script})
     report = noted(report, *remarks_on(request, unused, bool(options.get("keep_plugins"))), amounts_to)
     return save_report(replace(report, commands=build.commands()))

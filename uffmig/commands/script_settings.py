@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from uffmig.commands.loading import protect_inputs
+from uffmig.commands.script_files import ScriptFiles
 from uffmig.commands.settling import settled_options
 from uffmig.compat.old_builder.request import Request
 from uffmig.deployment.legacy import Legacy
 from uffmig.errors import InputError
-from uffmig.files import AnyPath, atomic, read_model_bytes
+from uffmig.files import AnyPath, read_model_bytes
 from uffmig.graph import Port
-from uffmig.legacy.converter import Converter
+from uffmig.legacy.converter import Converted, Converter
+from uffmig.maps.originals import Original
 from uffmig.maps.trt_names import UffInputOrder
 from uffmig.options import ModelOptions
 from uffmig.text import shell_line
 
-_KEPT = "from-script"  # the folder for what the script held only in memory
 _NO_CACHE = (
     "The script asks for INT8, and no calibrator of it gave a cache. Calibrating would take the old TensorRT. "
     "Put the cache where the script reads it, or give --calibration CACHE or --precision fp16 before the script's name."
@@ -32,32 +32,27 @@ class ScriptSettings:
     options: ModelOptions
 
     @classmethod
-    def of(cls, request: Request, converter: Converter, folder: Path, given: ModelOptions) -> ScriptSettings:
-        """A model that the script converted itself is taken as its edited graph, which TensorFlow can run."""
+    def of(
+        cls, request: Request, converter: Converter, originals: Sequence[Original], files: ScriptFiles
+    ) -> ScriptSettings:
+        """A model that the script converted itself is taken from its graph, so that TensorFlow can judge it."""
+        given, outputs = files.given, request.outputs
         needs_cache = (given.get("precision") or request.precision) == "int8" and not given.get("calibration")
         if needs_cache and not request.cache:
             raise InputError(_NO_CACHE)
         conversion = next((each for each in converter.conversions if each.content == request.content), None)
-        origins = [request.path, *([conversion.written, conversion.source] if conversion else []), converter.script]
-        stem = next(path.stem for path in origins if path)
-
-        def kept(content: bytes, suffix: str) -> Path:
-            path = folder / _KEPT / f"{stem}{suffix}"
-            protect_inputs(path, converter.script or path, given, *origins)
-            with atomic(path) as scratch:
-                scratch.write_bytes(content)
-            return path
-
-        outputs = request.outputs
         if conversion:
-            model = kept(conversion.graph.SerializeToString(deterministic=True), ".pb")
+            files = replace(files, sources=[request.path, conversion.written, conversion.source])
+            model, mapped = files.keep_graph(conversion, originals)
+            if given.get("plugin_map") or given.get("source"):
+                raise InputError("The script converts its own graph, so -p and --source have no use. Leave them out.")
+            given = given | mapped
             outputs = [conversion.markers.get(name, name) for name in outputs] or conversion.outputs
-        elif request.path and request.path.is_file() and read_model_bytes(request.path) == request.content:
-            model = request.path
         else:
-            model = kept(request.content, ".uff")
+            files = replace(files, sources=[request.path])
+            model = _uff_file(request, files)
         images, nhwc, shapes = _inputs(request, given)
-        cache = kept(request.cache, ".cache") if needs_cache and request.cache else None
+        cache = files.keep(request.cache, ".cache") if needs_cache and request.cache else None
         legacy = Legacy(model, True, images, nhwc, outputs, request.max_batch, request.precision, cache)
         return cls(model, settled_options(legacy, given | {"shapes": shapes | dict(given.get("shapes") or {})}))
 
@@ -65,6 +60,8 @@ class ScriptSettings:
         """With the options that a script can state."""
         options = self.options
         words = ["uffmig", "migrate", os.fspath(self.model), "-o", os.fspath(folder)]
+        if plugin_map := options.get("plugin_map"):
+            words += ["-p", os.fspath(plugin_map)]
         for name, sizes in (options.get("uff_inputs") or {}).items():
             words += ["--uff-input", ",".join(map(str, (name, *sizes)))]
         if options.get("uff_nhwc"):
@@ -79,6 +76,13 @@ class ScriptSettings:
         for library in plugin_libs:
             words += ["--plugin-lib", os.fspath(library)]
         return shell_line(words)
+
+
+def _uff_file(request: Request, files: ScriptFiles) -> Path:
+    """The script may have deleted the one that it parsed."""
+    if request.path and request.path.is_file() and read_model_bytes(request.path) == request.content:
+        return request.path
+    return files.keep(request.content, ".uff")
 
 
 def _inputs(request: Request, given: ModelOptions) -> tuple[dict[str, tuple[int, ...]], bool, dict[str, Sequence[int]]]:
@@ -98,6 +102,13 @@ def _inputs(request: Request, given: ModelOptions) -> tuple[dict[str, tuple[int,
         else:
             shapes[name] = (-1, *entry.sizes)
     return images, nhwc, shapes
+
+
+def way_around_uff(conversion: Converted, originals: Sequence[Original], files: ScriptFiles) -> str:
+    """A graph that UFF cannot hold may still convert to ONNX. But the script has not yet told its settings."""
+    model, options = replace(files, sources=[conversion.source]).keep_graph(conversion, originals)
+    line = ScriptSettings(model, options | {"outputs": conversion.outputs}).command(files.folder, 1, ())
+    return f"The script did not reach its build. To go on without UFF, add its settings to: {line}"
 
 
 def remarks_on(request: Request, unused_libraries: Sequence[Path], keeps_plugins: bool) -> list[str]:

@@ -16,7 +16,7 @@ from uffmig.maps import records
 from uffmig.maps.edges import read_nodes, source
 from uffmig.maps.graphs import DynamicGraph
 from uffmig.maps.loading import map_file
-from uffmig.maps.nodes import Nodes, create_node, give_inputs_a_type, names_of
+from uffmig.maps.nodes import Nodes, create_node, names_of, type_inputs
 from uffmig.reading.uff import MARKER
 from uffmig.results import Binding, Finding
 from uffmig.schema import graphdef_pb2 as pb
@@ -40,12 +40,12 @@ class Written(Protocol):
 
 @dataclass
 class Converted:
-    content: bytes
-    graph: pb.GraphDef  # as it was converted, after every edit
+    graph: pb.GraphDef  # after every edit
     outputs: list[str]
-    markers: dict[str, str]  # the tensor that each MarkOutput node stands for
     source: Path | None
-    written: Path | None
+    content: bytes | None = None  # None if the graph was refused
+    markers: dict[str, str] = field(default_factory=dict)  # the tensor that each MarkOutput node stands for
+    written: Path | None = None
 
 
 @dataclass
@@ -103,7 +103,7 @@ class Converter:
         for description in names_of(input_node or ()):
             _cut_at(graph, description)
         proto = graph.as_graph_def()
-        give_inputs_a_type(proto)
+        type_inputs(proto.node)
         records.finish(proto)
         if write_preprocessed and out:
             # Before converting, since it is most wanted when that fails.
@@ -116,15 +116,18 @@ class Converter:
             return None
 
         wanted = names_of(output_nodes or ())
+        conversion = Converted(proto, wanted, graph._path.absolute() if graph._path else None)
+        self.conversions.append(conversion)
         result = self.to_uff(proto, graph._path or Path("the graph"), wanted)
         tell(result.notes)
         content = result.meta.SerializeToString(deterministic=True)
+        conversion.content, conversion.markers = content, _markers(result.meta, wanted)
         paths = []
         if out:
             paths.append(save_uff(content, out))
+            conversion.written = out
             if text:
                 paths.append(save_text(result.meta, out, sources))
-        self.conversions.append(Converted(content, proto, wanted, _markers(result.meta, wanted), graph._path, out))
         if not quiet:
             _report(result, paths, debug_mode)
         if not return_graph_info:

@@ -138,6 +138,9 @@ class _Adapter(ModuleType):
     def __getattr__(self, name: str) -> Any:
         if name == "__all__":
             return [key for key in dir(self.__module) if not key.startswith("_")]
+        if not hasattr(self.__module, name) and not name.startswith("__"):  # as in `from package import module`
+            with contextlib.suppress(ModuleNotFoundError):
+                return _adapted(importlib.import_module(f"{self.__name__}.{name}"))
         return _adapted(getattr(self.__module, name))
 
 

@@ -59,7 +59,7 @@ def take_down(script: Path, arguments: Sequence[str], converter: Converter) -> O
 def _unbuilt(script: Path, session: Session, converter: Converter) -> Request:
     if session.network:
         return session.network.request()
-    contents = {conversion.content for conversion in converter.conversions}
+    contents = {conversion.content for conversion in converter.conversions if conversion.content}
     if not contents:
         raise InputError(
             f"{script} ended, and neither converted nor parsed a UFF model. Check its arguments. "

@@ -18,6 +18,7 @@ from uffmig.maps import editing, records
 from uffmig.maps.collapsing import collapse
 from uffmig.maps.edges import read_nodes, source
 from uffmig.maps.nodes import Nodes, copy_as, is_message, listed, names_of
+from uffmig.maps.originals import remember
 from uffmig.reading.formats import GRAPHDEF, GRAPHDEF_TEXT, open_model
 from uffmig.schema import graphdef_pb2 as pb
 
@@ -64,6 +65,7 @@ class StaticGraph:
         elif graphdef is not None:
             self._path = graphdef._path if isinstance(graphdef, StaticGraph) else None
             self._proto = copy_as(pb.GraphDef, getattr(graphdef, "as_graph_def", lambda: graphdef)())
+            remember(self._proto, self._path)
 
     @property
     def _internal_graphdef(self) -> pb.GraphDef:
@@ -95,6 +97,7 @@ class StaticGraph:
     def read(self, filename: AnyPath) -> None:
         self._path = Path(filename)
         self._internal_graphdef = load_graphdef(self._path)
+        remember(self._proto, self._path)
 
     def write(self, filename: AnyPath) -> None:
         check_destination(Path(filename), self._path)

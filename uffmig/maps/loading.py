@@ -15,7 +15,7 @@ from uffmig.files import AnyPath
 from uffmig.maps import records, stand_ins
 from uffmig.maps.graphs import DynamicGraph, StaticGraph
 from uffmig.maps.libraries import plugin_libraries
-from uffmig.maps.nodes import give_inputs_a_type, is_message
+from uffmig.maps.nodes import is_message, type_inputs
 from uffmig.maps.notes import collecting
 from uffmig.maps.toml_map import apply_toml
 from uffmig.maps.user_code import executed
@@ -49,6 +49,7 @@ def apply_map_here(proto: pb.GraphDef, plugin_map: AnyPath) -> tuple[pb.GraphDef
     path, function = _parts(plugin_map)
     graph = DynamicGraph()
     graph._internal_graphdef = proto
+    own_inputs = {node.name for node in graph.graph_inputs}
     with collecting() as findings:
         if path.suffix.lower() == ".py":
             proto = _apply_python(graph, path, function or _DEFAULT_FUNCTION)
@@ -58,7 +59,7 @@ def apply_map_here(proto: pb.GraphDef, plugin_map: AnyPath) -> tuple[pb.GraphDef
             raise InputError(f"{plugin_map} is not a plugin map. Give config.py, config.py:function or map.toml.")
     if not proto.node:
         raise InputError(f"{path} leaves no node in the graph. Check what it removes.")
-    give_inputs_a_type(proto)
+    type_inputs(node for node in proto.node if node.name not in own_inputs or records.has_record(node))
     try:
         records.finish(proto)
     except InputError as error:

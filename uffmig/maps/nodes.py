@@ -11,6 +11,7 @@ from google.protobuf.message import Message
 from uffmig.errors import InputError
 from uffmig.maps.dtypes import as_dtype, make_tensor_proto, shape_proto
 from uffmig.schema import graphdef_pb2 as pb
+from uffmig.stock import STOCK_PLUGINS
 
 Nodes = pb.NodeDef | str | Iterable[pb.NodeDef | str]
 _Kind = TypeVar("_Kind", bound=Message)
@@ -65,12 +66,17 @@ def update_node(
             _set_attribute(node, key, value, trt_plugin)
         except (TypeError, ValueError, InputError) as error:
             raise InputError(f"Node {node.name} cannot hold {key}={value!r:.80}. {error}") from error
+    type_inputs([node])
     return node
 
 
-def give_inputs_a_type(proto: pb.GraphDef) -> None:
+def is_plugin(node: pb.NodeDef) -> bool:
+    return node.op in STOCK_PLUGINS or node.op.endswith("_TRT") or any(key.endswith(_SUFFIXES) for key in node.attr)
+
+
+def type_inputs(nodes: Iterable[pb.NodeDef]) -> None:
     """The old converter took a Placeholder without `dtype` as float32."""
-    for node in proto.node:
+    for node in nodes:
         if node.op == "Placeholder" and "dtype" not in node.attr:
             node.attr["dtype"].type = pb.DT_FLOAT
 
