@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import uffmig
 from tests.legacy.files import run_uff, uff_nodes
-from tests.support.models import assert_same, noise
+from tests.support.models import assert_same, noise, run_onnx
 from uffmig import InputError, MissingComponentError
 
 SPLIT_SCRIPT = """
@@ -144,3 +145,95 @@ def test_a_script_that_freezes_a_keras_model(script):
     np.save("x.npy", noise(2, 3))
     script(text, tensorflow=True)
     assert_same(run_uff("keras.uff", x=noise(2, 3)), [np.load("expected.npy")])
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        'gs.create_plugin_node(name="Input", op="Placeholder", shape=[1, 3])',
+        'tf.NodeDef(name="Input", op="Placeholder", attr={"shape": graph.node_map["x"].attr["shape"]})',
+    ],
+)
+def test_a_placeholder_without_a_type_is_float32(script, model, node):
+    Path("config.py").write_text(
+        "import graphsurgeon as gs, tensorflow as tf\n"
+        f"def preprocess(graph):\n    graph.collapse_namespaces({{'x': {node}}})"
+    )
+    script("""
+        import config, graphsurgeon, uff
+        config.preprocess(graph := graphsurgeon.DynamicGraph("model.pb"))
+        uff.from_tensorflow(graph.as_graph_def(), output_filename="model.uff")
+    """)
+    uffmig.convert("model.pb", "mapped.onnx", plugin_map="config.py")
+    x = noise(1, 3)
+    expected = [np.subtract(*np.split(np.maximum(x, 0) @ model, 2, axis=1))]
+    assert_same(run_onnx("mapped.onnx", {"Input": x}), expected)
+    assert_same(run_uff("model.uff", Input=x), expected)
+
+
+def test_old_names_in_passing(script, capsys):
+    script("""
+        import numpy as np, uff
+        import tensorflow.contrib.slim as slim
+        from tensorflow.contrib.slim.nets import vgg
+        meta = uff.model.uff_pb2.MetaGraph.FromString(uff.from_tensorflow_frozen_model("model.pb", quiet=True))
+        print(np.int(2.5), [node.id for node in meta.graphs[0].nodes if node.operation == "Input"])
+    """)
+    assert capsys.readouterr().out == "2 ['x']\n" and "int" not in vars(np)
+    with pytest.raises(InputError, match=r"no tf.contrib, and the script calls tensorflow.contrib.slim.conv2d"):
+        script("import tensorflow as tf\ntf.contrib.slim.conv2d()")
+
+
+def test_a_script_that_freezes_a_checkpoint(script):
+    tf = pytest.importorskip("tensorflow")
+    text = """
+        import numpy as np
+        import tensorflow as tf
+        import uff
+        from tensorflow.python.tools import freeze_graph
+
+        with tf.Graph().as_default(), tf.Session() as session:
+            x = tf.placeholder(tf.float32, [None, 3], name="x")
+            out = tf.matmul(x, tf.get_variable("weights", [x.shape[1].value, 2]), name="out")
+            session.run(tf.global_variables_initializer())
+            np.save("expected.npy", session.run(out, {x: np.load("x.npy")}))
+            checkpoint = tf.train.Saver().save(session, "./checkpoint-1")
+            tf.train.write_graph(session.graph, ".", "graph.pbtxt")
+        with tf.Graph().as_default():
+            freeze_graph.freeze_graph("graph.pbtxt", "", False, checkpoint, "out", "", "", "frozen.pb", False, "")
+        uff.from_tensorflow_frozen_model("frozen.pb", output_filename="frozen.uff")
+    """
+    np.save("x.npy", noise(2, 3))
+    script(text, tensorflow=True)
+    assert tf.compat.v1.resource_variables_enabled() and type(tf.TensorShape([3])[0]) is int
+    assert_same(run_uff("frozen.uff", x=noise(2, 3)), [np.load("expected.npy")])
+
+
+KERAS_SESSION = """
+    import keras.backend as K
+    import numpy as np
+    import tensorflow as tf
+    import uff
+    from keras.layers.core import Dense, Dropout
+
+    K.set_learning_phase(0)
+    model = tf.keras.Sequential([Dense(4, activation="tanh", input_shape=[3], name="x"), Dropout(0.5)])
+    np.save("expected.npy", model.predict(np.load("x.npy")))
+    session, outputs = K.get_session(), [model.output.op.name]
+    frozen = tf.graph_util.convert_variables_to_constants(session, session.graph_def, outputs)
+    uff.from_tensorflow(frozen, outputs, output_filename="keras.uff")
+"""
+
+
+def test_keras_session_names_the_package_that_has_it(script, monkeypatch):
+    pytest.importorskip("tensorflow")
+    monkeypatch.setitem(sys.modules, "tf_keras", None)
+    with pytest.raises(MissingComponentError, match="pip install tf-keras"):
+        script(KERAS_SESSION, tensorflow=True)
+
+
+def test_a_script_that_freezes_through_keras_session(script):
+    pytest.importorskip("tf_keras")
+    np.save("x.npy", noise(2, 3))
+    script(KERAS_SESSION, tensorflow=True)
+    assert_same(run_uff("keras.uff", x_input=noise(2, 3)), [np.load("expected.npy")])

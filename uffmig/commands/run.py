@@ -17,7 +17,7 @@ def run(script: AnyPath, arguments: Sequence[str] = ()) -> int:
     """Run an old conversion script unchanged, with uffmig's `graphsurgeon` and `uff`, and return its exit status.
 
     An exception that ends the script is raised as an `UffmigError` that shows the script's line.
-    The script runs in this process, and changes `sys.modules` and `sys.argv` while it does.
+    The script runs in this process, and changes `sys.modules`, `sys.argv` and `open` while it does.
     """
     from uffmig.legacy.scripts import run_script
 

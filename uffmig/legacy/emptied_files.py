@@ -29,12 +29,14 @@ def emptied_files_restored() -> Iterator[None]:
             path = Path(os.fsdecode(file)).resolve()
             if not path.exists():
                 copies[path] = None
-            elif path.is_file() and path not in copies and not path.is_relative_to(scratch):
-                copies[path] = shutil.copy2(path, scratch / str(len(copies)))
+            elif _has_content(path) and path not in copies:
+                copies[path] = copy = Path(scratch, str(len(copies)))
+                with plain_open(path, "rb") as old, plain_open(copy, "wb") as new:
+                    shutil.copyfileobj(old, new)
+                shutil.copystat(path, copy)
         return plain_open(file, mode, *arguments, **keywords)
 
-    with tempfile.TemporaryDirectory(prefix="uffmig-") as folder:
-        scratch = Path(folder).resolve()
+    with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
         try:
             with _opening_by(careful_open):
                 yield
@@ -52,9 +54,13 @@ def _opening_by(function: Any) -> Iterator[None]:
         yield
 
 
+def _has_content(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size > 0
+
+
 def _restore(copies: dict[Path, Path | None]) -> None:
     for path, copy in copies.items():
-        if not path.is_file() or path.stat().st_size:
+        if not path.is_file() or _has_content(path):
             continue
         if copy is None:
             path.unlink()

@@ -101,6 +101,12 @@ class _RealTensorFlow:
         if v1.control_flow_v2_enabled():
             v1.disable_control_flow_v2()
             self._undo.callback(v1.enable_control_flow_v2)
+        if v1.resource_variables_enabled():  # which `freeze_graph` cannot restore
+            v1.disable_resource_variables()
+            self._undo.callback(v1.enable_resource_variables)
+        if isinstance(v1.TensorShape([1])[0], int):  # scripts write `shape[1].value`
+            v1.disable_v2_tensorshape()
+            self._undo.callback(v1.enable_v2_tensorshape)
 
     def _look_up(self, module: str, name: str) -> Any:
         full_name = f"{module}.{name}"

@@ -27,7 +27,7 @@ def plugin_libraries() -> Iterator[list[Path]]:
         def __init__(self, name: Any, *arguments: Any, **keywords: Any) -> None:
             self._name, self._how = name, (arguments, keywords)
             # None is the program itself.
-            self._paths = [] if name is None else [Path(os.fsdecode(name)).absolute()]
+            self._paths = [] if name is None else [_path_of(os.fsdecode(name))]
             unused.extend(self._paths)
 
         def __getattr__(self, name: str) -> Any:
@@ -42,3 +42,8 @@ def plugin_libraries() -> Iterator[list[Path]]:
     vars(stand_in)["__getattr__"] = lambda name: getattr(ctypes, name)  # for submodules imported later
     with handed_to_users(["ctypes"], lambda name, _: stand_in if name == "ctypes" else importlib.import_module(name)):
         yield unused
+
+
+def _path_of(name: str) -> Path:
+    """A bare name is for the system's loader to find."""
+    return Path(name) if Path(name).name == name else Path(name).absolute()

@@ -15,7 +15,13 @@ _CALIBRATORS = ("Calibrator", "EntropyCalibrator", "EntropyCalibrator2", "Legacy
 _DIMS = ("Dims", "Dims2", "Dims3", "Dims4", "DimsHW", "DimsCHW", "DimsNCHW")
 
 
-class DataType(enum.IntEnum):
+class _Constant(enum.IntEnum):
+    def __bool__(self) -> bool:
+        """As TensorRT's are, the first one too."""
+        return True
+
+
+class DataType(_Constant):
     FLOAT = 0
     HALF = 1
     INT8 = 2
@@ -27,13 +33,13 @@ class DataType(enum.IntEnum):
         return np.dtype(nptype(self)).itemsize
 
 
-class UffInputOrder(enum.IntEnum):
+class UffInputOrder(_Constant):
     NCHW = 0
     NHWC = 1
     NC = 2
 
 
-class BuilderFlag(enum.IntEnum):
+class BuilderFlag(_Constant):
     FP16 = 0
     INT8 = 1
     DEBUG = 2
@@ -50,19 +56,19 @@ class BuilderFlag(enum.IntEnum):
     REJECT_EMPTY_ALGORITHMS = 13
 
 
-class NetworkDefinitionCreationFlag(enum.IntEnum):
+class NetworkDefinitionCreationFlag(_Constant):
     EXPLICIT_BATCH = 0
     EXPLICIT_PRECISION = 1
 
 
-class MemoryPoolType(enum.IntEnum):
+class MemoryPoolType(_Constant):
     WORKSPACE = 0
     DLA_MANAGED_SRAM = 1
     DLA_LOCAL_DRAM = 2
     DLA_GLOBAL_DRAM = 3
 
 
-class Severity(enum.IntEnum):
+class Severity(_Constant):
     INTERNAL_ERROR = 0
     ERROR = 1
     WARNING = 2

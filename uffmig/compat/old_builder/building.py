@@ -15,7 +15,6 @@ from uffmig.maps.trt_names import BuilderFlag, Handle, MemoryPoolType, NetworkDe
 
 _MODES = {"fp16_mode": BuilderFlag.FP16, "half2_mode": BuilderFlag.FP16, "int8_mode": BuilderFlag.INT8}
 _DEFAULTS = {"max_batch_size": 1, "max_workspace_size": 0, "flags": 0, "int8_calibrator": None}
-_CARRIED_FLAGS = (BuilderFlag.FP16, BuilderFlag.INT8)
 
 
 class _Yes(int):
@@ -113,7 +112,7 @@ def _configured(network: Network, max_batch: int, config: Config) -> Request:
     request.ignored = [
         *request.ignored,
         *(name for name, value in config.stated.items() if name not in _DEFAULTS and value is not False),
-        *(flag.name for flag in BuilderFlag if config.get_flag(flag) and flag not in _CARRIED_FLAGS),
+        *(flag.name for flag in BuilderFlag if config.get_flag(flag) and flag.name != request.precision.upper()),
     ]
     return request
 
