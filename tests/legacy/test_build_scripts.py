@@ -310,3 +310,17 @@ def test_a_library_whose_functions_are_called_is_loaded():
         {BUILD}
     """)
     assert (outcome.request.max_batch, outcome.plugin_libs) == (7, [Path("libplugins.so").absolute()])
+
+
+def test_a_graph_that_uff_cannot_hold_is_kept_with_the_way_on():
+    pytest.importorskip("tensorflow")
+    from tests.rcnn.test_frozen_graph import MAP, detector, freeze
+
+    frozen = freeze(Path("heads.pb"), detector, image=(2, 7, 10, 3), boxes=(2, 5, 4))
+    Path("config.py").write_text(MAP)
+    with pytest.raises(InputError, match="did not reach its build") as refusal:
+        uffmig.migrate_script(write('uff.from_tensorflow_frozen_model("heads.pb", ["classes"], "config.py")'), "out")
+    assert "heads.pb -o out -p out/from-script/heads.edited.py -O classes" in str(refusal.value)
+    uffmig.convert("heads.pb", "heads.onnx", plugin_map="out/from-script/heads.edited.py", outputs=["classes"])
+    feed = {"image": noise(2, 7, 10, 3), "boxes": np.abs(noise(2, 5, 4)) % 1}
+    assert_same(run_onnx("heads.onnx", feed), frozen.run(feed))
