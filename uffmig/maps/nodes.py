@@ -11,7 +11,6 @@ from google.protobuf.message import Message
 from uffmig.errors import InputError
 from uffmig.maps.dtypes import as_dtype, make_tensor_proto, shape_proto
 from uffmig.schema import graphdef_pb2 as pb
-from uffmig.stock import STOCK_PLUGINS
 
 Nodes = pb.NodeDef | str | Iterable[pb.NodeDef | str]
 _Kind = TypeVar("_Kind", bound=Message)
@@ -71,7 +70,8 @@ def update_node(
 
 
 def is_plugin(node: pb.NodeDef) -> bool:
-    return node.op in STOCK_PLUGINS or node.op.endswith("_TRT") or any(key.endswith(_SUFFIXES) for key in node.attr)
+    """Not by the names of stock plugins: some, as CropAndResize, are also those of TensorFlow's ops."""
+    return node.op.endswith("_TRT") or any(key.endswith(_SUFFIXES) for key in node.attr)
 
 
 def type_inputs(nodes: Iterable[pb.NodeDef]) -> None:
