@@ -65,7 +65,20 @@ def update_node(
             _set_attribute(node, key, value, trt_plugin)
         except (TypeError, ValueError, InputError) as error:
             raise InputError(f"Node {node.name} cannot hold {key}={value!r:.80}. {error}") from error
+    type_inputs([node])
     return node
+
+
+def is_plugin(node: pb.NodeDef) -> bool:
+    """Not by the names of stock plugins: some, as CropAndResize, are also those of TensorFlow's ops."""
+    return node.op.endswith("_TRT") or any(key.endswith(_SUFFIXES) for key in node.attr)
+
+
+def type_inputs(nodes: Iterable[pb.NodeDef]) -> None:
+    """The old converter took a Placeholder without `dtype` as float32."""
+    for node in nodes:
+        if node.op == "Placeholder" and "dtype" not in node.attr:
+            node.attr["dtype"].type = pb.DT_FLOAT
 
 
 def _set_attribute(node: pb.NodeDef, key: str, value: Any, plugin: bool) -> None:
