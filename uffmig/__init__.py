@@ -11,9 +11,11 @@ from uffmig.commands.deploy import Deployment, deploy
 from uffmig.commands.fix import fix
 from uffmig.commands.inspect import inspect
 from uffmig.commands.migrate import migrate
+from uffmig.commands.port import port
 from uffmig.commands.record import record
 from uffmig.commands.run import run
 from uffmig.comparison.results import Comparison, Recorded
+from uffmig.compat.porting.results import Porting
 from uffmig.diagnoses import Diagnosis, Explanation, Refusal, Repair
 from uffmig.errors import InputError, MissingComponentError, UffmigError
 from uffmig.folders.migrate_folder import migrate_folder
@@ -50,6 +52,7 @@ __all__ = [
     "MissingComponentError",
     "ModelOptions",
     "PortUse",
+    "Porting",
     "Readings",
     "Recorded",
     "Refusal",
@@ -68,6 +71,7 @@ __all__ = [
     "migrate",
     "migrate_folder",
     "plugin",
+    "port",
     "record",
     "run",
 ]

@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import uffmig
-from uffmig.cli import checking, comparing, converting, legacy, migrating
+from uffmig.cli import checking, comparing, converting, legacy, migrating, porting
 from uffmig.processes import unwinding_when_killed
 
 _COLLECT_AFTER = 1_000_000  # new objects. Imports and graphs make many that all stay alive
@@ -36,7 +36,7 @@ def _root(
     """
 
 
-for group in (migrating, converting, checking, comparing):
+for group in (migrating, converting, checking, comparing, porting):
     for command in group.COMMANDS:
         app.command()(command)
 legacy.register(app)

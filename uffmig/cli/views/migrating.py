@@ -1,7 +1,7 @@
 """Reports, deployments and summaries of folders."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from rich.console import Console
@@ -16,6 +16,7 @@ from uffmig.cli.views.terminal import (
     show_changes,
     show_checks,
     show_findings,
+    show_lines,
 )
 from uffmig.commands.deploy import Deployment
 from uffmig.folders.summary import Summary
@@ -37,7 +38,7 @@ def show_report(console: Console, report: Report, remarks: Sequence[Finding] = (
     section(console, "Files", [[path] for path in written])
     if report.uff:
         show_calls(console, report.uff)
-    _show_lines(console, "On the target device", map(plain, report.commands))
+    show_lines(console, "On the target device", map(plain, report.commands))
     verdict = plain(report.verdict.capitalize(), COLOURS[report.verdict])
     console.print(Text.assemble(verdict, ". ", plain(report.summary)))
 
@@ -47,16 +48,8 @@ def show_deployment(console: Console, deployment: Deployment) -> None:
         show_report(console, deployment.report, deployment.notes)
         return
     lines = deployment.diff.splitlines()
-    _show_lines(console, "Config", (plain(line.expandtabs(), _DIFF_COLOURS.get(line[:1], "")) for line in lines))
+    show_lines(console, "Config", (plain(line.expandtabs(), _DIFF_COLOURS.get(line[:1], "")) for line in lines))
     show_report(console, deployment.report, deployment.notes, [config, config.with_name(f"{config.name}.diff")])
-
-
-def _show_lines(console: Console, title: str, lines: Iterable[Text]) -> None:
-    """Never wrapped, so that they can be copied."""
-    console.print(plain(title, "bold"))
-    for line in lines:
-        console.print(Text.assemble("  ", line), soft_wrap=True)
-    console.print()
 
 
 def show_summary(console: Console, summary: Summary) -> None:

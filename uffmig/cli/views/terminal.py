@@ -77,6 +77,14 @@ def section(console: Console, title: str, rows: Iterable[Sequence[object]], head
         console.print()
 
 
+def show_lines(console: Console, title: str, lines: Iterable[Text]) -> None:
+    """Never wrapped, so that they can be copied."""
+    console.print(plain(title, "bold"))
+    for line in lines:
+        console.print(Text.assemble("  ", line), soft_wrap=True)
+    console.print()
+
+
 def typed(binding: Binding) -> str:
     if binding is _ABSENT:
         return ""

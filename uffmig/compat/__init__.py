@@ -1,0 +1,1 @@
+"""What serves code that was written for the old tools."""

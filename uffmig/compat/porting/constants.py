@@ -1,0 +1,70 @@
+"""The value of an expression, where the sources alone settle it."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Callable
+from typing import Any
+
+from uffmig.compat.porting.code import Code
+from uffmig.compat.porting.names import Names
+
+_DIMS = ("Dims3", "DimsCHW", "Dims2", "DimsHW", "Dims4", "DimsNCHW")
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(_DIMS, lambda *sizes: sizes[0] if len(sizes) == 1 else sizes),
+    **dict.fromkeys(("abspath", "realpath", "Dims"), lambda same: same),
+    "join": os.path.join,
+    "dirname": os.path.dirname,
+}
+_METHODS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("resolve", "absolute"), lambda same: same),
+    "with_name": lambda path, name: os.path.join(os.path.dirname(path), name),  # noqa: PTH118, PTH120
+}
+_OPERATORS: dict[str, Callable[..., Any]] = {"+": operator.add, "-": operator.sub, "/": os.path.join}
+_DEEPEST = 12
+
+
+def constant(code: Code | None, names: Names, depth: int = 0) -> Any:
+    """None if it is computed while the program runs, or if it may have several values."""
+    if code is None or depth > _DEEPEST:
+        return None
+    origins = [origin for origin in names.origins(code) if origin.form != "type"]
+    values = {_value(origin, names, depth + 1) for origin in origins}
+    return values.pop() if len(values) == 1 else None
+
+
+def _value(code: Code, names: Names, depth: int) -> Any:
+    def apply(function: Callable[..., Any], operands: list[Code]) -> Any:
+        values = [constant(operand, names, depth) for operand in operands]
+        try:
+            return None if None in values else function(*values)
+        except (TypeError, IndexError):
+            return None
+
+    match code.form:
+        case "literal":
+            return code.value
+        case "name" if code.name == "__file__":
+            return os.fspath(code.source.path)
+        case "member" if code.name == "parent":
+            return apply(os.path.dirname, code.parts)
+        case "sequence":
+            return apply(lambda *items: items, code.parts)
+        case "index":
+            return apply(_item, code.parts)
+        case "operation" if code.name == "*":
+            return apply(lambda left, right: operator.index(left) * operator.index(right), code.parts)
+        case "operation" if code.name in _OPERATORS:
+            return apply(_OPERATORS[code.name], code.parts)
+        case "call" if not code.keywords:
+            callee, *arguments = code.parts
+            if callee.form == "member" and callee.name in _METHODS:
+                return apply(_METHODS[callee.name], [*callee.parts, *arguments])
+            if callee.name in _FUNCTIONS and (callee.name != "join" or callee.text.endswith("path.join")):
+                return apply(_FUNCTIONS[callee.name], arguments)
+    return None
+
+
+def _item(items: Any, index: int) -> Any:
+    return items[index] if isinstance(items, tuple) else None

@@ -1,0 +1,229 @@
+"""C++ and CUDA sources, by tree-sitter. Nothing is preprocessed, but for tests of TensorRT's version."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import tree_sitter_cpp
+from tree_sitter import Language, Node, Parser
+
+from uffmig.compat.porting.code import Code, Form, ParseError, Source
+from uffmig.targets import Version
+
+_LANGUAGE = Language(tree_sitter_cpp.language())
+_NAMES = ("identifier", "type_identifier", "namespace_identifier", "field_identifier", "this")
+_DECLARATIONS = ("declaration", "field_declaration", "parameter_declaration", "optional_parameter_declaration")
+_CONDITIONALS = ("preproc_if", "preproc_elif")
+_FORMS: dict[str, Form] = {
+    **dict.fromkeys(("translation_unit", "compound_statement"), "block"),
+    **dict.fromkeys(("if_statement", "for_statement", "for_range_loop", "while_statement"), "branch"),
+    **dict.fromkeys(("case_statement", "catch_clause", "conditional_expression"), "branch"),
+    **dict.fromkeys((*_CONDITIONALS, "preproc_ifdef", "preproc_else"), "branch"),
+    "expression_statement": "statement",
+}
+_OPERATORS: dict[str, Callable[[int, int], int]] = {
+    **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne},
+    **{"+": operator.add, "*": operator.mul, "&&": lambda a, b: a and b, "||": lambda a, b: a or b},
+}
+# They make no difference here, and the grammar lacks them.
+_QUALIFIERS = (b"__global__", b"__device__", b"__host__", b"__shared__", b"__constant__", b"__forceinline__")
+
+
+def read_cpp(path: Path, content: bytes, version: Version | None) -> Source:
+    """Branches of `#if` that this version of TensorRT would not compile are left out."""
+    if b"\0" in content:
+        raise ParseError(1, "It is not text of single bytes. If it is UTF-16, save it as UTF-8.")
+    source = Source(path, "cpp", content.decode("latin-1"), "latin-1")
+    for qualifier in _QUALIFIERS:
+        content = content.replace(qualifier, b" " * len(qualifier))
+    _Reader(source, version).read(Parser(_LANGUAGE).parse(content).root_node, None)
+    source.root.start, source.root.end = 0, len(content)
+    return source
+
+
+class _Reader:
+    def __init__(self, source: Source, version: Version | None) -> None:
+        self._source = source
+        self._macros = dict(zip(("NV_TENSORRT_MAJOR", "NV_TENSORRT_MINOR"), version or (), strict=False))
+        self._codes: dict[int, Code] = {}
+
+    def read(self, node: Node, parent: Code | None) -> None:
+        if node.type == "comment":
+            self._source.comments.append((node.start_byte, node.start_byte + len(self._text(node).rstrip())))
+            return
+        if not (node.is_named or node.is_missing):
+            return
+        code = self._source.add((node.start_byte, node.end_byte), parent, _FORMS.get(node.type, "other"))
+        self._codes[node.id] = code
+        for child in self._children(node, code):
+            self.read(child, code)
+        if node.is_error or node.is_missing:
+            code.form = "broken"
+        elif not any(child.is_error or child.is_missing for child in node.children):
+            self._expression(node, code)
+            self._definition(node, code)
+
+    def _children(self, node: Node, code: Code) -> list[Node]:
+        if node.type not in _CONDITIONALS:
+            return node.children
+        is_taken = self._number(node.child_by_field_name("condition"))
+        if is_taken is None:
+            return node.children
+        code.form = "other"
+        alternative = node.child_by_field_name("alternative")
+        return [child for child in node.children if (child == alternative) != bool(is_taken)]
+
+    def _number(self, node: Node | None) -> int | None:
+        if node is None:
+            return None
+        if node.type == "parenthesized_expression":
+            return self._number(node.named_children[0])
+        if node.type == "binary_expression":
+            left, right = (self._number(node.child_by_field_name(side)) for side in ("left", "right"))
+            function = _OPERATORS.get(self._text(node.child_by_field_name("operator")))
+            return None if left is None or right is None or function is None else function(left, right)
+        return _integer(self._text(node)) if node.type == "number_literal" else self._macros.get(self._text(node))
+
+    def _text(self, node: Node | None) -> str:
+        return self._source.text[node.start_byte : node.end_byte] if node else ""
+
+    def _field(self, node: Node, name: str) -> Code:
+        child = node.child_by_field_name(name)
+        if child and child.id in self._codes:
+            return self._codes[child.id]
+        return Code(self._source, node.start_byte, node.start_byte, None)
+
+    def _expression(self, node: Node, code: Code) -> None:
+        sign = self._text(node.child_by_field_name("operator"))
+        match node.type:
+            case kind if kind in _NAMES:
+                code.become("name", code.text, "")
+            case "qualified_identifier":
+                last = self._field(node, "name")
+                qualifiers = filter(None, (self._field(node, "scope").text, last.value if last.form == "name" else ""))
+                code.become("name", last.name, "::".join(qualifiers))
+                last.become("other")
+                self._field(node, "scope").become("other", self._field(node, "scope").name)
+            case "template_function" | "template_type":
+                code.become("name", self._field(node, "name").name, "")
+                self._field(node, "name").become("other")
+            case "field_expression":
+                code.become("member", self._field(node, "field").name, sign, self._field(node, "argument"))
+                self._field(node, "field").become("other")
+            case "call_expression":
+                arguments = self._field(node, "arguments")
+                inside = (arguments.start + 1, arguments.end - 1)
+                code.become("call", "", inside, self._field(node, "function"), *arguments.children)
+            case "compound_literal_expression":
+                value = self._field(node, "value")
+                code.become("call", "", (value.start + 1, value.end - 1), self._field(node, "type"), *value.children)
+            case "initializer_list" | "argument_list":
+                code.become("sequence", "", None, *code.children)
+            case "subscript_expression" if len(self._field(node, "indices").children) == 1:
+                code.become("index", "", None, self._field(node, "argument"), *self._field(node, "indices").children)
+            case "binary_expression" | "pointer_expression":
+                code.become("operation", sign, None, *code.children)
+            case "parenthesized_expression":
+                code.become("operation", "()", None, *code.children)
+            case "number_literal" if _integer(code.text) is not None:
+                code.become("literal", "", _integer(code.text))
+            case "string_literal" if [child.type for child in node.named_children] == ["string_content"]:
+                code.become("literal", "", self._source.readable(code.children[0].text))
+            case "true" | "false" | "null":
+                code.become("literal", "", {"true": True, "false": False}.get(node.type))
+
+    def _definition(self, node: Node, code: Code) -> None:
+        define = self._source.definitions.append
+        match node.type:
+            case "assignment_expression":
+                code.become("assignment", "", None, self._field(node, "left"), self._field(node, "right"))
+                is_plain = self._text(node.child_by_field_name("operator")) == "="
+                define((code.parts[0], code.parts[1] if is_plain else code))
+            case "update_expression":
+                define((self._field(node, "argument"), code))
+            case "field_initializer" if len(code.children) == 2:
+                define((code.children[0], _only_part(code.children[1])))
+            case "call_expression" if code.parts[0].form == "member" and len(code.parts) == 2:
+                if code.parts[0].name == "reset":
+                    define((code.parts[0].parts[0], code.parts[1]))
+                if code.parts[0].name in ("push_back", "emplace_back"):
+                    added = Code(self._source, *code.span, code, "sequence", parts=code.parts[1:])
+                    define((code.parts[0].parts[0], added))
+            case kind if kind in _DECLARATIONS:
+                for declarator in node.children_by_field_name("declarator"):
+                    self._declare(node, declarator, code)
+            case "function_definition" | "lambda_expression":
+                self._function(node, code)
+            case "function_declarator" if not any(c.type in ("noexcept", "throw_specifier") for c in node.children):
+                last = [child for child in node.children if child.type in ("parameter_list", "type_qualifier")][-1]
+                name = self._field(node, "declarator").name
+                code.become("signature", name, last.end_byte, *self._field(node, "parameters").children)
+            case "return_statement" if code.children:
+                code.become("return", "", None, code.children[0])
+            case "class_specifier" | "struct_specifier" if node.child_by_field_name("body"):
+                clauses = [self._codes[child.id] for child in node.children if child.type == "base_class_clause"]
+                bases = [base for clause in clauses for base in clause.children if base.form == "name"]
+                code.become("class", self._field(node, "name").name, None, *bases)
+            case "preproc_include":
+                header = self._field(node, "path")
+                name = header.text[1:-1].rpartition("/")[2]
+                code.become("import", name, (header.end - 1 - len(name), header.end - 1))
+            case "preproc_arg":
+                body = Parser(_LANGUAGE).parse(code.text.encode("latin-1")).root_node
+                code.become("macro", "", [(leaf.text or b"").decode("latin-1") for leaf in _named(body, _NAMES)])
+
+    def _declare(self, node: Node, declarator: Node, code: Code) -> None:
+        chain = list(_declarators(declarator))
+        variable = self._codes.get(chain[-1].id)
+        if variable is None or variable.form != "name":
+            return
+        is_pointer = any(link.type == "pointer_declarator" for link in chain)
+        stated = self._field(node, "type")
+        names = [inner.name for inner in stated.descendants() if inner.form == "name"]
+        declared = Code(self._source, *stated.span, code, "type", "*" * is_pointer, names)
+        self._source.definitions.append((variable, declared))
+        for owner, field in ((declarator, "value"), (node, "default_value")):
+            if owner.child_by_field_name(field):
+                self._source.definitions.append((variable, _only_part(self._field(owner, field))))
+
+    def _function(self, node: Node, code: Code) -> None:
+        code.become("function", "", set())
+        for link in _declarators(node):
+            if link.type in ("function_declarator", "abstract_function_declarator"):
+                code.name = self._field(link, "declarator").name or self._field(link, "declarator").text
+                parameters = link.child_by_field_name("parameters")
+                for parameter in parameters.named_children if parameters else ():
+                    if parameter.type in _DECLARATIONS:
+                        code.parts.append(self._codes[list(_declarators(parameter))[-1].id])
+                return
+
+
+def _declarators(node: Node | None) -> Iterator[Node]:
+    """From the outside in, ending with the name."""
+    while node:
+        yield node
+        if node.type == "reference_declarator":
+            node = next(iter(node.named_children), None)
+        else:
+            node = node.child_by_field_name("declarator")
+
+
+def _named(node: Node, kinds: tuple[str, ...]) -> Iterator[Node]:
+    if node.type in kinds:
+        yield node
+    for child in node.children:
+        yield from _named(child, kinds)
+
+
+def _only_part(value: Code) -> Code:
+    """`T x{y}` and `T x(y)` give x the value y."""
+    return value.parts[0] if value.form == "sequence" and len(value.parts) == 1 else value
+
+
+def _integer(text: str) -> int | None:
+    try:
+        return int(text.rstrip("uUlL"), 0)
+    except ValueError:
+        return None

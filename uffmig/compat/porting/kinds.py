@@ -1,0 +1,140 @@
+"""Which of TensorRT's objects an expression is. `cursor.execute` and `args.max_batch_size` are none."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from uffmig.compat.porting.code import Code, Source
+from uffmig.compat.porting.facts import FACTS
+from uffmig.compat.porting.names import SELVES, Names, Variable, is_holder
+
+OWN = "the application's own"
+MODULE = "tensorrt"
+_TYPES = {
+    "builder": "IBuilder Builder",
+    "config": "IBuilderConfig",
+    "network": "INetworkDefinition",
+    "runtime": "IRuntime Runtime",
+    "engine": "ICudaEngine",
+    "context": "IExecutionContext",
+    "memory": "IHostMemory",
+    "uff": "IUffParser UffParser",
+    "parser": "IParser OnnxParser ICaffeParser CaffeParser IRefitter",
+    "tensor": "ITensor",
+    "plugin": "IPlugin IPluginExt IPluginV2 IPluginV2Ext IPluginV2IOExt IPluginV2DynamicExt INvPlugin",
+    "chw": "DimsCHW",
+    "nchw": "DimsNCHW",
+}
+_KIND_OF_TYPE = {name: kind for kind, names in _TYPES.items() for name in names.split()}
+# A function or a method, whose method it is, and what it returns.
+_MAKERS = {
+    name: (owner or None, made)
+    for names, owner, made in (
+        ("createInferBuilder", "", "builder"),
+        ("createInferRuntime", "", "runtime"),
+        ("createUffParser", "", "uff"),
+        ("createParser createCaffeParser", "", "parser"),
+        ("create_builder_config createBuilderConfig", "builder", "config"),
+        ("create_network createNetwork createNetworkV2", "builder", "network"),
+        ("build_cuda_engine buildCudaEngine buildEngineWithConfig", "builder", "engine"),
+        ("build_serialized_network buildSerializedNetwork", "builder", "memory"),
+        ("deserialize_cuda_engine deserializeCudaEngine", "runtime", "engine"),
+        ("create_execution_context createExecutionContext", "engine", "context"),
+    )
+    for name in names.split()
+}
+# These names are common, and count only on the right object.
+_MEMBERS = {
+    ("builder", "build_engine"): "engine",
+    ("engine", "serialize"): "memory",
+    **{("context", name): "engine" for name in ("engine", "getEngine")},
+    **{("network", name): "tensor" for name in ("get_input", "get_output", "getInput", "getOutput")},
+}
+_HEADERS = ("NvInfer", "NvUff", "NvOnnx", "NvCaffe")
+
+
+class Kinds:
+    def __init__(self, sources: Sequence[Source], names: Names) -> None:
+        self._names = names
+        self._known: dict[Code, str | None] = {}
+        self._used_as: dict[Variable, set[str]] = defaultdict(set)
+        self.users = {source for source in sources if any(map(_shows_tensorrt, source.codes))}
+        for member in (code for source in sources for code in source.codes if code.form == "member"):
+            if kind := self._shown_by(member):
+                self.users.add(member.source)
+                for variable in names.variables(member.parts[0]):
+                    self._used_as[variable].add(kind)
+
+    def _shown_by(self, member: Code) -> str | None:
+        """What an object must be, to have this member."""
+        if not member.call or self._names.defines(member):
+            return None
+        if member.name.startswith("execute") and "bindings" in member.call.keywords:
+            return "context"
+        if member.name == "execute_async" and member.source in self.users:
+            return "context"
+        facts = FACTS[member.source.language].get(member.name, ())
+        owners = {fact.owner for fact in facts if fact.is_telling and fact.is_method}
+        if len(owners) == 1:
+            return owners.pop()
+        if member.name in ("create_network", "createNetwork") and member.source not in self.users:
+            return None
+        return _MAKERS.get(member.name, (None,))[0]
+
+    def of(self, code: Code) -> str | None:
+        """None if nothing says, or if the signs disagree."""
+        if code not in self._known:
+            self._known[code] = None  # for an expression that depends on itself
+            self._known[code] = self._inferred(code)
+        return self._known[code]
+
+    def _inferred(self, code: Code) -> str | None:
+        if code.form == "name" and code.name in SELVES:
+            return OWN
+        kinds: set[str | None] = set()
+        for step, _ in self._names.trail(code):
+            kinds.add(self._made_by(step))
+            for variable in self._names.variables(step):
+                kinds |= self._used_as.get(variable, set())
+        kinds.discard(None)
+        return kinds.pop() if len(kinds) == 1 else None
+
+    def _made_by(self, code: Code) -> str | None:
+        language = code.source.language
+        if code.form == "import":
+            return MODULE if code.name in ("tensorrt", "tensorrt_rtx") else None
+        if code.form == "type":
+            if any((language, name) in self._names.classes and not is_holder(name) for name in code.value[-1:]):
+                return OWN
+            return next((_KIND_OF_TYPE[name] for name in code.value if name in _KIND_OF_TYPE), None)
+        maker = code.parts[0] if code.form == "call" else code
+        if code.form == "call" and (language, maker.name) in self._names.classes and not is_holder(maker.name):
+            return OWN
+        if code.form == "call" and maker.name in _MAKERS and maker.source in self.users:
+            return _MAKERS[maker.name][1]
+        if code.form == "call" and maker.name in _KIND_OF_TYPE and self.is_tensorrts(maker):
+            return _KIND_OF_TYPE[maker.name]
+        if maker.form == "member" and any(maker.name == name for _, name in _MEMBERS):
+            return _MEMBERS.get((self.of(maker.parts[0]) or "", maker.name))
+        return None
+
+    def is_tensorrts(self, name: Code) -> bool:
+        """For a class, a function or an enumeration."""
+        if name.source.language == "cpp":
+            return name.source in self.users and not self._names.defines(name)
+        return any(step.form == "member" and self.of(step.parts[0]) == MODULE for step, _ in self._names.trail(name))
+
+    def is_raw_pointer(self, code: Code) -> bool:
+        """As its declaration says; with `auto`, if it comes straight from TensorRT."""
+        trail = [step for step, _ in self._names.trail(code)]
+        declared = [step for step in self._names.given(code) if step.form == "type" and (step.value or step.name)]
+        if declared:
+            return all(step.name == "*" for step in declared)
+        return not any(step.form == "call" and is_holder(step.parts[0].name) for step in trail)
+
+
+def _shows_tensorrt(code: Code) -> bool:
+    if code.form == "import":
+        return code.name.startswith((*_HEADERS, "tensorrt", "pycuda"))
+    return code.name in ("nvinfer1", "nvuffparser", "ICudaEngine", "IExecutionContext", "INetworkDefinition")

@@ -1,0 +1,312 @@
+"""The mechanical changes. A rule edits the file, or raises before it has."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from uffmig.compat.porting.builds import build_around
+from uffmig.compat.porting.code import Code
+from uffmig.compat.porting.constants import constant
+from uffmig.compat.porting.facts import CALIBRATION, NEWEST
+from uffmig.compat.porting.sites import NeedsPersonError, Site, UnaffectedError
+
+Rule = Callable[[Site], None]
+RULES: dict[str, Rule] = {}
+
+_POOLS, _EXPLICIT_ONLY = (8, 4), (10, 0)
+_PROPERTIES = ("num_bindings", "max_batch_size", "device_memory_size", "has_implicit_batch_dimension", *"nchw")
+_UNKNOWN_BATCH = "The sources do not show whether this engine had an implicit batch, and so whether sizes include it"
+_RETYPE = "Give the model its precision with `uffmig migrate --precision`, and remove this"
+
+
+def rule(function: Rule) -> Rule:
+    RULES[function.__name__.lstrip("_")] = function
+    return function
+
+
+@rule
+def _plain(site: Site) -> None:
+    is_read = site.code.form != "member" or (site.is_python and site.fact.name in _PROPERTIES)
+    if site.code.assignment or not (site.code.call or is_read):
+        raise NeedsPersonError("It is not used in the usual way")
+    site.put(site.fact.replacement)
+
+
+@rule
+def _comparison(site: Site) -> None:
+    parent = site.whole.parent
+    stands_alone = parent and (
+        parent.form in ("branch", "assignment", "return") or parent.text == f"({site.whole.text})"
+    )
+    site.put(site.fact.replacement if stands_alone else f"({site.fact.replacement})")
+
+
+@rule
+def _type(site: Site) -> None:
+    if site.code.value == "import" or (site.is_python and site.code.form == "name"):
+        raise NeedsPersonError("It is imported by name")
+    is_bare = not site.is_python and not site.code.value and site.fact.replacement.startswith("nvinfer1::")
+    site.put(site.fact.replacement.removeprefix("nvinfer1::" * is_bare), site.code)
+
+
+@rule
+def _module(site: Site) -> None:
+    """The name that the import binds stays the same."""
+    names = [name.name for name, value in site.file.source.definitions if value is site.code]
+    is_bare = names == [site.fact.name] and not site.code.statement.text.endswith(f" as {site.fact.name}")
+    site.file.edits.replace(site.code, site.fact.replacement + f" as {site.fact.name}" * is_bare, span=site.code.value)
+    site.changed = site.code.statement.span
+
+
+@rule
+def _drop(site: Site) -> None:
+    site.remove()
+
+
+@rule
+def _assigned(site: Site) -> None:
+    raise NeedsPersonError if site.code.assignment else UnaffectedError
+
+
+@rule
+def _library(site: Site) -> None:
+    raise NeedsPersonError
+
+
+@rule
+def _version(site: Site) -> None:
+    """`__version__[0] < '7'` and `__version__ < '7'` are true of 10."""
+    parent = site.code.parent
+    is_cut = parent is not None and parent.text.startswith(f"{site.code.text}[")
+    is_compared = parent is not None and parent.text.removeprefix(site.code.text).lstrip().startswith(("<", ">"))
+    raise NeedsPersonError if is_cut or is_compared else UnaffectedError
+
+
+@rule
+def _noexcept(site: Site) -> None:
+    site.put("{head} noexcept{tail}", site.code, head=_cut(site.code, end=site.code.value), tail=_tail(site.code))
+
+
+def _cut(code: Code, start: int | None = None, end: int | None = None) -> Code:
+    return Code(code.source, start or code.start, end or code.end, code)
+
+
+def _tail(signature: Code) -> Code:
+    return _cut(signature, start=signature.value)
+
+
+@rule
+def _destroy(site: Site) -> None:
+    if site.code.value != "->" or not site.file.application.kinds.is_raw_pointer(site.receiver):
+        raise NeedsPersonError("It is no raw pointer: let its owner delete it")
+    statement = site.own_statement
+    if site.fact.owner == "builder":
+        build_around(site).release_config_before(statement)
+    site.put("delete {self}")
+
+
+@rule
+def _deserialize(site: Site) -> None:
+    call = site.code.call
+    factory = call.argument(1 if site.is_python else 2, "plugin_factory") if call else None
+    if call is None or factory is None:
+        raise UnaffectedError
+    if factory.form != "literal" or call.keywords:
+        raise NeedsPersonError
+    site.put("{call})", call=_cut(call, end=call.parts[-2].end))
+
+
+def _batch_of(site: Site) -> str:
+    """`volume(shape) * max_batch_size` is the size of a buffer either way, if the batch moves from one to the other."""
+    statement = site.code.statement
+    rules = {
+        mention.fact.rule for mention in site.file.mentions("shape", "batch") if mention.code.statement is statement
+    }
+    return "implicit" if len(rules) == 2 else site.file.application.batch(site.file.source)
+
+
+@rule
+def _shape(site: Site) -> None:
+    batch = _batch_of(site)
+    if batch == "unknown":
+        raise NeedsPersonError(_UNKNOWN_BATCH)
+    helper = site.spelled("_trt_item_shape", "ported::itemShape")
+    site.put(f"{helper}({site.fact.replacement})" if batch == "implicit" else site.fact.replacement)
+
+
+@rule
+def _batch(site: Site) -> None:
+    if _batch_of(site) != "implicit":
+        raise NeedsPersonError("This engine may have had an explicit batch, which its shapes already count")
+    _plain(site)
+
+
+@rule
+def _implicit(site: Site) -> None:
+    raise UnaffectedError if site.file.application.batch(site.file.source) == "explicit" else NeedsPersonError
+
+
+@rule
+def _explicit_batch(site: Site) -> None:
+    for outer in site.code.ancestors():
+        if outer.form == "operation" and outer.name == "<<" and outer.parts[0].value == 1:
+            site.put(site.spelled("0", "0U"), outer)
+            return
+        if outer is site.code.statement:
+            break
+    raise NeedsPersonError
+
+
+def _require_onnx_parser(site: Site) -> None:
+    """A file's calls of the UFF parser change together, or not at all."""
+    file = site.file
+    if any(mention.fact.name in ("parse_buffer", "parseBuffer") for mention in file.mentions("")):
+        raise NeedsPersonError("This file parses a model from memory")
+    for mention in file.mentions("parser"):
+        if mention.doubt or not mention.code.call:
+            raise NeedsPersonError("The parser is not created in the usual way")
+        try:
+            build_around(Site(file, mention.code, mention.fact)).parser_arguments(mention.code)
+        except NeedsPersonError as error:
+            raise NeedsPersonError(f"The ONNX parser cannot be created at line {mention.code.line}. {error}") from error
+
+
+@rule
+def _parser(site: Site) -> None:
+    _require_onnx_parser(site)
+    arguments = build_around(site).parser_arguments(site.code)
+    site.put(site.spelled("{trt}.OnnxParser({given})", "nvonnxparser::createParser({given})"), given=arguments)
+
+
+@rule
+def _register(site: Site) -> None:
+    _require_onnx_parser(site)
+    site.remove()
+
+
+@rule
+def _parse(site: Site) -> None:
+    _require_onnx_parser(site)
+    path = site.code.call.argument(0, "file") if site.code.call else None
+    if path is None:
+        raise NeedsPersonError("Its arguments are not written out")
+    site.put(site.spelled("_trt_parse_migrated({self}, {path})", "ported::parseMigrated({ref}, {path})"), path=path)
+
+
+def _is_from_uff(site: Site) -> bool:
+    return bool(site.file.mentions("parser", "parse"))
+
+
+@rule
+def _max_batch(site: Site) -> None:
+    if site.value and site.file.application.batch(site.file.source) == "explicit":
+        site.remove()  # it had no effect
+    elif site.value and _is_from_uff(site):
+        name = build_around(site).max_batch()
+        site.put(site.spelled("{variable} = {value}", "int const {variable} = {value}"), variable=name)
+    else:
+        raise NeedsPersonError
+
+
+def _config_of(site: Site) -> str:
+    """The start of a template that calls the config."""
+    return "{to}" if site.fact.owner == "config" else build_around(site).config(site.code)[1]
+
+
+@rule
+def _workspace(site: Site) -> None:
+    if site.value is None:
+        raise NeedsPersonError("It is read, not set")
+    if site.file.version < _POOLS:
+        setter = site.spelled("max_workspace_size = {value}", "setMaxWorkspaceSize({value})")
+    elif site.is_python:
+        setter = "set_memory_pool_limit({trt}.MemoryPoolType.WORKSPACE, {value})"
+    else:
+        setter = "setMemoryPoolLimit(nvinfer1::MemoryPoolType::kWORKSPACE, {value})"
+    site.put(_config_of(site) + setter)
+
+
+def is_unconditional(code: Code) -> bool:
+    """Whether it runs whenever the function's engine is built. A branch around both is no condition."""
+    names = ("build_cuda_engine", "buildCudaEngine", "build_engine", "buildEngineWithConfig")
+    names += ("build_serialized_network", "buildSerializedNetwork")
+    for outer in code.ancestors():
+        if outer.form == "function" or any(inner.name in names for inner in outer.descendants()):
+            break
+        if outer.form == "branch":
+            return False
+    return True
+
+
+def _drop_half(site: Site, is_half: bool) -> None:
+    """The implied command has --precision fp16."""
+    if not (is_half and _is_from_uff(site) and is_unconditional(site.code)):
+        raise NeedsPersonError(f"From 11 on and in TensorRT-RTX, the model states its precision. {_RETYPE}")
+    site.remove()
+
+
+@rule
+def _precision(site: Site) -> None:
+    flag, is_on = site.fact.replacement, constant(site.value, site.file.application.names)
+    if site.value is None:
+        raise NeedsPersonError("It is read, not set")
+    if is_on in (False, 0):
+        site.remove()
+    elif site.file.version >= NEWEST:
+        _drop_half(site, bool(is_on) and flag.endswith("FP16"))
+    elif is_on:
+        setter = site.spelled(f"set_flag({{trt}}.BuilderFlag.{flag})", f"setFlag(nvinfer1::BuilderFlag::{flag})")
+        site.put(_config_of(site) + setter)
+    else:
+        raise NeedsPersonError("Set this flag of the config where the value is true")
+
+
+@rule
+def _flag(site: Site) -> None:
+    call = next((outer for outer in site.code.ancestors() if outer.form == "call"), None)
+    if call is None or call.parts[0].name not in ("set_flag", "setFlag") or site.code not in call.parts:
+        raise NeedsPersonError
+    try:
+        _drop_half(Site(site.file, call.parts[0], site.fact), site.fact.name.endswith("FP16"))
+    except NeedsPersonError:
+        raise NeedsPersonError from None
+
+
+@rule
+def _calibrator(site: Site) -> None:
+    if site.file.version >= NEWEST:
+        raise NeedsPersonError(f"From 11 on and in TensorRT-RTX there are no calibrators. {CALIBRATION}")
+    if site.value is None:
+        raise NeedsPersonError("It is read, not set")
+    site.put(_config_of(site) + site.spelled("int8_calibrator = {value}", "setInt8Calibrator({value})"))
+
+
+def _put_build(site: Site, start: str) -> None:
+    """`start` is the new call, up to its network."""
+    call, build = site.code.call, build_around(site)
+    network = call.argument(0, "network") if call else None
+    if call is None or network is None:
+        raise NeedsPersonError("Its arguments are not written out")
+    config, fields = "{config}", {}
+    if site.file.version >= _EXPLICIT_ONLY and _is_from_uff(site):
+        fields["batch"] = build.max_batch()
+        config = (
+            site.spelled("_trt_with_batches({self}", "ported::withBatches({ref}") + ", {network}, {config}, {batch})"
+        )
+    given = call.argument(1, "config") or build.config(site.code)[0]
+    site.put(f"{start}{{network}}, {config})", None, network=network, config=given, **fields)
+
+
+@rule
+def _build(site: Site) -> None:
+    if site.file.version < _EXPLICIT_ONLY:
+        _put_build(site, site.spelled("{self}.build_engine(", "{to}buildEngineWithConfig("))
+    else:
+        _put_build(site, site.spelled("_trt_build_engine({self}, ", "ported::buildEngine({ref}, "))
+
+
+@rule
+def _profile(site: Site) -> None:
+    if not _is_from_uff(site):
+        raise UnaffectedError
+    _put_build(site, "{to}" + site.fact.name + "(")

@@ -1,0 +1,185 @@
+"""One mention in one file, and the means to put something else in its place."""
+
+from __future__ import annotations
+
+import string
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from uffmig.compat.porting.code import Code, Source, Span
+from uffmig.compat.porting.edits import Edits, Piece
+from uffmig.compat.porting.facts import Fact
+from uffmig.compat.porting.helpers import called_in
+from uffmig.compat.porting.uses import Application, Mention
+from uffmig.targets import Version
+
+if TYPE_CHECKING:
+    from uffmig.compat.porting.builds import Build
+
+_KEYWORDS = (("index", "name", "binding"), ("shape",))
+_INDICES = ("get_binding_index", "len")
+
+
+class NeedsPersonError(Exception):
+    """The change is not mechanical. The message says why, or is empty if the fact's advice says it all."""
+
+
+class UnaffectedError(Exception):
+    """This use of the name still works."""
+
+
+@dataclass
+class File:
+    """A source while it is ported."""
+
+    source: Source
+    application: Application
+    version: Version
+    helpers: set[str] = field(default_factory=set)
+    builds: dict[Code, Build] = field(default_factory=dict)
+    lacks_module: bool = False
+
+    @cached_property
+    def edits(self) -> Edits:
+        return Edits(self.source)
+
+    @cached_property
+    def _module_name(self) -> str | None:
+        imports = [(name, value) for name, value in self.source.definitions if value.form == "import"]
+        ours = (name for name, value in imports if value.name in ("tensorrt", "tensorrt_rtx"))
+        return next((name.name for name in ours if name.scope is self.source.root), None)
+
+    def module(self) -> str:
+        """The file's name for TensorRT's module, which is imported if need be."""
+        self.lacks_module = self._module_name is None
+        return self._module_name or self.fresh("trt")
+
+    def fresh(self, name: str) -> str:
+        while name in self.source.words:
+            name += "_"
+        return name
+
+    def mentions(self, *rules: str) -> list[Mention]:
+        return [mention for mention in self.application.mentions[self.source] if mention.fact.rule in rules]
+
+
+@dataclass
+class Site:
+    file: File
+    code: Code
+    fact: Fact
+    changed: Span | None = None  # what the replacement stands for; None if it was removed
+
+    @property
+    def is_python(self) -> bool:
+        return self.file.source.language == "python"
+
+    @property
+    def whole(self) -> Code:
+        """The call or the assignment, or else the name alone."""
+        return self.code.call or self.code.assignment or self.code
+
+    @property
+    def receiver(self) -> Code:
+        return self.code.parts[0]
+
+    @property
+    def value(self) -> Code | None:
+        """What a setter or an assignment is given."""
+        if self.code.call:
+            return self.code.call.argument(0)
+        return self.code.assignment.parts[1] if self.code.assignment else None
+
+    @property
+    def own_statement(self) -> Code:
+        """The statement that consists of this alone."""
+        if self.whole.parent is None or self.whole.parent.form != "statement":
+            raise NeedsPersonError("Its result is used")
+        return self.whole.parent
+
+    def spelled(self, python: str, cpp: str) -> str:
+        return python if self.is_python else cpp
+
+    def put(self, template: str, code: Code | None = None, **fields: Code | str) -> None:
+        """Replace the whole use, or `code`, by a filled template."""
+        code = code or self.whole
+        self.file.edits.replace(code, *self.fill(template, **fields))
+        self.changed = code.span
+
+    def remove(self) -> None:
+        self.file.edits.remove(self.own_statement)
+
+    def fill(self, template: str, **fields: Code | str) -> list[Piece]:
+        """Besides `fields`, a template may hold these.
+
+        {self}: the object. {to}: it, with its dot or arrow. {ref}: a C++ reference to it. {0}, {1}: an argument.
+        {more}: all arguments as written, after a comma. {name}: the name of the binding that the first argument
+        stands for. {value}: what is set. {trt}: the module.
+        """
+        pieces: list[Piece] = []
+        for literal, name, _, _ in string.Formatter().parse(template):
+            pieces.append(literal)
+            if name in fields:
+                given = fields[name]
+                pieces.append(given if isinstance(given, str) else given.span)
+            elif name:
+                pieces += self._field(name)
+        self.file.helpers |= called_in(template, self.file.source.language)
+        return pieces
+
+    def _field(self, name: str) -> Iterable[Piece]:
+        match name:
+            case "self":
+                return [self.receiver.span]
+            case "to":
+                return [self.receiver.span, self.code.value]
+            case "ref":
+                return ["*" * (self.code.value == "->"), self.receiver.span]
+            case "trt":
+                return [self.file.module()]
+            case "value" if self.value:
+                return [self.value.span]
+            case "more" if self.code.call:
+                start, end = self.code.call.value
+                return ["," if self.file.source.text[start] in "\r\n" else ", ", (start, end)]
+            case "name":
+                return self._tensor_name()
+            case "0" | "1":
+                return [self.argument(int(name)).span]
+        raise NeedsPersonError("It is not used in the usual way")
+
+    def argument(self, position: int) -> Code:
+        if self.code.form in ("call", "index"):
+            return self.code.parts[1]
+        for keyword in _KEYWORDS[position] if self.code.call else ():
+            if self.code.call and (found := self.code.call.argument(position, keyword)):
+                return found
+        raise NeedsPersonError("Its arguments are not written out")
+
+    def _tensor_name(self) -> list[Piece]:
+        kinds = set(map(self._way_to_bind, self.file.application.names.origins(self.argument(0))))
+        if self.is_python and kinds == {"name"}:
+            return self.fill("{0}")
+        if any(inner.form == "call" and len(inner.parts) > 1 for inner in self.receiver.descendants()):
+            raise NeedsPersonError(f"`{self.receiver.text}` would be called twice")
+        is_context = self.fact.owner == "context"
+        if not self.is_python:
+            return self.fill("{to}" + "getEngine()." * is_context + "getIOTensorName({0})")
+        engine = "{self}" + ".engine" * is_context
+        return self.fill(
+            f"{engine}.get_tensor_name({{0}})" if kinds == {"index"} else f"_trt_tensor_name({engine}, {{0}})"
+        )
+
+    def _way_to_bind(self, origin: Code) -> str:
+        """Python took a binding's name or its index."""
+        if origin.form == "literal":
+            return "name" if isinstance(origin.value, str) else "index"
+        if origin.form == "element" and self.file.application.kinds.of(origin.parts[0]) == "engine":
+            return "name"
+        call = origin.parts[0] if origin.form == "element" else origin
+        called = call.parts[0].name if call.form == "call" else ""
+        if called in (("range",) if origin.form == "element" else _INDICES):
+            return "index"
+        return "name" if called == "get_binding_name" else "either"

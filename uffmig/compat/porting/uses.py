@@ -1,0 +1,137 @@
+"""The places where an application's sources name something that a fact is about."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from uffmig.compat.porting.code import Code, Source
+from uffmig.compat.porting.facts import BASE, FACTS, GLOBAL, IMPORTED, RTX_MODULE, SIGNATURE, Fact
+from uffmig.compat.porting.helpers import FOR_IMPLICIT_BATCH, is_helper
+from uffmig.compat.porting.kinds import MODULE, Kinds
+from uffmig.compat.porting.names import Names
+
+Batch = Literal["implicit", "explicit", "unknown"]
+
+_SIGNS: dict[Batch, set[str]] = {
+    "implicit": {
+        *("UffParser", "createUffParser", "CaffeParser", "createCaffeParser", "createNetwork"),
+        *("execute", "execute_async", "enqueue"),
+    },
+    "explicit": {
+        *("EXPLICIT_BATCH", "kEXPLICIT_BATCH", "set_binding_shape", "setBindingDimensions"),
+        *("execute_v2", "executeV2", "execute_async_v2", "enqueueV2", "execute_async_v3", "enqueueV3"),
+    },
+}
+_HINTS = {"context": ("context", "ctx"), "memory": (), "uff": (), "parser": ("parser",), "tensor": ()}
+_FIRST_PARAMETERS = {"log": "Severity", "reportLayerTime": "char"}
+
+
+@dataclass(frozen=True)
+class Mention:
+    """`doubt` says why it may be another library's name, or cannot be changed safely."""
+
+    code: Code
+    fact: Fact
+    doubt: str = ""
+
+
+class Application:
+    def __init__(self, sources: Sequence[Source], is_for_rtx: bool) -> None:
+        self.names = Names(sources)
+        self.kinds = Kinds(sources, self.names)
+        self._is_for_rtx = is_for_rtx
+        self.mentions = {source: list(self._mentions_in(source)) for source in sources}
+        self._signs = {source: self._signs_in(source) for source in sources}
+
+    def batch(self, source: Source) -> Batch:
+        """How a file's engines take their batch: as the file shows, or else as all files of its language do."""
+        others = (signs for other, signs in self._signs.items() if other.language == source.language)
+        signs = self._signs[source] or set().union(*others)
+        return next(iter(signs)) if len(signs) == 1 else "unknown"
+
+    def _signs_in(self, source: Source) -> set[Batch]:
+        certain = {mention.fact.name for mention in self.mentions[source] if not mention.doubt}
+        named = {code.name for code in source.codes if code.name in _SIGNS["explicit"] and not _is_in_helper(code)}
+        signs = {batch for batch, names in _SIGNS.items() if names & (certain | named)}
+        if any(is_helper(name, source) for name in FOR_IMPLICIT_BATCH & source.words):
+            signs.add("implicit")
+        return signs
+
+    def _mentions_in(self, source: Source) -> Iterator[Mention]:
+        facts = FACTS[source.language]
+        for code in source.codes:
+            if code.form == "macro":
+                for name in dict.fromkeys(code.value):
+                    known = [fact for fact in facts.get(name, ()) if fact.is_telling and fact.owner != SIGNATURE]
+                    if known and source in self.kinds.users:
+                        yield Mention(code, known[0], "It is in a macro")
+            elif self._is_for_rtx and code.form == "import" and code.name == RTX_MODULE.name:
+                yield Mention(code, RTX_MODULE)
+            elif (name := self._name_of(code)) in facts and not _is_in_helper(code):
+                yield from self._mention(code, facts[name])
+
+    def _name_of(self, code: Code) -> str:
+        if code.form == "call" and code.parts[0].text == "len" and len(code.parts) == 2:
+            return "__len__"
+        if code.form == "index" and isinstance(code.parts[1].value, str) and code.parts[1].form == "literal":
+            return "__getitem__"
+        return code.name if code.form in ("name", "member", "import", "signature") else ""
+
+    def _mention(self, code: Code, facts: list[Fact]) -> Iterator[Mention]:
+        doubt = ""
+        if any(inner.form == "broken" for inner in _surroundings(code)):
+            doubt = "The code around it did not parse"
+        for fact in facts:
+            if self._is_owned(code, fact):
+                yield Mention(code, fact, doubt)
+                return
+        if code.form != "member" or self.kinds.of(code.parts[0]) or code.source not in self.kinds.users:
+            return
+        members = [fact for fact in facts if fact.is_method]
+        receiver = code.parts[0]
+        for fact in members:
+            is_hinted = any(hint in receiver.name.lower() for hint in _HINTS.get(fact.owner, (fact.owner,)))
+            is_deleter = fact.name == "destroy" and code.scope.name == "operator()"
+            if is_hinted or is_deleter or (fact.is_telling and (code.call or fact.owner == "registry")):
+                is_sure = fact.is_telling and len(members) == 1 and code.call and not self.names.defines(code)
+                yield Mention(code, fact, doubt if is_sure else f"Nothing shows what `{receiver.text}` is")
+                return
+
+    def _is_owned(self, code: Code, fact: Fact) -> bool:
+        is_python = code.source.language == "python"
+        if fact.owner == IMPORTED or code.form == "import":
+            return fact.owner == IMPORTED and code.form == "import"
+        if fact.owner == SIGNATURE or code.form == "signature":
+            is_override = code.form == fact.owner and code.parts and _FIRST_PARAMETERS[code.name] in code.parts[0].text
+            return bool(is_override) and len(code.parts) == 2 and code.source in self.kinds.users
+        if fact.rule == "library":
+            return bool(code.call) and MODULE in code.source.words
+        if fact.owner == BASE:
+            return bool(code.parent and code.parent.parent and code in code.parent.parent.parts)
+        if fact.owner == GLOBAL:
+            is_named = code.form == "name" or (is_python and self.kinds.of(code.parts[0]) == MODULE)
+            return is_named and self.kinds.is_tensorrts(code)
+        if not fact.is_method:  # an enumeration
+            if is_python:
+                return code.form == "member" and code.parts[0].name == fact.owner
+            return code.form == "name" and code.value.endswith(fact.owner)
+        if code.form == "name" or not (is_python or code.call):
+            return False
+        kind = self.kinds.of(code.parts[1] if code.form == "call" else code.parts[0])
+        return kind == fact.owner
+
+
+def _surroundings(code: Code) -> Iterator[Code]:
+    """Its statement, without any block inside that, and all that encloses it."""
+    yield from code.ancestors()
+    waiting = [code.statement]
+    while waiting:
+        inner = waiting.pop()
+        yield inner
+        waiting += [child for child in inner.children if child.form not in ("block", "function", "class")]
+
+
+def _is_in_helper(code: Code) -> bool:
+    return is_helper(code.scope.name, code.source)
