@@ -44,6 +44,9 @@ def migrate(
     application: Annotated[
         str | None, typer.Option("--for", metavar="jetson-inference", help="Also write the variant that it loads.")
     ] = None,
+    loader: Annotated[
+        bool, typer.Option("--loader", help="Also write a Python and a C++ program that load the engine.")
+    ] = False,
     jobs: Annotated[
         int | None, typer.Option("--jobs", metavar="N", help="For a folder: how many models to work on at once.")
     ] = None,
@@ -52,11 +55,12 @@ def migrate(
     """Convert, build, compare the numbers and report. In a folder, each config.py beside a model is executed."""
     from uffmig.cli.views.migrating import show_report, show_summary
     from uffmig.cli.views.terminal import emit, show_progress
+    from uffmig.compat.loaders.programs import loaders_of
 
     arguments: dict[str, Any] = {
         **{"max_batch": max_batch, "precise": precise, "plugin_libs": plugin_libs or (), "inputs": inputs},
         **{"images": images or (), "bind": bind_choices(bind), "application": application, **options},
-        **{"tensorrt": tensorrt or (), "reference": reference},
+        **{"tensorrt": tensorrt or (), "reference": reference, "loader": loader},
     }
     if model.is_dir() and not is_saved_model(model):
         with show_progress() as progress:
@@ -66,7 +70,8 @@ def migrate(
     with show_progress() as progress:
         report = uffmig.migrate(model, out, progress=progress, **arguments)
     variants = [report.conversion.path.with_suffix(".detectnet.onnx")] if application else []
-    emit(report, as_json, functools.partial(show_report, files=variants))
+    loaders = filter(Path.exists, loaders_of(report) if loader else [])
+    emit(report, as_json, functools.partial(show_report, files=[*variants, *loaders]))
     raise typer.Exit(exit_status_of(report))
 
 

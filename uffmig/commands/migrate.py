@@ -13,6 +13,7 @@ from uffmig.files import AnyPath, atomic, claimed
 from uffmig.options import ModelOptions
 from uffmig.progress import Progress, quiet
 from uffmig.results import Report
+from uffmig.targets import parse_target
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -31,6 +32,7 @@ def migrate(
     images: AnyPath | Sequence[AnyPath] = (),
     bind: str | Mapping[str, str] | None = None,
     application: str | None = None,
+    loader: bool = False,
     progress: Progress = quiet,
     **options: Unpack[ModelOptions],
 ) -> Report:
@@ -46,12 +48,14 @@ def migrate(
         reference: A recording, or a .npz of inputs and outputs by name, to compare with in place of TensorFlow.
         images: Image files, or folders of them, to compare on instead. Detections are drawn on copies of them.
         application: `jetson-inference` also writes the variant of an SSD that its detectNet can load.
+        loader: Also write a short Python and a short C++ program that load the engine.
 
     Raises:
         InputError: The model or an option was refused. Nothing was written.
     """
     from uffmig.commands.detectnet import Variant
     from uffmig.commands.migration import Migration
+    from uffmig.compat.loaders.programs import ENDINGS, require_tensor_api, write_loaders
     from uffmig.deployment.advice import advised, noted
     from uffmig.deployment.building import build_of
     from uffmig.runtimes.trt.settings import Settings
@@ -67,11 +71,16 @@ def migrate(
     migration = Migration(Path(model), Path(folder), options, settings, precise is None, progress, pictures)
     if application not in (None, "jetson-inference"):
         raise InputError(f"--for takes jetson-inference, not {application}.")
+    if loader:
+        require_tensor_api(parse_target(options.get("target")))
+        migration.further_endings = ENDINGS
     variant = Variant.prepare(Path(model), Path(folder), options, progress) if application else None
     with claimed(Path(folder)):
         report = migration.run(Path(inputs) if inputs else None, Path(reference) if reference else None, bind)
         build = build_of(report, max_batch, plugin_libs, options)
         report = noted(replace(report, commands=build.commands()), *build.warnings())
+        if loader:
+            report = noted(report, write_loaders(report, build.target, max_batch, build.plugin_libs))
         return save_report(variant.add_to(report, pictures) if variant else advised(report, options))
 
 

@@ -51,6 +51,7 @@ class Migration:
     may_turn_precise: bool
     progress: Progress
     pictures: Pictures | None = None
+    further_endings: tuple[str, ...] = ()  # of files that the caller will write
     _checks: list[Check] = field(default_factory=list)
     _real_feeds: list[Feed] = field(default_factory=list)  # every ONNX model gets its precision from the same ones
     _missing: set[str] = field(default_factory=set)
@@ -106,7 +107,7 @@ class Migration:
         """The files to be written, none of which is an input."""
         if self.folder.exists() and not self.folder.is_dir():
             raise InputError(f"{self.folder} is a file. Give -o a folder for the model, the engine and the report.")
-        endings = [".onnx", ".engine", *([".fixed.uff", ".fixed.engine"] if wants_uff else [])]
+        endings = [".onnx", ".engine", *self.further_endings, *([".fixed.uff", ".fixed.engine"] if wants_uff else [])]
         endings += [_SECOND] if self.options.get("via") == "tf2onnx" else []
         images, drawings = (self.pictures.paths, self.pictures.drawings(self.folder)) if self.pictures else ([], [])
         paths = [*map(self._file, endings), self.folder / "report.json", self.folder / "report.html", *drawings]

@@ -10,7 +10,7 @@ from uffmig.results import Conversion, Finding, Report
 _RUNTIME_CALLS = (
     "In your application, the batch is now the first axis of each binding. Set it with setInputShape "
     "(setBindingDimensions before TensorRT 8.5), call executeV2 or enqueueV3 in place of execute or enqueue, "
-    "and find bindings by name."
+    "and find bindings by name. `uffmig port` writes that patch."
 )
 _DETECTNET = (
     "jetson-inference's detectNet expects raw scores and boxes from an .onnx file, and not these outputs. "

@@ -22,21 +22,29 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "with_name": lambda path, name: os.path.join(os.path.dirname(path), name),  # noqa: PTH118, PTH120
 }
 _OPERATORS: dict[str, Callable[..., Any]] = {"+": operator.add, "-": operator.sub, "/": os.path.join}
-_DEEPEST = 12
+_MOST_VALUES = 100
 
 
-def constant(code: Code | None, names: Names, depth: int = 0) -> Any:
+def constant(code: Code | None, names: Names) -> Any:
     """None if it is computed while the program runs, or if it may have several values."""
-    if code is None or depth > _DEEPEST:
-        return None
-    origins = [origin for origin in names.origins(code) if origin.form != "type"]
-    values = {_value(origin, names, depth + 1) for origin in origins}
+    return _constant(code, names, {}) if code else None
+
+
+def _constant(code: Code, names: Names, known: dict[Code, Any]) -> Any:
+    values = set()
+    for origin in names.origins(code):
+        if origin.form == "type":
+            continue
+        if origin not in known and len(known) < _MOST_VALUES:
+            known[origin] = None  # for a value that depends on itself
+            known[origin] = _value(origin, names, known)
+        values.add(known.get(origin))
     return values.pop() if len(values) == 1 else None
 
 
-def _value(code: Code, names: Names, depth: int) -> Any:
+def _value(code: Code, names: Names, known: dict[Code, Any]) -> Any:
     def apply(function: Callable[..., Any], operands: list[Code]) -> Any:
-        values = [constant(operand, names, depth) for operand in operands]
+        values = [_constant(operand, names, known) for operand in operands]
         try:
             return None if None in values else function(*values)
         except (TypeError, IndexError):

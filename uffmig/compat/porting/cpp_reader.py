@@ -1,34 +1,25 @@
-"""C++ and CUDA sources, by tree-sitter. Nothing is preprocessed, but for tests of TensorRT's version."""
+"""C++ and CUDA sources, by tree-sitter. Macros are not expanded."""
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
-import tree_sitter_cpp
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
 
 from uffmig.compat.porting.code import Code, Form, ParseError, Source
+from uffmig.compat.porting.preprocessing import for_version, parse, without_cuda
 from uffmig.targets import Version
 
-_LANGUAGE = Language(tree_sitter_cpp.language())
 _NAMES = ("identifier", "type_identifier", "namespace_identifier", "field_identifier", "this")
 _DECLARATIONS = ("declaration", "field_declaration", "parameter_declaration", "optional_parameter_declaration")
-_CONDITIONALS = ("preproc_if", "preproc_elif")
 _FORMS: dict[str, Form] = {
     **dict.fromkeys(("translation_unit", "compound_statement"), "block"),
     **dict.fromkeys(("if_statement", "for_statement", "for_range_loop", "while_statement"), "branch"),
     **dict.fromkeys(("case_statement", "catch_clause", "conditional_expression"), "branch"),
-    **dict.fromkeys((*_CONDITIONALS, "preproc_ifdef", "preproc_else"), "branch"),
+    **dict.fromkeys(("preproc_if", "preproc_elif", "preproc_ifdef", "preproc_else"), "branch"),
     "expression_statement": "statement",
 }
-_OPERATORS: dict[str, Callable[[int, int], int]] = {
-    **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne},
-    **{"+": operator.add, "*": operator.mul, "&&": lambda a, b: a and b, "||": lambda a, b: a or b},
-}
-# They make no difference here, and the grammar lacks them.
-_QUALIFIERS = (b"__global__", b"__device__", b"__host__", b"__shared__", b"__constant__", b"__forceinline__")
 
 
 def read_cpp(path: Path, content: bytes, version: Version | None) -> Source:
@@ -36,17 +27,14 @@ def read_cpp(path: Path, content: bytes, version: Version | None) -> Source:
     if b"\0" in content:
         raise ParseError(1, "It is not text of single bytes. If it is UTF-16, save it as UTF-8.")
     source = Source(path, "cpp", content.decode("latin-1"), "latin-1")
-    for qualifier in _QUALIFIERS:
-        content = content.replace(qualifier, b" " * len(qualifier))
-    _Reader(source, version).read(Parser(_LANGUAGE).parse(content).root_node, None)
+    _Reader(source).read(parse(for_version(without_cuda(content), version)), None)
     source.root.start, source.root.end = 0, len(content)
     return source
 
 
 class _Reader:
-    def __init__(self, source: Source, version: Version | None) -> None:
+    def __init__(self, source: Source) -> None:
         self._source = source
-        self._macros = dict(zip(("NV_TENSORRT_MAJOR", "NV_TENSORRT_MINOR"), version or (), strict=False))
         self._codes: dict[int, Code] = {}
 
     def read(self, node: Node, parent: Code | None) -> None:
@@ -57,34 +45,13 @@ class _Reader:
             return
         code = self._source.add((node.start_byte, node.end_byte), parent, _FORMS.get(node.type, "other"))
         self._codes[node.id] = code
-        for child in self._children(node, code):
+        for child in node.children:
             self.read(child, code)
         if node.is_error or node.is_missing:
             code.form = "broken"
         elif not any(child.is_error or child.is_missing for child in node.children):
             self._expression(node, code)
             self._definition(node, code)
-
-    def _children(self, node: Node, code: Code) -> list[Node]:
-        if node.type not in _CONDITIONALS:
-            return node.children
-        is_taken = self._number(node.child_by_field_name("condition"))
-        if is_taken is None:
-            return node.children
-        code.form = "other"
-        alternative = node.child_by_field_name("alternative")
-        return [child for child in node.children if (child == alternative) != bool(is_taken)]
-
-    def _number(self, node: Node | None) -> int | None:
-        if node is None:
-            return None
-        if node.type == "parenthesized_expression":
-            return self._number(node.named_children[0])
-        if node.type == "binary_expression":
-            left, right = (self._number(node.child_by_field_name(side)) for side in ("left", "right"))
-            function = _OPERATORS.get(self._text(node.child_by_field_name("operator")))
-            return None if left is None or right is None or function is None else function(left, right)
-        return _integer(self._text(node)) if node.type == "number_literal" else self._macros.get(self._text(node))
 
     def _text(self, node: Node | None) -> str:
         return self._source.text[node.start_byte : node.end_byte] if node else ""
@@ -171,7 +138,7 @@ class _Reader:
                 name = header.text[1:-1].rpartition("/")[2]
                 code.become("import", name, (header.end - 1 - len(name), header.end - 1))
             case "preproc_arg":
-                body = Parser(_LANGUAGE).parse(code.text.encode("latin-1")).root_node
+                body = parse(code.text.encode("latin-1"))
                 code.become("macro", "", [(leaf.text or b"").decode("latin-1") for leaf in _named(body, _NAMES)])
 
     def _declare(self, node: Node, declarator: Node, code: Code) -> None:

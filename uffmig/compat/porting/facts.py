@@ -39,6 +39,7 @@ class Fact:
 
 FACTS: dict[Language, dict[str, list[Fact]]] = {"python": defaultdict(list), "cpp": defaultdict(list)}
 _COMMON = {
+    *("setDebugSync", "setDLACore", "setDefaultDeviceType", "setDeviceType", "canRunOnDLA", "getDeviceMemorySize"),
     *("execute", "execute_async", "enqueue", "destroy", "parse", "parse_buffer", "parseBuffer", "build_engine"),
     *("get_location", "getLocation", "get_shape", "get_strides", "getStrides", "getDimensions", "shape", "__len__"),
     *("getMaxBatchSize", "setMaxBatchSize", "createNetwork", "add_input", "addInput", "add_plugin", "addPlugin"),

@@ -92,12 +92,10 @@ class Kinds:
     def _inferred(self, code: Code) -> str | None:
         if code.form == "name" and code.name in SELVES:
             return OWN
-        kinds: set[str | None] = set()
-        for step, _ in self._names.trail(code):
-            kinds.add(self._made_by(step))
-            for variable in self._names.variables(step):
-                kinds |= self._used_as.get(variable, set())
-        kinds.discard(None)
+        steps = [step for step, _ in self._names.trail(code)]
+        variables = (variable for step in steps for variable in self._names.variables(step))
+        kinds = set(filter(None, map(self._made_by, steps)))
+        kinds = kinds or {kind for variable in variables for kind in self._used_as.get(variable, ())}
         return kinds.pop() if len(kinds) == 1 else None
 
     def _made_by(self, code: Code) -> str | None:

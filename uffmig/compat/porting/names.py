@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from uffmig.compat.porting.code import Code, Source
 
-Variable = tuple[Code, str]  # its function or file, and its name
+Variable = tuple[Code, str]  # its function, block or file, and its name
 
 SELVES = ("self", "cls", "this")
 _SAME_VALUE = ("get", "c_str", "data", "release")
@@ -27,7 +27,7 @@ class Names:
         for source in sources:
             self._index(source)
         for variable in self._given:
-            if variable[0].source.language == "cpp" and variable[0].form != "function":
+            if variable[0].source.language == "cpp" and variable[0].parent is None:
                 self._cpp_members[variable[1]].append(variable)
         self._pass_arguments([code for source in sources for code in source.codes if code.form == "call"])
 
@@ -50,12 +50,20 @@ class Names:
     def _defined(self, target: Code, value: Code) -> Variable:
         root, scope = target.source.root, target.scope
         if target.source.language == "cpp":
-            is_local = target.form == "name" and (value.form == "type" or (scope, target.name) in self._given)
-            return (scope if is_local else root), target.name
+            if value.form == "type":
+                return next(
+                    code for code in target.ancestors() if code.form in ("block", "function") or code is root
+                ), target.name
+            return self._nearest(target), target.name
         owner = next((code for code in target.ancestors() if code.form in ("class", "function")), root)
         if target.form == "member" or owner.form == "class":
             return root, f".{target.name}"
         return (root if target.name in (scope.value or ()) else scope), target.name
+
+    def _nearest(self, code: Code) -> Code:
+        """The function, the block or the file in which a name is defined."""
+        scopes = code.ancestors() if code.form == "name" else ()
+        return next((scope for scope in scopes if (scope, code.name) in self._given), code.source.root)
 
     def _pass_arguments(self, calls: list[Code]) -> None:
         calls_of: dict[Code, list[Code]] = defaultdict(list)
@@ -89,9 +97,7 @@ class Names:
         """What a name or a member refers to. Several, if it is defined in other files."""
         root = code.source.root
         if code.form == "name":
-            for scope in (*(outer for outer in code.ancestors() if outer.form == "function"), root):
-                if (scope, code.name) in self._given:
-                    break
+            scope = self._nearest(code)
             if scope is not root or code.source.language == "python":
                 return [(scope, code.name)]
         elif code.form != "member":

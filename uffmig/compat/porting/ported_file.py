@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import string
+from dataclasses import replace
 
 from uffmig.compat.porting.code import Code
 from uffmig.compat.porting.facts import RTX_MODULE, Fact
@@ -34,6 +35,7 @@ def port_file(file: File, module: str) -> list[Use]:
             except UnaffectedError:
                 continue
     uses = [_described(site, obstacle) for site, obstacle in outcomes]
+    uses += [replace(_described(site, ""), replacement=f"{site.remark}.") for site, _ in outcomes if site.remark]
     _add_helpers(file, [site.code for site, obstacle in outcomes if obstacle is None], module)
     return list(dict.fromkeys(uses))
 

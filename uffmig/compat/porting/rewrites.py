@@ -16,6 +16,7 @@ RULES: dict[str, Rule] = {}
 _POOLS, _EXPLICIT_ONLY = (8, 4), (10, 0)
 _PROPERTIES = ("num_bindings", "max_batch_size", "device_memory_size", "has_implicit_batch_dimension", *"nchw")
 _UNKNOWN_BATCH = "The sources do not show whether this engine had an implicit batch, and so whether sizes include it"
+_OUTLIVES = {"builder": ("network", "config"), "runtime": ("engine", "context"), "engine": ("context",)}
 _RETYPE = "Give the model its precision with `uffmig migrate --precision`, and remove this"
 
 
@@ -55,7 +56,7 @@ def _module(site: Site) -> None:
     names = [name.name for name, value in site.file.source.definitions if value is site.code]
     is_bare = names == [site.fact.name] and not site.code.statement.text.endswith(f" as {site.fact.name}")
     site.file.edits.replace(site.code, site.fact.replacement + f" as {site.fact.name}" * is_bare, span=site.code.value)
-    site.changed = site.code.statement.span
+    site.changed = site.code.statement.span if site.is_python else site.code.span
 
 
 @rule
@@ -84,15 +85,12 @@ def _version(site: Site) -> None:
 
 @rule
 def _noexcept(site: Site) -> None:
-    site.put("{head} noexcept{tail}", site.code, head=_cut(site.code, end=site.code.value), tail=_tail(site.code))
+    head, tail = _cut(site.code, end=site.code.value), _cut(site.code, start=site.code.value)
+    site.put("{head} noexcept{tail}", site.code, head=head, tail=tail)
 
 
 def _cut(code: Code, start: int | None = None, end: int | None = None) -> Code:
     return Code(code.source, start or code.start, end or code.end, code)
-
-
-def _tail(signature: Code) -> Code:
-    return _cut(signature, start=signature.value)
 
 
 @rule
@@ -103,6 +101,12 @@ def _destroy(site: Site) -> None:
     if site.fact.owner == "builder":
         build_around(site).release_config_before(statement)
     site.put("delete {self}")
+    for later in site.file.mentions("destroy"):
+        is_later = later.code.statement.parent is statement.parent and later.code.start > statement.start
+        if is_later and later.fact.owner in _OUTLIVES.get(site.fact.owner, ()):
+            site.remark = (
+                f"Move this below line {later.code.line}: the {site.fact.owner} must outlive the {later.fact.owner}"
+            )
 
 
 @rule
@@ -122,7 +126,7 @@ def _batch_of(site: Site) -> str:
     rules = {
         mention.fact.rule for mention in site.file.mentions("shape", "batch") if mention.code.statement is statement
     }
-    return "implicit" if len(rules) == 2 else site.file.application.batch(site.file.source)
+    return "implicit" if len(rules) == 2 else site.file.application.batch(site.receiver)
 
 
 @rule
@@ -143,7 +147,7 @@ def _batch(site: Site) -> None:
 
 @rule
 def _implicit(site: Site) -> None:
-    raise UnaffectedError if site.file.application.batch(site.file.source) == "explicit" else NeedsPersonError
+    raise UnaffectedError if site.file.application.batch(site.receiver) == "explicit" else NeedsPersonError
 
 
 @rule
@@ -199,7 +203,7 @@ def _is_from_uff(site: Site) -> bool:
 
 @rule
 def _max_batch(site: Site) -> None:
-    if site.value and site.file.application.batch(site.file.source) == "explicit":
+    if site.value and site.file.application.batch(site.receiver) == "explicit":
         site.remove()  # it had no effect
     elif site.value and _is_from_uff(site):
         name = build_around(site).max_batch()
@@ -241,7 +245,7 @@ def is_unconditional(code: Code) -> bool:
 def _drop_half(site: Site, is_half: bool) -> None:
     """The implied command has --precision fp16."""
     if not (is_half and _is_from_uff(site) and is_unconditional(site.code)):
-        raise NeedsPersonError(f"From 11 on and in TensorRT-RTX, the model states its precision. {_RETYPE}")
+        raise NeedsPersonError(f"In this target, the model states it. {_RETYPE}")
     site.remove()
 
 

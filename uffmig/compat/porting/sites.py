@@ -71,6 +71,7 @@ class Site:
     code: Code
     fact: Fact
     changed: Span | None = None  # what the replacement stands for; None if it was removed
+    remark: str = ""  # what is left to do after the patch
 
     @property
     def is_python(self) -> bool:

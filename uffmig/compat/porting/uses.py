@@ -24,7 +24,7 @@ _SIGNS: dict[Batch, set[str]] = {
         *("execute_v2", "executeV2", "execute_async_v2", "enqueueV2", "execute_async_v3", "enqueueV3"),
     },
 }
-_HINTS = {"context": ("context", "ctx"), "memory": (), "uff": (), "parser": ("parser",), "tensor": ()}
+_HINTS = {"context": ("context", "ctx"), "memory": (), "uff": ("uff",), "parser": ("parser",), "tensor": ()}
 _FIRST_PARAMETERS = {"log": "Severity", "reportLayerTime": "char"}
 
 
@@ -45,10 +45,15 @@ class Application:
         self.mentions = {source: list(self._mentions_in(source)) for source in sources}
         self._signs = {source: self._signs_in(source) for source in sources}
 
-    def batch(self, source: Source) -> Batch:
-        """How a file's engines take their batch: as the file shows, or else as all files of its language do."""
-        others = (signs for other, signs in self._signs.items() if other.language == source.language)
-        signs = self._signs[source] or set().union(*others)
+    def batch(self, owner: Code) -> Batch:
+        """How an object takes its batch: as its file shows, else the files it came through, else all of them."""
+        passed = {step.source for step, _ in self.names.trail(owner)}
+        everywhere = [source for source in self._signs if source.language == owner.source.language]
+        circles = (
+            {sign for source in circle for sign in self._signs[source]}
+            for circle in ([owner.source], passed, everywhere)
+        )
+        signs = next(filter(None, circles), set())
         return next(iter(signs)) if len(signs) == 1 else "unknown"
 
     def _signs_in(self, source: Source) -> set[Batch]:
@@ -83,6 +88,8 @@ class Application:
         doubt = ""
         if any(inner.form == "broken" for inner in _surroundings(code)):
             doubt = "The code around it did not parse"
+        elif code.call and code.source.language == "cpp" and _has_directive(code.call):
+            doubt = "A directive of the preprocessor cuts through it"
         for fact in facts:
             if self._is_owned(code, fact):
                 yield Mention(code, fact, doubt)
@@ -93,6 +100,7 @@ class Application:
         receiver = code.parts[0]
         for fact in members:
             is_hinted = any(hint in receiver.name.lower() for hint in _HINTS.get(fact.owner, (fact.owner,)))
+            is_hinted = is_hinted or fact.rule == "register"
             is_deleter = fact.name == "destroy" and code.scope.name == "operator()"
             if is_hinted or is_deleter or (fact.is_telling and (code.call or fact.owner == "registry")):
                 is_sure = fact.is_telling and len(members) == 1 and code.call and not self.names.defines(code)
@@ -131,6 +139,10 @@ def _surroundings(code: Code) -> Iterator[Code]:
         inner = waiting.pop()
         yield inner
         waiting += [child for child in inner.children if child.form not in ("block", "function", "class")]
+
+
+def _has_directive(code: Code) -> bool:
+    return any(line.lstrip().startswith("#") for line in code.text.splitlines())
 
 
 def _is_in_helper(code: Code) -> bool:

@@ -1,0 +1,1 @@
+"""Short programs that load a migrated engine with today's API."""

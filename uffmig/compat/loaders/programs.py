@@ -1,0 +1,124 @@
+"""Fill the two templates with a model's bindings."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from string import Template
+
+from uffmig.errors import InputError
+from uffmig.results import Binding, Report
+from uffmig.targets import Target
+from uffmig.text import write_text
+
+ENDINGS = ("_loader.py", "_loader.cpp")
+_TENSOR_API, _INT64 = (8, 5), (10, 0)
+_CPP_TYPES = {
+    **{"float32": ("kFLOAT", 4), "float16": ("kHALF", 2), "bool": ("kBOOL", 1)},
+    **{"int8": ("kINT8", 1), "uint8": ("kUINT8", 1), "int32": ("kINT32", 4), "int64": ("kINT64", 8)},
+}
+_WHY_TF32 = "as when the engine was built, or it does not load"
+
+
+def require_tensor_api(target: Target) -> None:
+    if target.is_before(_TENSOR_API):
+        raise InputError(f"--loader writes for TensorRT 8.5 and later, not for {target.label}. Leave it out.")
+
+
+def loaders_of(report: Report) -> list[Path]:
+    model = report.conversion.path
+    return [model.with_name(f"{model.stem}{ending}") for ending in ENDINGS]
+
+
+def write_loaders(report: Report, target: Target, max_batch: int, plugin_libs: Sequence[Path]) -> str:
+    """Returns a note for the report."""
+    engine = report.engine
+    is_built_by_rtx = engine is not None and engine.tensorrt.startswith("TensorRT-RTX")
+    is_rtx = target.includes_rtx and (is_built_by_rtx or not target.is_default)
+    described = engine or report.conversion
+    bindings = (*described.inputs, *described.outputs)
+    if odd := [entry.name for entry in bindings if entry.dtype not in _CPP_TYPES]:
+        return f"No loader is written: {', '.join(odd)} has no type that both NumPy and TensorRT have."
+    programs = _Programs(
+        engine=report.conversion.path.with_suffix(".engine").name,
+        inputs=described.inputs,
+        outputs=described.outputs,
+        max_batch=max_batch,
+        plugin_libs=[os.fspath(path.absolute()) for path in plugin_libs],
+        is_rtx=is_rtx,
+        is_without_tf32=is_rtx and is_built_by_rtx,
+        has_int64=target.is_default or not target.is_before(_INT64),
+    )
+    python, cpp = loaders_of(report)
+    write_text(python, programs.python())
+    write_text(cpp, programs.cpp())
+    return f"{python.name} and {cpp.name} load the engine on {'TensorRT-RTX' if is_rtx else 'TensorRT'}."
+
+
+@dataclass(frozen=True)
+class _Programs:
+    engine: str
+    inputs: Sequence[Binding]
+    outputs: Sequence[Binding]
+    max_batch: int
+    plugin_libs: Sequence[str]
+    is_rtx: bool
+    is_without_tf32: bool
+    has_int64: bool
+
+    def _dtype(self, entry: Binding) -> str:
+        return "int32" if entry.dtype == "int64" and not self.has_int64 else str(entry.dtype)
+
+    def python(self) -> str:
+        def rows(entries: Sequence[Binding]) -> str:
+            return "\n".join(f"    {entry.name!a}: ({self._dtype(entry)!a}, {_sizes(entry)})," for entry in entries)
+
+        setup = [f'os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")  # {_WHY_TF32}'] * self.is_without_tf32
+        setup += [f"ctypes.CDLL({path!a}, ctypes.RTLD_GLOBAL)" for path in self.plugin_libs]
+        return _template("loader.py.in").substitute(
+            imports="import ctypes\n" * bool(self.plugin_libs) + "import os\n" * self.is_without_tf32,
+            module="tensorrt_rtx" if self.is_rtx else "tensorrt",
+            engine=ascii(self.engine),
+            max_batch=self.max_batch,
+            inputs=rows(self.inputs),
+            outputs=rows(self.outputs),
+            setup="".join(f"        {line}\n" for line in setup),
+        )
+
+    def cpp(self) -> str:
+        def row(entry: Binding) -> str:
+            constant, size = _CPP_TYPES[self._dtype(entry)]
+            shape = ", ".join(map(str, _sizes(entry)))
+            return f"    {{{_quoted(entry.name)}, nvinfer1::DataType::{constant}, {size}, {{{shape}}}}},"
+
+        setup = [f'setenv("NVIDIA_TF32_OVERRIDE", "0", 0); // {_WHY_TF32}'] * self.is_without_tf32
+        for path in map(_quoted, self.plugin_libs):
+            setup.append(f'require(dlopen({path}, RTLD_NOW | RTLD_GLOBAL) != nullptr, "load " {path});')
+        setup += ['initLibNvInferPlugins(&logger, "");'] * (not self.is_rtx)
+        headers = ["NvInfer.h", *["NvInferPlugin.h"] * (not self.is_rtx), *["dlfcn.h"] * bool(self.plugin_libs)]
+        libraries = "-ltensorrt_rtx" if self.is_rtx else "-lnvinfer -lnvinfer_plugin"
+        return _template("loader.cpp.in").substitute(
+            libraries=f"{libraries} -lcudart{' -ldl' * bool(self.plugin_libs)}",
+            includes="".join(f"#include <{header}>\n" for header in headers),
+            engine=_quoted(self.engine),
+            max_batch=self.max_batch,
+            inputs="\n".join(map(row, self.inputs)),
+            outputs="\n".join(map(row, self.outputs)),
+            setup="".join(f"    {line}\n" for line in setup),
+        )
+
+
+def _template(name: str) -> Template:
+    return Template(Path(__file__).with_name(name).read_text(encoding="utf-8"))
+
+
+def _sizes(entry: Binding) -> tuple[int, ...]:
+    return tuple(size if isinstance(size, int) else -1 for size in entry.shape or ())
+
+
+def _quoted(text: str) -> str:
+    """As a C++ literal."""
+    characters = (chr(b) if 32 <= b < 127 and b not in b'"\\?' else f"\\{b:03o}" for b in os.fsencode(text))
+    return f'"{"".join(characters)}"'

@@ -1,0 +1,87 @@
+"""C++ of the same length, which the grammar reads better: without CUDA's syntax, and as one TensorRT compiles it."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import tree_sitter_cpp
+from tree_sitter import Language, Node, Parser
+
+from uffmig.targets import Version
+
+_LANGUAGE = Language(tree_sitter_cpp.language())
+_QUALIFIERS = (b"__global__", b"__device__", b"__host__", b"__shared__", b"__constant__", b"__forceinline__")
+_MACROS = (b"NV_TENSORRT_MAJOR", b"NV_TENSORRT_MINOR")
+_OPERATORS: dict[str, Callable[[int, int], int]] = {
+    **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne},
+    **{"+": operator.add, "*": operator.mul, "&&": lambda a, b: a and b, "||": lambda a, b: a or b},
+}
+
+
+def parse(content: bytes) -> Node:
+    return Parser(_LANGUAGE).parse(content).root_node
+
+
+def without_cuda(content: bytes) -> bytes:
+    """A kernel's launch becomes a call."""
+    for qualifier in _QUALIFIERS:
+        content = content.replace(qualifier, b" " * len(qualifier))
+    first, *rest = content.split(b"<<<")
+    return first + b"".join(b"(  " + p.replace(b">>>", b"  )", 1) if b">>>" in p else b"<<<" + p for p in rest)
+
+
+@dataclass
+class _Branch:
+    first: int  # the line of its directive
+    is_taken: int | None
+
+
+def for_version(content: bytes, version: Version | None) -> bytes:
+    """Of each `#if` that the version settles, only the branch taken is left. Such tests often split a statement."""
+    macros = dict(zip(_MACROS, version or (), strict=False))
+    lines = content.split(b"\n")
+    chains: list[list[_Branch]] = []
+    for number, line in enumerate(list(lines)):
+        if not line.lstrip().startswith(b"#"):
+            continue
+        directive = line.lstrip()[1:].lstrip()
+        if directive.startswith(b"if"):
+            chains.append([_Branch(number, _test(directive.removeprefix(b"if"), macros))])
+        elif chains and directive.startswith(b"elif"):
+            chains[-1].append(_Branch(number, _test(directive.removeprefix(b"elif"), macros)))
+        elif chains and directive.startswith(b"else"):
+            chains[-1].append(_Branch(number, True))
+        elif chains and directive.startswith(b"endif"):
+            for blank in _left_out(chains.pop(), number):
+                lines[blank] = b" " * len(lines[blank])
+    return b"\n".join(lines)
+
+
+def _left_out(branches: list[_Branch], last: int) -> list[int]:
+    kept = range(0)
+    for branch, end in zip(branches, [*(branch.first for branch in branches[1:]), last], strict=True):
+        if branch.is_taken is None:
+            return []
+        if branch.is_taken:
+            kept = range(branch.first + 1, end)
+            break
+    return [number for number in range(branches[0].first, last + 1) if number not in kept]
+
+
+def _test(condition: bytes, macros: dict[bytes, int]) -> int | None:
+    root = parse(b"#if" + condition + b"\n#endif\n")
+    return None if root.has_error else _number(root.children[0].child_by_field_name("condition"), macros)
+
+
+def _number(node: Node | None, macros: dict[bytes, int]) -> int | None:
+    if node is None or node.text is None:
+        return None
+    if node.type == "parenthesized_expression":
+        return _number(node.named_children[0], macros)
+    if node.type == "binary_expression":
+        left, right = (_number(node.child_by_field_name(side), macros) for side in ("left", "right"))
+        function = _OPERATORS.get(next(child.type for child in node.children if not child.is_named))
+        return None if left is None or right is None or function is None else function(left, right)
+    return int(node.text) if node.text.isdigit() else macros.get(node.text)
