@@ -39,7 +39,7 @@ def test_every_public_name_is_documented():
 
 
 @pytest.mark.parametrize(
-    "command", ["migrate", "convert", "inspect", "check", "fix", "build", "compare", "record", "deploy"]
+    "command", ["migrate", "convert", "inspect", "check", "fix", "build", "compare", "record", "deploy", "port"]
 )
 def test_every_flag_is_documented(command, cli):
     flags = set(re.findall(r"(?m)^  (--?[\w-]+)", cli(command, "--help").out)) - {"--help"}

@@ -72,7 +72,7 @@ def migrate_folder(
     arguments = {
         **{"max_batch": max_batch, "precise": precise, "plugin_libs": plugin_libs, "inputs": inputs},
         **{"images": images, "bind": bind, "application": application, **options},
-        **{"reference": reference, "tensorrt": settings.pythons, "loader": loader},
+        **{"reference": reference, "tensorrt": settings.pythons, "loader": loader or None},
     }
     count = jobs or min(os.cpu_count() or 1, _MOST_JOBS_BY_DEFAULT)
     with claimed(out):

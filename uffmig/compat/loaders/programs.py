@@ -75,10 +75,11 @@ class _Programs:
         def rows(entries: Sequence[Binding]) -> str:
             return "\n".join(f"    {entry.name!a}: ({self._dtype(entry)!a}, {_sizes(entry)})," for entry in entries)
 
-        setup = [f'os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")  # {_WHY_TF32}'] * self.is_without_tf32
-        setup += [f"ctypes.CDLL({path!a}, ctypes.RTLD_GLOBAL)" for path in self.plugin_libs]
+        environment = f'os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")  # {_WHY_TF32}\n\n'
+        setup = [f"ctypes.CDLL({path!a}, ctypes.RTLD_GLOBAL)" for path in self.plugin_libs]
         return _template("loader.py.in").substitute(
             imports="import ctypes\n" * bool(self.plugin_libs) + "import os\n" * self.is_without_tf32,
+            environment=environment * self.is_without_tf32,
             module="tensorrt_rtx" if self.is_rtx else "tensorrt",
             engine=ascii(self.engine),
             max_batch=self.max_batch,

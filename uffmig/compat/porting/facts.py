@@ -142,6 +142,7 @@ _.add("builder", "fp16_mode -> FP16", "setFp16Mode setHalf2Mode -> kFP16", "prec
 _.add("builder", "int8_mode -> INT8", "setInt8Mode -> kINT8", "precision")
 _.add("builder", "int8_calibrator -> The same setting of the config", "setInt8Calibrator", "calibrator")
 _.add("builder", "debug_sync refittable strict_type_constraints -> A BuilderFlag of the config", "")
+_.add("builder", "", "getFp16Mode getHalf2Mode getInt8Mode getMaxWorkspaceSize -> Ask the config")
 _.add("builder", "", "setDebugSync setRefittable setStrictTypeConstraints allowGPUFallback -> A BuilderFlag")
 _.add("builder", "", "setDefaultDeviceType setDeviceType setDLACore canRunOnDLA -> The same call on the config")
 _.add("builder", "min_find_iterations average_find_iterations -> avg_timing_iterations of the config", "")
@@ -207,6 +208,8 @@ _.add(GLOBAL, "DimensionType -> Remove it: an axis has no type", "DimensionType"
 for _axes in ("chw", "nchw"):
     for _axis, _letter in enumerate(_axes):
         _.add(_axes, f"{_letter} -> {{self}}[{_axis}]", f"{_letter} -> {{to}}d[{_axis}]", "plain")
+_ = _Topic((8, 0), "The class is no longer an interface")
+_.add(BASE, "", "IHostMemory -> Keep your bytes in a class of your own")
 _ = _Topic((8, 0), "TensorRT's virtual functions are noexcept")
 _.add(SIGNATURE, "", "log reportLayerTime -> Add noexcept", "noexcept")
 _ = _Topic((10, 0), "From 10 on, a version has two digits")

@@ -1,0 +1,218 @@
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.porting.harness import left, patched, port
+from tests.support.samples import ROOT
+from uffmig.compat.porting.facts import FACTS, GLOBAL
+
+BUILD = """\
+import os
+import tensorrt as trt
+
+class Data:
+    SHAPE = (3, 24, 16)
+
+def build(path, batch):
+    with trt.Builder(trt.Logger()) as builder, builder.create_network() as network, trt.UffParser() as parser:
+        builder.max_batch_size = batch
+        config = builder.create_builder_config()
+        config.max_workspace_size = 1 << 28
+        parser.register_input("image", Data.SHAPE)
+        parser.register_output("output")
+        assert parser.parse(path, network)
+        plan = builder.build_serialized_network(network, config)
+        print(network.get_input(0).shape, config.num_optimization_profiles, plan.nbytes > 0)
+
+build(os.path.join(os.path.dirname(__file__), "model.uff"), 2 * 4)
+"""
+
+
+def test_a_ported_build_runs_on_the_model_of_the_implied_command(tmp_path, cli):
+    pytest.importorskip("tensorrt_rtx")
+    shutil.copy(ROOT / "samples/classifier/model.uff", tmp_path)
+    porting = port(tmp_path, {"build.py": BUILD}, "rtx")
+    assert left(porting) == ["shape"]
+    words = shlex.split(porting.commands[0].command)
+    assert words[5:] == ["--uff-input", "image,3,24,16", "-O", "output", "--max-batch", "8", "--target", "rtx"]
+    assert cli(*words[1:]).status == 0
+    printed = subprocess.check_output([sys.executable, tmp_path / "build.py"], text=True)
+    assert "(-1, 3, 24, 16) 1 True" in printed
+
+
+def test_the_sample_needs_only_the_patch_and_only_once(tmp_path):
+    old = (ROOT / "samples/ssd/old_detect.py").read_bytes()
+    porting = port(tmp_path, {"detect.py": old}, "rtx")
+    assert not left(porting)
+    assert {"UffParser", "max_batch_size", "get_binding_index", "execute_async"} <= set(patched(porting))
+    again = port(tmp_path, {}, "rtx")
+    assert (again.uses, again.patch) == ((), None)
+
+
+def test_tensorrt_rtx_lacks_what_the_facts_call_removed():
+    trt = pytest.importorskip("tensorrt_rtx")
+    owners = {
+        **{GLOBAL: trt, "builder": trt.Builder, "config": trt.IBuilderConfig, "network": trt.INetworkDefinition},
+        **{"engine": trt.ICudaEngine, "context": trt.IExecutionContext, "BuilderFlag": trt.BuilderFlag},
+    }
+    facts = [fact for facts in FACTS["python"].values() for fact in facts if fact.owner in owners]
+    only_changed = {
+        "__getitem__",
+        "__version__",
+        "active_optimization_profile",
+        "add_input",
+        "build_serialized_network",
+    }
+    assert {fact.name for fact in facts if hasattr(owners[fact.owner], fact.name)} == only_changed
+
+
+OLD_SETTINGS = """\
+import tensorrt as trt
+builder = trt.Builder(logger)
+network = builder.create_network()
+parser = trt.UffParser()
+parser.register_input("in", (4, 5, 3), trt.UffInputOrder.NHWC)
+parser.parse("m.uff", network)
+builder.fp16_mode = True
+builder.max_workspace_size = size
+engine = builder.build_cuda_engine(network)
+"""
+
+
+@pytest.mark.parametrize(
+    ("target", "present", "absent"),
+    [
+        ("7.2", ["builder.fp16_mode", "build_cuda_engine"], ["config"]),
+        ("8.2", ["UffParser", "config.max_workspace_size = size", "builder.build_engine(network, config)"], ["Onnx"]),
+        ("8.6", ["UffParser", "config.set_memory_pool_limit(", "set_flag(trt.BuilderFlag.FP16)"], ["Onnx"]),
+        ("jetpack-6.1", ["OnnxParser(network, builder.logger)", "set_flag(trt.BuilderFlag.FP16)"], ["Uff"]),
+        (None, ["import tensorrt as trt", "config = builder.create_builder_config()"], ["FP16", "fp16"]),
+        ("rtx", ["import tensorrt_rtx as trt"], ["FP16", "fp16"]),
+    ],
+)
+def test_the_target_decides(tmp_path, target, present, absent):
+    porting = port(tmp_path, {"a.py": OLD_SETTINGS}, target)
+    text = (tmp_path / "a.py").read_text()
+    assert not left(porting)
+    assert all(part in text for part in present) and not any(part in text for part in absent)
+    assert "m.uff -o migrated --uff-input in,4,5,3 --uff-nhwc --precision fp16" in porting.commands[0].command
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: text.encode("utf-8-sig"),
+        lambda text: text.replace("utf-8", "latin-1").encode("latin-1"),
+        lambda text: text.replace("    ", "\t").encode(),
+        lambda text: text.rstrip().encode(),
+    ],
+)
+def test_a_file_stays_as_it_was_saved(tmp_path, save):
+    text = '# coding: utf-8\nimport tensorrt\n\ndef f(e):\n    return "é",  e.get_binding_index( "x" )  # à\n'
+    results = []
+    for name, content in (("plain", text.encode()), ("as saved", save(text))):
+        (tmp_path / name).mkdir()
+        port(tmp_path / name, {"my app.py": content})
+        results.append((tmp_path / name / "my app.py").read_bytes())
+    assert '"é",  _trt_tensor_index(e, "x")  # à' in results[0].decode()
+    assert results[1] == save(results[0].decode())
+
+
+def test_comments_survive_and_no_block_is_left_empty(tmp_path):
+    source = """\
+        import tensorrt as trt
+        builder = trt.Builder(logger)
+        network = builder.create_network()
+        parser = trt.UffParser()
+        parser.register_input(  # one
+            "in",  # two
+            (3, 4, 5),
+        )  # three
+        for name in names:
+            parser.register_output(name)
+            parser.register_output(name + "_1")  # four
+        x = 1; parser.register_output("a"); y = 2
+        parser.parse("m.uff",  # five
+                     network)
+        """
+    port(tmp_path, {"a.py": source})
+    text = (tmp_path / "a.py").read_text()
+    compile(text, "a.py", "exec")
+    assert "register" not in text and "x = 1; pass; y = 2" in text
+    assert all(text.count(f"# {word}\n") == 1 for word in ("one", "two", "three", "four", "five"))
+
+
+def test_other_libraries_names_are_left_alone(tmp_path):
+    source = """\
+        import tensorrt as trt
+        class Wrapper:
+            def get_binding_shape(self, index): ...
+            def run(self, cursor, args, parser):
+                "context.execute_async(1, bindings, stream)"
+                cursor.execute("select 1")  # engine.num_bindings
+                parser.parse(args.max_batch_size, args.fp16_mode)
+                self.max_workspace_size = len(args) + args["x"]
+                return self.get_binding_shape(0), Wrapper().get_binding_shape(1)
+        """
+    porting = port(tmp_path, {"a.py": source, "b.py": "session.execute_async(query)\ncontext.execute(query)\n"})
+    assert (porting.uses, porting.patch) == ((), None)
+
+
+def test_objects_are_followed_through_other_files(tmp_path):
+    files = {
+        "loading.py": "import tensorrt\ndef load(plan):\n  return tensorrt.Runtime(log).deserialize_cuda_engine(plan)\n",
+        "running.py": "def run(c, buffers):\n  return c.execute(2, buffers), c.engine.binding_is_input(0)\n",
+        "main.py": "import loading, running, tensorrt\ne = loading.load(p)\nrunning.run(e.create_execution_context(), b)\n",
+    }
+    assert patched(port(tmp_path, files, "rtx")).count("execute") == 1
+    text = (tmp_path / "running.py").read_text()
+    assert text.startswith("import tensorrt_rtx as trt\n") and "_trt_execute(c, 2, buffers)" in text
+    assert "import loading, running, tensorrt_rtx as tensorrt\n" in (tmp_path / "main.py").read_text()
+
+
+@pytest.mark.parametrize(
+    ("calls", "new"),
+    [
+        (["execute"], "_trt_item_shape(engine.get_tensor_shape(name))"),
+        (["execute_v2"], "engine.get_tensor_shape(name)"),
+        (["execute", "execute_v2"], None),
+    ],
+)
+def test_a_shape_keeps_its_meaning(tmp_path, calls, new):
+    source = "for name in engine:\n    print(engine.get_binding_shape(name))\n"
+    porting = port(tmp_path, {"a.py": source + "".join(f"context.{call}(bindings=b)\n" for call in calls)})
+    use = porting.uses[0]
+    assert (use.line, use.is_patched) == (2, bool(new))
+    assert f"print({new or 'engine.get_binding_shape(name)'})" in (tmp_path / "a.py").read_text()
+
+
+def test_what_needs_a_person_is_listed_and_left(tmp_path):
+    source = """\
+        import tensorrt as trt
+        class Factory(trt.IPluginFactory): ...
+        def build(args, ctx):
+            parser = trt.UffParser()
+            builder = trt.Builder(logger)
+            network = builder.create_network()
+            parser.register_input(args.input, args.shape)
+            parser.parse(args.model, network)
+            if args.half:
+                builder.fp16_mode = True
+            ctx.execute(1, buffers)
+        """
+    porting = port(tmp_path, {"a.py": source})
+    assert left(porting) == ["IPluginFactory", "UffParser", "register_input", "parse", "fp16_mode", "execute"]
+    assert porting.patch is None
+    (implied,) = porting.commands
+    assert implied.command == "uffmig migrate MODEL.uff -o migrated --uff-input INPUT,C,H,W"
+    assert "C,H,W is `args.shape` at line 7" in implied.unknown and "fp16 if line 10" in implied.unknown[-1]
+
+
+def test_a_value_that_feeds_itself_is_unknown(tmp_path):
+    steps = "".join(f"n = n * n + {step}\n" for step in range(40))
+    source = OLD_SETTINGS.replace("builder.fp16_mode = True", f"n = 1\n{steps}builder.max_batch_size = n")
+    assert port(tmp_path, {"a.py": source}).commands[0].command.endswith("--max-batch BATCH")
