@@ -84,6 +84,12 @@ def test_an_application_is_ported(tmp_path):
     assert not port(tmp_path, {}).uses
 
 
+def test_a_second_run_does_not_settle_what_the_first_left_open(tmp_path):
+    calls = "c->enqueue(1, b, s, 0); c->enqueueV2(b, s, 0); c->getBindingDimensions(0);"
+    for files in ({"a.cpp": f"#include <NvInfer.h>\nvoid f(IExecutionContext* c) {{ {calls} }}\n"}, {}):
+        assert left(port(tmp_path, files)) == ["getBindingDimensions"]
+
+
 @needs_headers
 def test_the_ported_application_compiles(tmp_path):
     port(tmp_path, FILES)

@@ -164,9 +164,9 @@ def test_other_libraries_names_are_left_alone(tmp_path):
 
 def test_objects_are_followed_through_other_files(tmp_path):
     files = {
-        "loading.py": "import tensorrt\ndef load(plan):\n  return tensorrt.Runtime(log).deserialize_cuda_engine(plan)\n",
+        "loading.py": "import tensorrt\ndef load(p):\n  return tensorrt.Runtime(log).deserialize_cuda_engine(p)\n",
         "running.py": "def run(c, buffers):\n  return c.execute(2, buffers), c.engine.binding_is_input(0)\n",
-        "main.py": "import loading, running, tensorrt\ne = loading.load(p)\nrunning.run(e.create_execution_context(), b)\n",
+        "main.py": "import loading, running, tensorrt\nrunning.run(loading.load(p).create_execution_context(), b)\n",
     }
     assert patched(port(tmp_path, files, "rtx")).count("execute") == 1
     text = (tmp_path / "running.py").read_text()
@@ -183,7 +183,7 @@ def test_objects_are_followed_through_other_files(tmp_path):
     ],
 )
 def test_a_shape_keeps_its_meaning(tmp_path, calls, new):
-    source = "for name in engine:\n    print(engine.get_binding_shape(name))\n"
+    source = "for name in engine:\n    print(engine.get_binding_shape(name))\nengine.get_binding_name(0)\n"
     porting = port(tmp_path, {"a.py": source + "".join(f"context.{call}(bindings=b)\n" for call in calls)})
     use = porting.uses[0]
     assert (use.line, use.is_patched) == (2, bool(new))

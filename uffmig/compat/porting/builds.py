@@ -23,6 +23,7 @@ class Build:
         self._file, self._scope = file, scope
         self._is_python = file.source.language == "python"
         self.new_config = ""  # the name of the config that the patch creates, once it does
+        self._config_lives = (0, 0)
 
     def _mentions(self, *rules: str) -> list[Mention]:
         return [mention for mention in self._file.mentions(*rules) if mention.code.scope is self._scope]
@@ -88,7 +89,7 @@ class Build:
         self._config_lives = (first.start, first.parent.end if first.parent else first.end)
         line = f"std::unique_ptr<nvinfer1::IBuilderConfig> {name}{{{maker}createBuilderConfig()}};"
         self._file.edits.insert_line(first, line)
-        self._file.helpers.add("<memory>")
+        self._file.needs_unique_ptr = True
 
     def release_config_before(self, statement: Code) -> None:
         """A builder must outlive its config."""
@@ -98,14 +99,15 @@ class Build:
 
     def max_batch(self) -> str:
         """The variable that takes the place of the builder's setting, or 1 if the file never sets it."""
-        setters = [
-            each.code for each in self._file.mentions("max_batch") if Site(self._file, each.code, each.fact).value
-        ]
-        own = [setter for setter in setters if setter.scope is self._scope]
+        sites = [(Site(self._file, each.code, each.fact), each.doubt) for each in self._file.mentions("max_batch")]
+        setters = [(site, doubt) for site, doubt in sites if site.value]
         if not setters:
             return "1"
-        block = own[0].statement.parent if len(own) == 1 else None
-        statement = (own[0].call or own[0].assignment or own[0]).parent if own else None
-        if block and statement in block.children and block.holds(self._call) and own[0].start < self._call.start:
-            return self._file.fresh("max_batch" if self._is_python else "maxBatchSize")
+        own = [(site.whole, doubt) for site, doubt in setters if site.code.scope is self._scope]
+        if len(own) == 1:
+            setter, doubt = own[0]
+            block = setter.statement.parent
+            is_plain = setter.parent is setter.statement and not doubt
+            if is_plain and block and block.holds(self._call) and setter.start < self._call.start:
+                return self._file.fresh("max_batch" if self._is_python else "maxBatchSize")
         raise NeedsPersonError("The largest batch is not set once, before the build and in the same function")

@@ -18,7 +18,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "dirname": os.path.dirname,
 }
 _METHODS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(("resolve", "absolute"), lambda same: same),
+    "resolve": str,
+    "absolute": str,
     "with_name": lambda path, name: os.path.join(os.path.dirname(path), name),  # noqa: PTH118, PTH120
 }
 _OPERATORS: dict[str, Callable[..., Any]] = {"+": operator.add, "-": operator.sub, "/": os.path.join}

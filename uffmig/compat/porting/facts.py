@@ -54,7 +54,7 @@ class _Topic:
     why: str
 
     def add(self, owners: str, python: str, cpp: str, rule: str = "") -> None:
-        """Each language's entry is `NAME [NAME...] -> REPLACEMENT`. The C++ one may leave out an equal replacement."""
+        """Each language's entry is `NAME [NAME...] -> REPLACEMENT`. C++ may leave out an equal replacement."""
         entries: dict[Language, str] = {"python": python, "cpp": cpp}
         for language, entry in entries.items():
             names, _, replacement = entry.partition(" -> ")
@@ -66,46 +66,55 @@ class _Topic:
                 ]
 
 
-_MIGRATED = "The migrated model has it built in"
+gone = _Topic((10, 0), "The UFF parser is gone, and the model is now ONNX")
+gone.add(IMPORTED, "", "NvUffParser.h -> NvOnnxParser.h", "module")
+gone.add(IMPORTED, "uff graphsurgeon -> Remove the conversion from the application: `uffmig migrate` does it", "")
+gone.add(
+    GLOBAL, "UffParser -> OnnxParser(network, logger)", "createUffParser -> createParser(network, logger)", "parser"
+)
+gone.add(GLOBAL, "", "IUffParser -> nvonnxparser::IParser", "type")
+gone.add(GLOBAL, "", "nvuffparser -> nvonnxparser", "type")
+gone.add(GLOBAL, "", "shutdownProtobufLibrary -> Remove it", "drop")
+gone.add(GLOBAL, "UffInputOrder FieldCollection FieldMap -> Remove it with the UFF parser", "UffInputOrder")
+gone.add(
+    "uff",
+    "register_input register_output -> Remove it: `uffmig migrate` takes it",
+    "registerInput registerOutput",
+    "register",
+)
+gone.add("uff", "parse -> parse_from_file, with the ONNX file", "parse -> parseFromFile, with the ONNX file", "parse")
+gone.add("uff", "parse_buffer -> parse, with the bytes of the ONNX file", "parseBuffer")
 
-_ = _Topic((10, 0), "The UFF parser is gone, and the model is now ONNX")
-_.add(IMPORTED, "", "NvUffParser.h -> NvOnnxParser.h", "module")
-_.add(IMPORTED, "uff graphsurgeon -> Remove the conversion from the application: `uffmig migrate` does it", "")
-_.add(GLOBAL, "UffParser -> OnnxParser(network, logger)", "createUffParser -> createParser(network, logger)", "parser")
-_.add(GLOBAL, "", "IUffParser -> nvonnxparser::IParser", "type")
-_.add(GLOBAL, "", "nvuffparser -> nvonnxparser", "type")
-_.add(GLOBAL, "", "shutdownProtobufLibrary -> Remove it", "drop")
-_.add(GLOBAL, "UffInputOrder FieldCollection FieldMap -> Remove it with the UFF parser", "UffInputOrder")
-_.add("uff", f"register_input register_output -> Remove it. {_MIGRATED}", "registerInput registerOutput", "register")
-_.add("uff", "parse -> parse_from_file, with the ONNX file", "parse -> parseFromFile, with the ONNX file", "parse")
-_.add("uff", "parse_buffer -> parse, with the bytes of the ONNX file", "parseBuffer")
+gone = _Topic((10, 0), "The Caffe parser is gone")
+gone.add(
+    GLOBAL, "CaffeParser -> Convert the model to ONNX; uffmig does not read Caffe", "createCaffeParser ICaffeParser"
+)
+gone.add(IMPORTED, "", "NvCaffeParser.h -> Remove it with the Caffe parser")
+gone = _Topic((10, 0), "The header is gone")
+gone.add(IMPORTED, "", "NvUtils.h -> Remove it, and write your own nvinfer1::utils if you use them")
 
-_ = _Topic((10, 0), "The Caffe parser is gone")
-_.add(GLOBAL, "CaffeParser -> Convert the model to ONNX; uffmig does not read Caffe", "createCaffeParser ICaffeParser")
-_.add(IMPORTED, "", "NvCaffeParser.h -> Remove it with the Caffe parser")
-_ = _Topic((10, 0), "The header is gone")
-_.add(IMPORTED, "", "NvUtils.h -> Remove it, and write your own nvinfer1::utils if you use them")
+gone = _Topic((10, 0), "Implicit batch is gone: the batch is the first axis of each tensor")
+gone.add("builder", "max_batch_size -> An optimization profile", "setMaxBatchSize getMaxBatchSize", "max_batch")
+gone.add("engine", "max_batch_size -> _trt_max_batch({self})", "getMaxBatchSize -> ported::maxBatch({ref})", "batch")
+gone.add("context", "execute -> _trt_execute({self}{more})", "execute -> ported::executeBatch({ref}{more})", "plain")
+gone.add("context", "execute_async -> _trt_execute_async({self}{more})", "", "plain")
+gone.add("context", "", "enqueue -> ported::enqueueBatch({ref}{more})", "plain")
+gone.add("tensor", "shape -> Skip the first axis where the code expects one item's sizes", "getDimensions", "implicit")
+gone.add(
+    "network", "add_input -> Give the input a batch axis, and count axes anew in the layers", "addInput", "implicit"
+)
 
-_ = _Topic((10, 0), "Implicit batch is gone: the batch is the first axis of each tensor")
-_.add("builder", "max_batch_size -> An optimization profile", "setMaxBatchSize getMaxBatchSize", "max_batch")
-_.add("engine", "max_batch_size -> _trt_max_batch({self})", "getMaxBatchSize -> ported::maxBatch({ref})", "batch")
-_.add("context", "execute -> _trt_execute({self}{more})", "execute -> ported::executeBatch({ref}{more})", "plain")
-_.add("context", "execute_async -> _trt_execute_async({self}{more})", "", "plain")
-_.add("context", "", "enqueue -> ported::enqueueBatch({ref}{more})", "plain")
-_.add("tensor", "shape -> Skip the first axis where the code expects one item's sizes", "getDimensions", "implicit")
-_.add("network", "add_input -> Give the input a batch axis, and count axes anew in the layers", "addInput", "implicit")
-
-_ = _Topic((10, 0), "Binding indices are gone: tensors go by name")
-_.add("engine", "num_bindings -> {self}.num_io_tensors", "getNbBindings -> {to}getNbIOTensors()", "plain")
-_.add("engine", "__len__ -> {0}.num_io_tensors", "", "plain")
-_.add("engine", "__getitem__ -> _trt_tensor_index({self}, {0})", "", "plain")
-_.add(
+gone = _Topic((10, 0), "Binding indices are gone: tensors go by name")
+gone.add("engine", "num_bindings -> {self}.num_io_tensors", "getNbBindings -> {to}getNbIOTensors()", "plain")
+gone.add("engine", "__len__ -> {0}.num_io_tensors", "", "plain")
+gone.add("engine", "__getitem__ -> _trt_tensor_index({self}, {0})", "", "plain")
+gone.add(
     "engine", "get_binding_name -> {self}.get_tensor_name({0})", "getBindingName -> {to}getIOTensorName({0})", "plain"
 )
-_.add("engine", "get_binding_index -> _trt_tensor_index({self}, {0})", "", "plain")
-_.add("engine", "", "getBindingIndex -> ported::tensorIndex({ref}, {0})", "plain")
-_.add("engine", "binding_is_input -> {self}.get_tensor_mode({name}) == {trt}.TensorIOMode.INPUT", "", "comparison")
-_.add("engine", "", "bindingIsInput -> {to}getTensorIOMode({name}) == nvinfer1::TensorIOMode::kINPUT", "comparison")
+gone.add("engine", "get_binding_index -> _trt_tensor_index({self}, {0})", "", "plain")
+gone.add("engine", "", "getBindingIndex -> ported::tensorIndex({ref}, {0})", "plain")
+gone.add("engine", "binding_is_input -> {self}.get_tensor_mode({name}) == {trt}.TensorIOMode.INPUT", "", "comparison")
+gone.add("engine", "", "bindingIsInput -> {to}getTensorIOMode({name}) == nvinfer1::TensorIOMode::kINPUT", "comparison")
 for _old, _new, _old_cpp, _new_cpp in (
     ("binding_dtype", "dtype", "BindingDataType", "DataType"),
     ("binding_format", "format", "BindingFormat", "Format"),
@@ -115,115 +124,121 @@ for _old, _new, _old_cpp, _new_cpp in (
     ("binding_components_per_element", "components_per_element", "BindingComponentsPerElement", "ComponentsPerElement"),
     ("location", "location", "Location", "Location"),
 ):
-    _.add("engine", f"get_{_old} -> {{self}}.get_tensor_{_new}({{name}})", "", "plain")
-    _.add("engine", "", f"get{_old_cpp} -> {{to}}getTensor{_new_cpp}({{name}})", "plain")
-_.add("engine context", "get_binding_shape -> {self}.get_tensor_shape({name})", "", "shape")
-_.add("engine context", "", "getBindingDimensions -> {to}getTensorShape({name})", "shape")
-_.add("context", "set_binding_shape -> {self}.set_input_shape({name}, {1})", "", "plain")
-_.add("context", "", "setBindingDimensions -> {to}setInputShape({name}, {1})", "plain")
-_.add("context", "get_strides -> get_tensor_strides, which counts the batch", "getStrides -> getTensorStrides")
-_.add("context", "execute_async_v2 -> _trt_execute_async_v2({self}{more})", "", "plain")
-_.add("context", "", "enqueueV2 -> ported::enqueueBindings({ref}{more})", "plain")
-_.add("engine", "get_profile_shape -> get_tensor_profile_shape(name, profile)", "")
-_.add("engine", "", "getProfileDimensions -> getProfileShape(name, profile, selector)")
-_.add("engine", "is_shape_binding is_execution_binding -> is_shape_inference_io(name)", "")
-_.add("engine", "", "isShapeBinding isExecutionBinding -> isShapeInferenceIO(name)")
-_.add("context", "set_shape_input get_shape -> Set the address of the shape tensor", "setInputShapeBinding")
+    gone.add("engine", f"get_{_old} -> {{self}}.get_tensor_{_new}({{name}})", "", "plain")
+    gone.add("engine", "", f"get{_old_cpp} -> {{to}}getTensor{_new_cpp}({{name}})", "plain")
+gone.add("engine context", "get_binding_shape -> {self}.get_tensor_shape({name})", "", "shape")
+gone.add("engine context", "", "getBindingDimensions -> {to}getTensorShape({name})", "shape")
+gone.add("context", "set_binding_shape -> {self}.set_input_shape({name}, {1})", "", "plain")
+gone.add("context", "", "setBindingDimensions -> {to}setInputShape({name}, {1})", "plain")
+gone.add("context", "get_strides -> get_tensor_strides, which counts the batch", "getStrides -> getTensorStrides")
+gone.add("context", "execute_async_v2 -> _trt_execute_async_v2({self}{more})", "", "plain")
+gone.add("context", "", "enqueueV2 -> ported::enqueueBindings({ref}{more})", "plain")
+gone.add("engine", "get_profile_shape -> get_tensor_profile_shape(name, profile)", "")
+gone.add("engine", "", "getProfileDimensions -> getProfileShape(name, profile, selector)")
+gone.add("engine", "is_shape_binding is_execution_binding -> is_shape_inference_io(name)", "")
+gone.add("engine", "", "isShapeBinding isExecutionBinding -> isShapeInferenceIO(name)")
+gone.add("context", "set_shape_input get_shape -> Set the address of the shape tensor", "setInputShapeBinding")
 _PROFILES = "with a stream. Profiles no longer repeat the bindings, so drop any offset from the indices"
-_.add("context", f"active_optimization_profile -> set_optimization_profile_async, {_PROFILES}", "", "assigned")
-_.add("context", "", f"setOptimizationProfile -> setOptimizationProfileAsync, {_PROFILES}")
+gone.add("context", f"active_optimization_profile -> set_optimization_profile_async, {_PROFILES}", "", "assigned")
+gone.add("context", "", f"setOptimizationProfile -> setOptimizationProfileAsync, {_PROFILES}")
 
-_ = _Topic((10, 0), "destroy() is gone: objects have destructors")
-_.add("builder config network runtime engine context memory uff parser", "", "destroy -> delete", "destroy")
+gone = _Topic((10, 0), "destroy() is gone: objects have destructors")
+gone.add("builder config network runtime engine context memory uff parser", "", "destroy -> delete", "destroy")
 
-_ = _Topic((8, 0), "The builder's settings moved to IBuilderConfig")
-_.add("builder", "max_workspace_size -> The workspace limit of the config", "setMaxWorkspaceSize", "workspace")
-_.add("builder", "fp16_mode -> FP16", "setFp16Mode setHalf2Mode -> kFP16", "precision")
-_.add("builder", "int8_mode -> INT8", "setInt8Mode -> kINT8", "precision")
-_.add("builder", "int8_calibrator -> The same setting of the config", "setInt8Calibrator", "calibrator")
-_.add("builder", "debug_sync refittable strict_type_constraints -> A BuilderFlag of the config", "")
-_.add("builder", "", "getFp16Mode getHalf2Mode getInt8Mode getMaxWorkspaceSize -> Ask the config")
-_.add("builder", "", "setDebugSync setRefittable setStrictTypeConstraints allowGPUFallback -> A BuilderFlag")
-_.add("builder", "", "setDefaultDeviceType setDeviceType setDLACore canRunOnDLA -> The same call on the config")
-_.add("builder", "min_find_iterations average_find_iterations -> avg_timing_iterations of the config", "")
-_.add("builder", "", "setMinFindIterations setAverageFindIterations -> setAvgTimingIterations of the config")
-_ = _Topic((10, 0), "The workspace is now one of the memory pools")
-_.add("config", "max_workspace_size -> The limit of the pool WORKSPACE", "setMaxWorkspaceSize", "workspace")
-_.add("config", "", "getMaxWorkspaceSize -> {to}getMemoryPoolLimit(nvinfer1::MemoryPoolType::kWORKSPACE)", "plain")
-_ = _Topic((10, 0), "The setting is gone")
-_.add("config", "min_timing_iterations -> avg_timing_iterations", "setMinTimingIterations -> setAvgTimingIterations")
-_.add("BuilderFlag", "STRICT_TYPES -> State each layer's type in the model", "kSTRICT_TYPES")
+gone = _Topic((8, 0), "The builder's settings moved to IBuilderConfig")
+gone.add("builder", "max_workspace_size -> The workspace limit of the config", "setMaxWorkspaceSize", "workspace")
+gone.add("builder", "fp16_mode -> FP16", "setFp16Mode setHalf2Mode -> kFP16", "precision")
+gone.add("builder", "int8_mode -> INT8", "setInt8Mode -> kINT8", "precision")
+gone.add("builder", "int8_calibrator -> The same setting of the config", "setInt8Calibrator", "calibrator")
+gone.add("builder", "debug_sync refittable strict_type_constraints -> A BuilderFlag of the config", "")
+gone.add("builder", "", "getFp16Mode getHalf2Mode getInt8Mode getMaxWorkspaceSize -> Ask the config")
+gone.add("builder", "", "setDebugSync setRefittable setStrictTypeConstraints allowGPUFallback -> A BuilderFlag")
+gone.add("builder", "", "setDefaultDeviceType setDeviceType setDLACore canRunOnDLA -> The same call on the config")
+gone.add("builder", "min_find_iterations average_find_iterations -> avg_timing_iterations of the config", "")
+gone.add("builder", "", "setMinFindIterations setAverageFindIterations -> setAvgTimingIterations of the config")
+gone = _Topic((10, 0), "The workspace is now one of the memory pools")
+gone.add("config", "max_workspace_size -> The limit of the pool WORKSPACE", "setMaxWorkspaceSize", "workspace")
+gone.add("config", "", "getMaxWorkspaceSize -> {to}getMemoryPoolLimit(nvinfer1::MemoryPoolType::kWORKSPACE)", "plain")
+gone = _Topic((10, 0), "The setting is gone")
+gone.add("config", "min_timing_iterations -> avg_timing_iterations", "setMinTimingIterations -> setAvgTimingIterations")
+gone.add("BuilderFlag", "STRICT_TYPES -> State each layer's type in the model", "kSTRICT_TYPES")
 
-_ = _Topic((8, 0), "The old build calls are gone")
-_.add("builder", "build_cuda_engine -> build_serialized_network", "buildCudaEngine -> buildSerializedNetwork", "build")
-_.add("builder", "", "createNetwork -> {to}createNetworkV2(0U)", "plain")
-_ = _Topic((10, 0), "The old build calls are gone")
-_.add("builder", "build_engine -> build_serialized_network", "buildEngineWithConfig -> buildSerializedNetwork", "build")
-_ = _Topic((10, 0), "A free batch needs an optimization profile")
-_.add("builder", "build_serialized_network -> Add one to the config", "buildSerializedNetwork", "profile")
+gone = _Topic((8, 0), "The old build calls are gone")
+gone.add(
+    "builder", "build_cuda_engine -> build_serialized_network", "buildCudaEngine -> buildSerializedNetwork", "build"
+)
+gone.add("builder", "", "createNetwork -> {to}createNetworkV2(0U)", "plain")
+gone = _Topic((10, 0), "The old build calls are gone")
+gone.add(
+    "builder", "build_engine -> build_serialized_network", "buildEngineWithConfig -> buildSerializedNetwork", "build"
+)
+gone = _Topic((10, 0), "A free batch needs an optimization profile")
+gone.add("builder", "build_serialized_network -> Add one to the config", "buildSerializedNetwork", "profile")
 
-_TYPED = "Give the model its precision with `uffmig migrate --precision`, and remove this"
-_ = _Topic((11, 0), "Networks are strongly typed: precision is written in the model")
-_.add("BuilderFlag", f"FP16 INT8 -> {_TYPED}", "kFP16 kINT8", "flag")
-_.add("BuilderFlag", f"OBEY_PRECISION_CONSTRAINTS PREFER_PRECISION_CONSTRAINTS -> {_TYPED}", "")
-_.add("BuilderFlag", "", f"kOBEY_PRECISION_CONSTRAINTS kPREFER_PRECISION_CONSTRAINTS -> {_TYPED}")
-_.add(
-    "builder", f"platform_has_fast_fp16 platform_has_fast_int8 -> {_TYPED}", "platformHasFastFp16 platformHasFastInt8"
+TYPED = "Give the model its precision with `uffmig migrate --precision`, and remove this"
+gone = _Topic((11, 0), "Networks are strongly typed: precision is written in the model")
+gone.add("BuilderFlag", f"FP16 INT8 -> {TYPED}", "kFP16 kINT8", "flag")
+gone.add("BuilderFlag", f"OBEY_PRECISION_CONSTRAINTS PREFER_PRECISION_CONSTRAINTS -> {TYPED}", "")
+gone.add("BuilderFlag", "", f"kOBEY_PRECISION_CONSTRAINTS kPREFER_PRECISION_CONSTRAINTS -> {TYPED}")
+gone.add(
+    "builder", f"platform_has_fast_fp16 platform_has_fast_int8 -> {TYPED}", "platformHasFastFp16 platformHasFastInt8"
 )
 CALIBRATION = "Give the cache to `uffmig migrate --precision int8 --calibration CACHE`, and remove this"
-_.add("config", f"int8_calibrator set_calibration_profile -> {CALIBRATION}", "setInt8Calibrator setCalibrationProfile")
+gone.add(
+    "config", f"int8_calibrator set_calibration_profile -> {CALIBRATION}", "setInt8Calibrator setCalibrationProfile"
+)
 _CALIBRATORS = " ".join(f"IInt8{kind}" for kind in ("Calibrator", "EntropyCalibrator", "EntropyCalibrator2"))
 _CALIBRATORS += " IInt8LegacyCalibrator IInt8MinMaxCalibrator"
-_.add(GLOBAL, f"{_CALIBRATORS} -> {CALIBRATION}", _CALIBRATORS)
-_.add("tensor", f"set_dynamic_range dynamic_range -> {CALIBRATION}", "setDynamicRange")
-_ = _Topic((11, 0), "Every network has an explicit batch, and the flag is gone")
-_.add("NetworkDefinitionCreationFlag", "EXPLICIT_BATCH -> Leave it out", "kEXPLICIT_BATCH", "explicit_batch")
-_ = _Topic((11, 0), "The call is gone")
-_.add("engine", "device_memory_size -> {self}.device_memory_size_v2", "", "plain")
-_.add("engine", "", "getDeviceMemorySize -> {to}getDeviceMemorySizeV2()", "plain")
-_.add("engine", "has_implicit_batch_dimension -> False", "hasImplicitBatchDimension -> false", "plain")
-_.add("registry", "get_plugin_creator plugin_creator_list -> get_creator, all_creators", "")
-_.add("registry", "", "getPluginCreator getPluginCreatorList -> getCreator, getAllCreators")
+gone.add(GLOBAL, f"{_CALIBRATORS} -> {CALIBRATION}", _CALIBRATORS)
+gone.add("tensor", f"set_dynamic_range dynamic_range -> {CALIBRATION}", "setDynamicRange")
+gone = _Topic((11, 0), "Every network has an explicit batch, and the flag is gone")
+gone.add("NetworkDefinitionCreationFlag", "EXPLICIT_BATCH -> Leave it out", "kEXPLICIT_BATCH", "explicit_batch")
+gone = _Topic((11, 0), "The call is gone")
+gone.add("engine", "device_memory_size -> {self}.device_memory_size_v2", "", "plain")
+gone.add("engine", "", "getDeviceMemorySize -> {to}getDeviceMemorySizeV2()", "plain")
+gone.add("engine", "has_implicit_batch_dimension -> False", "hasImplicitBatchDimension -> false", "plain")
+gone.add("registry", "get_plugin_creator plugin_creator_list -> get_creator, all_creators", "")
+gone.add("registry", "", "getPluginCreator getPluginCreatorList -> getCreator, getAllCreators")
 
 _PLUGIN = "Stock plugins become ONNX ops. Give your own to `uffmig migrate --lowerings`, or rewrite it as an IPluginV3"
-_ = _Topic((8, 0), "Plugin factories and the first plugin interfaces are gone")
+gone = _Topic((8, 0), "Plugin factories and the first plugin interfaces are gone")
 _FIRST_PLUGINS = "IPlugin IPluginExt IPluginFactory IPluginFactoryExt"
-_.add(GLOBAL, f"{_FIRST_PLUGINS} IUffPluginFactory IUffPluginFactoryExt -> {_PLUGIN}", f"{_FIRST_PLUGINS} INvPlugin")
-_.add("uff", f"plugin_factory plugin_factory_ext -> {_PLUGIN}", "setPluginFactory setPluginFactoryExt")
-_.add("network", f"add_plugin add_plugin_ext -> {_PLUGIN}", "addPlugin addPluginExt")
-_ = _Topic((10, 0), "Plugin factories are gone")
-_.add(GLOBAL, f"ICaffePluginFactoryV2 -> {_PLUGIN}", "IPluginFactoryV2")
-_.add("runtime", f"deserialize_cuda_engine -> Pass no factory. {_PLUGIN}", "deserializeCudaEngine", "deserialize")
-_ = _Topic((10, 0), "These plugin interfaces were made for implicit batch")
-_.add(BASE, "", f"IPluginV2 IPluginV2Ext IPluginV2IOExt -> {_PLUGIN}")
-_ = _Topic((8, 0), "A plugin library is linked with one major release of TensorRT")
-_.add(
+gone.add(GLOBAL, f"{_FIRST_PLUGINS} IUffPluginFactory IUffPluginFactoryExt -> {_PLUGIN}", f"{_FIRST_PLUGINS} INvPlugin")
+gone.add("uff", f"plugin_factory plugin_factory_ext -> {_PLUGIN}", "setPluginFactory setPluginFactoryExt")
+gone.add("network", f"add_plugin add_plugin_ext -> {_PLUGIN}", "addPlugin addPluginExt")
+gone = _Topic((10, 0), "Plugin factories are gone")
+gone.add(GLOBAL, f"ICaffePluginFactoryV2 -> {_PLUGIN}", "IPluginFactoryV2")
+gone.add("runtime", f"deserialize_cuda_engine -> Pass no factory. {_PLUGIN}", "deserializeCudaEngine", "deserialize")
+gone = _Topic((10, 0), "These plugin interfaces were made for implicit batch")
+gone.add(BASE, "", f"IPluginV2 IPluginV2Ext IPluginV2IOExt -> {_PLUGIN}")
+gone = _Topic((8, 0), "A plugin library is linked with one major release of TensorRT")
+gone.add(
     GLOBAL, "CDLL LoadLibrary -> If it holds plugins, rebuild it, or drop it where they became ONNX ops", "", "library"
 )
 
-_ = _Topic((8, 0), "The typed dimensions are gone")
-_.add(GLOBAL, "DimsCHW -> {trt}.Dims3", "DimsCHW -> nvinfer1::Dims3", "type")
-_.add(GLOBAL, "DimsNCHW -> {trt}.Dims4", "DimsNCHW -> nvinfer1::Dims4", "type")
-_.add(GLOBAL, "DimensionType -> Remove it: an axis has no type", "DimensionType")
+gone = _Topic((8, 0), "The typed dimensions are gone")
+gone.add(GLOBAL, "DimsCHW -> {trt}.Dims3", "DimsCHW -> nvinfer1::Dims3", "type")
+gone.add(GLOBAL, "DimsNCHW -> {trt}.Dims4", "DimsNCHW -> nvinfer1::Dims4", "type")
+gone.add(GLOBAL, "DimensionType -> Remove it: an axis has no type", "DimensionType")
 for _axes in ("chw", "nchw"):
     for _axis, _letter in enumerate(_axes):
-        _.add(_axes, f"{_letter} -> {{self}}[{_axis}]", f"{_letter} -> {{to}}d[{_axis}]", "plain")
-_ = _Topic((8, 0), "The class is no longer an interface")
-_.add(BASE, "", "IHostMemory -> Keep your bytes in a class of your own")
-_ = _Topic((8, 0), "TensorRT's virtual functions are noexcept")
-_.add(SIGNATURE, "", "log reportLayerTime -> Add noexcept", "noexcept")
-_ = _Topic((10, 0), "From 10 on, a version has two digits")
-_.add(GLOBAL, "__version__ -> Compare int(__version__.split('.')[0]); TensorRT-RTX counts from 1", "", "version")
+        gone.add(_axes, f"{_letter} -> {{self}}[{_axis}]", f"{_letter} -> {{to}}d[{_axis}]", "plain")
+gone = _Topic((8, 0), "The class is no longer an interface")
+gone.add(BASE, "", "IHostMemory -> Keep your bytes in a class of your own")
+gone = _Topic((8, 0), "TensorRT's virtual functions are noexcept")
+gone.add(SIGNATURE, "", "log reportLayerTime -> Add noexcept", "noexcept")
+gone = _Topic((10, 0), "From 10 on, a version has two digits")
+gone.add(GLOBAL, "__version__ -> Compare int(__version__.split('.')[0]); TensorRT-RTX counts from 1", "", "version")
 
-_ = _Topic((10, 0), "The layers of two axes are gone")
+gone = _Topic((10, 0), "The layers of two axes are gone")
 _LAYERS = ("convolution", "deconvolution", "pooling", "padding")
 for _layer in _LAYERS:
-    _.add("network", f"add_{_layer} -> add_{_layer}_nd, and the layer's settings that end in _nd", "")
-    _.add("network", "", f"add{_layer.title()} -> add{_layer.title()}Nd, and the layer's setters that end in Nd")
-_.add("network", "add_fully_connected -> add_matrix_multiply", "addFullyConnected -> addMatrixMultiply")
-_.add("network", "add_rnn_v2 -> add_loop", "addRNNv2 -> addLoop")
-_ = _Topic((10, 0), "The enumeration has a new name")
-_.add(GLOBAL, "ResizeMode -> {trt}.InterpolationMode", "ResizeMode -> nvinfer1::InterpolationMode", "type")
-_.add(GLOBAL, "SliceMode -> {trt}.SampleMode", "SliceMode -> nvinfer1::SampleMode", "type")
+    gone.add("network", f"add_{_layer} -> add_{_layer}_nd, and the layer's settings that end in _nd", "")
+    gone.add("network", "", f"add{_layer.title()} -> add{_layer.title()}Nd, and the layer's setters that end in Nd")
+gone.add("network", "add_fully_connected -> add_matrix_multiply", "addFullyConnected -> addMatrixMultiply")
+gone.add("network", "add_rnn_v2 -> add_loop", "addRNNv2 -> addLoop")
+gone = _Topic((10, 0), "The enumeration has a new name")
+gone.add(GLOBAL, "ResizeMode -> {trt}.InterpolationMode", "ResizeMode -> nvinfer1::InterpolationMode", "type")
+gone.add(GLOBAL, "SliceMode -> {trt}.SampleMode", "SliceMode -> nvinfer1::SampleMode", "type")
 
 RTX_MODULE = Fact("tensorrt", IMPORTED, NEWEST, "TensorRT-RTX has a module of its own", "tensorrt_rtx", "module", True)

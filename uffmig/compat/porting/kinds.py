@@ -61,26 +61,27 @@ class Kinds:
         self._used_as: dict[Variable, set[str]] = defaultdict(set)
         self.users = {source for source in sources if any(map(_shows_tensorrt, source.codes))}
         for member in (code for source in sources for code in source.codes if code.form == "member"):
-            if kind := self._shown_by(member):
+            kinds = self._shown_by(member)
+            if kinds:
                 self.users.add(member.source)
+            if len(kinds) == 1:
                 for variable in names.variables(member.parts[0]):
-                    self._used_as[variable].add(kind)
+                    self._used_as[variable] |= kinds
 
-    def _shown_by(self, member: Code) -> str | None:
-        """What an object must be, to have this member."""
+    def _shown_by(self, member: Code) -> set[str]:
+        """What an object may be, to have this method."""
         if not member.call or self._names.defines(member):
-            return None
+            return set()
+        is_user = member.source in self.users
         if member.name.startswith("execute") and "bindings" in member.call.keywords:
-            return "context"
-        if member.name == "execute_async" and member.source in self.users:
-            return "context"
+            return {"context"}
+        if member.name == "execute_async" and is_user:
+            return {"context"}
+        owner = _MAKERS.get(member.name, (None,))[0]
+        if owner and (is_user or member.name not in ("create_network", "createNetwork")):
+            return {owner}
         facts = FACTS[member.source.language].get(member.name, ())
-        owners = {fact.owner for fact in facts if fact.is_telling and fact.is_method}
-        if len(owners) == 1:
-            return owners.pop()
-        if member.name in ("create_network", "createNetwork") and member.source not in self.users:
-            return None
-        return _MAKERS.get(member.name, (None,))[0]
+        return {fact.owner for fact in facts if fact.is_telling and fact.is_method}
 
     def of(self, code: Code) -> str | None:
         """None if nothing says, or if the signs disagree."""

@@ -46,11 +46,11 @@ def _apply(site: Site, mention: Mention) -> str | None:
         raise UnaffectedError
     if mention.doubt or not site.fact.rule:
         return mention.doubt
-    helpers = set(site.file.helpers)
+    needs = set(site.file.helpers), site.file.lacks_module
     try:
         RULES[site.fact.rule](site)
     except NeedsPersonError as error:
-        site.file.helpers = helpers
+        site.file.helpers, site.file.lacks_module = needs
         return str(error)
     return None
 
@@ -89,7 +89,7 @@ def _add_helpers(file: File, patched: list[Code], module: str) -> None:
     needs_module = is_python and any("{trt}" in HELPERS["python"][name] for name in file.helpers)
     trt = file.module() if needs_module or file.lacks_module else ""
     text = definitions(file.helpers, source, trt)
-    if "<memory>" in file.helpers and "memory" not in source.words and "<memory>" not in text:
+    if file.needs_unique_ptr and "memory" not in source.words and "<memory>" not in text:
         text = f"#include <memory>\n{text}"
     if file.lacks_module:
         text = f"import {module} as {trt}\n{text}"
@@ -98,6 +98,7 @@ def _add_helpers(file: File, patched: list[Code], module: str) -> None:
     offset = _after_imports([code for code in patched if code.form != "import"])
     following = source.text[offset:]
     gap = following[: len(following) - len(following.lstrip())].count("\n")
+    text = text if offset else text.lstrip()
     file.edits.insert(offset, text + "\n" * max(0, 1 + is_python - gap))
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -84,7 +86,9 @@ class _Reader:
             case cst.Name():
                 code.become("name", node.value)
             case cst.Integer() | cst.SimpleString():
-                code.become("literal", "", node.evaluated_value)
+                with warnings.catch_warnings(), contextlib.suppress(SyntaxError, ValueError):
+                    warnings.simplefilter("ignore")  # about the application's escapes
+                    code.become("literal", "", node.evaluated_value)
             case cst.Attribute():
                 code.become("member", node.attr.value, ".", of(node.value))
             case cst.Tuple() | cst.List():

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from uffmig.compat.porting.builds import build_around
 from uffmig.compat.porting.code import Code
 from uffmig.compat.porting.constants import constant
-from uffmig.compat.porting.facts import CALIBRATION, NEWEST
+from uffmig.compat.porting.facts import CALIBRATION, FACTS, NEWEST, TYPED
+from uffmig.compat.porting.helpers import is_helper
 from uffmig.compat.porting.sites import NeedsPersonError, Site, UnaffectedError
 
 Rule = Callable[[Site], None]
@@ -16,8 +17,8 @@ RULES: dict[str, Rule] = {}
 _POOLS, _EXPLICIT_ONLY = (8, 4), (10, 0)
 _PROPERTIES = ("num_bindings", "max_batch_size", "device_memory_size", "has_implicit_batch_dimension", *"nchw")
 _UNKNOWN_BATCH = "The sources do not show whether this engine had an implicit batch, and so whether sizes include it"
+_BUILDS = {name for facts in FACTS.values() for name in facts if facts[name][0].rule in ("build", "profile")}
 _OUTLIVES = {"builder": ("network", "config"), "runtime": ("engine", "context"), "engine": ("context",)}
-_RETYPE = "Give the model its precision with `uffmig migrate --precision`, and remove this"
 
 
 def rule(function: Rule) -> Rule:
@@ -203,11 +204,11 @@ def _is_from_uff(site: Site) -> bool:
 
 @rule
 def _max_batch(site: Site) -> None:
-    if site.value and site.file.application.batch(site.receiver) == "explicit":
-        site.remove()  # it had no effect
-    elif site.value and _is_from_uff(site):
+    if site.value and _is_from_uff(site):
         name = build_around(site).max_batch()
         site.put(site.spelled("{variable} = {value}", "int const {variable} = {value}"), variable=name)
+    elif site.value and site.file.application.batch(site.receiver) == "explicit":
+        site.remove()  # it had no effect
     else:
         raise NeedsPersonError
 
@@ -232,10 +233,8 @@ def _workspace(site: Site) -> None:
 
 def is_unconditional(code: Code) -> bool:
     """Whether it runs whenever the function's engine is built. A branch around both is no condition."""
-    names = ("build_cuda_engine", "buildCudaEngine", "build_engine", "buildEngineWithConfig")
-    names += ("build_serialized_network", "buildSerializedNetwork")
     for outer in code.ancestors():
-        if outer.form == "function" or any(inner.name in names for inner in outer.descendants()):
+        if outer.form == "function" or any(inner.name in _BUILDS for inner in outer.descendants()):
             break
         if outer.form == "branch":
             return False
@@ -245,7 +244,7 @@ def is_unconditional(code: Code) -> bool:
 def _drop_half(site: Site, is_half: bool) -> None:
     """The implied command has --precision fp16."""
     if not (is_half and _is_from_uff(site) and is_unconditional(site.code)):
-        raise NeedsPersonError(f"In this target, the model states it. {_RETYPE}")
+        raise NeedsPersonError(f"In this target, the model states it. {TYPED}")
     site.remove()
 
 
@@ -311,6 +310,7 @@ def _build(site: Site) -> None:
 
 @rule
 def _profile(site: Site) -> None:
-    if not _is_from_uff(site):
+    has_profile = any(is_helper(inner.name, inner.source) for inner in site.whole.descendants())
+    if has_profile or not _is_from_uff(site):
         raise UnaffectedError
     _put_build(site, "{to}" + site.fact.name + "(")

@@ -40,6 +40,7 @@ class File:
     helpers: set[str] = field(default_factory=set)
     builds: dict[Code, Build] = field(default_factory=dict)
     lacks_module: bool = False
+    needs_unique_ptr: bool = False
 
     @cached_property
     def edits(self) -> Edits:

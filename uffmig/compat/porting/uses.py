@@ -22,6 +22,7 @@ _SIGNS: dict[Batch, set[str]] = {
     "explicit": {
         *("EXPLICIT_BATCH", "kEXPLICIT_BATCH", "set_binding_shape", "setBindingDimensions"),
         *("execute_v2", "executeV2", "execute_async_v2", "enqueueV2", "execute_async_v3", "enqueueV3"),
+        *("set_input_shape", "setInputShape", "_trt_execute_async_v2", "enqueueBindings"),  # from an earlier patch
     },
 }
 _HINTS = {"context": ("context", "ctx"), "memory": (), "uff": ("uff",), "parser": ("parser",), "tensor": ()}
@@ -58,7 +59,8 @@ class Application:
 
     def _signs_in(self, source: Source) -> set[Batch]:
         certain = {mention.fact.name for mention in self.mentions[source] if not mention.doubt}
-        named = {code.name for code in source.codes if code.name in _SIGNS["explicit"] and not _is_in_helper(code)}
+        codes = (code for code in source.codes if code.form in ("name", "member"))
+        named = {code.name for code in codes if code.name in _SIGNS["explicit"] and not _is_in_helper(code)}
         signs = {batch for batch, names in _SIGNS.items() if names & (certain | named)}
         if any(is_helper(name, source) for name in FOR_IMPLICIT_BATCH & source.words):
             signs.add("implicit")
@@ -94,18 +96,22 @@ class Application:
             if self._is_owned(code, fact):
                 yield Mention(code, fact, doubt)
                 return
-        if code.form != "member" or self.kinds.of(code.parts[0]) or code.source not in self.kinds.users:
-            return
-        members = [fact for fact in facts if fact.is_method]
-        receiver = code.parts[0]
-        for fact in members:
-            is_hinted = any(hint in receiver.name.lower() for hint in _HINTS.get(fact.owner, (fact.owner,)))
-            is_hinted = is_hinted or fact.rule == "register"
+        if code.form == "member" and code.source in self.kinds.users and not self.kinds.of(code.parts[0]):
+            yield from self._on_unknown_object(code, [fact for fact in facts if fact.is_method], doubt)
+
+    def _on_unknown_object(self, code: Code, facts: list[Fact], doubt: str) -> Iterator[Mention]:
+        """The object's name may choose between two of TensorRT's classes, but cannot show that it is TensorRT's."""
+        receiver = code.parts[0].text
+        last = code.parts[0].name or receiver
+        hinted = [fact for fact in facts if any(hint in last.lower() for hint in _HINTS.get(fact.owner, (fact.owner,)))]
+        for fact in hinted or facts:
+            is_telling = fact.is_telling and (bool(code.call) or fact.owner == "registry")
             is_deleter = fact.name == "destroy" and code.scope.name == "operator()"
-            if is_hinted or is_deleter or (fact.is_telling and (code.call or fact.owner == "registry")):
-                is_sure = fact.is_telling and len(members) == 1 and code.call and not self.names.defines(code)
-                yield Mention(code, fact, doubt if is_sure else f"Nothing shows what `{receiver.text}` is")
-                return
+            if is_telling and len(hinted or facts) == 1 and not self.names.defines(code):
+                yield Mention(code, fact, doubt)
+            elif hinted or is_telling or is_deleter or fact.rule == "register":
+                yield Mention(code, fact, f"Nothing shows what `{receiver}` is")
+            return
 
     def _is_owned(self, code: Code, fact: Fact) -> bool:
         is_python = code.source.language == "python"
