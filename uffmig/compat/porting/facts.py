@@ -90,6 +90,10 @@ gone.add(
     GLOBAL, "CaffeParser -> Convert the model to ONNX; uffmig does not read Caffe", "createCaffeParser ICaffeParser"
 )
 gone.add(IMPORTED, "", "NvCaffeParser.h -> Remove it with the Caffe parser")
+gone = _Topic((8, 0), "The Python API of TensorRT 4 and earlier is gone")
+_REWRITE = "Rewrite it, starting from the program that `uffmig migrate --loader` writes"
+gone.add(IMPORTED, f"tensorrt.legacy tensorrt.parsers tensorrt.lite -> {_REWRITE}", "")
+gone.add(GLOBAL, f"infer legacy lite parsers utils -> {_REWRITE}", "")
 gone = _Topic((10, 0), "The header is gone")
 gone.add(IMPORTED, "", "NvUtils.h -> Remove it, and write your own nvinfer1::utils if you use them")
 
