@@ -12,9 +12,11 @@ from uffmig.commands.fix import fix
 from uffmig.commands.inspect import inspect
 from uffmig.commands.migrate import migrate
 from uffmig.commands.migrate_script import migrate_script
+from uffmig.commands.port import port
 from uffmig.commands.record import record
 from uffmig.commands.run import run
 from uffmig.comparison.results import Comparison, Recorded
+from uffmig.compat.porting.results import Porting
 from uffmig.diagnoses import Diagnosis, Explanation, Refusal, Repair
 from uffmig.errors import InputError, MissingComponentError, UffmigError
 from uffmig.folders.migrate_folder import migrate_folder
@@ -51,6 +53,7 @@ __all__ = [
     "MissingComponentError",
     "ModelOptions",
     "PortUse",
+    "Porting",
     "Readings",
     "Recorded",
     "Refusal",
@@ -70,6 +73,7 @@ __all__ = [
     "migrate_folder",
     "migrate_script",
     "plugin",
+    "port",
     "record",
     "run",
 ]

@@ -1,1 +1,1 @@
-"""The interfaces of older software."""
+"""What serves code that was written for the old tools."""

@@ -1,0 +1,155 @@
+"""The places where an application's sources name something that a fact is about."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from uffmig.compat.porting.code import Code, Source
+from uffmig.compat.porting.facts import BASE, FACTS, GLOBAL, IMPORTED, RTX_MODULE, SIGNATURE, Fact
+from uffmig.compat.porting.helpers import FOR_IMPLICIT_BATCH, is_helper
+from uffmig.compat.porting.kinds import MODULE, Kinds
+from uffmig.compat.porting.names import Names
+
+Batch = Literal["implicit", "explicit", "unknown"]
+
+_SIGNS: dict[Batch, set[str]] = {
+    "implicit": {
+        *("UffParser", "createUffParser", "CaffeParser", "createCaffeParser", "createNetwork"),
+        *("execute", "execute_async", "enqueue"),
+    },
+    "explicit": {
+        *("EXPLICIT_BATCH", "kEXPLICIT_BATCH", "set_binding_shape", "setBindingDimensions"),
+        *("execute_v2", "executeV2", "execute_async_v2", "enqueueV2", "execute_async_v3", "enqueueV3"),
+        *("set_input_shape", "setInputShape", "_trt_execute_async_v2", "enqueueBindings"),  # from an earlier patch
+    },
+}
+_HINTS = {"context": ("context", "ctx"), "memory": (), "uff": ("uff",), "parser": ("parser",), "tensor": ()}
+_FIRST_PARAMETERS = {"log": "Severity", "reportLayerTime": "char"}
+
+
+@dataclass(frozen=True)
+class Mention:
+    """`doubt` says why it may be another library's name, or cannot be changed safely."""
+
+    code: Code
+    fact: Fact
+    doubt: str = ""
+
+
+class Application:
+    def __init__(self, sources: Sequence[Source], is_for_rtx: bool) -> None:
+        self.names = Names(sources)
+        self.kinds = Kinds(sources, self.names)
+        self._is_for_rtx = is_for_rtx
+        self.mentions = {source: list(self._mentions_in(source)) for source in sources}
+        self._signs = {source: self._signs_in(source) for source in sources}
+
+    def batch(self, owner: Code) -> Batch:
+        """How an object takes its batch: as its file shows, else the files it came through, else all of them."""
+        passed = {step.source for step, _ in self.names.trail(owner)}
+        everywhere = [source for source in self._signs if source.language == owner.source.language]
+        circles = (
+            {sign for source in circle for sign in self._signs[source]}
+            for circle in ([owner.source], passed, everywhere)
+        )
+        signs = next(filter(None, circles), set())
+        return next(iter(signs)) if len(signs) == 1 else "unknown"
+
+    def _signs_in(self, source: Source) -> set[Batch]:
+        certain = {mention.fact.name for mention in self.mentions[source] if not mention.doubt}
+        codes = (code for code in source.codes if code.form in ("name", "member"))
+        named = {code.name for code in codes if code.name in _SIGNS["explicit"] and not _is_in_helper(code)}
+        signs = {batch for batch, names in _SIGNS.items() if names & (certain | named)}
+        if any(is_helper(name, source) for name in FOR_IMPLICIT_BATCH & source.words):
+            signs.add("implicit")
+        return signs
+
+    def _mentions_in(self, source: Source) -> Iterator[Mention]:
+        facts = FACTS[source.language]
+        for code in source.codes:
+            if code.form == "macro":
+                for name in dict.fromkeys(code.value):
+                    known = [fact for fact in facts.get(name, ()) if fact.is_telling and fact.owner != SIGNATURE]
+                    if known and source in self.kinds.users:
+                        yield Mention(code, known[0], "It is in a macro")
+            elif self._is_for_rtx and code.form == "import" and code.name == RTX_MODULE.name:
+                yield Mention(code, RTX_MODULE)
+            elif (name := self._name_of(code)) in facts and not _is_in_helper(code):
+                yield from self._mention(code, facts[name])
+
+    def _name_of(self, code: Code) -> str:
+        if code.form == "call" and code.parts[0].text == "len" and len(code.parts) == 2:
+            return "__len__"
+        if code.form == "index" and isinstance(code.parts[1].value, str) and code.parts[1].form == "literal":
+            return "__getitem__"
+        return code.name if code.form in ("name", "member", "import", "signature") else ""
+
+    def _mention(self, code: Code, facts: list[Fact]) -> Iterator[Mention]:
+        doubt = ""
+        if any(inner.form == "broken" for inner in _surroundings(code)):
+            doubt = "The code around it did not parse"
+        elif code.call and code.source.language == "cpp" and _has_directive(code.call):
+            doubt = "A directive of the preprocessor cuts through it"
+        for fact in facts:
+            if self._is_owned(code, fact):
+                yield Mention(code, fact, doubt)
+                return
+        if code.form == "member" and code.source in self.kinds.users and not self.kinds.of(code.parts[0]):
+            yield from self._on_unknown_object(code, [fact for fact in facts if fact.is_method], doubt)
+
+    def _on_unknown_object(self, code: Code, facts: list[Fact], doubt: str) -> Iterator[Mention]:
+        """The object's name may choose between two of TensorRT's classes, but cannot show that it is TensorRT's."""
+        receiver = code.parts[0].text
+        last = code.parts[0].name or receiver
+        hinted = [fact for fact in facts if any(hint in last.lower() for hint in _HINTS.get(fact.owner, (fact.owner,)))]
+        for fact in hinted or facts:
+            is_telling = fact.is_telling and (bool(code.call) or fact.owner == "registry")
+            is_deleter = fact.name == "destroy" and code.scope.name == "operator()"
+            if is_telling and len(hinted or facts) == 1 and not self.names.defines(code):
+                yield Mention(code, fact, doubt)
+            elif hinted or is_telling or is_deleter or fact.rule == "register":
+                yield Mention(code, fact, f"Nothing shows what `{receiver}` is")
+            return
+
+    def _is_owned(self, code: Code, fact: Fact) -> bool:
+        is_python = code.source.language == "python"
+        if fact.owner == IMPORTED or code.form == "import":
+            return fact.owner == IMPORTED and code.form == "import"
+        if fact.owner == SIGNATURE or code.form == "signature":
+            is_override = code.form == fact.owner and code.parts and _FIRST_PARAMETERS[code.name] in code.parts[0].text
+            return bool(is_override) and len(code.parts) == 2 and code.source in self.kinds.users
+        if fact.rule == "library":
+            return bool(code.call) and MODULE in code.source.words
+        if fact.owner == BASE:
+            return bool(code.parent and code.parent.parent and code in code.parent.parent.parts)
+        if fact.owner == GLOBAL:
+            is_named = code.form == "name" or (is_python and self.kinds.of(code.parts[0]) == MODULE)
+            return is_named and self.kinds.is_tensorrts(code)
+        if not fact.is_method:  # an enumeration
+            if is_python:
+                return code.form == "member" and code.parts[0].name == fact.owner
+            return code.form == "name" and code.value.endswith(fact.owner)
+        if code.form == "name" or not (is_python or code.call):
+            return False
+        kind = self.kinds.of(code.parts[1] if code.form == "call" else code.parts[0])
+        return kind == fact.owner
+
+
+def _surroundings(code: Code) -> Iterator[Code]:
+    """Its statement, without any block inside that, and all that encloses it."""
+    yield from code.ancestors()
+    waiting = [code.statement]
+    while waiting:
+        inner = waiting.pop()
+        yield inner
+        waiting += [child for child in inner.children if child.form not in ("block", "function", "class")]
+
+
+def _has_directive(code: Code) -> bool:
+    return any(line.lstrip().startswith("#") for line in code.text.splitlines())
+
+
+def _is_in_helper(code: Code) -> bool:
+    return is_helper(code.scope.name, code.source)
