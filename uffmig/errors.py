@@ -38,6 +38,10 @@ class NodeError(Exception):
     """One node cannot be converted. Whoever catches this adds the node's name and goes on to the next."""
 
 
+class UnsupportedError(NodeError):
+    """The node is sound, and only uffmig's own table falls short. tf2onnx may convert it."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence with the known names nearest to a mistyped one, or nothing."""
     nearest = difflib.get_close_matches(name, list(known), n=3, cutoff=0.5)

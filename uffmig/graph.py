@@ -7,7 +7,7 @@ and call `link`; from there on no `name:N` text exists.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -61,6 +61,9 @@ class Spec:
     ports: int | None = None  # where the op does not tell how many outputs it has
     ports_lost: bool = False
     is_as_it_lay: bool = False  # its result is the old engine's data, in which a feature map is channels-first
+    stands_for: Port | None = None  # of an input: the inner tensor of the file that it replaces
+    read_attrs: set[str] = field(default_factory=set)  # since its handler began
+    has_foreign_type: bool = False  # such as strings, which is then its refusal
     # Both are reported only if an output turns out to need the node.
     refusal: str | None = None
     notes: list[str] = field(default_factory=list)
@@ -198,7 +201,9 @@ def name_of(node: ir.Node) -> str:
 
 
 def attr(node: ir.Node, name: str, default: Any = _REQUIRED) -> Any:
-    value = spec_of(node).attrs.get(name)
+    spec = spec_of(node)
+    spec.read_attrs.add(name)
+    value = spec.attrs.get(name)
     if value is None and default is _REQUIRED:
         raise NodeError(f"{node.op_type} lacks its attribute `{name}`. Convert the frozen graph as it was exported.")
     return default if value is None else value
@@ -241,6 +246,17 @@ def constant_of(value: ir.Value) -> Array | None:
 def is_broadcast(array: Array) -> bool:
     """Whether an array repeats its elements without storing them."""
     return any(size > 1 and not stride for size, stride in zip(array.shape, array.strides, strict=True))
+
+
+def reach(starts: Iterable[ir.Node], neighbours: Callable[[ir.Node], Iterable[ir.Node]]) -> set[ir.Node]:
+    """The starts, and every node that steps to neighbours lead to."""
+    pending = list(starts)
+    found = set(pending)
+    while pending:
+        fresh = set(neighbours(pending.pop())) - found
+        found |= fresh
+        pending += fresh
+    return found
 
 
 def readers(nodes: Iterable[ir.Node]) -> dict[ir.Value, list[ir.Node]]:

@@ -39,7 +39,7 @@ def describe(path: Path, options: ModelOptions, progress: Progress) -> Inspectio
 
 def describe_source(model: Model, progress: Progress) -> Inspection:
     translation = translate_as_chosen(model, progress)
-    graph = translation.graph
+    graph, reason = translation.graph, reason_for_tf2onnx(model, translation)
     resolved = zip(translation.inputs(), translation.declared_inputs(), strict=True)
     return Inspection(
         model=graph.path,
@@ -50,7 +50,7 @@ def describe_source(model: Model, progress: Progress) -> Inspection:
         plugins=graph.plugins,
         ports=tuple(_port_uses(graph)),
         blockers=translation.blockers,
-        notes=(*translation.notes, *_route_notes(reason_for_tf2onnx(model, translation))),
+        notes=(*translation.notes, *_route_notes(reason), *([] if reason else translation.cut_proposals())),
         readings=translation.readings,
     )
 

@@ -14,6 +14,7 @@ import onnx_ir as ir
 from uffmig.commands.loading import Model
 from uffmig.commands.pipeline import Translation
 from uffmig.commands.reference import NO_FROZEN_GRAPH
+from uffmig.frontend.functions import inline_calls
 from uffmig.graph import Graph, Port, attr, name_of, port_of, producer, spec_of
 from uffmig.reading.graphdef import read_graphdef
 from uffmig.runtimes.base import Feed, Results
@@ -79,6 +80,7 @@ def detecting(model: Model, translation: Translation) -> Detecting | None:
     if (mapped := model.frozen) is None:
         return Detecting(detector, NO_FROZEN_GRAPH, scalings)
     path, (proto, file_format) = mapped.path, original_graph(mapped.path)
+    inline_calls(proto, path)
     original = read_graphdef(proto, path, file_format)
     if (export := find_ssd(original)) is None or is_batched or len(translation.bound) != 1:
         return Detecting(detector, f"{path.name} has no detections in the form of an SSD export", scalings)

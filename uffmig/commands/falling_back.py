@@ -14,7 +14,7 @@ from uffmig.errors import InputError, MissingComponentError
 from uffmig.fallback.converting import convert_graphdef
 from uffmig.fallback.graphs import as_graphdef
 from uffmig.graph import Graph, name_of, producer, spec_of
-from uffmig.lowering.lower import output_names
+from uffmig.lowering.lower import VARIABLES, output_names
 from uffmig.lowering.registry import HANDLERS
 from uffmig.onnx_graphs import bindings_of
 from uffmig.progress import Progress
@@ -25,12 +25,13 @@ from uffmig.runtimes.tf_process import INSTALL_TF, is_installed
 from uffmig.schema import graphdef_pb2
 from uffmig.stock import STOCK_PLUGINS
 from uffmig.surgery.branches import resolve_branches
+from uffmig.surgery.cut_proposals import reads_training_data
+from uffmig.surgery.cuts import note_defaults
 from uffmig.surgery.dropout import remove_dropout
 from uffmig.surgery.inputs import Input, bind_inputs
 from uffmig.surgery.outputs import select_outputs
 from uffmig.surgery.plugins import expand_plugin, is_private_plugin, resolve_plugins
 
-_VARIABLES = ("Variable", "VarHandleOp", "ReadVariableOp")
 # Stock plugins that stand in for a few ops, and leave every shape as the graph has it.
 _STAND_INS = ("Clip_TRT", "CustomClipPlugin", "LReLU_TRT", "ResizeNearest_TRT")
 _LOWERED_LOOP = Finding(
@@ -64,11 +65,15 @@ def _ops_beyond_the_table(translation: Translation) -> list[str]:
     if not translation.lowering.blockers or translation.graph.blockers:
         return []
     nodes = [node for node in translation.graph.live_nodes() if not _is_stand_in(node)]
-    if any(_is_plugin(node) or node.op_type in ("KeptPlugin", "SsdPostprocessor") for node in nodes):
+    if any(_is_plugin(node) or _stops_tf2onnx_too(node) for node in nodes):
         return []
-    lacking = {name_of(node): node.op_type for node in nodes if _is_lacking(node)}
-    blocked = {name for name, _ in translation.lowering.blockers}
-    return sorted({lacking[name] for name in blocked}) if blocked <= lacking.keys() else []
+    unsupported = translation.lowering.unsupported
+    if len(unsupported) < len(translation.lowering.blockers):
+        return []
+    is_op_known = {node.op_type: node.op_type in HANDLERS and not _is_tensorflows_crop(node) for node in unsupported}
+    if all(is_op_known.values()) and not is_installed("tensorflow", "tf2onnx"):
+        return []  # each of these refusals has a remedy of its own
+    return [f"this form of {op}" if is_known else op for op, is_known in sorted(is_op_known.items())]
 
 
 def _is_plugin(node: ir.Node) -> bool:
@@ -83,9 +88,10 @@ def _is_tensorflows_crop(node: ir.Node) -> bool:
     return node.op_type == "CropAndResize" and not spec_of(node).plugin and len(node.inputs) == 4
 
 
-def _is_lacking(node: ir.Node) -> bool:
-    is_sound = not spec_of(node).refusal and not node.op_type.startswith(_VARIABLES)
-    return is_sound and (node.op_type not in HANDLERS or _is_tensorflows_crop(node))
+def _stops_tf2onnx_too(node: ir.Node) -> bool:
+    if node.op_type == "Placeholder":
+        return spec_of(node).has_foreign_type
+    return reads_training_data(node) or node.op_type.startswith(("KeptPlugin", "SsdPostprocessor", *VARIABLES))
 
 
 def require_tf2onnx(model: Model, blockers: Sequence[Finding]) -> None:
@@ -97,7 +103,7 @@ def require_tf2onnx(model: Model, blockers: Sequence[Finding]) -> None:
 def through_tf2onnx(model: Model, translation: Translation, reason: str, progress: Progress) -> Converted:
     """`translation` is our own attempt. Its blockers are listed if tf2onnx fails too."""
     assert isinstance(model.proto, graphdef_pb2.GraphDef)
-    graph, bound = _prepared(model, translation.lowering.builder.freed_batch)
+    graph, bound = _prepared(model, translation)
     require_tf2onnx(model, translation.blockers)
     progress("Converting with tf2onnx")
     proto, tensors = as_graphdef(graph, bound, model.proto)
@@ -107,7 +113,12 @@ def through_tf2onnx(model: Model, translation: Translation, reason: str, progres
     except RunError as error:
         theirs = Finding(message=f"tf2onnx cannot convert it{' either' if translation.blockers else ''}: {error}")
         is_lowered = {"Enter", "TensorListReserve"} <= {node.op for node in proto.node}
-        reasons = (*translation.blockers, theirs, *([_LOWERED_LOOP] if is_lowered else []))
+        reasons = (
+            *translation.blockers,
+            theirs,
+            *([_LOWERED_LOOP] if is_lowered else []),
+            *translation.cut_proposals(),
+        )
         raise InputError(f"Cannot convert {model.path}:", reasons) from error
 
     done = Finding(message=f"Converted by tf2onnx, since {reason}. `uffmig migrate` compares it with TensorFlow.")
@@ -118,7 +129,7 @@ def through_tf2onnx(model: Model, translation: Translation, reason: str, progres
     return Converted(Draft(onnx, model.path, model.format, model.options, before, notes), graph, bound)
 
 
-def _prepared(model: Model, written_batch: int | None) -> tuple[Graph, list[Input]]:
+def _prepared(model: Model, translation: Translation) -> tuple[Graph, list[Input]]:
     """The surgery of `translate`, but for the steps that bring in ops of our own."""
     options, graph = model.options, model.read()
     select_outputs(graph, options.get("outputs", ()))
@@ -129,22 +140,25 @@ def _prepared(model: Model, written_batch: int | None) -> tuple[Graph, list[Inpu
             graph.notes.append((name_of(node), message))
     resolve_branches(graph)
     remove_dropout(graph)
+    note_defaults(graph)
     shapes, registered = options.get("shapes") or {}, options.get("uff_inputs") or {}
     bound = bind_inputs(graph, shapes, registered, options.get("uff_nhwc", False))
     faults = [(entry.name, refusal) for entry in bound if (refusal := spec_of(producer(entry.value)).refusal)]
     for node in graph.live_nodes():
         if _is_plugin(node):
             faults.append((name_of(node), f"tf2onnx does not know the plugin {node.op_type}. Use --via uffmig."))
-        elif node.op_type.startswith(_VARIABLES):
+        elif reads_training_data(node):
+            faults.append((name_of(node), f"{node.op_type} reads or decodes data for TensorFlow."))
+        elif node.op_type.startswith(VARIABLES):
             faults.append((name_of(node), "the graph is not frozen. Freeze it first, or export a SavedModel."))
     if faults:
-        raise InputError(f"Cannot convert {model.path}:", group_findings(faults))
+        raise InputError(f"Cannot convert {model.path}:", (*group_findings(faults), *translation.cut_proposals()))
     # Nothing here can tell whether a graph that is written for one batch size works for others.
     for entry in bound:
         if entry.shape and entry.shape[0] == -1:
             has_batch = entry.item_shape is not None or len(entry.declared or ()) == len(entry.shape)
             declared = entry.declared[0] if entry.declared and has_batch and not entry.batch_is_stated else -1
-            entry.shape = (written_batch or declared, *entry.shape[1:])
+            entry.shape = (translation.lowering.builder.freed_batch or declared, *entry.shape[1:])
     return graph, bound
 
 

@@ -15,6 +15,7 @@ from uffmig.comparison.layers import Layer, unambiguous
 from uffmig.comparison.sides import items_in
 from uffmig.graph import Array, Port, inputs, port_of, producer, spec_of
 from uffmig.lowering.tensor import BATCH, Tensor
+from uffmig.maps.edges import short
 from uffmig.runtimes.base import Feed
 from uffmig.runtimes.freezing import original_graph
 from uffmig.runtimes.frozen_graph import FrozenGraph
@@ -62,7 +63,7 @@ class FrozenLayers:
             wanted = (
                 list(self._ports) if self._all_fit(feed) else list(dict.fromkeys([*names, *list(self._ports)[-1:]]))
             )
-            fed = {(_original(entry.value) or Port(entry.name)).node: entry for entry in self.translation.bound}
+            fed = {short(_original(entry.value) or Port(entry.name)): entry for entry in self.translation.bound}
             written_batch = self.translation.lowering.builder.freed_batch
             graph = FrozenGraph(self.path, fed, [self._ports[name] for name in wanted], written_batch)
             self._read = dict(zip(wanted, graph.run([feed])[0], strict=True))
@@ -86,4 +87,4 @@ def _original(value: ir.Value) -> Port | None:
     port, spec = port_of(value), spec_of(producer(value))
     if spec.replaced is not None:
         return Port.parse(spec.replaced.outputs[port.number]) if port.number < len(spec.replaced.outputs) else None
-    return None if spec.plugin else port
+    return None if spec.plugin else spec.stands_for or port

@@ -9,8 +9,10 @@ from pathlib import Path
 
 from uffmig.errors import InputError
 from uffmig.files import check_destination
+from uffmig.frontend.functions import function_names, inline_calls
 from uffmig.frontend.old_parser.nodes import Node, nodes_of
-from uffmig.graph import Graph
+from uffmig.graph import Graph, Port
+from uffmig.lowering.registry import HANDLERS
 from uffmig.maps.loading import apply_map, map_file
 from uffmig.maps.user_code import executed
 from uffmig.options import ModelOptions, check_options
@@ -24,6 +26,9 @@ from uffmig.reading.uff_numbering import PortHints
 from uffmig.results import Finding
 from uffmig.runtimes.freezing import freeze
 from uffmig.schema import graphdef_pb2, uff_pb2
+from uffmig.surgery.cuts import cut_at_inputs
+from uffmig.surgery.plugins import is_private_plugin
+from uffmig.user_plugins import USER_LOWERINGS
 
 
 @dataclass
@@ -43,6 +48,13 @@ class Model:
 
     def read(self) -> Graph:
         """A new graph each time, since surgery edits it."""
+        graph = self._as_stored()
+        names = [*(self.options.get("shapes") or ()), *(self.options.get("uff_inputs") or ())]
+        if self.options.get("keep_plugins"):  # then --shape also tells the shapes of a plugin's outputs
+            names = [name for name in names if not _may_be_plugin(graph, name)]
+        return cut_at_inputs(graph, names)
+
+    def _as_stored(self) -> Graph:
         if isinstance(self.proto, graphdef_pb2.GraphDef):
             return read_graphdef(self.proto, self.path, self.format)
         self._reset_inputs(self.proto)
@@ -72,6 +84,11 @@ class Model:
         shapes = (self.options.get("shapes") or {}) if self.options.get("keep_plugins") else {}
         numbered = [found for name in shapes if (found := re.fullmatch(r"(.+)_(\d{1,3})", name))]
         return {name: count for count, name in sorted((int(m[2]) + 1, m[1]) for m in numbered if m[1] in shapes)}
+
+
+def _may_be_plugin(graph: Graph, name: str) -> bool:
+    node = graph.nodes.get(Port.parse(name).node)
+    return node is not None and (node.op_type not in HANDLERS or is_private_plugin(node, HANDLERS))
 
 
 def protect_inputs(destination: Path, model: Path, options: ModelOptions, *others: Path | None) -> None:
@@ -125,4 +142,5 @@ def _frozen(file: formats.ModelFile, options: ModelOptions) -> Model:
         options = options | {"outputs": [entry.name for entry in saved.outputs]}
     if plugin_map := options.get("plugin_map"):
         proto, notes = apply_map(proto, plugin_map)
+    inline_calls(proto, file.path, kept=function_names(proto) if options.get("keep_plugins") else USER_LOWERINGS)
     return Model(file.path, file.format, proto, options, notes=[*file.notes, *notes], saved=saved)

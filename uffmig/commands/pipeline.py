@@ -14,8 +14,8 @@ from uffmig.commands.loading import Model
 from uffmig.commands.reading_notes import finding_of
 from uffmig.errors import InputError
 from uffmig.frontend.old_parser.registration import Registration
-from uffmig.graph import Graph, Port, port_of
-from uffmig.lowering.lower import Lowering, lower, output_names
+from uffmig.graph import Graph, Port, port_of, spec_of
+from uffmig.lowering.lower import VARIABLES, Lowering, lower, output_names
 from uffmig.lowering.registry import HANDLERS
 from uffmig.lowering.tensor import Dim, Tensor
 from uffmig.options import ModelOptions
@@ -23,6 +23,7 @@ from uffmig.progress import Progress
 from uffmig.results import Binding, Conversion, Finding, Readings, group_findings
 from uffmig.runtimes.base import Feed
 from uffmig.stock import STOCK_PLUGINS
+from uffmig.surgery.cut_proposals import propose_cuts
 from uffmig.surgery.detectors import settle_detectors, state_defaults
 from uffmig.surgery.inputs import Input, bind_inputs
 from uffmig.surgery.outputs import select_outputs
@@ -96,7 +97,16 @@ class Translation:
 
     def require_no_blockers(self) -> None:
         if self.blockers:
-            raise InputError(f"Cannot convert {self.graph.path}:", self.blockers)
+            raise InputError(f"Cannot convert {self.graph.path}:", (*self.blockers, *self.cut_proposals()))
+
+    def cut_proposals(self) -> list[Finding]:
+        """Ops behind a blocker were never tried, but the table tells which of them it lacks."""
+        known = {"Placeholder", *HANDLERS}
+        lacking = [node for node in self.graph.live_nodes() if node.op_type not in known]
+        nodes = [*self.lowering.unsupported, *lacking] if self.lowering.unsupported else []
+        # No cut is the remedy for a plugin, or for a graph that is not frozen.
+        nodes = [node for node in nodes if not spec_of(node).plugin and not node.op_type.startswith(VARIABLES)]
+        return propose_cuts(self.graph, nodes) if nodes else []
 
     @collector_paused()
     def write_onnx(self, path: Path, feeds: Sequence[Feed] = ()) -> Conversion:

@@ -25,6 +25,7 @@ from uffmig.runtimes.base import RunError
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.schema import uff_pb2
 from uffmig.stock import LAYER_PLUGINS, STOCK_PLUGINS
+from uffmig.surgery.cuts import cut_inputs
 from uffmig.surgery.plugins import is_private_plugin
 from uffmig.verification.samples import random_samples
 from uffmig.verification.tolerances import TOLERANCES
@@ -44,6 +45,10 @@ def translate_as_chosen(model: Model, progress: Progress) -> Translation:
     if model.format != UFF:
         if wanted == "engine":
             raise InputError(f"--reading engine is for UFF files, and {model.path} is none. Leave it out.")
+        return graph
+    if cuts := cut_inputs(graph.graph):
+        if wanted == "engine":
+            raise InputError(f"No old engine had {cuts[0].name} of {model.path} as its input. Use --reading graph.")
         return graph
     run = deployed_run(model, graph)
     if refusals := why_no_engine(run):

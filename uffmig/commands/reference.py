@@ -10,6 +10,7 @@ from uffmig.commands.loading import Model
 from uffmig.commands.pipeline import Translation
 from uffmig.errors import InputError
 from uffmig.graph import Graph, Port, spec_of
+from uffmig.maps.edges import short
 from uffmig.runtimes.frozen_graph import FrozenGraph
 from uffmig.runtimes.signature import Signature
 from uffmig.surgery.inputs import Input
@@ -40,9 +41,7 @@ def reference_at(
         if (original := _original(path, mapped, port)) is None:
             return f"the plugin map leaves {port.node} with no one tensor of {path.name} to compare with"
         ports.append(original)
-    if any(port.number for port in ports[:count]):
-        return "the plugin map feeds the model in the middle of a multi-output node"
-    fed = {port.node: entry for port, entry in zip(ports, bound, strict=False)}
+    fed = {short(port): entry for port, entry in zip(ports, bound, strict=False)}
     return FrozenGraph(path, fed, ports[count:], written_batch)
 
 
@@ -52,6 +51,8 @@ def _original(path: Path, mapped: Graph, port: Port) -> Port | None:
         port = Port(found[1], int(found[2])) if found else Port(source_names(port.node, None)[-1], port.number)
     if port.node not in mapped.nodes:
         raise InputError(f"{path} has no node {port.node}. Is it the model's frozen graph, and does it need -p?")
+    if inner := spec_of(mapped.nodes[port.node]).stands_for:
+        return inner
     if (replaced := spec_of(mapped.nodes[port.node]).replaced) is None:
         return port
     return Port.parse(replaced.outputs[port.number]) if port.number < len(replaced.outputs) else None

@@ -31,6 +31,7 @@ from uffmig.reading.uff_fields import DTYPES
 from uffmig.results import Binding, Conversion, Finding, group_findings
 from uffmig.schema import graphdef_pb2, uff_pb2
 from uffmig.surgery.branches import resolve_branches
+from uffmig.surgery.cuts import cut_inputs
 from uffmig.surgery.dropout import remove_dropout
 from uffmig.surgery.layouts import CROPPERS
 from uffmig.surgery.outputs import select_outputs
@@ -70,17 +71,20 @@ def graphdef_to_uff(proto: graphdef_pb2.GraphDef, label: Path, outputs: Sequence
 @collector_paused()
 def write_uff(model: Model, bind: Bind, progress: Progress, *, keeps_unknown_ops: bool = False) -> WrittenUff:
     choices, graph = _choices(bind), model.read()
+    is_uff = isinstance(model.proto, uff_pb2.MetaGraph)
+    if is_uff and (cuts := cut_inputs(graph)):
+        raise InputError(f"{model.path} can start at its inner tensor {cuts[0].name} only as ONNX. Write that.")
     # Lowering to ONNX tells the shapes. Where it stops short, UFF may still do without them.
     translation = translate(model, progress, keep_plugins=False, graph=graph.copy())
     progress("Writing UFF")
-    is_uff = isinstance(model.proto, uff_pb2.MetaGraph)
     readings = translate_as_chosen(model, progress).readings if is_uff else None
     keeps_unknown_ops |= is_uff or model.options.get("keep_plugins", False)
     policy = Policy((), keeps_unknown_ops, keeps_differences=bool(readings and readings.chosen == "engine"))
     job = _Job(model, choices, translation, policy)
     draft = job.for_any_size() or job.write(graph, translation)
     if draft.blockers or draft.graph.blockers:
-        raise InputError(f"Cannot write {model.path} as UFF:", [*draft.graph.blockers, *group_findings(draft.blockers)])
+        blockers = [*draft.graph.blockers, *group_findings(draft.blockers), *translation.cut_proposals()]
+        raise InputError(f"Cannot write {model.path} as UFF:", blockers)
     if not policy.keeps_differences and (misread := _misread_heads(model, draft)):
         raise InputError(f"Cannot write {model.path} as UFF:", [misread])
     if (size := draft.editor.size()) > MAX_FILE_BYTES:

@@ -12,6 +12,7 @@ from uffmig.graph import Graph, after, attr, inputs, name_of, port_of, producer,
 from uffmig.reading.graphdef import type_code
 from uffmig.replaced import Replaced
 from uffmig.schema import graphdef_pb2 as pb
+from uffmig.surgery.cuts import UNCUT
 from uffmig.surgery.inputs import Input
 
 # Control edges from these place a constant in a loop or a branch. The others only lead to asserts.
@@ -40,13 +41,15 @@ def as_graphdef(graph: Graph, bound: Sequence[Input], source: pb.GraphDef) -> tu
             written.attr["dtype"].type = type_code(entry.dtype)
             written.attr["shape"].shape.CopyFrom(_shape(entry.shape or ()))
             continue
-        written.input[:] = [*map(tensor, inputs(node)), *(f"^{name_of(control)}" for control in after(node))]
+        # TensorFlow's constant folding takes `name:0` in a control edge for the name of a node.
+        data = [tensor(value).removesuffix(":0") for value in inputs(node)]
+        written.input[:] = [*data, *(f"^{name_of(control)}" for control in after(node))]
         if entry := adapters.get(node):
             written.attr["T"].type = type_code(entry.dtype)
         elif node.op_type == "Const" and not spec_of(node).stored_attrs and not spec_of(node).refusal:
             _fill_constant(written, attr(node, "value"))
         else:
-            for name, value in stored[written.name, written.op].attr.items():
+            for name, value in stored[written.name.removesuffix(UNCUT), written.op].attr.items():
                 if not name.startswith("_"):  # these hints may name nodes that are gone, or shapes that changed
                     written.attr[name].CopyFrom(value)
     return result, [tensor(value) for _, value in graph.outputs]

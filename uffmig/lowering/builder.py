@@ -13,7 +13,7 @@ import onnx
 import onnx_ir as ir
 import sympy
 
-from uffmig.errors import NodeError
+from uffmig.errors import NodeError, UnsupportedError
 from uffmig.graph import Array, is_broadcast
 from uffmig.limits import FOLDING_FACTOR, MAX_PORTS, MAX_RANK, MAX_TABLE_ELEMENTS, Allowance, check_tensor
 from uffmig.lowering.folding import IN_NUMPY, fold_constants, fold_sizes
@@ -187,11 +187,14 @@ class Builder:
         except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
             given = " and ".join(f"{tensor.dtype} {show(tensor.shape)}" for tensor in present)
             cause = str(error).strip().splitlines()[0].split("] ")[-1]
-            raise NodeError(f"ONNX {op} cannot take {given} ({cause}). Check the inputs' shapes.") from error
+            kind = UnsupportedError if "unsupported type" in str(error) else NodeError
+            raise kind(f"ONNX {op} cannot take {given} ({cause}). Check the inputs' shapes.") from error
         results: list[tuple[np.dtype[Any], Sequence[Dim]]] = []
         for dtype, spelled in inferred:
             if shape is None and spelled is None:
-                raise NodeError("the rank of its result depends on run-time values. End the graph earlier with -O.")
+                raise UnsupportedError(
+                    "the rank of its result depends on run-time values. End the graph earlier with -O."
+                )
             sizes = list(map(self._size, spelled or ()) if shape is None else map(plain, shape))
             if any(isinstance(size, int) and size < 0 for size in sizes):
                 raise NodeError(f"its input {show(present[0].shape)} is too small for it. Check --shape.")

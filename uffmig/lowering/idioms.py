@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
+from uffmig.errors import NodeError, UnsupportedError
 from uffmig.graph import attr
 from uffmig.limits import MAX_RANK
 from uffmig.lowering.builder import Builder
@@ -65,7 +65,7 @@ def sizes_in(b: Builder, vector: Tensor) -> list[Dim]:
     if (sizes := vector.sizes()) is not None:
         return sizes
     if vector.rank != 1 or not is_static(vector.shape):
-        raise NodeError("the rank of its result depends on run-time values. End the graph earlier with -O.")
+        raise UnsupportedError("the rank of its result depends on run-time values. End the graph earlier with -O.")
     return [b.free_size() for _ in range(vector.shape[0])]
 
 
@@ -81,7 +81,7 @@ def reshape(b: Builder, x: Tensor, target: Sequence[Dim], computed: Tensor | Non
     if written.count(-1) <= 1:
         return b.op("Reshape", x, b.ints(written), shape=sizes)
     if computed is None:
-        raise NodeError(f"cannot rearrange {show(x.shape)} while so many sizes are free. Fix them with --shape.")
+        raise UnsupportedError(f"cannot rearrange {show(x.shape)} while so many sizes are free. Fix them with --shape.")
     return b.op("Reshape", x, cast(b, computed, np.int64), shape=sizes)
 
 

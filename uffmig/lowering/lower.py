@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Sequence
@@ -11,20 +12,22 @@ import onnx_ir as ir
 
 import uffmig.lowering.rcnn
 import uffmig.lowering.ssd  # noqa: F401  (both register handlers)
-from uffmig.errors import NodeError
+from uffmig.errors import NodeError, UnsupportedError
 from uffmig.graph import Graph, attr, inputs, name_of, port_of, producer, spec_of
 from uffmig.lowering.assembly import assemble
+from uffmig.lowering.attributes import every_attribute_read
 from uffmig.lowering.builder import BatchIsFixedError, Builder
 from uffmig.lowering.ops.plugins import PLUGIN_DOMAIN, lower_by_user
 from uffmig.lowering.registry import HANDLERS, Handler
 from uffmig.lowering.tensor import BATCH, Tensor
 from uffmig.stock import STOCK_PLUGINS
+from uffmig.surgery.cut_proposals import is_control_flow, reads_training_data
 from uffmig.surgery.inputs import Input
 from uffmig.surgery.plugins import is_private_plugin
 from uffmig.uff_names import INDEX_ATTR
 from uffmig.user_plugins import USER_LOWERINGS
 
-_CONTROL_FLOW = ("Enter", "Exit", "If", "LoopCond", "Merge", "NextIteration", "StatelessIf", "StatelessWhile", "Switch")
+VARIABLES = ("Variable", "VarHandleOp", "ReadVariableOp")
 _END_EARLIER = "End the graph before it with -O."
 
 
@@ -36,6 +39,7 @@ class Lowering:
     builder: Builder
     tensors: dict[ir.Value, Tensor] = field(default_factory=dict)
     blockers: list[tuple[str, str]] = field(default_factory=list)
+    unsupported: list[ir.Node] = field(default_factory=list)  # those blockers that are sound, but beyond the table
 
     def keeps_plugins(self) -> bool:
         return any(node.domain == PLUGIN_DOMAIN for node in self.builder.nodes)
@@ -109,11 +113,14 @@ def _attempt(
                 _give_name(tensor.value, value.name, named)
         except NodeError as error:
             result.blockers.append((b.scope, str(error)))
+            if isinstance(error, UnsupportedError) or spec_of(node).has_foreign_type:
+                result.unsupported.append(node)
     for port, value in graph.outputs:
         if any(entry.name == port.node for entry in bound):
             result.blockers.append((port.node, "this input is also the output. Name a computed tensor with -O."))
         elif value not in result.tensors and not result.blockers:
             result.blockers.append((port.node, _no_such_output(value)))
+            result.unsupported.append(producer(value))
     return result
 
 
@@ -127,13 +134,14 @@ def _lower_node(result: Lowering, node: ir.Node) -> Sequence[Tensor]:
     for value in inputs(node):
         if value not in result.tensors:
             if producer(value).outputs[0] in result.tensors:
-                raise NodeError(f"reads a missing tensor: {_no_such_output(value)}")
+                raise UnsupportedError(f"reads a missing tensor: {_no_such_output(value)}")
             return []
     least, most = _input_counts(handler)
     if not least <= len(node.inputs) <= (len(node.inputs) if most is None else most):
         raise NodeError(f"{node.op_type} takes {least} inputs and has {len(node.inputs)}. Export the graph again.")
     try:
-        lowered = handler(result.builder, node, *(result.tensors[value] for value in inputs(node)))
+        with contextlib.nullcontext() if handler is lower_by_user else every_attribute_read(node):
+            lowered = handler(result.builder, node, *(result.tensors[value] for value in inputs(node)))
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         # A damaged attribute can be of any type or length; naming the node serves better than a traceback.
         cause = f"{type(error).__name__}: {error}"
@@ -149,11 +157,11 @@ def _handler_for(node: ir.Node) -> Handler:
     if is_private and node.op_type in USER_LOWERINGS:
         return lower_by_user
     if node.op_type == "CropAndResize" and not spec_of(node).plugin and len(node.inputs) == 4:
-        raise NodeError(
+        raise UnsupportedError(
             f"TensorFlow's CropAndResize is not supported, only TensorRT's plugin of that name. {_END_EARLIER}"
         )
     if is_private or node.op_type not in HANDLERS:
-        raise NodeError(_unsupported(node))
+        raise UnsupportedError(_unsupported(node))
     return HANDLERS[node.op_type]
 
 
@@ -180,9 +188,11 @@ def _no_such_output(value: ir.Value) -> str:
 
 def _unsupported(node: ir.Node) -> str:
     op = node.op_type
-    if op.startswith(("Variable", "VarHandleOp", "ReadVariableOp")):
+    if op.startswith(VARIABLES):
         return "the graph is not frozen: this variable's values are in a checkpoint. Freeze the graph first."
-    if op in _CONTROL_FLOW or op.startswith(("TensorArray", "TensorList", "While")):
+    if reads_training_data(node) and not spec_of(node).plugin:
+        return f"{op} reads or decodes data for TensorFlow. Name a tensor after it as the input, with --shape."
+    if is_control_flow(op):
         return f"{op} belongs to a loop or a run-time branch, which is not supported. {_END_EARLIER}"
     if op in STOCK_PLUGINS:
         return f"TensorRT's plugin {op} has no ONNX form here. End the graph before it with -O, or see --lowerings."

@@ -10,7 +10,7 @@ import numpy as np
 import onnx_ir as ir
 import sympy
 
-from uffmig.errors import NodeError
+from uffmig.errors import NodeError, UnsupportedError
 from uffmig.graph import Array
 from uffmig.limits import MAX_PORTS
 
@@ -71,7 +71,7 @@ class Tensor:
     def ints(self, what: str) -> list[int]:
         if self.const is None:
             remedy = "Fix the free sizes with --shape" if self.symbolic is not None else "End the graph earlier with -O"
-            raise NodeError(f"its {what} must be constant, but is computed at run time. {remedy}.")
+            raise UnsupportedError(f"its {what} must be constant, but is computed at run time. {remedy}.")
         if self.const.size > MAX_PORTS:
             raise NodeError(f"its {what} has {self.const.size} numbers, and the limit is {MAX_PORTS}. Export it again.")
         return [int(item) for item in self.const.ravel()]

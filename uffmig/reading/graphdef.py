@@ -11,7 +11,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from uffmig.collector import collector_paused
-from uffmig.errors import InputError, NodeError
+from uffmig.errors import InputError, NodeError, UnsupportedError
 from uffmig.graph import Array, Graph, Port, Spec, link
 from uffmig.limits import MAX_PORTS, Allowance, check_edge_count, check_node_count
 from uffmig.reading.values import array_from_bytes, check_attributes, check_shape, set_attributes
@@ -76,7 +76,7 @@ def describe(
     try:
         attrs = {name: _attribute(value, allowance) for name, value in node.attr.items() if not name.startswith("_")}
     except NodeError as error:
-        spec.refusal = str(error)
+        spec.refusal, spec.has_foreign_type = str(error), isinstance(error, UnsupportedError)
         return spec
     set_attributes(spec, attrs)
     check_attributes(spec)
@@ -87,7 +87,7 @@ def describe(
         if spec.attrs.get("shape") == () and producer_version < _UNKNOWN_RANK_IS_EXPLICIT:
             spec.attrs["shape"] = None
         if "dtype" in node.attr and node.attr["dtype"].type not in _TYPES:
-            spec.refusal = _unsupported_type(node.attr["dtype"].type)
+            spec.refusal, spec.has_foreign_type = _unsupported_type(node.attr["dtype"].type), True
     return spec
 
 
@@ -124,12 +124,14 @@ def _item(kind: str, item: Any, allowance: Allowance) -> Any:
         return np.dtype(_TYPES[item][0]) if item in _TYPES else None
     if kind == "shape":
         return None if item.unknown_rank else tuple(dim.size for dim in item.dim)
+    if kind == "func":
+        return item.name
     return _tensor(item, allowance) if kind == "tensor" else item
 
 
 def _tensor(tensor: pb.TensorProto, allowance: Allowance) -> Array:
     if tensor.dtype not in _TYPES:
-        raise NodeError(_unsupported_type(tensor.dtype))
+        raise UnsupportedError(_unsupported_type(tensor.dtype))
     type_name, list_name = _TYPES[tensor.dtype]
     dtype, shape = np.dtype(type_name), [dim.size for dim in tensor.tensor_shape.dim]
     if raw := tensor.tensor_content:
@@ -147,4 +149,4 @@ def _tensor(tensor: pb.TensorProto, allowance: Allowance) -> Array:
 
 def _unsupported_type(code: int) -> str:
     name = pb.DataType.Name(code) if code in pb.DataType.values() else f"type {code}"
-    return f"TensorRT has no {name} tensors. Export the graph without this node, or end it earlier with -O."
+    return f"TensorRT has no {name} tensors. Cut the graph with --shape or -O, or export it without this node."

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from uffmig.errors import InputError, MissingComponentError
+from uffmig.frontend.functions import TF_TRT, inline_calls
 from uffmig.graph import Port, name_of
+from uffmig.maps.edges import source
 from uffmig.reading.graphdef import describe, read_graphdef, type_code
 from uffmig.runtimes.base import Feed, Results, RunError
 from uffmig.runtimes.freezing import original_graph
@@ -28,24 +31,27 @@ class FrozenGraph:
     def __init__(
         self, path: Path, fed: Mapping[str, Input], outputs: Sequence[Port], written_batch: int | None
     ) -> None:
-        """`fed` maps nodes of the graph to the bindings that feed them. A plugin map may cut in past the inputs."""
-        proto, file_format = original_graph(path)
-        self.input_types = {}
-        for node in proto.node:
-            if (entry := fed.get(node.name)) is not None:
-                is_input = node.op.startswith("Placeholder")
-                dtype = node.attr["dtype"].type if is_input else type_code(entry.dtype)
-                node.CopyFrom(pb.NodeDef(name=node.name, op="Placeholder", attr={"dtype": pb.AttrValue(type=dtype)}))
-                self.input_types[entry.name] = describe(node).attrs["dtype"]
+        """`fed` maps tensors of the graph, as `name` or `name:N`, to the bindings that feed them."""
+        stored, file_format = original_graph(path)
+        proto = copy.deepcopy(stored) if stored.library.function else stored
+        inline_calls(proto, path)
+        stored_names, has_engines = {node.name for node in stored.node}, any(n.op == TF_TRT for n in stored.node)
+        self._fed, self._written_batch = _with_placeholders(proto, fed), written_batch
+        placeholders = [node for node in proto.node if node.name in self._fed]
+        self.input_types = {self._fed[node.name].name: describe(node).attrs["dtype"] for node in placeholders}
         graph = read_graphdef(proto, path, file_format)
         self._outputs = [f"{port.node}:{port.number}" for port in outputs]
         select_outputs(graph, self._outputs)
         mode = prepare_for_inference(graph)
         needed = [name_of(node) for node in graph.live_nodes() if node.op_type == "Placeholder"]
-        if set(needed) != fed.keys():
+        if set(needed) != self._fed.keys() or len(self._fed) < len(fed):
             raise InputError(f"{path} has the inputs {needed}, not {list(fed)}. Is it the model's frozen graph?")
+        # TensorFlow makes the calls itself wherever it can, and so checks our reading of them.
+        touched = {*(Port.parse(text).node for text in fed), *(port.node for port in outputs), *mode.dropouts}
+        if proto is not stored and not has_engines and touched | mode.flags.keys() <= stored_names:
+            proto = stored
+            _with_placeholders(proto, fed)
         self._graph = _for_inference(proto, mode, outputs)
-        self._fed, self._written_batch = fed, written_batch
 
     def run(self, feeds: Sequence[Feed]) -> list[Results]:
         if not is_installed("tensorflow"):
@@ -61,6 +67,25 @@ class FrozenGraph:
                 return results_in(done, len(self._outputs))
         except RunError as error:
             raise RunError(f"TensorFlow could not run the frozen graph: {error}") from error
+
+
+def _with_placeholders(proto: pb.GraphDef, fed: Mapping[str, Input]) -> dict[str, Input]:
+    """Edit the graph, and return the binding for each placeholder. A node stays if its other outputs are read."""
+    nodes, placeholders = {node.name: node for node in proto.node}, {}
+    has_ports = {port.node for node in proto.node for port in map(source, node.input) if port.number}
+    for text, entry in fed.items():
+        port = Port(text) if text in nodes else Port.parse(text)
+        if (node := nodes.get(port.node)) is None:
+            continue
+        dtype = node.attr["dtype"].type if node.op.startswith("Placeholder") else type_code(entry.dtype)
+        name = f"{port.node}/fed_{port.number}" if port.node in has_ports else port.node
+        if port.node in has_ports:
+            for reader in proto.node:
+                reader.input[:] = [name if Port.parse(read) == port else read for read in reader.input]
+            node = proto.node.add()
+        node.CopyFrom(pb.NodeDef(name=name, op="Placeholder", attr={"dtype": pb.AttrValue(type=dtype)}))
+        placeholders[name] = entry
+    return placeholders
 
 
 def _for_inference(proto: pb.GraphDef, mode: InferenceMode, outputs: Sequence[Port]) -> pb.GraphDef:

@@ -14,35 +14,61 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cuffmig/schema/graphdef.proto\x12\x0fuffmig.graphdef\"\xa3\x01\n\x08GraphDef\x12&\n\x04node\x18\x01 \x03(\x0b\x32\x18.uffmig.graphdef.NodeDef\x12\x31\n\x07library\x18\x02 \x01(\x0b\x32 .uffmig.graphdef.FunctionLibrary\x12\x0f\n\x07version\x18\x03 \x01(\x05\x12+\n\x08versions\x18\x04 \x01(\x0b\x32\x19.uffmig.graphdef.Versions\"\x11\n\x0f\x46unctionLibrary\"I\n\x08Versions\x12\x10\n\x08producer\x18\x01 \x01(\x05\x12\x14\n\x0cmin_consumer\x18\x02 \x01(\x05\x12\x15\n\rbad_consumers\x18\x03 \x03(\x05\"\xbd\x01\n\x07NodeDef\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\n\n\x02op\x18\x02 \x01(\t\x12\r\n\x05input\x18\x03 \x03(\t\x12\x0e\n\x06\x64\x65vice\x18\x04 \x01(\t\x12\x30\n\x04\x61ttr\x18\x05 \x03(\x0b\x32\".uffmig.graphdef.NodeDef.AttrEntry\x1aG\n\tAttrEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12)\n\x05value\x18\x02 \x01(\x0b\x32\x1a.uffmig.graphdef.AttrValue:\x02\x38\x01\"\xd0\x03\n\tAttrValue\x12\x34\n\x04list\x18\x01 \x01(\x0b\x32$.uffmig.graphdef.AttrValue.ListValueH\x00\x12\x0b\n\x01s\x18\x02 \x01(\x0cH\x00\x12\x0b\n\x01i\x18\x03 \x01(\x03H\x00\x12\x0b\n\x01\x66\x18\x04 \x01(\x02H\x00\x12\x0b\n\x01\x62\x18\x05 \x01(\x08H\x00\x12)\n\x04type\x18\x06 \x01(\x0e\x32\x19.uffmig.graphdef.DataTypeH\x00\x12\x32\n\x05shape\x18\x07 \x01(\x0b\x32!.uffmig.graphdef.TensorShapeProtoH\x00\x12.\n\x06tensor\x18\x08 \x01(\x0b\x32\x1c.uffmig.graphdef.TensorProtoH\x00\x1a\xc0\x01\n\tListValue\x12\t\n\x01s\x18\x02 \x03(\x0c\x12\t\n\x01i\x18\x03 \x03(\x03\x12\t\n\x01\x66\x18\x04 \x03(\x02\x12\t\n\x01\x62\x18\x05 \x03(\x08\x12\'\n\x04type\x18\x06 \x03(\x0e\x32\x19.uffmig.graphdef.DataType\x12\x30\n\x05shape\x18\x07 \x03(\x0b\x32!.uffmig.graphdef.TensorShapeProto\x12,\n\x06tensor\x18\x08 \x03(\x0b\x32\x1c.uffmig.graphdef.TensorProtoB\x07\n\x05value\"\x7f\n\x10TensorShapeProto\x12\x32\n\x03\x64im\x18\x02 \x03(\x0b\x32%.uffmig.graphdef.TensorShapeProto.Dim\x12\x14\n\x0cunknown_rank\x18\x03 \x01(\x08\x1a!\n\x03\x44im\x12\x0c\n\x04size\x18\x01 \x01(\x03\x12\x0c\n\x04name\x18\x02 \x01(\t\"\xcb\x02\n\x0bTensorProto\x12(\n\x05\x64type\x18\x01 \x01(\x0e\x32\x19.uffmig.graphdef.DataType\x12\x37\n\x0ctensor_shape\x18\x02 \x01(\x0b\x32!.uffmig.graphdef.TensorShapeProto\x12\x16\n\x0eversion_number\x18\x03 \x01(\x05\x12\x16\n\x0etensor_content\x18\x04 \x01(\x0c\x12\x11\n\tfloat_val\x18\x05 \x03(\x02\x12\x12\n\ndouble_val\x18\x06 \x03(\x01\x12\x0f\n\x07int_val\x18\x07 \x03(\x05\x12\x12\n\nstring_val\x18\x08 \x03(\x0c\x12\x11\n\tint64_val\x18\n \x03(\x03\x12\x10\n\x08\x62ool_val\x18\x0b \x03(\x08\x12\x10\n\x08half_val\x18\r \x03(\x05\x12\x12\n\nuint32_val\x18\x10 \x03(\r\x12\x12\n\nuint64_val\x18\x11 \x03(\x04*\xaa\x06\n\x08\x44\x61taType\x12\x0e\n\nDT_INVALID\x10\x00\x12\x0c\n\x08\x44T_FLOAT\x10\x01\x12\r\n\tDT_DOUBLE\x10\x02\x12\x0c\n\x08\x44T_INT32\x10\x03\x12\x0c\n\x08\x44T_UINT8\x10\x04\x12\x0c\n\x08\x44T_INT16\x10\x05\x12\x0b\n\x07\x44T_INT8\x10\x06\x12\r\n\tDT_STRING\x10\x07\x12\x10\n\x0c\x44T_COMPLEX64\x10\x08\x12\x0c\n\x08\x44T_INT64\x10\t\x12\x0b\n\x07\x44T_BOOL\x10\n\x12\x0c\n\x08\x44T_QINT8\x10\x0b\x12\r\n\tDT_QUINT8\x10\x0c\x12\r\n\tDT_QINT32\x10\r\x12\x0f\n\x0b\x44T_BFLOAT16\x10\x0e\x12\r\n\tDT_QINT16\x10\x0f\x12\x0e\n\nDT_QUINT16\x10\x10\x12\r\n\tDT_UINT16\x10\x11\x12\x11\n\rDT_COMPLEX128\x10\x12\x12\x0b\n\x07\x44T_HALF\x10\x13\x12\x0f\n\x0b\x44T_RESOURCE\x10\x14\x12\x0e\n\nDT_VARIANT\x10\x15\x12\r\n\tDT_UINT32\x10\x16\x12\r\n\tDT_UINT64\x10\x17\x12\x10\n\x0c\x44T_FLOAT_REF\x10\x65\x12\x11\n\rDT_DOUBLE_REF\x10\x66\x12\x10\n\x0c\x44T_INT32_REF\x10g\x12\x10\n\x0c\x44T_UINT8_REF\x10h\x12\x10\n\x0c\x44T_INT16_REF\x10i\x12\x0f\n\x0b\x44T_INT8_REF\x10j\x12\x11\n\rDT_STRING_REF\x10k\x12\x14\n\x10\x44T_COMPLEX64_REF\x10l\x12\x10\n\x0c\x44T_INT64_REF\x10m\x12\x0f\n\x0b\x44T_BOOL_REF\x10n\x12\x10\n\x0c\x44T_QINT8_REF\x10o\x12\x11\n\rDT_QUINT8_REF\x10p\x12\x11\n\rDT_QINT32_REF\x10q\x12\x13\n\x0f\x44T_BFLOAT16_REF\x10r\x12\x11\n\rDT_QINT16_REF\x10s\x12\x12\n\x0e\x44T_QUINT16_REF\x10t\x12\x11\n\rDT_UINT16_REF\x10u\x12\x15\n\x11\x44T_COMPLEX128_REF\x10v\x12\x0f\n\x0b\x44T_HALF_REF\x10w\x12\x13\n\x0f\x44T_RESOURCE_REF\x10x\x12\x12\n\x0e\x44T_VARIANT_REF\x10y\x12\x11\n\rDT_UINT32_REF\x10z\x12\x11\n\rDT_UINT64_REF\x10{b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cuffmig/schema/graphdef.proto\x12\x0fuffmig.graphdef\"\xa3\x01\n\x08GraphDef\x12&\n\x04node\x18\x01 \x03(\x0b\x32\x18.uffmig.graphdef.NodeDef\x12\x31\n\x07library\x18\x02 \x01(\x0b\x32 .uffmig.graphdef.FunctionLibrary\x12\x0f\n\x07version\x18\x03 \x01(\x05\x12+\n\x08versions\x18\x04 \x01(\x0b\x32\x19.uffmig.graphdef.Versions\"A\n\x0f\x46unctionLibrary\x12.\n\x08\x66unction\x18\x01 \x03(\x0b\x32\x1c.uffmig.graphdef.FunctionDef\"\xbd\x03\n\x0b\x46unctionDef\x12-\n\tsignature\x18\x01 \x01(\x0b\x32\x1a.uffmig.graphdef.Signature\x12*\n\x08node_def\x18\x03 \x03(\x0b\x32\x18.uffmig.graphdef.NodeDef\x12\x32\n\x03ret\x18\x04 \x03(\x0b\x32%.uffmig.graphdef.FunctionDef.RetEntry\x12\x34\n\x04\x61ttr\x18\x05 \x03(\x0b\x32&.uffmig.graphdef.FunctionDef.AttrEntry\x12\x41\n\x0b\x63ontrol_ret\x18\x06 \x03(\x0b\x32,.uffmig.graphdef.FunctionDef.ControlRetEntry\x1a*\n\x08RetEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1aG\n\tAttrEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12)\n\x05value\x18\x02 \x01(\x0b\x32\x1a.uffmig.graphdef.AttrValue:\x02\x38\x01\x1a\x31\n\x0f\x43ontrolRetEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xcb\x03\n\tSignature\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x36\n\tinput_arg\x18\x02 \x03(\x0b\x32#.uffmig.graphdef.Signature.Argument\x12\x37\n\noutput_arg\x18\x03 \x03(\x0b\x32#.uffmig.graphdef.Signature.Argument\x12\x32\n\x04\x61ttr\x18\x04 \x03(\x0b\x32$.uffmig.graphdef.Signature.Attribute\x12\x13\n\x0bis_stateful\x18\x11 \x01(\x08\x12\x16\n\x0e\x63ontrol_output\x18\x14 \x03(\t\x1a\x81\x01\n\x08\x41rgument\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\'\n\x04type\x18\x03 \x01(\x0e\x32\x19.uffmig.graphdef.DataType\x12\x11\n\ttype_attr\x18\x04 \x01(\t\x12\x13\n\x0bnumber_attr\x18\x05 \x01(\t\x12\x16\n\x0etype_list_attr\x18\x06 \x01(\t\x1aZ\n\tAttribute\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04type\x18\x02 \x01(\t\x12\x31\n\rdefault_value\x18\x03 \x01(\x0b\x32\x1a.uffmig.graphdef.AttrValue\"\x9e\x01\n\rNamedFunction\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x36\n\x04\x61ttr\x18\x02 \x03(\x0b\x32(.uffmig.graphdef.NamedFunction.AttrEntry\x1aG\n\tAttrEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12)\n\x05value\x18\x02 \x01(\x0b\x32\x1a.uffmig.graphdef.AttrValue:\x02\x38\x01\"I\n\x08Versions\x12\x10\n\x08producer\x18\x01 \x01(\x05\x12\x14\n\x0cmin_consumer\x18\x02 \x01(\x05\x12\x15\n\rbad_consumers\x18\x03 \x03(\x05\"\xbd\x01\n\x07NodeDef\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\n\n\x02op\x18\x02 \x01(\t\x12\r\n\x05input\x18\x03 \x03(\t\x12\x0e\n\x06\x64\x65vice\x18\x04 \x01(\t\x12\x30\n\x04\x61ttr\x18\x05 \x03(\x0b\x32\".uffmig.graphdef.NodeDef.AttrEntry\x1aG\n\tAttrEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12)\n\x05value\x18\x02 \x01(\x0b\x32\x1a.uffmig.graphdef.AttrValue:\x02\x38\x01\"\xc5\x04\n\tAttrValue\x12\x34\n\x04list\x18\x01 \x01(\x0b\x32$.uffmig.graphdef.AttrValue.ListValueH\x00\x12\x0b\n\x01s\x18\x02 \x01(\x0cH\x00\x12\x0b\n\x01i\x18\x03 \x01(\x03H\x00\x12\x0b\n\x01\x66\x18\x04 \x01(\x02H\x00\x12\x0b\n\x01\x62\x18\x05 \x01(\x08H\x00\x12)\n\x04type\x18\x06 \x01(\x0e\x32\x19.uffmig.graphdef.DataTypeH\x00\x12\x32\n\x05shape\x18\x07 \x01(\x0b\x32!.uffmig.graphdef.TensorShapeProtoH\x00\x12.\n\x06tensor\x18\x08 \x01(\x0b\x32\x1c.uffmig.graphdef.TensorProtoH\x00\x12\x15\n\x0bplaceholder\x18\t \x01(\tH\x00\x12.\n\x04\x66unc\x18\n \x01(\x0b\x32\x1e.uffmig.graphdef.NamedFunctionH\x00\x1a\xee\x01\n\tListValue\x12\t\n\x01s\x18\x02 \x03(\x0c\x12\t\n\x01i\x18\x03 \x03(\x03\x12\t\n\x01\x66\x18\x04 \x03(\x02\x12\t\n\x01\x62\x18\x05 \x03(\x08\x12\'\n\x04type\x18\x06 \x03(\x0e\x32\x19.uffmig.graphdef.DataType\x12\x30\n\x05shape\x18\x07 \x03(\x0b\x32!.uffmig.graphdef.TensorShapeProto\x12,\n\x06tensor\x18\x08 \x03(\x0b\x32\x1c.uffmig.graphdef.TensorProto\x12,\n\x04\x66unc\x18\t \x03(\x0b\x32\x1e.uffmig.graphdef.NamedFunctionB\x07\n\x05value\"\x7f\n\x10TensorShapeProto\x12\x32\n\x03\x64im\x18\x02 \x03(\x0b\x32%.uffmig.graphdef.TensorShapeProto.Dim\x12\x14\n\x0cunknown_rank\x18\x03 \x01(\x08\x1a!\n\x03\x44im\x12\x0c\n\x04size\x18\x01 \x01(\x03\x12\x0c\n\x04name\x18\x02 \x01(\t\"\xcb\x02\n\x0bTensorProto\x12(\n\x05\x64type\x18\x01 \x01(\x0e\x32\x19.uffmig.graphdef.DataType\x12\x37\n\x0ctensor_shape\x18\x02 \x01(\x0b\x32!.uffmig.graphdef.TensorShapeProto\x12\x16\n\x0eversion_number\x18\x03 \x01(\x05\x12\x16\n\x0etensor_content\x18\x04 \x01(\x0c\x12\x11\n\tfloat_val\x18\x05 \x03(\x02\x12\x12\n\ndouble_val\x18\x06 \x03(\x01\x12\x0f\n\x07int_val\x18\x07 \x03(\x05\x12\x12\n\nstring_val\x18\x08 \x03(\x0c\x12\x11\n\tint64_val\x18\n \x03(\x03\x12\x10\n\x08\x62ool_val\x18\x0b \x03(\x08\x12\x10\n\x08half_val\x18\r \x03(\x05\x12\x12\n\nuint32_val\x18\x10 \x03(\r\x12\x12\n\nuint64_val\x18\x11 \x03(\x04*\xaa\x06\n\x08\x44\x61taType\x12\x0e\n\nDT_INVALID\x10\x00\x12\x0c\n\x08\x44T_FLOAT\x10\x01\x12\r\n\tDT_DOUBLE\x10\x02\x12\x0c\n\x08\x44T_INT32\x10\x03\x12\x0c\n\x08\x44T_UINT8\x10\x04\x12\x0c\n\x08\x44T_INT16\x10\x05\x12\x0b\n\x07\x44T_INT8\x10\x06\x12\r\n\tDT_STRING\x10\x07\x12\x10\n\x0c\x44T_COMPLEX64\x10\x08\x12\x0c\n\x08\x44T_INT64\x10\t\x12\x0b\n\x07\x44T_BOOL\x10\n\x12\x0c\n\x08\x44T_QINT8\x10\x0b\x12\r\n\tDT_QUINT8\x10\x0c\x12\r\n\tDT_QINT32\x10\r\x12\x0f\n\x0b\x44T_BFLOAT16\x10\x0e\x12\r\n\tDT_QINT16\x10\x0f\x12\x0e\n\nDT_QUINT16\x10\x10\x12\r\n\tDT_UINT16\x10\x11\x12\x11\n\rDT_COMPLEX128\x10\x12\x12\x0b\n\x07\x44T_HALF\x10\x13\x12\x0f\n\x0b\x44T_RESOURCE\x10\x14\x12\x0e\n\nDT_VARIANT\x10\x15\x12\r\n\tDT_UINT32\x10\x16\x12\r\n\tDT_UINT64\x10\x17\x12\x10\n\x0c\x44T_FLOAT_REF\x10\x65\x12\x11\n\rDT_DOUBLE_REF\x10\x66\x12\x10\n\x0c\x44T_INT32_REF\x10g\x12\x10\n\x0c\x44T_UINT8_REF\x10h\x12\x10\n\x0c\x44T_INT16_REF\x10i\x12\x0f\n\x0b\x44T_INT8_REF\x10j\x12\x11\n\rDT_STRING_REF\x10k\x12\x14\n\x10\x44T_COMPLEX64_REF\x10l\x12\x10\n\x0c\x44T_INT64_REF\x10m\x12\x0f\n\x0b\x44T_BOOL_REF\x10n\x12\x10\n\x0c\x44T_QINT8_REF\x10o\x12\x11\n\rDT_QUINT8_REF\x10p\x12\x11\n\rDT_QINT32_REF\x10q\x12\x13\n\x0f\x44T_BFLOAT16_REF\x10r\x12\x11\n\rDT_QINT16_REF\x10s\x12\x12\n\x0e\x44T_QUINT16_REF\x10t\x12\x11\n\rDT_UINT16_REF\x10u\x12\x15\n\x11\x44T_COMPLEX128_REF\x10v\x12\x0f\n\x0b\x44T_HALF_REF\x10w\x12\x13\n\x0f\x44T_RESOURCE_REF\x10x\x12\x12\n\x0e\x44T_VARIANT_REF\x10y\x12\x11\n\rDT_UINT32_REF\x10z\x12\x11\n\rDT_UINT64_REF\x10{b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'uffmig.schema.graphdef_pb2', _globals)
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
+  _globals['_FUNCTIONDEF_RETENTRY']._options = None
+  _globals['_FUNCTIONDEF_RETENTRY']._serialized_options = b'8\001'
+  _globals['_FUNCTIONDEF_ATTRENTRY']._options = None
+  _globals['_FUNCTIONDEF_ATTRENTRY']._serialized_options = b'8\001'
+  _globals['_FUNCTIONDEF_CONTROLRETENTRY']._options = None
+  _globals['_FUNCTIONDEF_CONTROLRETENTRY']._serialized_options = b'8\001'
+  _globals['_NAMEDFUNCTION_ATTRENTRY']._options = None
+  _globals['_NAMEDFUNCTION_ATTRENTRY']._serialized_options = b'8\001'
   _globals['_NODEDEF_ATTRENTRY']._options = None
   _globals['_NODEDEF_ATTRENTRY']._serialized_options = b'8\001'
-  _globals['_DATATYPE']._serialized_start=1432
-  _globals['_DATATYPE']._serialized_end=2242
+  _globals['_DATATYPE']._serialized_start=2668
+  _globals['_DATATYPE']._serialized_end=3478
   _globals['_GRAPHDEF']._serialized_start=50
   _globals['_GRAPHDEF']._serialized_end=213
   _globals['_FUNCTIONLIBRARY']._serialized_start=215
-  _globals['_FUNCTIONLIBRARY']._serialized_end=232
-  _globals['_VERSIONS']._serialized_start=234
-  _globals['_VERSIONS']._serialized_end=307
-  _globals['_NODEDEF']._serialized_start=310
-  _globals['_NODEDEF']._serialized_end=499
-  _globals['_NODEDEF_ATTRENTRY']._serialized_start=428
-  _globals['_NODEDEF_ATTRENTRY']._serialized_end=499
-  _globals['_ATTRVALUE']._serialized_start=502
-  _globals['_ATTRVALUE']._serialized_end=966
-  _globals['_ATTRVALUE_LISTVALUE']._serialized_start=765
-  _globals['_ATTRVALUE_LISTVALUE']._serialized_end=957
-  _globals['_TENSORSHAPEPROTO']._serialized_start=968
-  _globals['_TENSORSHAPEPROTO']._serialized_end=1095
-  _globals['_TENSORSHAPEPROTO_DIM']._serialized_start=1062
-  _globals['_TENSORSHAPEPROTO_DIM']._serialized_end=1095
-  _globals['_TENSORPROTO']._serialized_start=1098
-  _globals['_TENSORPROTO']._serialized_end=1429
+  _globals['_FUNCTIONLIBRARY']._serialized_end=280
+  _globals['_FUNCTIONDEF']._serialized_start=283
+  _globals['_FUNCTIONDEF']._serialized_end=728
+  _globals['_FUNCTIONDEF_RETENTRY']._serialized_start=562
+  _globals['_FUNCTIONDEF_RETENTRY']._serialized_end=604
+  _globals['_FUNCTIONDEF_ATTRENTRY']._serialized_start=606
+  _globals['_FUNCTIONDEF_ATTRENTRY']._serialized_end=677
+  _globals['_FUNCTIONDEF_CONTROLRETENTRY']._serialized_start=679
+  _globals['_FUNCTIONDEF_CONTROLRETENTRY']._serialized_end=728
+  _globals['_SIGNATURE']._serialized_start=731
+  _globals['_SIGNATURE']._serialized_end=1190
+  _globals['_SIGNATURE_ARGUMENT']._serialized_start=969
+  _globals['_SIGNATURE_ARGUMENT']._serialized_end=1098
+  _globals['_SIGNATURE_ATTRIBUTE']._serialized_start=1100
+  _globals['_SIGNATURE_ATTRIBUTE']._serialized_end=1190
+  _globals['_NAMEDFUNCTION']._serialized_start=1193
+  _globals['_NAMEDFUNCTION']._serialized_end=1351
+  _globals['_NAMEDFUNCTION_ATTRENTRY']._serialized_start=606
+  _globals['_NAMEDFUNCTION_ATTRENTRY']._serialized_end=677
+  _globals['_VERSIONS']._serialized_start=1353
+  _globals['_VERSIONS']._serialized_end=1426
+  _globals['_NODEDEF']._serialized_start=1429
+  _globals['_NODEDEF']._serialized_end=1618
+  _globals['_NODEDEF_ATTRENTRY']._serialized_start=606
+  _globals['_NODEDEF_ATTRENTRY']._serialized_end=677
+  _globals['_ATTRVALUE']._serialized_start=1621
+  _globals['_ATTRVALUE']._serialized_end=2202
+  _globals['_ATTRVALUE_LISTVALUE']._serialized_start=1955
+  _globals['_ATTRVALUE_LISTVALUE']._serialized_end=2193
+  _globals['_TENSORSHAPEPROTO']._serialized_start=2204
+  _globals['_TENSORSHAPEPROTO']._serialized_end=2331
+  _globals['_TENSORSHAPEPROTO_DIM']._serialized_start=2298
+  _globals['_TENSORSHAPEPROTO_DIM']._serialized_end=2331
+  _globals['_TENSORPROTO']._serialized_start=2334
+  _globals['_TENSORPROTO']._serialized_end=2665
 # @@protoc_insertion_point(module_scope)

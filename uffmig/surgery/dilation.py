@@ -50,7 +50,9 @@ def _fuse(graph: Graph, chain: list[ir.Node]) -> None:
         dilations.insert(int(axis.item()) % len(strides), 1)
     if dilations[1 if attr(conv, "data_format", "NHWC").startswith("NC") else -1] != 1:
         return
-    spec_of(conv).attrs["dilations"] = dilations
+    spec = spec_of(conv)
+    spec.attrs["dilations"] = dilations
+    spec.stored_attrs = spec.stored_attrs | {"dilations": dilations}  # which a custom node of a UFF file gets
     # What BatchToSpaceND crops is the padding that only served to fill the last block.
     amounts = new_node(f"{name_of(first)}/amounts", "Sub", [paddings, crops])
     padded = new_node(name_of(first), "PadSpace", [data, amounts])

@@ -85,14 +85,19 @@ def bind_inputs(
 
 def _by_node(graph: Graph, given: Mapping[str, Sequence[int]], flag: str) -> dict[str, Sequence[int]]:
     known = [name for name, node in graph.nodes.items() if node.op_type.startswith("Placeholder")]
-    found = {name if name in known else Port.parse(name).node: sizes for name, sizes in given.items()}
+    found = {name if name in known else _input_named(name, known): sizes for name, sizes in given.items()}
     for name, sizes in found.items():
         if name not in known:
-            hint = suggest(name, known) or f" Its inputs: {', '.join(known[:10])}."
+            hint = suggest(name, known) or suggest(name, graph.nodes) or f" Its inputs: {', '.join(known[:10])}."
             raise InputError(f"{graph.path} has no input {name}, which {flag} names.{hint}")
         if any(size == 0 or not -1 <= size < 2**31 for size in sizes):
             raise InputError(f"{flag} gives {name} the sizes {list(sizes)}. Each must be positive, or -1 for free.")
     return found
+
+
+def _input_named(name: str, known: Sequence[str]) -> str:
+    port = Port.parse(name)
+    return port.tensor_name if port.tensor_name in known else port.node
 
 
 def _settle_type(entry: Input, node: ir.Node, users: dict[ir.Value, list[ir.Node]]) -> None:

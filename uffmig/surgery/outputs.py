@@ -9,6 +9,7 @@ import onnx_ir as ir
 from uffmig.errors import InputError, suggest
 from uffmig.graph import Graph, Port, after, inputs, name_of, port_of, producer, spec_of
 from uffmig.stock import NMS, STOCK_PLUGINS
+from uffmig.surgery.cuts import cut_inputs
 
 # Ends of a graph that are there for training, saving or checking.
 _NOT_RESULTS = ("Apply", "Assert", "Assign", "Const", "NoOp", "Placeholder", "ResourceApply", "Restore", "Save")
@@ -49,6 +50,7 @@ def _resolve(graph: Graph, name: str) -> list[Port]:
 def _ends(graph: Graph) -> list[ir.Value]:
     """The outputs of the nodes that depend on an input and that nothing reads."""
     fed = {node for node in graph.nodes.values() if node.op_type.startswith("Placeholder")}
+    fed = set(cut_inputs(graph)) or fed  # what only the other inputs lead to may be the part that was cut off
     pending = list(fed)
     while pending:
         for reader in () if _packs_detections(node := pending.pop()) else node.successors():

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from uffmig.graph import Graph, Port
 from uffmig.surgery.branches import resolve_branches
+from uffmig.surgery.cuts import note_defaults
 from uffmig.surgery.dilation import fuse_dilations
 from uffmig.surgery.dropout import remove_dropout
 from uffmig.surgery.softmax import unwrap_softmaxes
@@ -23,6 +24,7 @@ def prepare_for_inference(graph: Graph) -> InferenceMode:
     """Asserts need no step: only control edges lead to them, and those are not followed after the branches."""
     flags = resolve_branches(graph)
     dropouts = remove_dropout(graph)
+    note_defaults(graph)
     fuse_dilations(graph)
     unwrap_softmaxes(graph)
     return InferenceMode(flags, dropouts)

@@ -9,7 +9,7 @@ import numpy as np
 import onnx_ir as ir
 import sympy
 
-from uffmig.errors import NodeError
+from uffmig.errors import NodeError, UnsupportedError
 from uffmig.graph import attr
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import END, cast, channels_first, is_channels_last, reshape, slice_axes, transpose
@@ -51,7 +51,7 @@ def _pad_after_batch(b: Builder, x: Tensor, amounts: Tensor) -> Tensor:
 
 def _block_of(x: Tensor, block_shape: Tensor) -> list[int]:
     if not is_static(x.shape[1:]):
-        raise NodeError(f"needs fixed sizes, and gets {show(x.shape)}. Give them with --shape.")
+        raise UnsupportedError(f"needs fixed sizes, and gets {show(x.shape)}. Give them with --shape.")
     return block_shape.ints("block shape")
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
+from uffmig.errors import NodeError, UnsupportedError
 from uffmig.graph import attr
 from uffmig.limits import check_table
 from uffmig.lowering.builder import Builder
@@ -75,7 +75,7 @@ class _Window:
             totals = [max(reach - rest - 1, 0) for rest in rests]
             if totals[0] // 2 != totals[-1] // 2:  # only the front must be the same for every size
                 if self.reach != self.kernel or any(r < s for r, s in zip(self.reach, strides, strict=True)):
-                    raise NodeError("this strided SAME window needs a fixed input size. Give it with --shape.")
+                    raise UnsupportedError("this strided SAME window needs a fixed input size. Give it with --shape.")
                 return {"auto_pad": "SAME_UPPER"}
             before.append(totals[0] // 2)
             after.append(totals[0] - before[-1])
@@ -138,7 +138,7 @@ def extract_patches(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
     window = _Window(node, _spatial(node, attr(node, "ksizes")), {"dilations": attr(node, "rates")})
     channels, count = x.shape[-1], math.prod(window.kernel)
     if not isinstance(channels, int):
-        raise NodeError(f"needs a fixed number of channels, and gets {show(x.shape)}. Give it with --shape.")
+        raise UnsupportedError(f"needs a fixed number of channels, and gets {show(x.shape)}. Give it with --shape.")
     check_table(channels, count, count)
     picks = b.const(np.tile(np.eye(count), (channels, 1)).reshape(-1, 1, *window.kernel), x.dtype)
     order = b.ints(np.arange(channels * count).reshape(channels, count).T.ravel())
@@ -220,7 +220,7 @@ def pool(b: Builder, node: ir.Node, x: Tensor, ksize: Tensor | None = None, stri
     if (x.rank, len(sizes)) == (5, 4):
         return per_region(b, x, lambda t: pool(b, node, t, ksize, strides))
     x.require_rank(len(sizes))
-    window = _Window(node, _spatial(node, sizes), {"strides": steps})
+    window = _Window(node, _spatial(node, sizes), {"strides": steps, "dilations": [1] * len(sizes)})
     if math.prod(sizes) != math.prod(window.kernel):
         return _pool_channels(b, node, x, sizes, steps)
     # Both frameworks leave padding out of an average's divisor.

@@ -7,7 +7,7 @@ import functools
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
+from uffmig.errors import UnsupportedError
 from uffmig.graph import attr
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.folding import is_natural
@@ -63,7 +63,9 @@ def identity_n(b: Builder, node: ir.Node, *tensors: Tensor) -> tuple[Tensor, ...
 @lowers("Cast")
 def convert_type(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
     if (dtype := attr(node, "DstT", None)) is None:
-        raise NodeError("casts to a type that the file cannot state or TensorRT lacks. Convert the frozen graph.")
+        raise UnsupportedError(
+            "casts to a type that the file cannot state or TensorRT lacks. Convert the frozen graph."
+        )
     if dtype == np.uint8 and x.dtype.kind == "i":  # bytes end up as float32, which would not wrap around
         x = _floor_mod(b, cast(b, x, np.int32), b.const(256, np.int32))
     return cast(b, x, dtype)
@@ -149,7 +151,7 @@ def fake_quantize(b: Builder, node: ir.Node, x: Tensor, *limits: Tensor) -> Tens
     stated = [np.array(attr(node, *entry), np.float32) for entry in (("min", -6), ("max", 6))]
     low, high = [limit.const for limit in limits] if limits else stated
     if low is None or high is None:
-        raise NodeError("its range is computed at run time, as in training. Export the evaluation graph.")
+        raise UnsupportedError("its range is computed at run time, as in training. Export the evaluation graph.")
     if not (low.any() or high.any()):  # a range that was never trained
         return b.op("Mul", x, b.const(0, x.dtype))
     first, last = np.float32(attr(node, "narrow_range", False)), np.float32(2 ** attr(node, "num_bits", 8) - 1)

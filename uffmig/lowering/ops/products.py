@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from uffmig.graph import attr
 from uffmig.lowering.builder import Builder
-from uffmig.lowering.idioms import reshape, transpose
+from uffmig.lowering.idioms import cast, reshape, transpose
 from uffmig.lowering.regions import per_region
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.tensor import Tensor, show
@@ -28,6 +28,8 @@ def matmul(b: Builder, node: ir.Node, left: Tensor, right: Tensor) -> Tensor:
 
 @lowers("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
 def batch_matmul(b: Builder, node: ir.Node, left: Tensor, right: Tensor) -> Tensor:
+    if (dtype := attr(node, "Tout", None)) is not None:
+        left, right = cast(b, left, dtype), cast(b, right, dtype)
     return _multiply(b, left, right, attr(node, "adj_x", False), attr(node, "adj_y", False))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import onnx_ir as ir
 import sympy
 
-from uffmig.errors import NodeError
+from uffmig.errors import UnsupportedError
 from uffmig.graph import Array, attr
 from uffmig.limits import check_table
 from uffmig.lowering.builder import Builder
@@ -102,7 +102,7 @@ def resize_by_matrices(b: Builder, node: ir.Node, x: Tensor, size: Tensor) -> Te
     """ONNX's Resize has neither of TensorFlow's kernels, but both are separable: one product for each axis."""
     x.require_rank(4)
     if not is_static(x.shape[1:3]):
-        raise NodeError("needs a fixed input size. Give it with --shape.")
+        raise UnsupportedError("needs a fixed input size. Give it with --shape.")
     weigh = _cubic_weights if node.op_type == "ResizeBicubic" else _area_weights
     rows, columns = (weigh(_placement(node), *pair) for pair in zip(x.shape[1:3], size.ints("size"), strict=True))
 

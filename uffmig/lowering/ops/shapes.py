@@ -90,7 +90,7 @@ def list_diff(b: Builder, node: ir.Node, items: Tensor, unwanted: Tensor) -> lis
     """`tensordot` finds its free axes with this."""
     values = np.array(items.ints("first list"), items.dtype)
     kept = np.flatnonzero(~np.isin(values, unwanted.ints("second list")))
-    return [b.const(values[kept]), b.const(kept, np.int32)]
+    return [b.const(values[kept]), b.const(kept, attr(node, "out_idx", np.int32))]
 
 
 @lowers("ConcatV2")

@@ -7,7 +7,7 @@ import itertools
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
+from uffmig.errors import NodeError, UnsupportedError
 from uffmig.graph import attr
 from uffmig.limits import check_table
 from uffmig.lowering.builder import Builder
@@ -125,7 +125,7 @@ def reverse(b: Builder, node: ir.Node, x: Tensor, axes: Tensor) -> Tensor:
 def roll(b: Builder, node: ir.Node, x: Tensor, shifts: Tensor, axes: Tensor) -> Tensor:
     for shift, axis in zip(shifts.ints("shifts"), map(x.axis, axes.ints("axes")), strict=True):
         if not isinstance(size := x.shape[axis], int):
-            raise NodeError(f"rolls a free axis of {show(x.shape)}. Fix its size with --shape.")
+            raise UnsupportedError(f"rolls a free axis of {show(x.shape)}. Fix its size with --shape.")
         if cut := -shift % size:
             x = b.op("Concat", *reversed(_split(b, x, axis, [cut, size - cut])), axis=axis)
     return x
@@ -134,7 +134,7 @@ def roll(b: Builder, node: ir.Node, x: Tensor, shifts: Tensor, axes: Tensor) -> 
 @lowers("MatrixBandPart")
 def band_part(b: Builder, node: ir.Node, x: Tensor, lower: Tensor, upper: Tensor) -> Tensor:
     if not is_static(x.shape[-2:]):
-        raise NodeError(f"needs matrices of a fixed size, and gets {show(x.shape)}. Give it with --shape.")
+        raise UnsupportedError(f"needs matrices of a fixed size, and gets {show(x.shape)}. Give it with --shape.")
     below, above = (END if (width := side.integer("width")) < 0 else width for side in (lower, upper))
     check_table(*x.shape[-2:])
     offsets = np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None]

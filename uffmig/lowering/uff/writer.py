@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from uffmig.errors import NodeError
 from uffmig.graph import Array, Graph, Port, constant_of, inputs, name_of, port_of, producer, spec_of
+from uffmig.lowering.attributes import every_attribute_read
 from uffmig.lowering.tensor import Tensor
 from uffmig.reading.uff import MARKER
 from uffmig.writing.messages import Editor, new_file
@@ -17,6 +18,7 @@ Facts = dict[Port, Tensor]  # shapes and constants, as far as lowering could tel
 OpWriter = Callable[["Writer", ir.Node], None]
 
 OP_WRITERS: dict[str, OpWriter] = {}
+_INTEGER_WIDTHS = ("out_type", "output_type")  # UFF has one kind of integer
 TO_ONNX = "Convert to ONNX instead, or put this node inside a plugin."
 
 
@@ -56,7 +58,8 @@ class Writer:
                 if spec.refusal:
                     raise NodeError(spec.refusal)
                 is_builtin = node.op_type in OP_WRITERS and (not spec.plugin or spec.op in ("ConcatV2", "Placeholder"))
-                (OP_WRITERS[node.op_type] if is_builtin else write_custom)(self, node)
+                with every_attribute_read(node, _INTEGER_WIDTHS):
+                    (OP_WRITERS[node.op_type] if is_builtin else write_custom)(self, node)
             except NodeError as error:
                 self.blockers.append((spec.name, str(error)))
                 self.refer(inputs(node))  # so that every blocker is listed
@@ -126,6 +129,7 @@ def write_custom(writer: Writer, node: ir.Node) -> None:
     spec = spec_of(node)
     if spec.op in ("Switch", "Merge", "Enter", "Exit", "NextIteration") or spec.op.startswith("Var"):
         raise NodeError(f"UFF has no loops, run-time branches or variables, so no {spec.op}. Freeze the graph without.")
+    spec.read_attrs.update(spec.stored_attrs)  # the node keeps them all
     is_plain = not spec.plugin and spec.replaced is None and spec.port_count == 1
     if is_plain and (array := writer.known(node.outputs[0])) is not None:  # no plugin is needed for a constant
         writer.editor.constant(spec.name, array)

@@ -1,0 +1,221 @@
+"""Put the bodies of a GraphDef's functions in place of their calls.
+
+A node `inner` of the function that `call` runs becomes `call/inner`, and `call` stays as the name of the results.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+from uffmig.errors import InputError
+from uffmig.graph import Port
+from uffmig.limits import MAX_EXPANSION_BYTES, check_node_count
+from uffmig.maps.edges import controls_last, data_inputs, is_control, source
+from uffmig.replaced import Replaced
+from uffmig.schema import graphdef_pb2 as pb
+from uffmig.surgery.branches import SAME_TRUTH, TRAINING_NAME
+
+TF_TRT = "TRTEngineOp"  # TF-TRT keeps the segment that an engine stands for
+_CALLS = {
+    "PartitionedCall": ["f"],
+    "StatefulPartitionedCall": ["f"],
+    "XlaLaunch": ["function"],
+    TF_TRT: ["segment_func", "segment_funcdef_name"],
+}
+_BRANCHES = ("If", "StatelessIf")
+_BATCH_NORM = "y batch_mean batch_variance reserve_space_1 reserve_space_2"
+# A function names a tensor by its op's name for that output. These ops have more than one such name.
+OUTPUT_NAMES = {
+    "CombinedNonMaxSuppression": "nmsed_boxes nmsed_scores nmsed_classes valid_detections",
+    "CTCGreedyDecoder": "decoded_indices decoded_values decoded_shape log_probability",
+    "FusedBatchNorm": _BATCH_NORM,
+    "FusedBatchNormV2": _BATCH_NORM,
+    "FusedBatchNormV3": f"{_BATCH_NORM} reserve_space_3",
+    "ListDiff": "out idx",
+    "LSTMBlockCell": "i cs f o ci co h",
+    "MaxPoolWithArgmax": "output argmax",
+    "Merge": "output value_index",
+    "NonMaxSuppressionV4": "selected_indices valid_outputs",
+    "NonMaxSuppressionV5": "selected_indices selected_scores valid_outputs",
+    "Switch": "output_false output_true",
+    "TensorArrayV3": "handle flow",
+    "TensorListPopBack": "output_handle tensor",
+    "TopKV2": "values indices",
+    "Unique": "y idx",
+    "UniqueWithCounts": "y idx count",
+}
+# Each of these is the first output of any other op that has it. A function with further names is left to TensorFlow.
+FIRST_OUTPUT_NAMES = """
+    activations band crops handle item logsoftmax out output output_handle outputs patches product r0 resized_images
+    result softmax sum tensor y z
+"""
+
+
+def inline_calls(proto: pb.GraphDef, path: Path, kept: Collection[str] = ()) -> bool:
+    """Edit `proto` in place, and tell whether it had a call. `kept` are functions whose calls by name stay."""
+    functions = {function.signature.name: function for function in proto.library.function}
+    if not functions:
+        return False
+    for node in proto.node:
+        if (replaced := Replaced.load(node)) is not None:
+            inner = pb.GraphDef(node=replaced.nodes)
+            if _Inliner(inner, functions, path, kept).run():
+                Replaced(list(inner.node), replaced.inputs, replaced.outputs).store(node)
+    return _Inliner(proto, functions, path, kept).run()
+
+
+def function_names(proto: pb.GraphDef) -> set[str]:
+    return {function.signature.name for function in proto.library.function}
+
+
+class _Inliner:
+    def __init__(
+        self, proto: pb.GraphDef, functions: Mapping[str, pb.FunctionDef], path: Path, kept: Collection[str]
+    ) -> None:
+        self.proto, self.functions, self.path, self.kept = proto, functions, path, kept
+        self.nodes = {node.name: node for node in proto.node}
+        self.scopes = {name.rpartition("/")[0] for name in self.nodes}
+        self.has_switches = any(node.op == "Switch" for node in proto.node)
+        self.pending: list[tuple[pb.NodeDef, tuple[str, ...]]] = [(node, ()) for node in proto.node]
+        self.added_bytes = 0
+
+    def run(self) -> bool:
+        count = len(self.proto.node)
+        for node, callers in self.pending:  # grows while it is read
+            if node.op in _BRANCHES and self._is_on_a_flag(node):
+                self._spell_out_branch(node, callers)
+            elif (called := self._called(node)) and self._fits(called.name, len(data_inputs(node))):
+                if called.name in callers:
+                    raise InputError(f"{self.path}: {node.name} calls {called.name} from within itself. Use a loop.")
+                self._inline(node, called, callers)
+            check_node_count(self.path, len(self.proto.node))
+        return len(self.proto.node) > count
+
+    def _called(self, node: pb.NodeDef) -> pb.NamedFunction | None:
+        if node.op in self.functions and node.op not in self.kept:
+            return pb.NamedFunction(name=node.op, attr=node.attr)
+        for value in (node.attr[key] for key in _CALLS.get(node.op, ()) if key in node.attr):
+            if name := value.func.name or value.s.decode(errors="replace"):
+                return pb.NamedFunction(name=name, attr=value.func.attr)
+        return None
+
+    def _fits(self, name: str, argument_count: int) -> bool:
+        """Whether the function is there, and each of its tensors can be told."""
+        if (function := self.functions.get(name)) is None:
+            return False
+        takes, gives = function.signature.input_arg, function.signature.output_arg
+        if len(takes) != argument_count or any(each.number_attr or each.type_list_attr for each in (*takes, *gives)):
+            return False
+        texts = [text for node in function.node_def for text in data_inputs(node)]
+        texts += [function.ret.get(result.name, "") for result in gives]
+        arguments, ops = {argument.name for argument in takes}, {node.name: node.op for node in function.node_def}
+        return bool(gives) and all(text in arguments or self._port(text, ops) for text in texts)
+
+    def _port(self, text: str, ops: Mapping[str, str]) -> Port | None:
+        """Of `node:output_name:index`."""
+        node, output_name, index = [*text.split(":"), "", ""][:3]
+        if node not in ops or not (index or "0").isdecimal():
+            return None
+        if ops[node] in self.functions:
+            names = [result.name for result in self.functions[ops[node]].signature.output_arg]
+        elif ops[node] in OUTPUT_NAMES:
+            names = OUTPUT_NAMES[ops[node]].split()
+        else:
+            names = [name for name in FIRST_OUTPUT_NAMES.split() if name == output_name]
+        return Port(node, names.index(output_name) + int(index[:9] or 0)) if output_name in names else None
+
+    def _scope_for(self, node: pb.NodeDef) -> str:
+        scope = node.name
+        while scope in self.scopes:
+            scope += "_call"
+        self.scopes.add(scope)
+        return scope
+
+    def _add(self, name: str, op: str, inputs: Sequence[str], **attrs: pb.AttrValue) -> pb.NodeDef:
+        self.nodes[name] = self.proto.node.add(name=name, op=op, input=inputs, attr=attrs)
+        return self.nodes[name]
+
+    def _inline(self, call: pb.NodeDef, called: pb.NamedFunction, callers: tuple[str, ...]) -> None:
+        function, scope = self.functions[called.name], self._scope_for(call)
+        self.added_bytes += function.ByteSize()
+        if self.added_bytes > MAX_EXPANSION_BYTES:
+            raise InputError(f"The calls of {self.path} expand to over 2 GiB. The file is likely damaged.")
+        signature, ops = function.signature, {node.name: node.op for node in function.node_def}
+        settings = {each.name: each.default_value for each in signature.attr} | dict(called.attr)
+        arguments = {each.name: f"{scope}/input/{each.name}" for each in signature.input_arg}
+        controls = list(filter(is_control, call.input))
+
+        def type_of(argument: pb.Signature.Argument) -> pb.AttrValue:
+            return settings.get(argument.type_attr, pb.AttrValue(type=argument.type))
+
+        def outside(text: str) -> str:
+            if is_control(text):
+                return "^" + arguments.get(text[1:], f"{scope}/{text[1:]}")
+            port = self._port(text, ops)
+            return arguments[text] if port is None else f"{scope}/{port.node}:{port.number}"
+
+        for argument, text in zip(signature.input_arg, data_inputs(call), strict=True):
+            self._add(arguments[argument.name], "Identity", [text, *controls], T=type_of(argument))
+        if self.has_switches and not controls:  # a constant must lie in the call's loop or branch
+            controls = [f"^{name}" for name in arguments.values()][:1]
+        for stored in function.node_def:
+            node = self._add(f"{scope}/{stored.name}", stored.op, list(map(outside, stored.input)) or controls)
+            for key, value in stored.attr.items():
+                if key != "_class":
+                    node.attr[key].CopyFrom(settings.get(value.placeholder, value))
+            self.pending.append((node, (*callers, called.name)))
+        self._await(scope, [*arguments.values(), *(f"{scope}/{name}" for name in ops)])
+        results = [outside(function.ret[result.name]) for result in signature.output_arg]
+        _pass_on(call, results, [type_of(result).type for result in signature.output_arg])
+
+    def _await(self, scope: str, names: Sequence[str]) -> None:
+        """So that none of these nodes is taken for an output because nothing reads it."""
+        self._add(f"{scope}/input/done", "NoOp", controls_last(f"^{name}" for name in names))
+
+    def _is_on_a_flag(self, branch: pb.NodeDef) -> bool:
+        """Whether the surgery on switches will settle this If. Any other stays whole, for tf2onnx."""
+        texts, attrs = data_inputs(branch), dict(branch.attr)
+        if not {"then_branch", "else_branch", "Tcond", "Tin", "Tout"} <= attrs.keys():
+            return False
+        if attrs["Tcond"].type != pb.DT_BOOL or len(attrs["Tin"].list.type) != len(texts) - 1:
+            return False
+        if not all(self._fits(attrs[key].func.name, len(texts) - 1) for key in ("then_branch", "else_branch")):
+            return False
+        node, seen = self.nodes.get(source(texts[0]).node), set()
+        while node is not None and node.op in (*SAME_TRUTH, "LogicalNot") and node.input and node.name not in seen:
+            seen.add(node.name)
+            node = self.nodes.get(source(node.input[0]).node)
+        if node is None:
+            return False
+        is_named_flag = node.op == "Placeholder" and bool(TRAINING_NAME.search(node.name))
+        return is_named_flag or node.op in ("Const", "PlaceholderWithDefault")
+
+    def _spell_out_branch(self, branch: pb.NodeDef, callers: tuple[str, ...]) -> None:
+        """As TensorFlow 1 wrote it: a Switch for each argument, a call on each side, a Merge for each result."""
+        scope, self.has_switches = self._scope_for(branch), True
+        texts, results = data_inputs(branch), list(branch.attr["Tout"].list.type)
+        switches = [f"{scope}/Switch_{at}" for at in range(len(texts))]
+        for name, text, dtype in zip(switches, texts, [pb.DT_BOOL, *branch.attr["Tin"].list.type], strict=True):
+            self._add(name, "Switch", [text, texts[0]], T=pb.AttrValue(type=dtype))
+        for port, side in enumerate(("else", "then")):
+            pivot, *arguments = (f"{name}:{port}" for name in switches)
+            self._add(f"{scope}/{side}_taken", "Identity", [pivot], T=pb.AttrValue(type=pb.DT_BOOL))
+            call = self._add(f"{scope}/{side}", "PartitionedCall", [*arguments, f"^{scope}/{side}_taken"])
+            call.attr["f"].CopyFrom(branch.attr[f"{side}_branch"])
+            self.pending.append((call, callers))
+        merges = [f"{scope}/Merge_{at}" for at in range(len(results))]
+        for at, (name, dtype) in enumerate(zip(merges, results, strict=True)):
+            sides = [f"{scope}/else:{at}", f"{scope}/then:{at}"]
+            self._add(name, "Merge", sides, T=pb.AttrValue(type=dtype), N=pb.AttrValue(i=2))
+        self._await(scope, [f"{scope}/else_taken", f"{scope}/then_taken"])
+        _pass_on(branch, merges, results)
+
+
+def _pass_on(node: pb.NodeDef, results: Sequence[str], types: Sequence[pb.DataType]) -> None:
+    node.input[:] = results
+    node.attr.clear()
+    if len(results) == 1:
+        node.op, node.attr["T"].type = "Identity", types[0]
+    else:
+        node.op, node.attr["T"].list.type[:] = "IdentityN", types
