@@ -231,10 +231,13 @@ def port_of(value: ir.Value) -> Port:
 
 def origin(value: ir.Value) -> ir.Node:
     """The node that computes a value, looking through Identity nodes."""
-    node = producer(value)
-    while node.op_type == "Identity" and node.inputs:
-        node = producer(inputs(node)[0])
-    return node
+    return producer(unaliased(value))
+
+
+def unaliased(value: ir.Value) -> ir.Value:
+    while (node := producer(value)).op_type == "Identity" and node.inputs:
+        value = inputs(node)[0]
+    return value
 
 
 def constant_of(value: ir.Value) -> Array | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -13,6 +14,7 @@ from uffmig.commands.pipeline import Translation
 from uffmig.errors import InputError, MissingComponentError
 from uffmig.fallback.converting import convert_graphdef
 from uffmig.fallback.graphs import as_graphdef
+from uffmig.frontend.functions import LOOPS, inline_calls
 from uffmig.graph import Graph, name_of, producer, spec_of
 from uffmig.lowering.lower import VARIABLES, output_names
 from uffmig.lowering.registry import HANDLERS
@@ -25,6 +27,8 @@ from uffmig.runtimes.tf_process import INSTALL_TF, is_installed
 from uffmig.schema import graphdef_pb2
 from uffmig.stock import STOCK_PLUGINS
 from uffmig.surgery.branches import resolve_branches
+from uffmig.surgery.control_flow import LOOP, nodes_within
+from uffmig.surgery.counters import States
 from uffmig.surgery.cut_proposals import reads_training_data
 from uffmig.surgery.cuts import note_defaults
 from uffmig.surgery.dropout import remove_dropout
@@ -57,14 +61,16 @@ def reason_for_tf2onnx(model: Model, translation: Translation) -> str | None:
         return f"uffmig's own table lacks {', '.join(ops)}"
     if via == "tf2onnx":
         return "--via asks for it"
-    return "it is a SavedModel" if model.format == SAVED_MODEL else None
+    # tf2onnx computes some loops wrongly, such as those that run backwards.
+    has_loops = any(node.op_type == LOOP for node in nodes_within(translation.graph))
+    return "it is a SavedModel" if model.format == SAVED_MODEL and (translation.blockers or not has_loops) else None
 
 
 def _ops_beyond_the_table(translation: Translation) -> list[str]:
     """Empty if anything else is wrong as well, which tf2onnx would not mend."""
     if not translation.lowering.blockers or translation.graph.blockers:
         return []
-    nodes = [node for node in translation.graph.live_nodes() if not _is_stand_in(node)]
+    nodes = [node for node in nodes_within(translation.graph) if not _is_stand_in(node)]
     if any(_is_plugin(node) or _stops_tf2onnx_too(node) for node in nodes):
         return []
     unsupported = translation.lowering.unsupported
@@ -102,9 +108,11 @@ def require_tf2onnx(model: Model, blockers: Sequence[Finding]) -> None:
 
 def through_tf2onnx(model: Model, translation: Translation, reason: str, progress: Progress) -> Converted:
     """`translation` is our own attempt. Its blockers are listed if tf2onnx fails too."""
+    model = _in_tf2onnx_form(model)
     assert isinstance(model.proto, graphdef_pb2.GraphDef)
     graph, bound = _prepared(model, translation)
     require_tf2onnx(model, translation.blockers)
+    _refuse_misread_loops(model, translation)
     progress("Converting with tf2onnx")
     proto, tensors = as_graphdef(graph, bound, model.proto)
     try:
@@ -127,6 +135,24 @@ def through_tf2onnx(model: Model, translation: Translation, reason: str, progres
     results = tuple(replace(new, name=name) for name, new in zip(names, bindings_of(onnx)[1], strict=True))
     before = tuple(map(_declared, bound)), results
     return Converted(Draft(onnx, model.path, model.format, model.options, before, notes), graph, bound)
+
+
+def _refuse_misread_loops(model: Model, translation: Translation) -> None:
+    loops = [node for node in nodes_within(translation.graph) if node.op_type == LOOP]
+    message = "tf2onnx ignores the index of this write, and would stack the list in the order of the trips."
+    if faults := [(name_of(node), message) for loop in loops for node in States(loop).writes_out_of_order()]:
+        raise InputError(f"Cannot convert {model.path}:", (*translation.blockers, *group_findings(faults)))
+
+
+def _in_tf2onnx_form(model: Model) -> Model:
+    """tf2onnx does best with If and While as TensorFlow 2 wrote them, but only switches let a training flag be fixed."""
+    if model.functional is None:
+        return model
+    graph, proto = model.read(), copy.deepcopy(model.functional)
+    select_outputs(graph, model.options.get("outputs", ()))
+    if resolve_branches(graph):
+        inline_calls(proto, model.path, kept=LOOPS)
+    return replace(model, proto=proto)
 
 
 def _prepared(model: Model, translation: Translation) -> tuple[Graph, list[Input]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import re
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from uffmig.errors import InputError
 from uffmig.files import check_destination
-from uffmig.frontend.functions import function_names, inline_calls
+from uffmig.frontend.functions import BRANCHES, LOOPS, function_names, inline_calls
 from uffmig.frontend.old_parser.nodes import Node, nodes_of
 from uffmig.graph import Graph, Port
 from uffmig.lowering.registry import HANDLERS
@@ -44,6 +45,7 @@ class Model:
     trusts_source_ports: bool = True
     saved: SavedModel | None = None  # the signature, if `proto` is a SavedModel that was frozen
     is_etlt: bool = False
+    functional: graphdef_pb2.GraphDef | None = None  # `proto` before its If and While became switches
     _stored_inputs: list[list[str]] = field(default_factory=list)
 
     def read(self) -> Graph:
@@ -142,5 +144,11 @@ def _frozen(file: formats.ModelFile, options: ModelOptions) -> Model:
         options = options | {"outputs": [entry.name for entry in saved.outputs]}
     if plugin_map := options.get("plugin_map"):
         proto, notes = apply_map(proto, plugin_map)
-    inline_calls(proto, file.path, kept=function_names(proto) if options.get("keep_plugins") else USER_LOWERINGS)
-    return Model(file.path, file.format, proto, options, notes=[*file.notes, *notes], saved=saved)
+    kept, functional = function_names(proto) if options.get("keep_plugins") else set(USER_LOWERINGS), None
+    inline_calls(proto, file.path, {*kept, *BRANCHES, *LOOPS})
+    if any(node.op in (*BRANCHES, *LOOPS) for node in proto.node):
+        functional = copy.deepcopy(proto)
+        inline_calls(proto, file.path, kept)
+    return Model(
+        file.path, file.format, proto, options, notes=[*file.notes, *notes], saved=saved, functional=functional
+    )

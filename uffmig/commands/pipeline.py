@@ -23,6 +23,7 @@ from uffmig.progress import Progress
 from uffmig.results import Binding, Conversion, Finding, Readings, group_findings
 from uffmig.runtimes.base import Feed
 from uffmig.stock import STOCK_PLUGINS
+from uffmig.surgery.control_flow import BRANCH, LOOP, gather_control_flow
 from uffmig.surgery.cut_proposals import propose_cuts
 from uffmig.surgery.detectors import settle_detectors, state_defaults
 from uffmig.surgery.inputs import Input, bind_inputs
@@ -101,7 +102,7 @@ class Translation:
 
     def cut_proposals(self) -> list[Finding]:
         """Ops behind a blocker were never tried, but the table tells which of them it lacks."""
-        known = {"Placeholder", *HANDLERS}
+        known = {"Placeholder", LOOP, BRANCH, *HANDLERS}
         lacking = [node for node in self.graph.live_nodes() if node.op_type not in known]
         nodes = [*self.lowering.unsupported, *lacking] if self.lowering.unsupported else []
         # No cut is the remedy for a plugin, or for a graph that is not frozen.
@@ -164,6 +165,7 @@ def translate(
     shapes = settle_plugins(graph, options, keep_plugins=keep_plugins)
     prepare_for_inference(graph)
     mark_region_heads(graph)
+    gather_control_flow(graph)
     bound = bind_inputs(graph, shapes, options.get("uff_inputs") or {}, options.get("uff_nhwc", False))
     progress("Working out ops and shapes")
     return Translation(graph, bound, lower(graph, bound), model.notes, options, chosen)

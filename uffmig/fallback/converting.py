@@ -14,6 +14,7 @@ from uffmig.repair.trip_counts import state_trip_counts
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.tf_process import worked
 from uffmig.schema import graphdef_pb2 as pb
+from uffmig.writing.onnx_file import check_validity
 
 
 def convert_graphdef(proto: pb.GraphDef, inputs: Sequence[str], outputs: Mapping[str, str]) -> ir.Model:
@@ -25,7 +26,7 @@ def convert_graphdef(proto: pb.GraphDef, inputs: Sequence[str], outputs: Mapping
     if left := sorted({node.op_type for node in plugin_nodes(model)}):
         raise RunError(f"it has no ONNX form for {', '.join(left)}")
     try:
-        onnx.checker.check_model(ir.to_proto(model), full_check=True)
+        check_validity(ir.to_proto(model))
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         # An op that it left alone may share its name with one of ONNX's, and then fails here.
         raise RunError(f"its result is no valid ONNX: {' '.join(str(error).split())[:400]}") from error

@@ -17,6 +17,7 @@ from uffmig.surgery.inputs import Input
 
 # Control edges from these place a constant in a loop or a branch. The others only lead to asserts.
 _PIVOTS = ("Identity", "Merge", "NoOp")
+_SHAPES = "_output_shapes"  # tf2onnx needs at least the ranks inside a loop
 
 
 def as_graphdef(graph: Graph, bound: Sequence[Input], source: pb.GraphDef) -> tuple[pb.GraphDef, list[str]]:
@@ -31,6 +32,7 @@ def as_graphdef(graph: Graph, bound: Sequence[Input], source: pb.GraphDef) -> tu
 
     for node in graph.live_nodes(controls=True):
         node.meta["after"] = [control for control in after(node) if control.op_type in _PIVOTS]
+    keeps_sizes = all(map(_is_as_declared, bound)) and not any(spec_of(n).replaced for n in graph.nodes.values())
     result = pb.GraphDef(versions=source.versions, library=source.library)
     for node in graph.live_nodes(controls=True):
         if node.op_type == "IdentityN":
@@ -50,9 +52,28 @@ def as_graphdef(graph: Graph, bound: Sequence[Input], source: pb.GraphDef) -> tu
             _fill_constant(written, attr(node, "value"))
         else:
             for name, value in stored[written.name.removesuffix(UNCUT), written.op].attr.items():
-                if not name.startswith("_"):  # these hints may name nodes that are gone, or shapes that changed
+                if name == _SHAPES or not name.startswith("_"):  # other hints may name nodes that are gone
                     written.attr[name].CopyFrom(value)
+            if _SHAPES in written.attr and not keeps_sizes:
+                _forget_sizes(written.attr[_SHAPES])
     return result, [tensor(value) for _, value in graph.outputs]
+
+
+def _is_as_declared(entry: Input) -> bool:
+    """Whether the sizes that the file records for inner tensors still hold."""
+    if entry.declared is None or entry.shape is None:
+        return not spec_of(producer(entry.value)).stands_for
+    shape = tuple(entry.shape[axis] for axis in entry.permutation or range(len(entry.shape)))
+    if entry.item_shape is not None:
+        shape = (shape[0], *entry.item_shape)
+    pairs = zip(entry.declared, shape, strict=False)
+    return len(shape) == len(entry.declared) and all(declared in (-1, size) for declared, size in pairs)
+
+
+def _forget_sizes(shapes: pb.AttrValue) -> None:
+    for shape in shapes.list.shape:
+        for dim in shape.dim:
+            dim.size = -1
 
 
 def _stored_nodes(source: pb.GraphDef) -> dict[tuple[str, str], pb.NodeDef]:

@@ -1,6 +1,7 @@
 """Put the bodies of a GraphDef's functions in place of their calls.
 
 A node `inner` of the function that `call` runs becomes `call/inner`, and `call` stays as the name of the results.
+TensorFlow 2's If and While become the switches of TensorFlow 1, so that all later steps know one form.
 """
 
 from __future__ import annotations
@@ -11,10 +12,9 @@ from pathlib import Path
 from uffmig.errors import InputError
 from uffmig.graph import Port
 from uffmig.limits import MAX_EXPANSION_BYTES, check_node_count
-from uffmig.maps.edges import controls_last, data_inputs, is_control, source
+from uffmig.maps.edges import controls_last, data_inputs, is_control
 from uffmig.replaced import Replaced
 from uffmig.schema import graphdef_pb2 as pb
-from uffmig.surgery.branches import SAME_TRUTH, TRAINING_NAME
 
 TF_TRT = "TRTEngineOp"  # TF-TRT keeps the segment that an engine stands for
 _CALLS = {
@@ -23,7 +23,8 @@ _CALLS = {
     "XlaLaunch": ["function"],
     TF_TRT: ["segment_func", "segment_funcdef_name"],
 }
-_BRANCHES = ("If", "StatelessIf")
+BRANCHES = ("If", "StatelessIf")
+LOOPS = ("While", "StatelessWhile")
 _BATCH_NORM = "y batch_mean batch_variance reserve_space_1 reserve_space_2"
 # A function names a tensor by its op's name for that output. These ops have more than one such name.
 OUTPUT_NAMES = {
@@ -52,17 +53,17 @@ FIRST_OUTPUT_NAMES = """
 """
 
 
-def inline_calls(proto: pb.GraphDef, path: Path, kept: Collection[str] = ()) -> bool:
-    """Edit `proto` in place, and tell whether it had a call. `kept` are functions whose calls by name stay."""
+def inline_calls(proto: pb.GraphDef, path: Path, kept: Collection[str] = ()) -> None:
+    """Edit `proto` in place. The nodes stay whose op is one of `kept`."""
     functions = {function.signature.name: function for function in proto.library.function}
     if not functions:
-        return False
+        return
     for node in proto.node:
         if (replaced := Replaced.load(node)) is not None:
             inner = pb.GraphDef(node=replaced.nodes)
             if _Inliner(inner, functions, path, kept).run():
                 Replaced(list(inner.node), replaced.inputs, replaced.outputs).store(node)
-    return _Inliner(proto, functions, path, kept).run()
+    _Inliner(proto, functions, path, kept).run()
 
 
 def function_names(proto: pb.GraphDef) -> set[str]:
@@ -74,8 +75,7 @@ class _Inliner:
         self, proto: pb.GraphDef, functions: Mapping[str, pb.FunctionDef], path: Path, kept: Collection[str]
     ) -> None:
         self.proto, self.functions, self.path, self.kept = proto, functions, path, kept
-        self.nodes = {node.name: node for node in proto.node}
-        self.scopes = {name.rpartition("/")[0] for name in self.nodes}
+        self.scopes = {node.name.rpartition("/")[0] for node in proto.node}
         self.has_switches = any(node.op == "Switch" for node in proto.node)
         self.pending: list[tuple[pb.NodeDef, tuple[str, ...]]] = [(node, ()) for node in proto.node]
         self.added_bytes = 0
@@ -83,8 +83,12 @@ class _Inliner:
     def run(self) -> bool:
         count = len(self.proto.node)
         for node, callers in self.pending:  # grows while it is read
-            if node.op in _BRANCHES and self._is_on_a_flag(node):
+            if node.op in self.kept:
+                continue
+            if self._is_plain_branch(node):
                 self._spell_out_branch(node, callers)
+            elif self._is_plain_loop(node):
+                self._spell_out_loop(node, callers)
             elif (called := self._called(node)) and self._fits(called.name, len(data_inputs(node))):
                 if called.name in callers:
                     raise InputError(f"{self.path}: {node.name} calls {called.name} from within itself. Use a loop.")
@@ -93,7 +97,7 @@ class _Inliner:
         return len(self.proto.node) > count
 
     def _called(self, node: pb.NodeDef) -> pb.NamedFunction | None:
-        if node.op in self.functions and node.op not in self.kept:
+        if node.op in self.functions:
             return pb.NamedFunction(name=node.op, attr=node.attr)
         for value in (node.attr[key] for key in _CALLS.get(node.op, ()) if key in node.attr):
             if name := value.func.name or value.s.decode(errors="replace"):
@@ -133,8 +137,7 @@ class _Inliner:
         return scope
 
     def _add(self, name: str, op: str, inputs: Sequence[str], **attrs: pb.AttrValue) -> pb.NodeDef:
-        self.nodes[name] = self.proto.node.add(name=name, op=op, input=inputs, attr=attrs)
-        return self.nodes[name]
+        return self.proto.node.add(name=name, op=op, input=inputs, attr=attrs)
 
     def _inline(self, call: pb.NodeDef, called: pb.NamedFunction, callers: tuple[str, ...]) -> None:
         function, scope = self.functions[called.name], self._scope_for(call)
@@ -173,37 +176,51 @@ class _Inliner:
         """So that none of these nodes is taken for an output because nothing reads it."""
         self._add(f"{scope}/input/done", "NoOp", controls_last(f"^{name}" for name in names))
 
-    def _is_on_a_flag(self, branch: pb.NodeDef) -> bool:
-        """Whether the surgery on switches will settle this If. Any other stays whole, for tf2onnx."""
-        texts, attrs = data_inputs(branch), dict(branch.attr)
-        if not {"then_branch", "else_branch", "Tcond", "Tin", "Tout"} <= attrs.keys():
-            return False
-        if attrs["Tcond"].type != pb.DT_BOOL or len(attrs["Tin"].list.type) != len(texts) - 1:
-            return False
-        if not all(self._fits(attrs[key].func.name, len(texts) - 1) for key in ("then_branch", "else_branch")):
-            return False
-        node, seen = self.nodes.get(source(texts[0]).node), set()
-        while node is not None and node.op in (*SAME_TRUTH, "LogicalNot") and node.input and node.name not in seen:
-            seen.add(node.name)
-            node = self.nodes.get(source(node.input[0]).node)
-        if node is None:
-            return False
-        is_named_flag = node.op == "Placeholder" and bool(TRAINING_NAME.search(node.name))
-        return is_named_flag or node.op in ("Const", "PlaceholderWithDefault")
+    def _has_functions(self, node: pb.NodeDef, keys: Sequence[str], argument_count: int) -> bool:
+        return all(key in node.attr and self._fits(node.attr[key].func.name, argument_count) for key in keys)
+
+    def _is_plain_branch(self, node: pb.NodeDef) -> bool:
+        count = len(data_inputs(node)) - 1
+        is_on_truth = node.op in BRANCHES and "Tcond" in node.attr and node.attr["Tcond"].type == pb.DT_BOOL
+        return is_on_truth and self._has_functions(node, ["then_branch", "else_branch"], count)
+
+    def _is_plain_loop(self, node: pb.NodeDef) -> bool:
+        count = len(data_inputs(node))
+        return node.op in LOOPS and count > 0 and self._has_functions(node, ["cond", "body"], count)
+
+    def _call(self, name: str, function: pb.AttrValue, arguments: Sequence[str], callers: tuple[str, ...]) -> None:
+        self.pending.append((self._add(name, "PartitionedCall", arguments, f=function), callers))
+
+    def _spell_out_loop(self, loop: pb.NodeDef, callers: tuple[str, ...]) -> None:
+        """As TensorFlow 1 wrote it: five nodes for each state, around a call of the condition and one of the body."""
+        scope, self.has_switches = self._scope_for(loop), True
+        types, frame = list(loop.attr["T"].list.type), pb.AttrValue(s=scope.encode())
+        names = [f"{scope}/state_{at}" for at in range(len(types))]
+        for at, (name, text, dtype) in enumerate(zip(names, data_inputs(loop), types, strict=False)):
+            kind = pb.AttrValue(type=dtype)
+            self._add(f"{name}/Enter", "Enter", [text], T=kind, frame_name=frame)
+            self._add(f"{name}/Merge", "Merge", [f"{name}/Enter", f"{name}/Next"], T=kind, N=pb.AttrValue(i=2))
+            self._add(f"{name}/Switch", "Switch", [f"{name}/Merge", f"{scope}/LoopCond"], T=kind)
+            self._add(f"{name}/Next", "NextIteration", [f"{scope}/body:{at}"], T=kind)
+            self._add(f"{name}/Exit", "Exit", [f"{name}/Switch"], T=kind)
+        self._add(f"{scope}/LoopCond", "LoopCond", [f"{scope}/cond"])
+        self._call(f"{scope}/cond", loop.attr["cond"], [f"{name}/Merge" for name in names], callers)
+        self._call(f"{scope}/body", loop.attr["body"], [f"{name}/Switch:1" for name in names], callers)
+        _pass_on(loop, [f"{name}/Exit" for name in names], types)
 
     def _spell_out_branch(self, branch: pb.NodeDef, callers: tuple[str, ...]) -> None:
         """As TensorFlow 1 wrote it: a Switch for each argument, a call on each side, a Merge for each result."""
         scope, self.has_switches = self._scope_for(branch), True
         texts, results = data_inputs(branch), list(branch.attr["Tout"].list.type)
         switches = [f"{scope}/Switch_{at}" for at in range(len(texts))]
-        for name, text, dtype in zip(switches, texts, [pb.DT_BOOL, *branch.attr["Tin"].list.type], strict=True):
+        for name, text, dtype in zip(switches, texts, [pb.DT_BOOL, *branch.attr["Tin"].list.type], strict=False):
             self._add(name, "Switch", [text, texts[0]], T=pb.AttrValue(type=dtype))
         for port, side in enumerate(("else", "then")):
             pivot, *arguments = (f"{name}:{port}" for name in switches)
             self._add(f"{scope}/{side}_taken", "Identity", [pivot], T=pb.AttrValue(type=pb.DT_BOOL))
-            call = self._add(f"{scope}/{side}", "PartitionedCall", [*arguments, f"^{scope}/{side}_taken"])
-            call.attr["f"].CopyFrom(branch.attr[f"{side}_branch"])
-            self.pending.append((call, callers))
+            self._call(
+                f"{scope}/{side}", branch.attr[f"{side}_branch"], [*arguments, f"^{scope}/{side}_taken"], callers
+            )
         merges = [f"{scope}/Merge_{at}" for at in range(len(results))]
         for at, (name, dtype) in enumerate(zip(merges, results, strict=True)):
             sides = [f"{scope}/else:{at}", f"{scope}/then:{at}"]

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
+from uffmig.graph import inputs as inputs_of
 from uffmig.lowering.absorbing import absorb_concats, absorb_pad
 from uffmig.lowering.batch_norms import fold_batch_norms
+from uffmig.lowering.bodies import bodies_of
 from uffmig.lowering.folding import IR_VERSION, OPSET
 from uffmig.lowering.layout import sink_transposes
 from uffmig.lowering.whole_windows import flatten_whole_windows
@@ -16,10 +18,7 @@ _BYTE, _FLOAT = ir.DataType.UINT8, ir.DataType.FLOAT
 
 
 def assemble(nodes: Sequence[ir.Node], inputs: Sequence[ir.Value], outputs: dict[str, ir.Value], name: str) -> ir.Model:
-    nodes = [step for node in nodes for step in absorb_pad(node)]
-    nodes, results = sink_transposes(_needed(nodes, list(outputs.values())), list(outputs.values()))
-    nodes, results = fold_batch_norms(_needed(nodes, results), results)
-    nodes, results = _widen_bytes(flatten_whole_windows(absorb_concats(nodes, results)), results)
+    nodes, results = _widen_bytes(*_simplified(nodes, list(outputs.values())))
 
     bound = set(inputs)
     for index, (binding, value) in enumerate(zip(outputs, results, strict=True)):
@@ -29,13 +28,51 @@ def assemble(nodes: Sequence[ir.Node], inputs: Sequence[ir.Value], outputs: dict
         results[index].name = binding
         bound.add(results[index])
 
-    constants = list(dict.fromkeys(v for node in nodes for v in node.inputs if v and v.const_value is not None))
-    inner = [value for node in nodes for value in node.outputs if value not in bound]
-    _make_unique([*inputs, *results, *inner, *constants])
-    for node in nodes:
+    every_node, body_inputs = list(nodes), []
+    for node in every_node:  # grows while it is read
+        for body in _opened_bodies(node):
+            every_node += list(body)
+            body_inputs += list(body.inputs)
+    constants = list(dict.fromkeys(v for node in every_node for v in node.inputs if v and v.const_value is not None))
+    inner = [value for node in every_node for value in node.outputs if value not in bound]
+    _make_unique([*inputs, *results, *inner, *body_inputs, *constants])
+    for node in every_node:
         node.name = node.outputs[0].name
     graph = ir.Graph(inputs, results, nodes=nodes, initializers=constants, opset_imports={"": OPSET}, name=name)
     return ir.Model(graph, ir_version=IR_VERSION, producer_name="uffmig")
+
+
+def _simplified(nodes: Sequence[ir.Node], outputs: list[ir.Value]) -> tuple[list[ir.Node], list[ir.Value]]:
+    nodes = [step for node in nodes for step in absorb_pad(node)]
+    nodes, results = sink_transposes(_needed(nodes, outputs), outputs)
+    nodes, results = fold_batch_norms(_needed(nodes, results), results)
+    return flatten_whole_windows(absorb_concats(nodes, results)), results
+
+
+def _opened_bodies(node: ir.Node) -> list[ir.Graph]:
+    """Make subgraphs of a node's bodies, which then read the outer values themselves."""
+    graphs = []
+    for attribute, body in reversed(bodies_of(node).items()):
+        own = len(node.inputs) - len(body.stand_ins)
+        outer = dict(zip(body.stand_ins.values(), inputs_of(node)[-len(body.stand_ins) :], strict=False))
+        node.resize_inputs(own)
+        for value in (*body.inputs, *outer):
+            if value.dtype == _BYTE:
+                value.type = ir.TensorType(_FLOAT)
+        copies = [ir.node("Identity", [value], outputs=[_like(value)]) for value in body.outputs]
+        nodes, results = _simplified([*body.nodes, *copies], [copy.outputs[0] for copy in copies])
+        nodes, _ = _widen_bytes(nodes, [])
+        for reader in nodes:
+            for index, given in enumerate(reader.inputs):
+                if given in outer:
+                    reader.replace_input_with(index, outer[given])
+        graphs.append(ir.Graph(body.inputs, results, nodes=nodes, name=attribute))
+        node.attributes[attribute] = ir.AttrGraph(attribute, graphs[-1])
+    return graphs
+
+
+def _like(value: ir.Value) -> ir.Value:
+    return ir.Value(name=f"{value.name}/result", shape=value.shape, type=value.type)
 
 
 def _needed(nodes: Sequence[ir.Node], outputs: Sequence[ir.Value]) -> list[ir.Node]:

@@ -172,6 +172,15 @@ class Builder:
         finally:
             self.freed_batch = freed
 
+    @contextlib.contextmanager
+    def writing_to(self, nodes: list[ir.Node]) -> Iterator[None]:
+        """For the nodes of a subgraph."""
+        outer, self.nodes = self.nodes, nodes
+        try:
+            yield
+        finally:
+            self.nodes = outer
+
     def _name(self, size: Dim) -> str:
         name = _printed(size)
         self._named_sizes[name] = size

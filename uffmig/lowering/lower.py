@@ -17,18 +17,25 @@ from uffmig.graph import Graph, attr, inputs, name_of, port_of, producer, spec_o
 from uffmig.lowering.assembly import assemble
 from uffmig.lowering.attributes import every_attribute_read
 from uffmig.lowering.builder import BatchIsFixedError, Builder
+from uffmig.lowering.control_flow import Tensors, lower_branch, lower_loop
 from uffmig.lowering.ops.plugins import PLUGIN_DOMAIN, lower_by_user
 from uffmig.lowering.registry import HANDLERS, Handler
 from uffmig.lowering.tensor import BATCH, Tensor
 from uffmig.stock import STOCK_PLUGINS
+from uffmig.surgery.control_flow import BRANCH, LOOP, Region
 from uffmig.surgery.cut_proposals import is_control_flow, reads_training_data
 from uffmig.surgery.inputs import Input
 from uffmig.surgery.plugins import is_private_plugin
 from uffmig.uff_names import INDEX_ATTR
 from uffmig.user_plugins import USER_LOWERINGS
 
+_HAVE_REGIONS: dict[str, Handler] = {LOOP: lower_loop, BRANCH: lower_branch}
 VARIABLES = ("Variable", "VarHandleOp", "ReadVariableOp")
 _END_EARLIER = "End the graph before it with -O."
+
+
+class _BlockedInsideError(Exception):
+    """A loop or a branch has blockers, which are recorded under their own names."""
 
 
 @dataclass
@@ -103,18 +110,7 @@ def _attempt(
                 result.tensors[entry.value] = b.tensor(b.storable(entry.dtype), shape, entry.name)
             except NodeError as error:
                 spec_of(producer(entry.value)).refusal = str(error)
-    named = {tensor.value for tensor in result.tensors.values()}
-    for node in nodes:
-        b.scope = name_of(node)
-        b.notes += [(b.scope, note) for note in spec_of(node).notes]
-        try:
-            for value, tensor in zip(node.outputs, _lower_node(result, node), strict=False):
-                result.tensors[value] = tensor
-                _give_name(tensor.value, value.name, named)
-        except NodeError as error:
-            result.blockers.append((b.scope, str(error)))
-            if isinstance(error, UnsupportedError) or spec_of(node).has_foreign_type:
-                result.unsupported.append(node)
+    _walk(result, nodes)
     for port, value in graph.outputs:
         if any(entry.name == port.node for entry in bound):
             result.blockers.append((port.node, "this input is also the output. Name a computed tensor with -O."))
@@ -122,6 +118,36 @@ def _attempt(
             result.blockers.append((port.node, _no_such_output(value)))
             result.unsupported.append(producer(value))
     return result
+
+
+def _walk(result: Lowering, nodes: Sequence[ir.Node]) -> None:
+    b, named = result.builder, {tensor.value for tensor in result.tensors.values()}
+    for node in nodes:
+        b.scope = name_of(node)
+        b.notes += [(b.scope, note) for note in spec_of(node).notes]
+        try:
+            for value, tensor in zip(node.outputs, _lower_node(result, node), strict=False):
+                result.tensors[value] = tensor
+                _give_name(tensor.value, value.name, named)
+        except _BlockedInsideError:
+            continue
+        except NodeError as error:
+            result.blockers.append((name_of(node), str(error)))
+            if isinstance(error, UnsupportedError) or spec_of(node).has_foreign_type:
+                result.unsupported.append(node)
+
+
+def _walk_region(outer: Lowering, region: Region, given: Tensors) -> Tensors:
+    inner, scope = Lowering(outer.graph, outer.builder, given), outer.builder.scope
+    _walk(inner, region.nodes)
+    outer.builder.scope = scope
+    outer.blockers += inner.blockers
+    outer.unsupported += inner.unsupported
+    if inner.blockers:
+        raise _BlockedInsideError
+    if missing := [value for value in region.results if value not in inner.tensors]:
+        raise UnsupportedError(_no_such_output(missing[0]))
+    return inner.tensors
 
 
 def _lower_node(result: Lowering, node: ir.Node) -> Sequence[Tensor]:
@@ -139,9 +165,11 @@ def _lower_node(result: Lowering, node: ir.Node) -> Sequence[Tensor]:
     least, most = _input_counts(handler)
     if not least <= len(node.inputs) <= (len(node.inputs) if most is None else most):
         raise NodeError(f"{node.op_type} takes {least} inputs and has {len(node.inputs)}. Export the graph again.")
+    given = [result.tensors[value] for value in inputs(node)]
+    regions = {"walk": functools.partial(_walk_region, result)} if node.op_type in _HAVE_REGIONS else {}
     try:
         with contextlib.nullcontext() if handler is lower_by_user else every_attribute_read(node):
-            lowered = handler(result.builder, node, *(result.tensors[value] for value in inputs(node)))
+            lowered = handler(result.builder, node, *given, **regions)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         # A damaged attribute can be of any type or length; naming the node serves better than a traceback.
         cause = f"{type(error).__name__}: {error}"
@@ -153,6 +181,8 @@ def _lower_node(result: Lowering, node: ir.Node) -> Sequence[Tensor]:
 
 def _handler_for(node: ir.Node) -> Handler:
     """A private plugin that shares its name with a TensorFlow op need not share its meaning."""
+    if node.op_type in _HAVE_REGIONS and "regions" in node.meta:
+        return _HAVE_REGIONS[node.op_type]
     is_private = is_private_plugin(node, HANDLERS)
     if is_private and node.op_type in USER_LOWERINGS:
         return lower_by_user
@@ -168,6 +198,7 @@ def _handler_for(node: ir.Node) -> Handler:
 @functools.cache
 def _input_counts(handler: Handler) -> tuple[int, int | None]:
     parameters = list(inspect.signature(handler).parameters.values())[2:]
+    parameters = [parameter for parameter in parameters if parameter.kind != parameter.KEYWORD_ONLY]
     single = [parameter for parameter in parameters if parameter.kind != parameter.VAR_POSITIONAL]
     return sum(p.default is p.empty for p in single), len(single) if single == parameters else None
 
@@ -193,7 +224,7 @@ def _unsupported(node: ir.Node) -> str:
     if reads_training_data(node) and not spec_of(node).plugin:
         return f"{op} reads or decodes data for TensorFlow. Name a tensor after it as the input, with --shape."
     if is_control_flow(op):
-        return f"{op} belongs to a loop or a run-time branch, which is not supported. {_END_EARLIER}"
+        return f"{op} belongs to a loop, a branch or a list of a form that is not supported. {_END_EARLIER}"
     if op in STOCK_PLUGINS:
         return f"TensorRT's plugin {op} has no ONNX form here. End the graph before it with -O, or see --lowerings."
     if spec_of(node).plugin:

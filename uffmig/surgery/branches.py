@@ -9,8 +9,8 @@ import onnx_ir as ir
 
 from uffmig.graph import Graph, after, attr, constant_of, inputs, name_of, new_node, producer
 
-TRAINING_NAME = re.compile(r"train|learning_phase", re.IGNORECASE)
-SAME_TRUTH = ("Identity", "Squeeze", "Cast", "StopGradient")
+_TRAINING_NAME = re.compile(r"train|learning_phase", re.IGNORECASE)
+_SAME_TRUTH = ("Identity", "Squeeze", "Cast", "StopGradient")
 _FLAGS = ("Placeholder", "PlaceholderWithDefault")
 
 Flags = dict[ir.Node, bool]
@@ -42,7 +42,7 @@ def _condition(node: ir.Node) -> ir.Value | None:
 def _root(condition: ir.Value) -> tuple[ir.Node, bool]:
     """The node that decides a condition, and whether its truth is inverted on the way."""
     node, inverted = producer(condition), False
-    while node.op_type in (*SAME_TRUTH, "Switch", "LogicalNot") and node.inputs:
+    while node.op_type in (*_SAME_TRUTH, "Switch", "LogicalNot") and node.inputs:
         inverted ^= node.op_type == "LogicalNot"
         node = producer(inputs(node)[0])
     return node, inverted
@@ -66,7 +66,7 @@ def _choose_flags(graph: Graph, nodes: list[ir.Node], candidates: list[ir.Node])
         if_false, if_true = (_training_work(graph, nodes, flags | {flag: value}) for value in (False, True))
         if if_false != if_true:
             flags[flag] = if_true < if_false
-        elif TRAINING_NAME.search(name_of(flag)):
+        elif _TRAINING_NAME.search(name_of(flag)):
             flags[flag] = False
         elif _stated(flag) is None:
             del flags[flag]  # a real input: lowering reports its switches

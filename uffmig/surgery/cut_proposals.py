@@ -49,7 +49,7 @@ def propose_cuts(graph: Graph, at_fault: Collection[ir.Node]) -> list[Finding]:
     starts = [value for node in kept for value in inputs(node) if producer(value) in front and producer(value) in fed]
     starts = [_last_alias(value, users, graph) for value in starts]
     ends = [value for _, value in graph.outputs] + [value for node in nodes if node in back for value in inputs(node)]
-    computed = (following or fed) - front - back
+    computed = following - front - back
     ends = [value for value in ends if producer(value) in computed and producer(value).op_type != "Placeholder"]
     findings = []
     if _is_usable(starts, looping):

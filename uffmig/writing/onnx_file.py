@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from pathlib import Path
 from typing import BinaryIO
 
@@ -34,7 +35,7 @@ def save_onnx(model: ir.Model, path: Path, source: Path, *, validate: bool = Tru
         raise InputError(f"{source} gives a graph of {size} bytes without its weights, more than ONNX can hold.")
     if validate:
         try:
-            onnx.checker.check_model(outline.proto, full_check=True)
+            check_validity(outline.proto)
         except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
             raise InputError(f"{source} gives an invalid ONNX model, so none was written: {error}") from error
 
@@ -53,6 +54,19 @@ def save_onnx(model: ir.Model, path: Path, source: Path, *, validate: bool = Tru
             stub.external_data.add(key="length", value=str(tensor.nbytes))
             _write_weight(stub.name, tensor, file, source)
         scratch.write_bytes(outline.proto.SerializeToString())
+
+
+def check_validity(proto: onnx.ModelProto) -> None:
+    """onnx's full check, but for its demand that every output have a known rank, which no runtime shares."""
+    outputs = list(proto.graph.output)
+    ranked = [
+        entry for entry in outputs if not entry.type.HasField("tensor_type") or entry.type.tensor_type.HasField("shape")
+    ]
+    if len(ranked) < len(outputs):
+        proto = copy.deepcopy(proto)
+        proto.graph.ClearField("output")
+        proto.graph.output.extend(ranked)
+    onnx.checker.check_model(proto, full_check=True)
 
 
 def _unreadable(source: Path, cause: object) -> InputError:
