@@ -34,6 +34,8 @@ BYTES_PER_DRAWN = 48  # measured: the inputs in each range, each side's results,
 MAX_RUNS = 100_000  # in a file of inputs
 MAX_RUN_BYTES = 2**34
 MAX_LOOP_SECONDS = 60  # for one run of a model that has a Loop
+# For tf2onnx, which never ends on some graphs.
+TF2ONNX_SECONDS, TF2ONNX_SECONDS_PER_NODE, TF2ONNX_SECONDS_PER_BYTE = 120, 0.1, 2e-6
 
 
 def check_node_count(path: Path, count: int) -> None:

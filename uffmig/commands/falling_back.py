@@ -145,7 +145,7 @@ def _refuse_misread_loops(model: Model, translation: Translation) -> None:
 
 
 def _in_tf2onnx_form(model: Model) -> Model:
-    """tf2onnx does best with If and While as TensorFlow 2 wrote them, but only switches let a training flag be fixed."""
+    """tf2onnx does best with If and While as they were written, but only switches let a training flag be fixed."""
     if model.functional is None:
         return model
     graph, proto = model.read(), copy.deepcopy(model.functional)

@@ -12,6 +12,7 @@ from uffmig.errors import InputError
 from uffmig.files import check_destination
 from uffmig.frontend.functions import BRANCHES, LOOPS, function_names, inline_calls
 from uffmig.frontend.old_parser.nodes import Node, nodes_of
+from uffmig.frontend.source_plugins import record_plugins
 from uffmig.graph import Graph, Port
 from uffmig.lowering.registry import HANDLERS
 from uffmig.maps.loading import apply_map, map_file
@@ -24,7 +25,7 @@ from uffmig.reading.onnx_model import data_files_of
 from uffmig.reading.saved_model import SavedModel, read_saved_model
 from uffmig.reading.uff import read_uff
 from uffmig.reading.uff_numbering import PortHints
-from uffmig.results import Finding
+from uffmig.results import Finding, group_findings
 from uffmig.runtimes.freezing import freeze
 from uffmig.schema import graphdef_pb2, uff_pb2
 from uffmig.surgery.cuts import cut_at_inputs
@@ -130,6 +131,9 @@ def load(file: formats.ModelFile, options: ModelOptions, progress: Progress) -> 
     model.is_etlt = file.encrypted
     if source:
         frozen = _frozen(formats.open_frozen_graph(Path(source)), options)
+        if not options.get("plugin_map"):
+            assert isinstance(frozen.proto, graphdef_pb2.GraphDef) and isinstance(model.proto, uff_pb2.MetaGraph)
+            model.notes += group_findings(record_plugins(frozen.proto, model.proto))
         model.source = frozen.read()
         model.notes += frozen.notes
     elif options.get("plugin_map"):

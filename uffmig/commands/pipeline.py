@@ -20,6 +20,7 @@ from uffmig.lowering.registry import HANDLERS
 from uffmig.lowering.tensor import Dim, Tensor
 from uffmig.options import ModelOptions
 from uffmig.progress import Progress
+from uffmig.reading.formats import UFF, UFF_TEXT
 from uffmig.results import Binding, Conversion, Finding, Readings, group_findings
 from uffmig.runtimes.base import Feed
 from uffmig.stock import STOCK_PLUGINS
@@ -165,7 +166,8 @@ def translate(
     shapes = settle_plugins(graph, options, keep_plugins=keep_plugins)
     prepare_for_inference(graph)
     mark_region_heads(graph)
-    gather_control_flow(graph)
+    if graph.format not in (UFF, UFF_TEXT):  # which lost the ports of its switches
+        gather_control_flow(graph)
     bound = bind_inputs(graph, shapes, options.get("uff_inputs") or {}, options.get("uff_nhwc", False))
     progress("Working out ops and shapes")
     return Translation(graph, bound, lower(graph, bound), model.notes, options, chosen)

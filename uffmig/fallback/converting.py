@@ -8,6 +8,7 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass, ShapeInferencePass
 
+from uffmig.limits import TF2ONNX_SECONDS, TF2ONNX_SECONDS_PER_BYTE, TF2ONNX_SECONDS_PER_NODE
 from uffmig.lowering.folding import OPSET
 from uffmig.reading.onnx_model import every_node, plugin_nodes
 from uffmig.repair.trip_counts import state_trip_counts
@@ -21,7 +22,9 @@ def convert_graphdef(proto: pb.GraphDef, inputs: Sequence[str], outputs: Mapping
     """`inputs` are placeholders, and `outputs` maps bindings to tensors. Raises RunError with tf2onnx's reason."""
     fetched = list(dict.fromkeys(outputs.values()))
     job = {"task": "convert", "inputs": [f"{name}:0" for name in inputs], "outputs": fetched, "opset": OPSET}
-    with worked(job, proto) as done:
+    count = len(proto.node) + sum(len(function.node_def) for function in proto.library.function)
+    seconds = TF2ONNX_SECONDS + TF2ONNX_SECONDS_PER_NODE * count + TF2ONNX_SECONDS_PER_BYTE * proto.ByteSize()
+    with worked(job, proto, seconds=seconds) as done:
         model = ir.from_proto(onnx.load(done / "model.onnx"))
     if left := sorted({node.op_type for node in plugin_nodes(model)}):
         raise RunError(f"it has no ONNX form for {', '.join(left)}")

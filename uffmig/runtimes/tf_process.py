@@ -26,7 +26,9 @@ def is_installed(*modules: str) -> bool:
 
 
 @contextlib.contextmanager
-def worked(job: Mapping[str, Any], graph: pb.GraphDef | None = None, feeds: Sequence[Array] = ()) -> Iterator[Path]:
+def worked(
+    job: Mapping[str, Any], graph: pb.GraphDef | None = None, feeds: Sequence[Array] = (), seconds: float | None = None
+) -> Iterator[Path]:
     """Do a job, and yield the folder with its results. Raises RunError with TensorFlow's own words."""
     with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
         folder = Path(scratch)
@@ -35,7 +37,10 @@ def worked(job: Mapping[str, Any], graph: pb.GraphDef | None = None, feeds: Sequ
             (folder / "graph.pb").write_bytes(graph.SerializeToString())
         silence = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         with started("uffmig.runtimes.tf_worker", (folder, dict(job)), env=_environment(graph), **silence) as worker:
-            status = worker.wait()
+            try:
+                status = worker.wait(seconds)
+            except subprocess.TimeoutExpired:
+                raise RunError(f"it did not end within {seconds:.0f} seconds") from None
         if status:
             log = folder / "error.txt"
             cause = log.read_text(encoding="utf-8") if log.exists() else f"it exited with {status}"

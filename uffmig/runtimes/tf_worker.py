@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from uffmig.limits import MAX_LOOP_SECONDS
 from uffmig.processes import take_order
 
 
@@ -23,8 +24,10 @@ def run_graph(folder: Path, inputs: list[str], outputs: list[str], runs: int) ->
     # Each op runs as written: some of the optimizer's fusions fail on valid graphs.
     config = tf.compat.v1.ConfigProto()
     config.graph_options.rewrite_options.disable_meta_optimizer = True
-    with tf.Graph().as_default():
+    with tf.Graph().as_default() as graph:
         tf.import_graph_def(tf.compat.v1.GraphDef.FromString((folder / "graph.pb").read_bytes()), name="")
+        if any(op.type in ("LoopCond", "While", "StatelessWhile") for op in graph.get_operations()):
+            config.operation_timeout_in_ms = 1000 * MAX_LOOP_SECONDS
         with tf.compat.v1.Session(config=config) as session:
             _run_feeds(folder, inputs, runs, lambda feed: session.run(outputs, feed))
 
@@ -75,12 +78,24 @@ def convert(folder: Path, inputs: list[str], outputs: list[str], opset: int) -> 
     with tf.Graph().as_default():
         proto = tf.compat.v1.GraphDef.FromString((folder / "graph.pb").read_bytes())
         tf.import_graph_def(proto, name="")  # names a fault more clearly than the optimizer does
+        _refuse_unknown_attributes(proto)
         proto = tf_loader.tf_optimize(inputs, outputs, proto)
     with tf.Graph().as_default() as graph:
         tf.import_graph_def(proto, name="")
         converted = tfonnx.process_tf_graph(graph, opset=opset, input_names=inputs, output_names=outputs)
         model = optimizer.optimize_graph(converted).make_model("")
     (folder / "model.onnx").write_bytes(model.SerializeToString())
+
+
+def _refuse_unknown_attributes(proto: Any) -> None:
+    """TensorFlow and tf2onnx both pass over an attribute that the op does not have."""
+    from tensorflow.python.framework import op_def_registry
+
+    for node in (*proto.node, *(node for function in proto.library.function for node in function.node_def)):
+        if definition := op_def_registry.get(node.op):
+            known = {attribute.name for attribute in definition.attr}
+            if unknown := sorted(name for name in node.attr if name not in known and not name.startswith("_")):
+                raise ValueError(f"{node.name} has the attribute {unknown[0]}, which {node.op} does not know")
 
 
 TASKS: dict[str, Callable[..., None]] = {task.__name__: task for task in (run_graph, run_signature, freeze, convert)}

@@ -90,7 +90,8 @@ def _kernel_shape(x: Tensor, weights: Tensor, rank: int) -> list[int]:
     x.require_rank(rank)
     weights.require_rank(rank)
     if not is_static(weights.shape) or 0 in weights.shape:
-        raise NodeError(f"its weights have the unusable shape {show(weights.shape)}. Check --shape.")
+        kind = NodeError if 0 in weights.shape else UnsupportedError
+        raise kind(f"its weights have the unusable shape {show(weights.shape)}. Check --shape.")
     return list(weights.shape[:-2])
 
 

@@ -50,7 +50,7 @@ def const(b: Builder, node: ir.Node, *_controls: Tensor) -> Tensor:
 
 
 @lowers("Identity", "StopGradient", "PreventGradient", "Snapshot", "CheckNumerics", "EnsureShape")
-@lowers("PlaceholderWithDefault")
+@lowers("GuaranteeConst", "PlaceholderWithDefault")
 def identity(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
     return x
 

@@ -121,6 +121,20 @@ def reverse(b: Builder, node: ir.Node, x: Tensor, axes: Tensor) -> Tensor:
     return slice_axes(b, x, {x.axis(axis): (-1, -END - 1, -1) for axis in axes.ints("axes")})
 
 
+@lowers("ReverseSequence")
+def reverse_sequence(b: Builder, node: ir.Node, x: Tensor, lengths: Tensor) -> Tensor:
+    """As a gather, since TensorRT has this op only from 8.6 on."""
+    leading = [x.axis(attr(node, "batch_dim", 0)), x.axis(attr(node, "seq_dim"))]
+    order = [*leading, *(axis for axis in range(x.rank) if axis not in leading)]
+    rows = transpose(b, x, order)
+    count = squeeze(b, sizes_of(b, (rows, 1, 2)), [0])
+    steps = b.op("Range", b.ints(0), count, b.ints(1), shape=rows.shape[1:2])
+    ends = unsqueeze(b, cast(b, lengths, np.int64), [1])
+    picks = b.op("Where", b.op("Less", steps, ends), b.op("Sub", b.op("Sub", ends, b.ints(1)), steps), steps)
+    spread = b.op("Expand", unsqueeze(b, picks, range(2, x.rank)), sizes_of(b, (rows, 0, x.rank)), shape=rows.shape)
+    return transpose(b, b.op("GatherElements", rows, spread, axis=1), np.argsort(order).tolist())
+
+
 @lowers("Roll")
 def roll(b: Builder, node: ir.Node, x: Tensor, shifts: Tensor, axes: Tensor) -> Tensor:
     for shift, axis in zip(shifts.ints("shifts"), map(x.axis, axes.ints("axes")), strict=True):
