@@ -17,10 +17,10 @@ class UffmigError(Exception):
 
 
 class InputError(UffmigError):
-    """A file or an option was refused. `blockers` holds the nodes at fault, if any."""
+    """A file or an option was refused. `blockers` holds the nodes at fault, if any. `advice` ends the message."""
 
-    def __init__(self, message: str, blockers: Sequence[Finding] = ()) -> None:
-        super().__init__("\n".join([message, *(f"  - {blocker}" for blocker in blockers)]))
+    def __init__(self, message: str, blockers: Sequence[Finding] = (), advice: Sequence[Finding] = ()) -> None:
+        super().__init__("\n".join([message, *(f"  - {blocker}" for blocker in blockers), *map(str, advice)]))
         self.blockers = tuple(blockers)
 
 

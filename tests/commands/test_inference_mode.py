@@ -76,10 +76,11 @@ def test_tensorflow_is_run_in_the_same_mode(form, tmp_path):
     assert checks["ONNX Runtime matches TensorFlow"] == "passed"
 
 
-def test_a_branch_on_data_is_refused(tmp_path):
+def test_a_branch_on_data_stays_and_is_refused_for_uff(tmp_path):
     frozen = freeze(tmp_path / "m.pb", lambda x: tf.cond(x[0, 0] > 0, lambda: -x, lambda: x * x), x=[None, 3])
+    assert op_counts(uffmig.convert(frozen.path, tmp_path / "m.onnx", via="uffmig").path)["If"] == 1
     with pytest.raises(uffmig.InputError, match="run-time branch"):
-        uffmig.convert(frozen.path, tmp_path / "m.onnx", via="uffmig")
+        uffmig.convert(frozen.path, tmp_path / "m.uff")
 
 
 @pytest.mark.parametrize("mend_first", [False, True])

@@ -2,6 +2,7 @@ import pytest
 
 import uffmig.lowering.ops
 from tests.lowering import (
+    test_control_flow,
     test_convolution,
     test_dilation,
     test_elementwise,
@@ -14,7 +15,16 @@ from tests.support.frozen import freeze, tf
 from uffmig.lowering.registry import HANDLERS
 from uffmig.stock import STOCK_PLUGINS
 
-FAMILIES = (test_convolution, test_dilation, test_elementwise, test_reductions, test_resize, test_shapes, test_slicing)
+FAMILIES = (
+    test_control_flow,
+    test_convolution,
+    test_dilation,
+    test_elementwise,
+    test_reductions,
+    test_resize,
+    test_shapes,
+    test_slicing,
+)
 # TensorFlow no longer runs these in a frozen graph. They have tests of their own, in test_retired_ops.py.
 RETIRED = {"BatchNormWithGlobalNormalization", "ResourceGather"}
 

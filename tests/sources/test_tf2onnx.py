@@ -3,6 +3,7 @@
 import importlib.util
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import uffmig
@@ -14,9 +15,9 @@ pytest.importorskip("tf2onnx")
 
 
 def recurrent(x):
-    """Stacks a state over the 5 steps of x, as an RNN does."""
+    """Stacks a state over the 5 steps of x, as an RNN does. Only tf2onnx has Atan2."""
     steps = tf.transpose(x, [1, 0, 2])
-    step = lambda state, row: tf.tanh(state @ weights(3, 3) + row)  # noqa: E731
+    step = lambda state, row: tf.atan2(state @ weights(3, 3) + row, 1 + row * row)  # noqa: E731
     return tf.transpose(tf.scan(step, steps, tf.zeros_like(steps[0])), [1, 0, 2], name="states")
 
 
@@ -34,7 +35,7 @@ def test_a_loop_is_migrated_with_our_bindings(tmp_path):
     conversion, feed = report.conversion, {"x": noise(4, 5, 3), "scale": noise(4, 3)}
     assert [(e.name, e.shape) for e in conversion.inputs] == [("x", ("batch", 5, 3)), ("scale", ("batch", 3))]
     assert [entry.name for entry in conversion.outputs] == ["halves_1", "halves"]
-    assert "Converted by tf2onnx" in conversion.notes[0].message and "LoopCond" in conversion.notes[0].message
+    assert "Converted by tf2onnx" in conversion.notes[0].message and "Atan2" in conversion.notes[0].message
     assert statuses(report)["ONNX Runtime matches TensorFlow"] == "passed"
     assert report.verdict != "failed"
     assert_same(run_onnx(conversion.path, feed), frozen.run(feed))
@@ -58,12 +59,47 @@ def test_the_map_the_old_binding_and_inference_mode_are_honoured(tmp_path):
         "    graph.collapse_namespaces({'clip': gs.create_node('clip', op='Clip_TRT', clipMin=0., clipMax=6.)})\n"
         "    graph.forward_inputs(graph.find_nodes_by_name('unwanted'))\n"
     )
-    options = {"plugin_map": tmp_path / "config.py", "outputs": ["y"], "uff_inputs": {"x": (3, 6, 5)}}
+    options = {"plugin_map": tmp_path / "config.py", "outputs": ["y"], "via": "tf2onnx", "uff_inputs": {"x": (3, 6, 5)}}
     conversion, x = uffmig.convert(frozen.path, tmp_path / "m.onnx", **options), noise(2, 6, 5, 3)
     assert [(entry.name, entry.shape) for entry in conversion.inputs] == [("x", ("batch", 3, 6, 5))]
     assert "If" not in op_counts(conversion.path)
     (expected,) = frozen.run({"x": x, "is_training": False})
     assert_same(run_onnx(conversion.path, {"x": x.transpose(0, 3, 1, 2)}), [-expected])
+
+
+def test_a_loop_over_the_batch_with_a_zero_state_builds(tmp_path):
+    def build(x):
+        zero = tf.fill(tf.concat([[5], [3]], 0), 0.0)
+        return tf.scan(lambda state, item: tf.atan2(state + item, 1 + item * item), x, zero)
+
+    frozen = freeze(tmp_path / "m.pb", build, x=(None, 5, 3))
+    conversion, feed = uffmig.convert(frozen.path, tmp_path / "m.onnx"), {"x": noise(4, 5, 3)}
+    assert_same(run_onnx(conversion.path, feed), frozen.run(feed))
+    uffmig.build(conversion.path, tmp_path / "m.engine", max_batch=4)
+
+
+def test_a_loop_that_tf2onnx_would_misread_is_refused(tmp_path):
+    frozen = freeze(tmp_path / "m.pb", lambda x: tf.scan(tf.atan2, x, x[0], reverse=True), x=(5, 3))
+    with pytest.raises(uffmig.InputError, match="tf2onnx ignores the index"):
+        uffmig.convert(frozen.path, tmp_path / "m.onnx")
+
+
+def test_a_form_beyond_the_table_and_an_output_of_unknown_rank(tmp_path):
+    def build(x):
+        axis = tf.argmax(x[0, 0], output_type=tf.int32)
+        return tf.raw_ops.MatrixDiagPartV3(input=x, k=[-1, axis], padding_value=0.0), tf.nn.top_k(x, axis + 1)[0]
+
+    frozen, feed = freeze(tmp_path / "m.pb", build, x=(2, 5, 3)), {"x": noise(2, 5, 3)}
+    conversion = uffmig.convert(frozen.path, tmp_path / "m.onnx", outputs=frozen.outputs)
+    assert "MatrixDiagPartV3, this form of TopKV2" in conversion.notes[0].message
+    assert_same(onnxruntime.InferenceSession(conversion.path).run(None, feed), frozen.run(feed))
+
+
+def test_tf2onnx_is_stopped_at_its_limit(monkeypatch, tmp_path):
+    for name in ("TF2ONNX_SECONDS", "TF2ONNX_SECONDS_PER_NODE"):
+        monkeypatch.setattr(f"uffmig.fallback.converting.{name}", 0)
+    with pytest.raises(uffmig.InputError, match="did not end within"):
+        uffmig.convert(freeze(tmp_path / "m.pb", recurrent, x=(None, 5, 3)).path, tmp_path / "m.onnx")
 
 
 def test_what_neither_converts_is_refused_with_both_reasons(cli, tmp_path):
@@ -89,7 +125,7 @@ def without_tf2onnx(monkeypatch):
 def test_without_the_extra(command, cli, tmp_path):
     outcome = cli(command, freeze(tmp_path / "m.pb", recurrent, x=(None, 5, 3)).path, "-o", tmp_path / "out")
     assert outcome.status == 3
-    assert 'pip install ".[tf]"' in outcome.err and "LoopCond" in outcome.err
+    assert 'pip install ".[tf]"' in outcome.err and "Atan2" in outcome.err
     assert not (tmp_path / "out").exists()
 
 

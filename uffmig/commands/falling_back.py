@@ -120,14 +120,8 @@ def through_tf2onnx(model: Model, translation: Translation, reason: str, progres
         onnx = convert_graphdef(proto, [entry.name for entry in bound], outputs)
     except RunError as error:
         theirs = Finding(message=f"tf2onnx cannot convert it{' either' if translation.blockers else ''}: {error}")
-        is_lowered = {"Enter", "TensorListReserve"} <= {node.op for node in proto.node}
-        reasons = (
-            *translation.blockers,
-            theirs,
-            *([_LOWERED_LOOP] if is_lowered else []),
-            *translation.cut_proposals(),
-        )
-        raise InputError(f"Cannot convert {model.path}:", reasons) from error
+        reasons = (*translation.blockers, theirs, *([_LOWERED_LOOP] if _has_lowered_loop(proto) else []))
+        raise InputError(f"Cannot convert {model.path}:", reasons, translation.cut_proposals()) from error
 
     done = Finding(message=f"Converted by tf2onnx, since {reason}. `uffmig migrate` compares it with TensorFlow.")
     notes = (*model.notes, done, *group_findings([*graph.notes, *_batch_notes(bound)]))
@@ -135,6 +129,10 @@ def through_tf2onnx(model: Model, translation: Translation, reason: str, progres
     results = tuple(replace(new, name=name) for name, new in zip(names, bindings_of(onnx)[1], strict=True))
     before = tuple(map(_declared, bound)), results
     return Converted(Draft(onnx, model.path, model.format, model.options, before, notes), graph, bound)
+
+
+def _has_lowered_loop(proto: graphdef_pb2.GraphDef) -> bool:
+    return {"Enter", "TensorListReserve"} <= {node.op for node in proto.node}
 
 
 def _refuse_misread_loops(model: Model, translation: Translation) -> None:
@@ -178,7 +176,7 @@ def _prepared(model: Model, translation: Translation) -> tuple[Graph, list[Input
         elif node.op_type.startswith(VARIABLES):
             faults.append((name_of(node), "the graph is not frozen. Freeze it first, or export a SavedModel."))
     if faults:
-        raise InputError(f"Cannot convert {model.path}:", (*group_findings(faults), *translation.cut_proposals()))
+        raise InputError(f"Cannot convert {model.path}:", group_findings(faults), translation.cut_proposals())
     # Nothing here can tell whether a graph that is written for one batch size works for others.
     for entry in bound:
         if entry.shape and entry.shape[0] == -1:

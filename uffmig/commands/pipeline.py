@@ -24,7 +24,7 @@ from uffmig.reading.formats import UFF, UFF_TEXT
 from uffmig.results import Binding, Conversion, Finding, Readings, group_findings
 from uffmig.runtimes.base import Feed
 from uffmig.stock import STOCK_PLUGINS
-from uffmig.surgery.control_flow import BRANCH, LOOP, gather_control_flow
+from uffmig.surgery.control_flow import BRANCH, LOOP, gather_control_flow, outermost_holders
 from uffmig.surgery.cut_proposals import propose_cuts
 from uffmig.surgery.detectors import settle_detectors, state_defaults
 from uffmig.surgery.inputs import Input, bind_inputs
@@ -99,15 +99,17 @@ class Translation:
 
     def require_no_blockers(self) -> None:
         if self.blockers:
-            raise InputError(f"Cannot convert {self.graph.path}:", (*self.blockers, *self.cut_proposals()))
+            raise InputError(f"Cannot convert {self.graph.path}:", self.blockers, self.cut_proposals())
 
     def cut_proposals(self) -> list[Finding]:
         """Ops behind a blocker were never tried, but the table tells which of them it lacks."""
+        around = outermost_holders(self.graph)
         known = {"Placeholder", LOOP, BRANCH, *HANDLERS}
         lacking = [node for node in self.graph.live_nodes() if node.op_type not in known]
         nodes = [*self.lowering.unsupported, *lacking] if self.lowering.unsupported else []
         # No cut is the remedy for a plugin, or for a graph that is not frozen.
         nodes = [node for node in nodes if not spec_of(node).plugin and not node.op_type.startswith(VARIABLES)]
+        nodes = [around.get(node, node) for node in nodes]
         return propose_cuts(self.graph, nodes) if nodes else []
 
     @collector_paused()

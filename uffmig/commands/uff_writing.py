@@ -83,8 +83,8 @@ def write_uff(model: Model, bind: Bind, progress: Progress, *, keeps_unknown_ops
     job = _Job(model, choices, translation, policy)
     draft = job.for_any_size() or job.write(graph, translation)
     if draft.blockers or draft.graph.blockers:
-        blockers = [*draft.graph.blockers, *group_findings(draft.blockers), *translation.cut_proposals()]
-        raise InputError(f"Cannot write {model.path} as UFF:", blockers)
+        blockers = [*draft.graph.blockers, *group_findings(draft.blockers)]
+        raise InputError(f"Cannot write {model.path} as UFF:", blockers, translation.cut_proposals())
     if not policy.keeps_differences and (misread := _misread_heads(model, draft)):
         raise InputError(f"Cannot write {model.path} as UFF:", [misread])
     if (size := draft.editor.size()) > MAX_FILE_BYTES:

@@ -26,7 +26,7 @@ _OF_NO_EFFECT = """
 """
 _HARMLESS = frozenset([*_OF_THE_INPUTS.split(), *_OF_NO_EFFECT.split(), INDEX_ATTR])
 # With these values an op computes what it did before it had the attribute.
-_NEUTRAL: dict[str, Any] = {"explicit_paddings": [], "Truncate": False}
+_NEUTRAL: dict[str, Any] = {"explicit_paddings": [], "half_pixel_centers": False, "Truncate": False}
 _CHOICES = {"padding": ("SAME", "VALID", "EXPLICIT"), "mode": ("REFLECT", "SYMMETRIC")}
 
 

@@ -5,6 +5,9 @@ TensorFlow ends every loop by a condition, and TensorRT cannot size a stacked ou
 
 from __future__ import annotations
 
+import functools
+from typing import Any
+
 import onnx_ir as ir
 
 _EXACT = 2**24  # whole numbers below this survive a cast to any of the next types
@@ -15,6 +18,8 @@ def state_trip_counts(model: ir.Model) -> None:
     for index, loop in enumerate([node for node in model.graph.all_nodes() if node.op_type == "Loop"]):
         if (trips := counted_trips(loop)) is not None:
             state_trips(model, loop, trips, f"{loop.name}/trips_{index}")
+        elif len(loop.outputs) > len(loop.inputs) - 2:
+            _compute_trips(loop, f"{loop.name}/trips_{index}")
 
 
 def state_trips(model: ir.Model, loop: ir.Node, trips: int, name: str) -> None:
@@ -26,6 +31,41 @@ def state_trips(model: ir.Model, loop: ir.Node, trips: int, name: str) -> None:
     for stacked in loop.outputs[len(loop.inputs) - 2 :]:
         if stacked.shape:
             stacked.shape = ir.Shape([trips, *stacked.shape[1:]])
+
+
+def _compute_trips(loop: ir.Node, name: str) -> None:
+    """For limits that are known before the loop starts, such as the batch size. The condition stays."""
+    body = loop.attributes["body"].as_graph()
+    states = list(zip(loop.inputs[2:], body.inputs[2:], body.outputs[1:], strict=False))
+    firsts = {given: first for first, given, result in states if _origin(result, casts=False) is given}
+    starts = {}
+    for first, given, result in states:
+        if (step := _operands(result, "Add")) and _origin(step[0]) is given and _number(_origin(step[1])) == 1:
+            starts[_origin(result)] = first
+    spans = []
+    for left, right in _comparisons(body.outputs[0]):
+        start, limit = starts.get(_origin(left)), _origin(right)
+        limit = firsts.get(limit, limit) if limit else None
+        if (
+            start is None
+            or limit is None
+            or limit.graph is body
+            or any(v.dtype not in _WIDE[:2] for v in (start, limit))
+        ):
+            return
+        spans.append((limit, start))
+    if not spans or loop.graph is None or (_number(_origin(loop.inputs[0]), limit=2**63) or 0) < 2**31 - 1:
+        return
+    nodes: list[ir.Node] = []
+
+    def add(op: str, *inputs: ir.Value, **attrs: Any) -> ir.Value:
+        nodes.append(ir.node(op, inputs, attrs, outputs=[ir.val(f"{name}/{len(nodes)}", ir.DataType.INT64)]))
+        return nodes[-1].outputs[0]
+
+    gaps = [add("Sub", *(add("Cast", value, to=int(ir.DataType.INT64)) for value in span)) for span in spans]
+    trips = add("Max", functools.reduce(functools.partial(add, "Min"), gaps), add("Constant", value_int=1))
+    loop.graph.insert_before(loop, nodes)
+    loop.replace_input_with(0, trips)
 
 
 def counted_trips(loop: ir.Node) -> int | None:

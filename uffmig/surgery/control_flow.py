@@ -51,11 +51,16 @@ def regions_of(node: ir.Node) -> Regions:
 
 def nodes_within(graph: Graph) -> list[ir.Node]:
     """The live nodes, with those inside loops and branches."""
-    nodes = graph.live_nodes()
-    for node in nodes:  # grows while it is read
+    return list(outermost_holders(graph))
+
+
+def outermost_holders(graph: Graph) -> dict[ir.Node, ir.Node]:
+    """For each node within the graph, the outermost loop or branch around it, or else itself."""
+    pairs = [(node, node) for node in graph.live_nodes()]
+    for node, holder in pairs:  # grows while it is read
         if "regions" in node.meta:
-            nodes += [*regions_of(node).first.nodes, *regions_of(node).second.nodes]
-    return nodes
+            pairs += [(inner, holder) for inner in (*regions_of(node).first.nodes, *regions_of(node).second.nodes)]
+    return dict(pairs)
 
 
 def gather_control_flow(graph: Graph) -> None:

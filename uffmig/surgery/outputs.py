@@ -78,6 +78,14 @@ def _packs_detections(node: ir.Node) -> bool:
     )
 
 
+def _exits_beside(node: ir.Node) -> list[ir.Node]:
+    deciders = [each for switch in node.predecessors() for each in switch.predecessors() if each.op_type == "LoopCond"]
+    switches = [switch for decider in deciders for switch in decider.successors()]
+    return [reader for switch in switches for reader in switch.successors() if reader.op_type == "Exit"]
+
+
 def _is_result(node: ir.Node) -> bool:
+    if node.op_type == "Exit" and any(other.successors() for other in _exits_beside(node)):
+        return False  # a counter, or a last state, of a loop whose result goes on
     is_pivot = name_of(node).endswith(("switch_t", "switch_f")) and producer(inputs(node)[0]).op_type == "Switch"
     return not (is_pivot or node.op_type.startswith(_NOT_RESULTS) or node.op_type.endswith("Summary"))

@@ -232,6 +232,7 @@ def pool(b: Builder, node: ir.Node, x: Tensor, ksize: Tensor | None = None, stri
 def _pool_channels(b: Builder, node: ir.Node, x: Tensor, sizes: list[int], steps: list[int]) -> Tensor:
     width, channels = sizes[-1], x.shape[-1]
     is_plain = node.op_type.startswith("Max") and is_channels_last(node) and isinstance(channels, int)
+    is_plain &= attr(node, "padding") != "EXPLICIT"
     if not (is_plain and steps == sizes == [1, 1, 1, width] and channels % width == 0):
         raise NodeError(f"TensorFlow itself does not run the window {sizes} on {show(x.shape)}. Check --shape.")
     return b.op("ReduceMax", reshape(b, x, [*x.shape[:-1], channels // width, width]), axes=[4], keepdims=0)

@@ -152,9 +152,9 @@ def fake_quantize(b: Builder, node: ir.Node, x: Tensor, *limits: Tensor) -> Tens
     low, high = [limit.const for limit in limits] if limits else stated
     if low is None or high is None:
         raise UnsupportedError("its range is computed at run time, as in training. Export the evaluation graph.")
+    first, last = np.float32(attr(node, "narrow_range", False)), np.float32(2 ** attr(node, "num_bits", 8) - 1)
     if not (low.any() or high.any()):  # a range that was never trained
         return b.op("Mul", x, b.const(0, x.dtype))
-    first, last = np.float32(attr(node, "narrow_range", False)), np.float32(2 ** attr(node, "num_bits", 8) - 1)
     step = (high - low) / (last - first)
     zero = np.floor((first - low / step).clip(first, last) + np.float32(0.5))
     least, most = b.const((first - zero) * step), b.const((last - zero) * step)

@@ -18,9 +18,9 @@ _REDUCTIONS = {"All": "Min", "Any": "Max", "Max": "Max", "Mean": "Mean", "Min": 
 @lowers(*_REDUCTIONS)
 def reduce(b: Builder, node: ir.Node, x: Tensor, axes: Tensor) -> Tensor:
     chosen = sorted({x.axis(axis) for axis in axes.ints("axes")})
+    keep = int(attr(node, "keep_dims", False))
     if not chosen:  # in ONNX, no axes would mean all of them
         return x
-    keep = int(attr(node, "keep_dims", False))
     if node.op_type == "Sum":
         return b.op("ReduceSum", x, b.ints(chosen), keepdims=keep)
     numbers = cast(b, x, np.int32) if x.dtype == bool else x

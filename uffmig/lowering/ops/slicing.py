@@ -20,9 +20,9 @@ from uffmig.lowering.tensor import BATCH, Dim, Tensor, is_static, plain, show
 @lowers("StridedSlice")
 def strided_slice(b: Builder, node: ir.Node, x: Tensor, begin: Tensor, end: Tensor, strides: Tensor) -> Tensor:
     steps = strides.ints("strides")
+    masks = [attr(node, f"{kind}_mask", 0) for kind in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")]
     from_start, to_end, ellipsis, new_axis, shrink = (
-        [bool(attr(node, f"{kind}_mask", 0) >> entry & 1) for entry in range(len(steps))]
-        for kind in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
+        [bool(mask >> entry & 1) for entry in range(len(steps))] for mask in masks
     )
     skipped = x.rank - sum(not (dots or new) for dots, new in zip(ellipsis, new_axis, strict=True))
     if skipped < 0 or 0 in steps:
