@@ -48,7 +48,8 @@ For any other, see [private plugins](private-plugins.md).
 
 {_table(ops, "Ops")}
 
-A frozen graph with any other goes through [tf2onnx](sources.md#tf2onnx).
+[Loops, branches and function calls](ops.md#loops-and-branches) convert too.
+A frozen graph with any other op goes through [tf2onnx](sources.md#tf2onnx).
 """
 
 

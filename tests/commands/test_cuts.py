@@ -92,16 +92,16 @@ def test_a_uff_file_starts_at_an_inner_tensor(tmp_path):
 
 
 def optional(name):
-    return tf.placeholder_with_default(np.ones((2, 3), np.float32), (2, 3), name)
+    return tf.placeholder_with_default(np.ones((1, 3), np.float32), (None, 3), name)
 
 
 def test_an_optional_input_is_told_of_or_fed(tmp_path):
-    frozen = freeze(tmp_path / "m.pb", lambda x: x - optional("state"), x=(2, 3))
+    frozen = freeze(tmp_path / "m.pb", lambda x: x - optional("state"), x=(None, 3))
     feed = {"x": noise(2, 3), "state": noise(2, 3, seed=1)}
     for suffix in ("onnx", "uff"):
-        assert "--shape state:2x3" in str(uffmig.convert(frozen.path, tmp_path / f"m.{suffix}").notes)
+        assert "--shape state:-1x3" in str(uffmig.convert(frozen.path, tmp_path / f"m.{suffix}").notes)
     assert_same(run_onnx(tmp_path / "m.onnx", {"x": feed["x"]}), [feed["x"] - 1])
-    uffmig.convert(frozen.path, tmp_path / "m.onnx", shapes={"state": (2, 3)})
+    uffmig.convert(frozen.path, tmp_path / "m.onnx", shapes={"state": (-1, 3)})
     assert_same(run_onnx(tmp_path / "m.onnx", feed), frozen.run(feed))
 
 

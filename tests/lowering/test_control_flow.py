@@ -68,7 +68,13 @@ def lists(x):
     for at, index in enumerate((3, 1)):
         item = raw.TensorListGetItem(input_handle=given, index=index, **kinds)
         items = raw.TensorListSetItem(input_handle=items, index=at, item=item)
-    return raw.TensorListStack(input_handle=items, **kinds), raw.TensorListLength(input_handle=given)
+    array = tf.TensorArray(tf.float32, 5).unstack(by_time(x))
+    return (
+        raw.TensorListStack(input_handle=items, **kinds),
+        raw.TensorListGather(input_handle=given, indices=[4, 0], **kinds),
+        raw.TensorListLength(input_handle=given),
+        raw.TensorArraySizeV3(handle=array.handle, flow_in=array.flow),
+    )
 
 
 def reversed_sequences(x):
@@ -139,4 +145,4 @@ def test_a_blocker_inside_a_loop_is_named(tmp_path):
     with pytest.raises(uffmig.InputError) as refusal:
         convert(case(lambda x: tf.map_fn(lambda item: tf.lgamma(item, name="odd"), conv(x, 2, name="conv"))), tmp_path)
     assert [blocker.nodes for blocker in refusal.value.blockers] == [("map/while/odd",)]
-    assert "give -O conv" in str(refusal.value)
+    assert str(refusal.value).endswith("give -O conv")

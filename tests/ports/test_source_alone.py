@@ -25,7 +25,7 @@ def mish(x, name):
 
 
 def padded(x):
-    return conv(tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]]), 4, padding="VALID")
+    return conv(tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]]), 4, (3, 3), padding="VALID")
 
 
 @pytest.mark.parametrize(
@@ -55,13 +55,14 @@ def test_a_plugin_that_the_graph_does_not_settle_is_refused(tmp_path):
 
 def test_lost_ports_and_a_renamed_input(tmp_path):
     def build(x):
-        left, right = tf.split(x, 2, 3, name="cut/split")
+        left, right = tf.split(tf.tanh(x * 2, "squashed"), 2, 3, name="cut/split")
         return tf.subtract(right, tf.multiply(left, tf.constant(weights(2), name="w"), name="scaled"), name="y")
 
     frozen, u = freeze(tmp_path / "m.pb", build, x=SHAPE), UffFile()
-    cut = u.node("Halves", "_Halves_TRT", u.input("Input", [-1, 6, 5, 4]), axis_u_int=3)
+    squashed = u.node("squashed", "Activation", u.input("Input", [-1, 6, 5, 4]), func="tanh")
+    cut = u.node("Halves", "_Halves_TRT", squashed, axis_u_int=3)
     scaled = u.node("scaled", "Binary", cut, u.const("w", weights(2)), func="mul")
     uff = u.save(tmp_path / "m.uff", u.node("y", "Binary", cut, scaled, func="sub"))
     report = uffmig.migrate(uff, tmp_path / "out", source=frozen.path)
     assert {check.name: check.status for check in report.checks}["ONNX Runtime matches TensorFlow"] == "passed"
-    assert_same(run_onnx(report.conversion.path, {"Input": FEED["x"]}), frozen.run(FEED))
+    assert_same(run_onnx(report.conversion.path, {"Input": FEED["x"] * 2}), frozen.run(FEED))

@@ -34,27 +34,24 @@ def state_trips(model: ir.Model, loop: ir.Node, trips: int, name: str) -> None:
 
 
 def _compute_trips(loop: ir.Node, name: str) -> None:
-    """For limits that are known before the loop starts, such as the batch size. The condition stays."""
+    """For limits that are known before the loop starts, such as the batch size."""
     body = loop.attributes["body"].as_graph()
     states = list(zip(loop.inputs[2:], body.inputs[2:], body.outputs[1:], strict=False))
     firsts = {given: first for first, given, result in states if _origin(result, casts=False) is given}
     starts = {}
     for first, given, result in states:
         if (step := _operands(result, "Add")) and _origin(step[0]) is given and _number(_origin(step[1])) == 1:
-            starts[_origin(result)] = first
-    spans = []
+            starts[_origin(result)] = _number(_origin(first))
+    spans: dict[tuple[int | None, ir.Value | None], None] = {}
     for left, right in _comparisons(body.outputs[0]):
-        start, limit = starts.get(_origin(left)), _origin(right)
-        limit = firsts.get(limit, limit) if limit else None
-        if (
-            start is None
-            or limit is None
-            or limit.graph is body
-            or any(v.dtype not in _WIDE[:2] for v in (start, limit))
-        ):
-            return
-        spans.append((limit, start))
-    if not spans or loop.graph is None or (_number(_origin(loop.inputs[0]), limit=2**63) or 0) < 2**31 - 1:
+        limit = _origin(right)
+        spans[starts.get(_origin(left)), _origin(firsts[limit]) if limit in firsts else limit] = None
+    at_first = {(_number(_origin(left)), _origin(right)) for left, right in _comparisons(loop.inputs[1])}
+    known = [(start, limit) for start, limit in spans if start is not None and limit and limit.dtype in _WIDE[:2]]
+    is_unlimited = (_number(_origin(loop.inputs[0]), limit=2**63) or 0) >= 2**31 - 1
+    if not known or set(known) != spans.keys() or at_first != spans.keys() or not is_unlimited:
+        return
+    if loop.graph is None or body.inputs[1].uses():
         return
     nodes: list[ir.Node] = []
 
@@ -62,10 +59,12 @@ def _compute_trips(loop: ir.Node, name: str) -> None:
         nodes.append(ir.node(op, inputs, attrs, outputs=[ir.val(f"{name}/{len(nodes)}", ir.DataType.INT64)]))
         return nodes[-1].outputs[0]
 
-    gaps = [add("Sub", *(add("Cast", value, to=int(ir.DataType.INT64)) for value in span)) for span in spans]
-    trips = add("Max", functools.reduce(functools.partial(add, "Min"), gaps), add("Constant", value_int=1))
+    wide = int(ir.DataType.INT64)
+    gaps = [add("Sub", add("Cast", limit, to=wide), add("Constant", value_int=start)) for start, limit in known]
+    trips = add("Max", functools.reduce(functools.partial(add, "Min"), gaps), add("Constant", value_int=0))
     loop.graph.insert_before(loop, nodes)
     loop.replace_input_with(0, trips)
+    loop.replace_input_with(1, None)
 
 
 def counted_trips(loop: ir.Node) -> int | None:

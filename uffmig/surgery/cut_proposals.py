@@ -15,6 +15,8 @@ from uffmig.text import shell_word
 _LAYERS = ("Conv", "DepthwiseConv", "MatMul", "BatchMatMul", "Einsum")
 _READS_DATA = re.compile(r"Queue|Iterator|Reader|ReadFile|Dataset|^Decode|^Parse(Single)?(Sequence)?Example|Unstage")
 _LISTS = ("TensorArray", "TensorList")
+_READ_SIZES = ("Shape", "ShapeN", "Size")
+_FILL_LISTS = ("TensorArrayScatterV3", "TensorListFromTensor")
 _MOST_FLAGS = 8  # more would be no advice
 
 
@@ -40,6 +42,10 @@ def propose_cuts(graph: Graph, at_fault: Collection[ir.Node]) -> list[Finding]:
     # tf2onnx takes a loop among the layers, and no cut can lie inside one.
     front = reach([node for node in early if not is_control_flow(node.op_type)], ir.Node.predecessors)
     back = reach([n for n in at_fault if n not in front and not (is_control_flow(n.op_type) and n in leading)], later)
+    carrying = reach(layers, lambda node: [reader for reader in later(node) if reader.op_type not in _READ_SIZES])
+    # Sizes and lists that are made for those nodes are no results.
+    auxiliary = (following - carrying) | {node for node in nodes if node.op_type in _FILL_LISTS}
+    back = reach(back, lambda node: auxiliary.intersection(node.predecessors()))
     entries = [node for node in nodes if node.op_type == "Enter"]
     looping = reach(entries, lambda node: [reader for reader in later(node) if reader.op_type != "Exit"])
     sources = [node for node in nodes if node.op_type == "Placeholder" or reads_training_data(node)]
@@ -49,8 +55,8 @@ def propose_cuts(graph: Graph, at_fault: Collection[ir.Node]) -> list[Finding]:
     starts = [value for node in kept for value in inputs(node) if producer(value) in front and producer(value) in fed]
     starts = [_last_alias(value, users, graph) for value in starts]
     ends = [value for _, value in graph.outputs] + [value for node in nodes if node in back for value in inputs(node)]
-    computed = following - front - back
-    ends = [value for value in ends if producer(value) in computed and producer(value).op_type != "Placeholder"]
+    computed = carrying - front - back
+    ends = [value for value in ends if producer(value) in computed]
     findings = []
     if _is_usable(starts, looping):
         flags = " ".join(_input_flag(value) for value in dict.fromkeys(starts))

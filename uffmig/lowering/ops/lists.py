@@ -119,6 +119,11 @@ def get_item(b: Builder, node: ir.Node, items: Tensor, index: Tensor, _item_shap
     return read(b, node, items, index, items)
 
 
+@lowers("TensorListGather")
+def gather_items(b: Builder, node: ir.Node, items: Tensor, indices: Tensor, _item_shape: Tensor) -> Tensor:
+    return gather(b, node, items, indices, items)
+
+
 @lowers("TensorListSetItem")
 def set_item(b: Builder, node: ir.Node, items: Tensor, index: Tensor, item: Tensor) -> Tensor:
     if attr(node, "resize_if_index_out_of_bounds", False):
