@@ -6,12 +6,14 @@ TensorFlow ends every loop by a condition, and TensorRT cannot size a stacked ou
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import onnx_ir as ir
 
 _EXACT = 2**24  # whole numbers below this survive a cast to any of the next types
 _WIDE = (ir.DataType.INT32, ir.DataType.INT64, ir.DataType.FLOAT, ir.DataType.DOUBLE)
+_State = tuple[ir.Value | None, ir.Value, ir.Value]  # before the loop, at the start of a trip, and at its end
 
 
 def state_trip_counts(model: ir.Model) -> None:
@@ -38,10 +40,7 @@ def _compute_trips(loop: ir.Node, name: str) -> None:
     body = loop.attributes["body"].as_graph()
     states = list(zip(loop.inputs[2:], body.inputs[2:], body.outputs[1:], strict=False))
     firsts = {given: first for first, given, result in states if _origin(result, casts=False) is given}
-    starts = {}
-    for first, given, result in states:
-        if (step := _operands(result, "Add")) and _origin(step[0]) is given and _number(_origin(step[1])) == 1:
-            starts[_origin(result)] = _number(_origin(first))
+    starts = _counters(states, lambda value: _number(_origin(value)))
     spans: dict[tuple[int | None, ir.Value | None], None] = {}
     for left, right in _comparisons(body.outputs[0]):
         limit = _origin(right)
@@ -51,7 +50,7 @@ def _compute_trips(loop: ir.Node, name: str) -> None:
     is_unlimited = (_number(_origin(loop.inputs[0]), limit=2**63) or 0) >= 2**31 - 1
     if not known or set(known) != spans.keys() or at_first != spans.keys() or not is_unlimited:
         return
-    if loop.graph is None or body.inputs[1].uses():
+    if loop.graph is None or body.inputs[1].uses() or all(_number(limit) is not None for _, limit in known):
         return
     nodes: list[ir.Node] = []
 
@@ -77,11 +76,7 @@ def counted_trips(loop: ir.Node) -> int | None:
         origin = _origin(value)
         return _number(_origin(unchanged[origin]) if origin in unchanged else origin)
 
-    counters = {}  # a counter after a trip, and its first value
-    for first, given, result in states:
-        step = _operands(result, "Add")
-        if step and _origin(step[0]) is given and number(step[1]) == 1 and (start := number(first)) is not None:
-            counters[_origin(result)] = start
+    counters = _counters(states, number)
     starts = [(number(left), number(right)) for left, right in _comparisons(loop.inputs[1])]
     if any(left is None or right is None or left >= right for left, right in starts):
         return None
@@ -92,6 +87,19 @@ def counted_trips(loop: ir.Node) -> int | None:
         bounds.append(None if start is None or limit is None else max(limit - start, 1))
     known = [bound for bound in bounds if bound is not None]
     return min(known) if known == bounds and len(known) > 1 and min(known) > 0 else None
+
+
+def _counters(states: Sequence[_State], number: Callable[[ir.Value | None], int | None]) -> dict[ir.Value | None, int]:
+    """Each counter after a trip, and its first value. tf2onnx may let two equal counters feed each other."""
+    steps = {}
+    for first, given, result in states:
+        step = _operands(result, "Add")
+        if step and number(step[1]) == 1 and (start := number(first)) is not None:
+            steps[given] = (_origin(step[0]), _origin(result), start)
+    while wrong := [key for key, (read, _, start) in steps.items() if read not in steps or steps[read][2] != start]:
+        for key in wrong:
+            del steps[key]
+    return {result: start for _, result, start in steps.values()}
 
 
 def _comparisons(condition: ir.Value | None) -> list[tuple[ir.Value | None, ir.Value | None]]:
