@@ -79,7 +79,7 @@ def lists(x):
 
 def reversed_sequences(x):
     lengths = tf.argmax(x[:, :, 0], 1) + 1
-    x = tf.guarantee_const(x)
+    x = tf.Print(tf.guarantee_const(x), [lengths], first_n=0)
     return tf.reverse_sequence(x, lengths, 1, 0), tf.reverse_sequence(tf.transpose(x), lengths, 1, 2)
 
 

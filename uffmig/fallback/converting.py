@@ -11,6 +11,7 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass, ShapeInferencePass
 from uffmig.limits import TF2ONNX_SECONDS, TF2ONNX_SECONDS_PER_BYTE, TF2ONNX_SECONDS_PER_NODE
 from uffmig.lowering.folding import OPSET
 from uffmig.reading.onnx_model import every_node, plugin_nodes
+from uffmig.repair.shapes import infer_shapes
 from uffmig.repair.trip_counts import state_trip_counts
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.tf_process import worked
@@ -36,6 +37,8 @@ def convert_graphdef(proto: pb.GraphDef, inputs: Sequence[str], outputs: Mapping
     for domain in model.opset_imports.keys() - {"", *(node.domain for node in every_node(model))}:
         del model.opset_imports[domain]
     _name_bindings(model, inputs, outputs)
+    RemoveUnusedNodesPass()(model)
+    infer_shapes(model)
     state_trip_counts(model)
     RemoveUnusedNodesPass()(model)
     _name_sizes(model)

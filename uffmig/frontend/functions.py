@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+from google.protobuf.message import DecodeError
+
 from uffmig.errors import InputError
 from uffmig.graph import Port
 from uffmig.limits import MAX_EXPANSION_BYTES, check_node_count
@@ -59,7 +61,11 @@ def inline_calls(proto: pb.GraphDef, path: Path, kept: Collection[str] = ()) -> 
     if not functions:
         return
     for node in proto.node:
-        if (replaced := Replaced.load(node)) is not None:
+        try:
+            replaced = Replaced.load(node)
+        except (DecodeError, UnicodeDecodeError):
+            continue  # the reader takes such a node as having no record
+        if replaced is not None:
             inner = pb.GraphDef(node=replaced.nodes)
             if _Inliner(inner, functions, path, kept).run():
                 Replaced(list(inner.node), replaced.inputs, replaced.outputs).store(node)
@@ -137,6 +143,7 @@ class _Inliner:
         return scope
 
     def _add(self, name: str, op: str, inputs: Sequence[str], **attrs: pb.AttrValue) -> pb.NodeDef:
+        self.scopes.add(name.rpartition("/")[0])
         return self.proto.node.add(name=name, op=op, input=inputs, attr=attrs)
 
     def _inline(self, call: pb.NodeDef, called: pb.NamedFunction, callers: tuple[str, ...]) -> None:

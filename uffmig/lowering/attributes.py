@@ -18,11 +18,11 @@ _OF_THE_INPUTS = """
     dtype element_dtype element_shape Index index_type N num_elements num_split shape shape_type SrcT T Ta Taxis Tb
     Tblock_shape Tcrops Tdim TI Tidx Tindex Tindices Tk Tlen Tmultiples Tpaddings Tparams Tperm Tshape Tshift U
 """
-# These choose a kernel, serve training, or say what to do about inputs that are wrong.
+# These choose a kernel, serve training or logging, or say what to do about inputs that are wrong.
 _OF_NO_EFFECT = """
-    bad_indices_policy clear_after_read exponential_avg_factor grad_a grad_b grad_x grad_y identical_element_shapes
-    incompatible_shape_error message sorted tensor_array_name use_cudnn_on_gpu use_locking validate_indices
-    validate_shape
+    bad_indices_policy clear_after_read exponential_avg_factor first_n grad_a grad_b grad_x grad_y
+    identical_element_shapes incompatible_shape_error message sorted summarize tensor_array_name use_cudnn_on_gpu
+    use_locking validate_indices validate_shape
 """
 _HARMLESS = frozenset([*_OF_THE_INPUTS.split(), *_OF_NO_EFFECT.split(), INDEX_ATTR])
 # With these values an op computes what it did before it had the attribute.

@@ -107,7 +107,7 @@ def _places(nodes: Sequence[ir.Node]) -> dict[ir.Value, _Place]:
         sources = [*inputs(node), *(control.outputs[0] for control in after(node))]
         place = max((places.get(value, ()) for value in sources), key=len, default=())
         if node.op_type == "Enter":
-            place = (*place, _Frame(str(attr(node, "frame_name", ""))))
+            place = (*place, _Frame(_frame_name(node)))
         elif node.op_type == "Exit" or (node.op_type == "Merge" and not _is_state(node)):
             place = place[:-1]
         places |= dict.fromkeys(node.outputs, place[: MAX_CONTROL_NESTING + 1])
@@ -115,6 +115,10 @@ def _places(nodes: Sequence[ir.Node]) -> dict[ir.Value, _Place]:
             condition = unaliased(inputs(node)[1])
             places |= {value: (*place, _Frame(condition, side)) for side, value in enumerate(node.outputs)}
     return places
+
+
+def _frame_name(enter: ir.Node) -> str:
+    return str(attr(enter, "frame_name", ""))
 
 
 def _is_state(merge: ir.Node) -> bool:
@@ -147,7 +151,7 @@ def _region(results: list[ir.Value], is_given: Callable[[ir.Value], bool]) -> tu
 
 
 def _gather_loop(merges: list[ir.Node], live: set[ir.Node]) -> None:
-    frame = attr(producer(inputs(merges[0])[0]), "frame_name", "")
+    frame = _frame_name(producer(inputs(merges[0])[0]))
     switches = {}
     for merge in merges:
         for reader in merge.successors():
@@ -162,9 +166,7 @@ def _gather_loop(merges: list[ir.Node], live: set[ir.Node]) -> None:
 
     def is_given(value: ir.Value) -> bool:
         node = producer(value)
-        return value in states or (
-            node.op_type == "Enter" and attr(node, "frame_name", "") == frame and bool(node.inputs)
-        )
+        return value in states or (node.op_type == "Enter" and _frame_name(node) == frame and bool(node.inputs))
 
     condition, read = _region(inputs(deciders.pop()), is_given)
     body, also_read = _region([inputs(node)[0] for node in ends[1::2]], is_given)

@@ -10,7 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from uffmig.errors import InputError
-from uffmig.graph import Graph, Port, Spec, attr, constant_of, inputs, link, name_of, port_of, producer, reach, spec_of
+from uffmig.graph import Graph, Port, Spec, attr, inputs, link, name_of, port_of, producer, reach, spec_of
 from uffmig.text import shell_word
 
 UNCUT = "/uncut"  # ends the name of a node whose first output became an input, which took that name
@@ -75,8 +75,9 @@ def _defaults_that_hold_the_data(graph: Graph) -> list[Port]:
         if node.op_type == "Placeholder" and attr(node, "shape", None) != ():
             return []
         if node.op_type == "PlaceholderWithDefault" and node.inputs and attr(node, "shape", None) != ():
-            default = constant_of(inputs(node)[0])
-            optional += [node] if default is None or default.size > 1 else []
+            default = attr(producer(inputs(node)[0]), "value", None)
+            if not isinstance(default, np.ndarray) or default.size > 1:
+                optional.append(node)
     later = reach([reader for node in optional for reader in node.successors()], ir.Node.successors)
     return [Port(name_of(node)) for node in optional if node not in later]
 

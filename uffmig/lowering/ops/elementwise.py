@@ -55,6 +55,11 @@ def identity(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
     return x
 
 
+@lowers("Print")
+def unprinted(b: Builder, node: ir.Node, x: Tensor, *_printed: Tensor) -> Tensor:
+    return x
+
+
 @lowers("IdentityN")
 def identity_n(b: Builder, node: ir.Node, *tensors: Tensor) -> tuple[Tensor, ...]:
     return tensors
