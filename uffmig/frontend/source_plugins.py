@@ -63,7 +63,7 @@ class _Search:
 
     def _is_kept(self, name: str) -> bool:
         """Whether the file has this node of the graph."""
-        return name in self.stored and not self.is_foreign(self.stored[name])
+        return name in self.stored and name in self.nodes and not self.is_foreign(self.stored[name])
 
     def record_of(self, plugin: uff_pb2.Node) -> Replaced | None:
         if not (ends := self._ends(plugin)):
@@ -95,6 +95,8 @@ class _Search:
                 mentions = sum(Port.parse(text).node == plugin.id for text in reader.inputs)
                 if len(found) < mentions or (len(found) > mentions and not is_merged):
                     return []
+            elif reader.operation != MARKER and not self.is_foreign(reader):
+                return []  # a node that the map added may do part of the namespace's work
             elif not (found := self._leaving(plugin.id)):
                 return []
             ends += found
