@@ -20,10 +20,10 @@ class UffmigError(Exception):
 
 
 class InputError(UffmigError):
-    """A file or an option was refused. `blockers` holds the nodes at fault, if any."""
+    """A file or an option was refused. `blockers` holds the nodes at fault, if any. `advice` ends the message."""
 
-    def __init__(self, message: str, blockers: Sequence[Finding] = ()) -> None:
-        super().__init__("\n".join([message, *(f"  - {blocker}" for blocker in blockers)]))
+    def __init__(self, message: str, blockers: Sequence[Finding] = (), advice: Sequence[Finding] = ()) -> None:
+        super().__init__("\n".join([message, *(f"  - {blocker}" for blocker in blockers), *map(str, advice)]))
         self.blockers = tuple(blockers)
 
 
@@ -39,6 +39,10 @@ class MissingComponentError(UffmigError):
 
 class NodeError(Exception):
     """One node cannot be converted. Whoever catches this adds the node's name and goes on to the next."""
+
+
+class UnsupportedError(NodeError):
+    """The node is sound, and only uffmig's own table falls short. tf2onnx may convert it."""
 
 
 @contextlib.contextmanager

@@ -17,6 +17,8 @@ MAX_PORTS = 4096  # of one node
 MAX_EDGES = 4 * MAX_NODES  # the inputs of all nodes together, and likewise their outputs
 MAX_RANK = 32  # NumPy 1's limit
 MAX_BRANCH_NESTING = 8
+MAX_CONTROL_NESTING = 16  # loops and branches inside one another
+MAX_LOOP_NESTING = 4
 MAX_TENSOR_BYTES = 2**38  # at run time: more than a GPU holds
 MAX_CONSTANT_BYTES = 2**31 - 1
 MAX_TABLE_ELEMENTS = 2**25  # of a constant that a handler makes up from sizes, such as anchors
@@ -32,6 +34,8 @@ BYTES_PER_DRAWN = 48  # measured: the inputs in each range, each side's results,
 MAX_RUNS = 100_000  # in a file of inputs
 MAX_RUN_BYTES = 2**34
 MAX_LOOP_SECONDS = 60  # for one run of a model that has a Loop
+# For tf2onnx, which never ends on some graphs.
+TF2ONNX_SECONDS, TF2ONNX_SECONDS_PER_NODE, TF2ONNX_SECONDS_PER_BYTE = 120, 0.1, 2e-6
 
 
 def check_node_count(path: Path, count: int) -> None:

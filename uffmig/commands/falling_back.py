@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -13,8 +14,9 @@ from uffmig.commands.pipeline import Translation
 from uffmig.errors import InputError, MissingComponentError
 from uffmig.fallback.converting import convert_graphdef
 from uffmig.fallback.graphs import as_graphdef
+from uffmig.frontend.functions import LOOPS, inline_calls
 from uffmig.graph import Graph, name_of, producer, spec_of
-from uffmig.lowering.lower import output_names
+from uffmig.lowering.lower import VARIABLES, output_names
 from uffmig.lowering.registry import HANDLERS
 from uffmig.onnx_graphs import bindings_of
 from uffmig.progress import Progress
@@ -25,12 +27,15 @@ from uffmig.runtimes.tf_process import INSTALL_TF, is_installed
 from uffmig.schema import graphdef_pb2
 from uffmig.stock import STOCK_PLUGINS, TF_SUPPRESSIONS
 from uffmig.surgery.branches import resolve_branches
+from uffmig.surgery.control_flow import LOOP, nodes_within
+from uffmig.surgery.counters import States
+from uffmig.surgery.cut_proposals import reads_training_data
+from uffmig.surgery.cuts import note_defaults
 from uffmig.surgery.dropout import remove_dropout
 from uffmig.surgery.inputs import Input, bind_inputs
 from uffmig.surgery.outputs import select_outputs
 from uffmig.surgery.plugins import expand_plugin, is_private_plugin, resolve_plugins
 
-_VARIABLES = ("Variable", "VarHandleOp", "ReadVariableOp")
 # Stock plugins that stand in for a few ops, and leave every shape as the graph has it.
 _STAND_INS = ("Clip_TRT", "CustomClipPlugin", "LReLU_TRT", "ResizeNearest_TRT")
 _LOWERED_LOOP = Finding(
@@ -58,9 +63,10 @@ def reason_for_tf2onnx(model: Model, translation: Translation) -> str | None:
         return "--via asks for it"
     if model.format != SAVED_MODEL:
         return None
-    # tf2onnx's suppression has no fixed shape, and its soft one is wrong.
-    suppressions = [node for node in translation.graph.live_nodes() if node.op_type in TF_SUPPRESSIONS]
-    if suppressions and (not translation.blockers or any(spec_of(node).refusal for node in suppressions)):
+    # tf2onnx computes some loops wrongly, such as those that run backwards. Its suppression has no fixed shape.
+    special = [node for node in nodes_within(translation.graph) if node.op_type in (LOOP, *TF_SUPPRESSIONS)]
+    is_soft = any(node.op_type in TF_SUPPRESSIONS and spec_of(node).refusal for node in special)
+    if is_soft or (special and not translation.blockers):
         return None
     return "it is a SavedModel"
 
@@ -69,14 +75,16 @@ def _ops_beyond_the_table(translation: Translation) -> list[str]:
     """Empty if anything else is wrong as well, which tf2onnx would not mend."""
     if not translation.lowering.blockers or translation.graph.blockers:
         return []
-    nodes = [node for node in translation.graph.live_nodes() if not _is_stand_in(node)]
-    if any(_is_plugin(node) or node.op_type in ("KeptPlugin", "SsdPostprocessor") for node in nodes):
+    nodes = [node for node in nodes_within(translation.graph) if not _is_stand_in(node)]
+    if any(_is_plugin(node) or _stops_tf2onnx_too(node) for node in nodes):
         return []
-    lacking = {name_of(node): node.op_type for node in nodes if _is_lacking(node)}
-    suppressions = [node for node in nodes if node.op_type in TF_SUPPRESSIONS and not spec_of(node).refusal]
-    lacking |= {name_of(node): f"a fixed shape for this {node.op_type}" for node in suppressions}
-    blocked = {name for name, _ in translation.lowering.blockers}
-    return sorted({lacking[name] for name in blocked}) if blocked <= lacking.keys() else []
+    unsupported = translation.lowering.unsupported
+    if len(unsupported) < len(translation.lowering.blockers):
+        return []
+    is_op_known = {node.op_type: node.op_type in HANDLERS and not _is_tensorflows_crop(node) for node in unsupported}
+    if all(is_op_known.values()) and not is_installed("tensorflow", "tf2onnx"):
+        return []  # each of these refusals has a remedy of its own
+    return [f"this form of {op}" if is_known else op for op, is_known in sorted(is_op_known.items())]
 
 
 def _is_plugin(node: ir.Node) -> bool:
@@ -91,9 +99,10 @@ def _is_tensorflows_crop(node: ir.Node) -> bool:
     return node.op_type == "CropAndResize" and not spec_of(node).plugin and len(node.inputs) == 4
 
 
-def _is_lacking(node: ir.Node) -> bool:
-    is_sound = not spec_of(node).refusal and not node.op_type.startswith(_VARIABLES)
-    return is_sound and (node.op_type not in HANDLERS or _is_tensorflows_crop(node))
+def _stops_tf2onnx_too(node: ir.Node) -> bool:
+    if node.op_type == "Placeholder":
+        return spec_of(node).has_foreign_type
+    return reads_training_data(node) or node.op_type.startswith(("KeptPlugin", "SsdPostprocessor", *VARIABLES))
 
 
 def require_tf2onnx(model: Model, blockers: Sequence[Finding]) -> None:
@@ -105,9 +114,11 @@ def require_tf2onnx(model: Model, blockers: Sequence[Finding]) -> None:
 @suspects_the_map
 def through_tf2onnx(model: Model, translation: Translation, reason: str, progress: Progress) -> Converted:
     """`translation` is our own attempt. Its blockers are listed if tf2onnx fails too."""
+    model = _in_tf2onnx_form(model)
     assert isinstance(model.proto, graphdef_pb2.GraphDef)
-    graph, bound = _prepared(model, translation.lowering.builder.freed_batch)
+    graph, bound = _prepared(model, translation)
     require_tf2onnx(model, translation.blockers)
+    _refuse_misread_loops(model, translation)
     progress("Converting with tf2onnx")
     proto, tensors = as_graphdef(graph, bound, model.proto)
     try:
@@ -115,9 +126,8 @@ def through_tf2onnx(model: Model, translation: Translation, reason: str, progres
         onnx = convert_graphdef(proto, [entry.name for entry in bound], outputs)
     except RunError as error:
         theirs = Finding(message=f"tf2onnx cannot convert it{' either' if translation.blockers else ''}: {error}")
-        is_lowered = {"Enter", "TensorListReserve"} <= {node.op for node in proto.node}
-        reasons = (*translation.blockers, theirs, *([_LOWERED_LOOP] if is_lowered else []))
-        raise InputError(f"Cannot convert {model.path}:", reasons) from error
+        reasons = (*translation.blockers, theirs, *([_LOWERED_LOOP] if _has_lowered_loop(proto) else []))
+        raise InputError(f"Cannot convert {model.path}:", reasons, translation.cut_proposals()) from error
 
     done = Finding(message=f"Converted by tf2onnx, since {reason}. `uffmig migrate` compares it with TensorFlow.")
     notes = (*model.notes, done, *group_findings([*graph.notes, *_batch_notes(bound)]))
@@ -127,7 +137,29 @@ def through_tf2onnx(model: Model, translation: Translation, reason: str, progres
     return Converted(Draft(onnx, model.path, model.format, model.options, before, notes), graph, bound)
 
 
-def _prepared(model: Model, written_batch: int | None) -> tuple[Graph, list[Input]]:
+def _has_lowered_loop(proto: graphdef_pb2.GraphDef) -> bool:
+    return {"Enter", "TensorListReserve"} <= {node.op for node in proto.node}
+
+
+def _refuse_misread_loops(model: Model, translation: Translation) -> None:
+    loops = [node for node in nodes_within(translation.graph) if node.op_type == LOOP]
+    message = "tf2onnx ignores the index of this write, and would stack the list in the order of the trips."
+    if faults := [(name_of(node), message) for loop in loops for node in States(loop).writes_out_of_order()]:
+        raise InputError(f"Cannot convert {model.path}:", (*translation.blockers, *group_findings(faults)))
+
+
+def _in_tf2onnx_form(model: Model) -> Model:
+    """tf2onnx does best with If and While as they were written, but only switches let a training flag be fixed."""
+    if model.functional is None:
+        return model
+    graph, proto = model.read(), copy.deepcopy(model.functional)
+    select_outputs(graph, model.options.get("outputs", ()))
+    if resolve_branches(graph):
+        inline_calls(proto, model.path, kept=LOOPS)
+    return replace(model, proto=proto)
+
+
+def _prepared(model: Model, translation: Translation) -> tuple[Graph, list[Input]]:
     """The surgery of `translate`, but for the steps that bring in ops of our own."""
     options, graph = model.options, model.read()
     select_outputs(graph, options.get("outputs", ()))
@@ -138,22 +170,25 @@ def _prepared(model: Model, written_batch: int | None) -> tuple[Graph, list[Inpu
             graph.notes.append((name_of(node), message))
     resolve_branches(graph)
     remove_dropout(graph)
+    note_defaults(graph)
     shapes, registered = options.get("shapes") or {}, options.get("uff_inputs") or {}
     bound = bind_inputs(graph, shapes, registered, options.get("uff_nhwc", False))
     faults = [(entry.name, refusal) for entry in bound if (refusal := spec_of(producer(entry.value)).refusal)]
     for node in graph.live_nodes():
         if _is_plugin(node):
             faults.append((name_of(node), f"tf2onnx does not know the plugin {node.op_type}. Use --via uffmig."))
-        elif node.op_type.startswith(_VARIABLES):
+        elif reads_training_data(node):
+            faults.append((name_of(node), f"{node.op_type} reads or decodes data for TensorFlow."))
+        elif node.op_type.startswith(VARIABLES):
             faults.append((name_of(node), "the graph is not frozen. Freeze it first, or export a SavedModel."))
     if faults:
-        raise InputError(f"Cannot convert {model.path}:", group_findings(faults))
+        raise InputError(f"Cannot convert {model.path}:", group_findings(faults), translation.cut_proposals())
     # Nothing here can tell whether a graph that is written for one batch size works for others.
     for entry in bound:
         if entry.shape and entry.shape[0] == -1:
             has_batch = entry.item_shape is not None or len(entry.declared or ()) == len(entry.shape)
             declared = entry.declared[0] if entry.declared and has_batch and not entry.batch_is_stated else -1
-            entry.shape = (written_batch or declared, *entry.shape[1:])
+            entry.shape = (translation.lowering.builder.freed_batch or declared, *entry.shape[1:])
     return graph, bound
 
 

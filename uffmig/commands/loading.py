@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import re
 from collections.abc import Callable
@@ -12,8 +13,11 @@ from typing import Concatenate, ParamSpec, TypeVar
 from uffmig.commands.map_differences import OriginalSsd, original_ssd
 from uffmig.errors import InputError, suspecting
 from uffmig.files import check_destination
+from uffmig.frontend.functions import BRANCHES, LOOPS, function_names, inline_calls
 from uffmig.frontend.old_parser.nodes import Node, nodes_of
-from uffmig.graph import Graph
+from uffmig.frontend.source_plugins import record_plugins
+from uffmig.graph import Graph, Port
+from uffmig.lowering.registry import HANDLERS
 from uffmig.maps.loading import apply_map, map_file
 from uffmig.maps.user_code import executed
 from uffmig.options import ModelOptions, check_options
@@ -24,9 +28,12 @@ from uffmig.reading.onnx_model import data_files_of
 from uffmig.reading.saved_model import SavedModel, read_saved_model
 from uffmig.reading.uff import read_uff
 from uffmig.reading.uff_numbering import PortHints
-from uffmig.results import Finding
+from uffmig.results import Finding, group_findings
 from uffmig.runtimes.freezing import freeze
 from uffmig.schema import graphdef_pb2, uff_pb2
+from uffmig.surgery.cuts import cut_at_inputs
+from uffmig.surgery.plugins import is_private_plugin
+from uffmig.user_plugins import USER_LOWERINGS
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -46,10 +53,18 @@ class Model:
     saved: SavedModel | None = None  # the signature, if `proto` is a SavedModel that was frozen
     is_etlt: bool = False
     map_remarks: list[Finding] = field(default_factory=list)  # those of the notes that applying the map gave
+    functional: graphdef_pb2.GraphDef | None = None  # `proto` before its If and While became switches
     _stored_inputs: list[list[str]] = field(default_factory=list)
 
     def read(self) -> Graph:
         """A new graph each time, since surgery edits it."""
+        graph = self._as_stored()
+        names = [*(self.options.get("shapes") or ()), *(self.options.get("uff_inputs") or ())]
+        if self.options.get("keep_plugins"):  # then --shape also tells the shapes of a plugin's outputs
+            names = [name for name in names if not _may_be_plugin(graph, name)]
+        return cut_at_inputs(graph, names)
+
+    def _as_stored(self) -> Graph:
         if isinstance(self.proto, graphdef_pb2.GraphDef):
             return read_graphdef(self.proto, self.path, self.format)
         self._reset_inputs(self.proto)
@@ -106,6 +121,11 @@ def suspects_the_map(step: Callable[Concatenate[Model, _P], _R]) -> Callable[Con
     return run
 
 
+def _may_be_plugin(graph: Graph, name: str) -> bool:
+    node = graph.nodes.get(Port.parse(name).node)
+    return node is not None and (node.op_type not in HANDLERS or is_private_plugin(node, HANDLERS))
+
+
 def protect_inputs(destination: Path, model: Path, options: ModelOptions, *others: Path | None) -> None:
     check_options(options)
     plugin_map = options.get("plugin_map")
@@ -143,6 +163,9 @@ def load(file: formats.ModelFile, options: ModelOptions, progress: Progress) -> 
     model.is_etlt = file.encrypted
     if source:
         frozen = _frozen(formats.open_frozen_graph(Path(source)), options)
+        if not options.get("plugin_map"):
+            assert isinstance(frozen.proto, graphdef_pb2.GraphDef) and isinstance(model.proto, uff_pb2.MetaGraph)
+            model.notes += group_findings(record_plugins(frozen.proto, model.proto))
         with suspecting(frozen.suspects):
             model.source, model.map_remarks = frozen.read(), frozen.map_remarks
         model.notes += frozen.notes
@@ -158,4 +181,11 @@ def _frozen(file: formats.ModelFile, options: ModelOptions) -> Model:
         options = options | {"outputs": [entry.name for entry in saved.outputs]}
     if plugin_map := options.get("plugin_map"):
         proto, notes = apply_map(proto, plugin_map)
-    return Model(file.path, file.format, proto, options, notes=[*file.notes, *notes], saved=saved, map_remarks=notes)
+    kept, functional = function_names(proto) if options.get("keep_plugins") else set(USER_LOWERINGS), None
+    inline_calls(proto, file.path, {*kept, *BRANCHES, *LOOPS})
+    if any(node.op in (*BRANCHES, *LOOPS) for node in proto.node):
+        functional = copy.deepcopy(proto)
+        inline_calls(proto, file.path, kept)
+    model = Model(file.path, file.format, proto, options, notes=[*file.notes, *notes], saved=saved)
+    model.functional, model.map_remarks = functional, notes
+    return model

@@ -15,16 +15,19 @@ from uffmig.commands.map_differences import map_differences
 from uffmig.commands.reading_notes import finding_of
 from uffmig.errors import InputError, suspecting
 from uffmig.frontend.old_parser.registration import Registration
-from uffmig.graph import Graph, Port, port_of
-from uffmig.lowering.lower import Lowering, lower, output_names
+from uffmig.graph import Graph, Port, port_of, spec_of
+from uffmig.lowering.lower import VARIABLES, Lowering, lower, output_names
 from uffmig.lowering.registry import HANDLERS
 from uffmig.lowering.tensor import Dim, Tensor
 from uffmig.options import ModelOptions
 from uffmig.progress import Progress
+from uffmig.reading.formats import UFF, UFF_TEXT
 from uffmig.results import Binding, Conversion, Finding, Readings, group_findings
 from uffmig.runtimes.base import Feed
 from uffmig.runtimes.unpadded import Padded
 from uffmig.stock import GRID_ANCHORS, NMS, STOCK_PLUGINS
+from uffmig.surgery.control_flow import BRANCH, LOOP, gather_control_flow, outermost_holders
+from uffmig.surgery.cut_proposals import propose_cuts
 from uffmig.surgery.detectors import settle_detectors, state_defaults
 from uffmig.surgery.inputs import Input, bind_inputs
 from uffmig.surgery.outputs import select_outputs
@@ -110,7 +113,18 @@ class Translation:
     def require_no_blockers(self) -> None:
         if self.blockers:
             with suspecting(lambda: [*self.differences, *self.suspects()]):
-                raise InputError(f"Cannot convert {self.graph.path}:", self.blockers)
+                raise InputError(f"Cannot convert {self.graph.path}:", self.blockers, self.cut_proposals())
+
+    def cut_proposals(self) -> list[Finding]:
+        """Ops behind a blocker were never tried, but the table tells which of them it lacks."""
+        around = outermost_holders(self.graph)
+        known = {"Placeholder", LOOP, BRANCH, *HANDLERS}
+        lacking = [node for node in self.graph.live_nodes() if node.op_type not in known]
+        nodes = [*self.lowering.unsupported, *lacking] if self.lowering.unsupported else []
+        # No cut is the remedy for a plugin, or for a graph that is not frozen.
+        nodes = [node for node in nodes if not spec_of(node).plugin and not node.op_type.startswith(VARIABLES)]
+        nodes = [around.get(node, node) for node in nodes]
+        return propose_cuts(self.graph, nodes) if nodes else []
 
     @collector_paused()
     def write_onnx(self, path: Path, feeds: Sequence[Feed] = ()) -> Conversion:
@@ -169,6 +183,8 @@ def translate(
     shapes = settle_plugins(graph, options, keep_plugins=keep_plugins)
     prepare_for_inference(graph)
     mark_region_heads(graph)
+    if graph.format not in (UFF, UFF_TEXT):  # which lost the ports of its switches
+        gather_control_flow(graph)
     bound = bind_inputs(graph, shapes, options.get("uff_inputs") or {}, options.get("uff_nhwc", False))
     progress("Working out ops and shapes")
     lowering = lower(graph, bound)

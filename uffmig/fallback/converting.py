@@ -8,30 +8,37 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass, ShapeInferencePass
 
+from uffmig.limits import TF2ONNX_SECONDS, TF2ONNX_SECONDS_PER_BYTE, TF2ONNX_SECONDS_PER_NODE
 from uffmig.lowering.folding import OPSET
 from uffmig.reading.onnx_model import every_node, plugin_nodes
+from uffmig.repair.shapes import infer_shapes
 from uffmig.repair.trip_counts import state_trip_counts
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.tf_process import worked
 from uffmig.schema import graphdef_pb2 as pb
+from uffmig.writing.onnx_file import check_validity
 
 
 def convert_graphdef(proto: pb.GraphDef, inputs: Sequence[str], outputs: Mapping[str, str]) -> ir.Model:
     """`inputs` are placeholders, and `outputs` maps bindings to tensors. Raises RunError with tf2onnx's reason."""
     fetched = list(dict.fromkeys(outputs.values()))
     job = {"task": "convert", "inputs": [f"{name}:0" for name in inputs], "outputs": fetched, "opset": OPSET}
-    with worked(job, proto) as done:
+    count = len(proto.node) + sum(len(function.node_def) for function in proto.library.function)
+    seconds = TF2ONNX_SECONDS + TF2ONNX_SECONDS_PER_NODE * count + TF2ONNX_SECONDS_PER_BYTE * proto.ByteSize()
+    with worked(job, proto, seconds=seconds) as done:
         model = ir.from_proto(onnx.load(done / "model.onnx"))
     if left := sorted({node.op_type for node in plugin_nodes(model)}):
         raise RunError(f"it has no ONNX form for {', '.join(left)}")
     try:
-        onnx.checker.check_model(ir.to_proto(model), full_check=True)
+        check_validity(ir.to_proto(model))
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         # An op that it left alone may share its name with one of ONNX's, and then fails here.
         raise RunError(f"its result is no valid ONNX: {' '.join(str(error).split())[:400]}") from error
     for domain in model.opset_imports.keys() - {"", *(node.domain for node in every_node(model))}:
         del model.opset_imports[domain]
     _name_bindings(model, inputs, outputs)
+    RemoveUnusedNodesPass()(model)
+    infer_shapes(model)
     state_trip_counts(model)
     RemoveUnusedNodesPass()(model)
     _name_sizes(model)

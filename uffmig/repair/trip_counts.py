@@ -5,16 +5,23 @@ TensorFlow ends every loop by a condition, and TensorRT cannot size a stacked ou
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
 import onnx_ir as ir
 
 _EXACT = 2**24  # whole numbers below this survive a cast to any of the next types
 _WIDE = (ir.DataType.INT32, ir.DataType.INT64, ir.DataType.FLOAT, ir.DataType.DOUBLE)
+_State = tuple[ir.Value | None, ir.Value, ir.Value]  # before the loop, at the start of a trip, and at its end
 
 
 def state_trip_counts(model: ir.Model) -> None:
     for index, loop in enumerate([node for node in model.graph.all_nodes() if node.op_type == "Loop"]):
         if (trips := counted_trips(loop)) is not None:
             state_trips(model, loop, trips, f"{loop.name}/trips_{index}")
+        elif len(loop.outputs) > len(loop.inputs) - 2:
+            _compute_trips(loop, f"{loop.name}/trips_{index}")
 
 
 def state_trips(model: ir.Model, loop: ir.Node, trips: int, name: str) -> None:
@@ -28,6 +35,37 @@ def state_trips(model: ir.Model, loop: ir.Node, trips: int, name: str) -> None:
             stacked.shape = ir.Shape([trips, *stacked.shape[1:]])
 
 
+def _compute_trips(loop: ir.Node, name: str) -> None:
+    """For limits that are known before the loop starts, such as the batch size."""
+    body = loop.attributes["body"].as_graph()
+    states = list(zip(loop.inputs[2:], body.inputs[2:], body.outputs[1:], strict=False))
+    firsts = {given: first for first, given, result in states if _origin(result, casts=False) is given}
+    starts = _counters(states, lambda value: _number(_origin(value)))
+    spans: dict[tuple[int | None, ir.Value | None], None] = {}
+    for left, right in _comparisons(body.outputs[0]):
+        limit = _origin(right)
+        spans[starts.get(_origin(left)), _origin(firsts[limit]) if limit in firsts else limit] = None
+    at_first = {(_number(_origin(left)), _origin(right)) for left, right in _comparisons(loop.inputs[1])}
+    known = [(start, limit) for start, limit in spans if start is not None and limit and limit.dtype in _WIDE[:2]]
+    is_unlimited = (_number(_origin(loop.inputs[0]), limit=2**63) or 0) >= 2**31 - 1
+    if not known or set(known) != spans.keys() or at_first != spans.keys() or not is_unlimited:
+        return
+    if loop.graph is None or body.inputs[1].uses() or all(_number(limit) is not None for _, limit in known):
+        return
+    nodes: list[ir.Node] = []
+
+    def add(op: str, *inputs: ir.Value, **attrs: Any) -> ir.Value:
+        nodes.append(ir.node(op, inputs, attrs, outputs=[ir.val(f"{name}/{len(nodes)}", ir.DataType.INT64)]))
+        return nodes[-1].outputs[0]
+
+    wide = int(ir.DataType.INT64)
+    gaps = [add("Sub", add("Cast", limit, to=wide), add("Constant", value_int=start)) for start, limit in known]
+    trips = add("Max", functools.reduce(functools.partial(add, "Min"), gaps), add("Constant", value_int=0))
+    loop.graph.insert_before(loop, nodes)
+    loop.replace_input_with(0, trips)
+    loop.replace_input_with(1, None)
+
+
 def counted_trips(loop: ir.Node) -> int | None:
     """None unless the loop starts, and goes on just while some counters that rise by 1 are below constants."""
     body = loop.attributes["body"].as_graph()
@@ -38,11 +76,7 @@ def counted_trips(loop: ir.Node) -> int | None:
         origin = _origin(value)
         return _number(_origin(unchanged[origin]) if origin in unchanged else origin)
 
-    counters = {}  # a counter after a trip, and its first value
-    for first, given, result in states:
-        step = _operands(result, "Add")
-        if step and _origin(step[0]) is given and number(step[1]) == 1 and (start := number(first)) is not None:
-            counters[_origin(result)] = start
+    counters = _counters(states, number)
     starts = [(number(left), number(right)) for left, right in _comparisons(loop.inputs[1])]
     if any(left is None or right is None or left >= right for left, right in starts):
         return None
@@ -53,6 +87,19 @@ def counted_trips(loop: ir.Node) -> int | None:
         bounds.append(None if start is None or limit is None else max(limit - start, 1))
     known = [bound for bound in bounds if bound is not None]
     return min(known) if known == bounds and len(known) > 1 and min(known) > 0 else None
+
+
+def _counters(states: Sequence[_State], number: Callable[[ir.Value | None], int | None]) -> dict[ir.Value | None, int]:
+    """Each counter after a trip, and its first value. tf2onnx may let two equal counters feed each other."""
+    steps = {}
+    for first, given, result in states:
+        step = _operands(result, "Add")
+        if step and number(step[1]) == 1 and (start := number(first)) is not None:
+            steps[given] = (_origin(step[0]), _origin(result), start)
+    while wrong := [key for key, (read, _, start) in steps.items() if read not in steps or steps[read][2] != start]:
+        for key in wrong:
+            del steps[key]
+    return {result: start for _, result, start in steps.values()}
 
 
 def _comparisons(condition: ir.Value | None) -> list[tuple[ir.Value | None, ir.Value | None]]:

@@ -9,6 +9,7 @@ import onnx_ir as ir
 from uffmig.errors import InputError, suggest
 from uffmig.graph import Graph, Port, after, inputs, name_of, port_of, producer, spec_of
 from uffmig.stock import NMS
+from uffmig.surgery.cuts import cut_inputs
 
 # Ends of a graph that are there for training, saving or checking.
 _NOT_RESULTS = ("Apply", "Assert", "Assign", "Const", "NoOp", "Placeholder", "ResourceApply", "Restore", "Save")
@@ -49,6 +50,7 @@ def _resolve(graph: Graph, name: str) -> list[Port]:
 def _ends(graph: Graph) -> list[ir.Value]:
     """The outputs of the nodes that depend on an input and that nothing reads."""
     fed = {node for node in graph.nodes.values() if node.op_type.startswith("Placeholder")}
+    fed = set(cut_inputs(graph)) or fed  # what only the other inputs lead to may be the part that was cut off
     pending = list(fed)
     while pending:
         for reader in () if _packs_detections(node := pending.pop()) else node.successors():
@@ -76,6 +78,14 @@ def _packs_detections(node: ir.Node) -> bool:
     )
 
 
+def _exits_beside(node: ir.Node) -> list[ir.Node]:
+    deciders = [each for switch in node.predecessors() for each in switch.predecessors() if each.op_type == "LoopCond"]
+    switches = [switch for decider in deciders for switch in decider.successors()]
+    return [reader for switch in switches for reader in switch.successors() if reader.op_type == "Exit"]
+
+
 def _is_result(node: ir.Node) -> bool:
+    if node.op_type == "Exit" and any(other.successors() for other in _exits_beside(node)):
+        return False  # a counter, or a last state, of a loop whose result goes on
     is_pivot = name_of(node).endswith(("switch_t", "switch_f")) and producer(inputs(node)[0]).op_type == "Switch"
     return not (is_pivot or node.op_type.startswith(_NOT_RESULTS) or node.op_type.endswith("Summary"))

@@ -7,7 +7,7 @@ import functools
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
+from uffmig.errors import UnsupportedError
 from uffmig.graph import attr
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.folding import is_natural
@@ -50,8 +50,13 @@ def const(b: Builder, node: ir.Node, *_controls: Tensor) -> Tensor:
 
 
 @lowers("Identity", "StopGradient", "PreventGradient", "Snapshot", "CheckNumerics", "EnsureShape")
-@lowers("PlaceholderWithDefault")
+@lowers("GuaranteeConst", "PlaceholderWithDefault")
 def identity(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
+    return x
+
+
+@lowers("Print")
+def unprinted(b: Builder, node: ir.Node, x: Tensor, *_printed: Tensor) -> Tensor:
     return x
 
 
@@ -63,7 +68,9 @@ def identity_n(b: Builder, node: ir.Node, *tensors: Tensor) -> tuple[Tensor, ...
 @lowers("Cast")
 def convert_type(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
     if (dtype := attr(node, "DstT", None)) is None:
-        raise NodeError("casts to a type that the file cannot state or TensorRT lacks. Convert the frozen graph.")
+        raise UnsupportedError(
+            "casts to a type that the file cannot state or TensorRT lacks. Convert the frozen graph."
+        )
     if dtype == np.uint8 and x.dtype.kind == "i":  # bytes end up as float32, which would not wrap around
         x = _floor_mod(b, cast(b, x, np.int32), b.const(256, np.int32))
     return cast(b, x, dtype)
@@ -149,10 +156,10 @@ def fake_quantize(b: Builder, node: ir.Node, x: Tensor, *limits: Tensor) -> Tens
     stated = [np.array(attr(node, *entry), np.float32) for entry in (("min", -6), ("max", 6))]
     low, high = [limit.const for limit in limits] if limits else stated
     if low is None or high is None:
-        raise NodeError("its range is computed at run time, as in training. Export the evaluation graph.")
+        raise UnsupportedError("its range is computed at run time, as in training. Export the evaluation graph.")
+    first, last = np.float32(attr(node, "narrow_range", False)), np.float32(2 ** attr(node, "num_bits", 8) - 1)
     if not (low.any() or high.any()):  # a range that was never trained
         return b.op("Mul", x, b.const(0, x.dtype))
-    first, last = np.float32(attr(node, "narrow_range", False)), np.float32(2 ** attr(node, "num_bits", 8) - 1)
     step = (high - low) / (last - first)
     zero = np.floor((first - low / step).clip(first, last) + np.float32(0.5))
     least, most = b.const((first - zero) * step), b.const((last - zero) * step)

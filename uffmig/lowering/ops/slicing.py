@@ -7,7 +7,7 @@ import itertools
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
+from uffmig.errors import NodeError, UnsupportedError
 from uffmig.graph import attr
 from uffmig.limits import check_table
 from uffmig.lowering.builder import Builder
@@ -20,9 +20,9 @@ from uffmig.lowering.tensor import BATCH, Dim, Tensor, is_static, plain, show
 @lowers("StridedSlice")
 def strided_slice(b: Builder, node: ir.Node, x: Tensor, begin: Tensor, end: Tensor, strides: Tensor) -> Tensor:
     steps = strides.ints("strides")
+    masks = [attr(node, f"{kind}_mask", 0) for kind in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")]
     from_start, to_end, ellipsis, new_axis, shrink = (
-        [bool(attr(node, f"{kind}_mask", 0) >> entry & 1) for entry in range(len(steps))]
-        for kind in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
+        [bool(mask >> entry & 1) for entry in range(len(steps))] for mask in masks
     )
     skipped = x.rank - sum(not (dots or new) for dots, new in zip(ellipsis, new_axis, strict=True))
     if skipped < 0 or 0 in steps:
@@ -121,11 +121,25 @@ def reverse(b: Builder, node: ir.Node, x: Tensor, axes: Tensor) -> Tensor:
     return slice_axes(b, x, {x.axis(axis): (-1, -END - 1, -1) for axis in axes.ints("axes")})
 
 
+@lowers("ReverseSequence")
+def reverse_sequence(b: Builder, node: ir.Node, x: Tensor, lengths: Tensor) -> Tensor:
+    """As a gather, since TensorRT has this op only from 8.6 on."""
+    leading = [x.axis(attr(node, "batch_dim", 0)), x.axis(attr(node, "seq_dim"))]
+    order = [*leading, *(axis for axis in range(x.rank) if axis not in leading)]
+    rows = transpose(b, x, order)
+    count = squeeze(b, sizes_of(b, (rows, 1, 2)), [0])
+    steps = b.op("Range", b.ints(0), count, b.ints(1), shape=rows.shape[1:2])
+    ends = unsqueeze(b, cast(b, lengths, np.int64), [1])
+    picks = b.op("Where", b.op("Less", steps, ends), b.op("Sub", b.op("Sub", ends, b.ints(1)), steps), steps)
+    spread = b.op("Expand", unsqueeze(b, picks, range(2, x.rank)), sizes_of(b, (rows, 0, x.rank)), shape=rows.shape)
+    return transpose(b, b.op("GatherElements", rows, spread, axis=1), np.argsort(order).tolist())
+
+
 @lowers("Roll")
 def roll(b: Builder, node: ir.Node, x: Tensor, shifts: Tensor, axes: Tensor) -> Tensor:
     for shift, axis in zip(shifts.ints("shifts"), map(x.axis, axes.ints("axes")), strict=True):
         if not isinstance(size := x.shape[axis], int):
-            raise NodeError(f"rolls a free axis of {show(x.shape)}. Fix its size with --shape.")
+            raise UnsupportedError(f"rolls a free axis of {show(x.shape)}. Fix its size with --shape.")
         if cut := -shift % size:
             x = b.op("Concat", *reversed(_split(b, x, axis, [cut, size - cut])), axis=axis)
     return x
@@ -134,7 +148,7 @@ def roll(b: Builder, node: ir.Node, x: Tensor, shifts: Tensor, axes: Tensor) -> 
 @lowers("MatrixBandPart")
 def band_part(b: Builder, node: ir.Node, x: Tensor, lower: Tensor, upper: Tensor) -> Tensor:
     if not is_static(x.shape[-2:]):
-        raise NodeError(f"needs matrices of a fixed size, and gets {show(x.shape)}. Give it with --shape.")
+        raise UnsupportedError(f"needs matrices of a fixed size, and gets {show(x.shape)}. Give it with --shape.")
     below, above = (END if (width := side.integer("width")) < 0 else width for side in (lower, upper))
     check_table(*x.shape[-2:])
     offsets = np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None]

@@ -7,7 +7,7 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
+from uffmig.errors import NodeError, UnsupportedError
 from uffmig.graph import attr, name_of
 from uffmig.limits import check_table
 from uffmig.lowering.builder import Builder
@@ -156,7 +156,9 @@ def _widened(b: Builder, x: Tensor, size: int) -> Tensor:
 
 def _require_fixed(boxes: Tensor, sizes: tuple[object, ...]) -> None:
     if not is_static(sizes):
-        raise NodeError(f"needs a fixed number of boxes, and gets {show(boxes.shape)}. Fix the sizes with --shape.")
+        raise UnsupportedError(
+            f"needs a fixed number of boxes, and gets {show(boxes.shape)}. Fix the sizes with --shape."
+        )
 
 
 def _limit(x: Tensor, what: str) -> int:
@@ -167,7 +169,9 @@ def _limit(x: Tensor, what: str) -> int:
 
 def _number(x: Tensor, what: str) -> float:
     if x.const is None:
-        raise NodeError(f"its {what} must be constant, but is computed at run time. End the graph earlier with -O.")
+        raise UnsupportedError(
+            f"its {what} must be constant, but is computed at run time. End the graph earlier with -O."
+        )
     return float(x.const.item())
 
 
