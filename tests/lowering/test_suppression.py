@@ -116,6 +116,19 @@ def test_what_has_no_fixed_shape_goes_through_tf2onnx(tmp_path):
     assert_same(run_onnx(conversion.path, entry.feed()), frozen.run(entry.feed()))
 
 
+def each_item(reader):
+    def build(boxes, scores):
+        return tf.map_fn(lambda item: reader(*item), (boxes, scores), fn_output_signature=tf.float32)
+
+    return case(build, boxes=(3, 41, 4), scores=(3, 41))
+
+
+def test_spare_rows_inside_a_loop_mislead_no_reader(tmp_path):
+    entry = each_item(lambda boxes, scores: COUNTING["sum"](tf.gather(boxes, selected(boxes, scores))))
+    with pytest.raises(uffmig.InputError, match="depends on how many boxes this selects"):
+        convert(entry, tmp_path)
+
+
 def test_soft_suppression_is_refused(tmp_path):
     frozen = freeze(tmp_path / "m.pb", raw(5, 9, score_threshold=0.0, soft_nms_sigma=0.5).build, **ONE_CLASS)
     with pytest.raises(uffmig.InputError, match="soft suppression"):

@@ -17,6 +17,7 @@ from uffmig.uff_names import INDEX_ATTR
 _OF_THE_INPUTS = """
     dtype element_dtype element_shape Index index_type N num_elements num_split shape shape_type SrcT T Ta Taxis Tb
     Tblock_shape Tcrops Tdim TI Tidx Tindex Tindices Tk Tlen Tmultiples Tpaddings Tparams Tperm Tshape Tshift U
+    T_threshold
 """
 # These choose a kernel, serve training or logging, or say what to do about inputs that are wrong.
 _OF_NO_EFFECT = """

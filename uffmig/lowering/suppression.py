@@ -32,7 +32,8 @@ def stable_top_k(b: Builder, scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
     if k < 1:
         raise NodeError(f"cannot rank the best {k} of {count} candidates. Correct the plugin map.")
     k, left = min(k, count), b.op("Max", scores, _number(b, LOWEST))
-    values, indices = [], []
+    values: list[Tensor] = []
+    indices: list[Tensor] = []
     for done in range(0, k, _TOP_K_LIMIT):
         if done:
             left = _without_best(b, left, values[-1], indices[-1])
