@@ -68,3 +68,9 @@ def test_the_largest_batch_is_run_or_said_to_be_too_large(tmp_path):
     cut = simple(tmp_path / "b.onnx", ("Slice", "x start end", "t"), ("Sin", "t", "y"), **ends)
     assert [compare([whole, cut], max_batch=size).verdict for size in (32, 33)] == ["agree", "differ"]
     assert "no batch above 4096" in compare([whole, whole], max_batch=10**6).compared_on
+
+
+def test_a_gate_that_another_range_shuts_raises_no_alarm(tmp_path):
+    weights = np.float32(np.random.default_rng(0).uniform(0.05, 0.15, (4, 5)))
+    frozen = freeze(tmp_path / "gate.pb", lambda x: tf.sigmoid(-x @ weights) * tf.tanh(x @ weights), x=(None, 4))
+    assert uffmig.compare([frozen.path, uffmig.convert(frozen.path, tmp_path / "m.onnx").path]).verdict == "agree"

@@ -26,6 +26,7 @@ _GROSS = 10  # tolerances
 _GROSS_SHARE = 0.25  # of integers, or of detections
 _SMALL_INPUTS = 2.5
 _OUTLIERS = 0.01  # the share of the largest differences that is left out, as near a pole of a division
+_SHUT = 2.0**-20  # behind a saturated gate, one runtime leaves a trace where another gives 0
 _DISTINCT_SHARE = 0.9  # of scores. With more ties, their order decides what is detected
 
 Runner = Callable[[Sequence[Feed]], list[Results]]
@@ -121,6 +122,8 @@ def _usual_error(got: Sequence[Array], expected: Sequence[Array]) -> float:
         return 0  # the data decide on its size, and the rows no longer pair
     got = [mine.reshape(theirs.shape).astype(np.float64) for mine, theirs in zip(got, expected, strict=True)]
     got, expected = without_masks(got, expected)
+    if all(np.median(np.abs(run)) < _SHUT for run in expected):
+        got, expected = ([np.where(np.abs(run) < _SHUT, 0, run) for run in side] for side in (got, expected))
     scales = own_scales(expected)
     if not scales.all():
         return math.inf if all(run.any() for run in got) else 0
