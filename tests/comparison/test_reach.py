@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import uffmig
 from tests.comparison.models import simple
+from tests.support.frozen import freeze, tf
 from tests.support.models import noise
 from uffmig.commands.compare import compare
 
