@@ -59,6 +59,7 @@ REWRITTEN = {
     "blocks": lambda x: tf.space_to_depth(tf.tanh(tf.depth_to_space(conv(x, 9), 3))[:, :8, :6], 2),
     "nearest": lambda x: tf.image.resize_nearest_neighbor(x, [12, 5], align_corners=True),
     "bilinear": lambda x: tf.image.resize_bilinear(x, [12, 5], half_pixel_centers=True),
+    "truncation": lambda x: tf.cast(tf.cast(x * 3, tf.int32), tf.float32),
     "top k": lambda x: [(found := tf.nn.top_k(x, 3))[0], tf.cast(found[1], tf.float32)],
 }
 

@@ -78,3 +78,11 @@ def test_a_form_that_is_miscomputed_gets_a_warning(other, target, warns, tmp_pat
     found = uffmig.check(write(tmp_path, graph, 13), target=target)
     assert ("pairs-reduced" in rules_of(found.warnings)) == warns
     assert not found.blockers
+
+
+def test_full_range_int8_weights_do_not_saturate_in_the_reference(tmp_path):
+    """ONNX Runtime's quick kernel for AVX2 does."""
+    graph = f"""(float[2,16] a) => (int32[2,1] y) <int8[16,1] w = {{{", ".join(["127"] * 16)}}}> {{
+        q, s, z = DynamicQuantizeLinear(a)  y = MatMulInteger(q, w, z) }}"""
+    repair = uffmig.fix(write(tmp_path, graph, 13), tmp_path / "fixed.onnx", target="8.6")
+    assert repair.checks[0].status == "passed"

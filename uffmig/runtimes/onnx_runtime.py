@@ -41,6 +41,7 @@ class OnnxRuntime:
         self._options.log_severity_level = 4  # failures come back as exceptions
         self._options.add_session_config_entry("session.use_env_allocators", "1")
         self._options.add_session_config_entry("session.disable_quant_qdq", "1")  # its INT8 kernels round otherwise
+        self._options.add_session_config_entry("session.x64quantprecision", "1")  # or UINT8 by INT8 saturates on AVX2
         return onnxruntime.InferenceSession(os.fspath(self._path), self._options, providers=["CPUExecutionProvider"])
 
     @functools.cached_property

@@ -35,11 +35,23 @@ def _is_float_cast(node: ir.Node) -> bool:
 
 @writes("Cast")
 def _cast(w: Writer, node: ir.Node) -> None:
-    is_from_image = attr(node, "SrcT", None) == np.uint8 and producer(inputs(node)[0]).op_type == "Placeholder"
-    if is_from_image and _is_float_cast(node):
+    source, before = attr(node, "SrcT", None), producer(inputs(node)[0])
+    is_round_trip = before.op_type == "Cast" and attr(before, "SrcT", None) == np.float32
+    if source == np.uint8 and before.op_type == "Placeholder" and _is_float_cast(node):
         w.emit(node, "Identity", w.refer(inputs(node)))
+    elif source in (np.int32, np.int64) and is_round_trip and _is_float_cast(node):
+        _truncate(w, node, inputs(before)[0])
     else:
         write_custom(w, node)
+
+
+def _truncate(w: Writer, node: ir.Node, x: ir.Value) -> None:
+    """The parser converts no types, but it can round each sign's part down."""
+    fact, parts = w.fact(x), []
+    for signed in (w.ref(x), w.helper(node, "Unary", [w.ref(x)], fact, func="neg")):
+        positive = w.helper(node, "Activation", [signed], fact, func="relu")
+        parts.append(w.helper(node, "Unary", [positive], fact, func="floor"))
+    w.emit(node, "Binary", parts, func="sub")
 
 
 @writes("Const")
