@@ -4,9 +4,9 @@ from collections import defaultdict
 from pathlib import Path
 
 import uffmig.lowering.lower  # noqa: F401  (registers the handlers)
+from uffmig.core.stock import NAMESAKES, STOCK_PLUGINS, UNSHIPPED
+from uffmig.frontend.reading.uff_ops import TRANSLATORS
 from uffmig.lowering.registry import HANDLERS
-from uffmig.reading.uff_ops import TRANSLATORS
-from uffmig.stock import NAMESAKES, STOCK_PLUGINS, UNSHIPPED
 
 PAGE = Path(__file__).parents[1] / "docs/supported.md"
 # Steps of uffmig's own, which no TensorFlow graph holds.

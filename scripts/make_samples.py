@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 import uffmig
-from uffmig.schema import uff_pb2
+from uffmig.formats.schema import uff_pb2
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 RNG = np.random.default_rng(2019)

@@ -10,7 +10,7 @@ import uffmig
 from scripts import list_ops
 from tests.support.models import assert_same, run_onnx
 from tests.support.samples import ROOT, SPLIT, recording
-from uffmig.user_plugins import USER_LOWERINGS
+from uffmig.frontend.user_plugins import USER_LOWERINGS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)

@@ -12,8 +12,8 @@ from tests.support.gpu import build_as_onnx, needs_gpu, needs_new_tensorrt
 from tests.support.models import assert_same
 from tests.support.samples import CLASSIFIER, SPLIT, SPLIT_MAP, recording
 from tests.support.uff_files import UffFile
-from uffmig.commands.compare import compare
-from uffmig.commands.record import record
+from uffmig.api.compare import compare
+from uffmig.api.record import record
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.engine import EngineRuntime
 

@@ -3,38 +3,28 @@
 The names in `__all__` are the public interface. Every submodule is private.
 """
 
-from uffmig.commands.build import build
-from uffmig.commands.check import check
-from uffmig.commands.compare import compare
-from uffmig.commands.convert import convert
-from uffmig.commands.deploy import Deployment, deploy
-from uffmig.commands.fix import fix
-from uffmig.commands.inspect import inspect
-from uffmig.commands.migrate import migrate
-from uffmig.commands.migrate_script import migrate_script
-from uffmig.commands.port import port
-from uffmig.commands.record import record
-from uffmig.commands.run import run
+from uffmig.api.build import build
+from uffmig.api.check import check
+from uffmig.api.compare import compare
+from uffmig.api.convert import convert
+from uffmig.api.deploy import Deployment, deploy
+from uffmig.api.fix import fix
+from uffmig.api.folders.migrate_folder import migrate_folder
+from uffmig.api.folders.summary import Summary
+from uffmig.api.inspect import inspect
+from uffmig.api.migrate import migrate
+from uffmig.api.migrate_script import migrate_script
+from uffmig.api.port import port
+from uffmig.api.record import record
+from uffmig.api.run import run
 from uffmig.comparison.results import Comparison, Recorded
 from uffmig.compat.porting.results import Porting
-from uffmig.diagnoses import Diagnosis, Explanation, Refusal, Repair
-from uffmig.errors import InputError, MissingComponentError, UffmigError
-from uffmig.folders.migrate_folder import migrate_folder
-from uffmig.folders.summary import Summary
-from uffmig.options import ModelOptions
-from uffmig.results import (
-    Binding,
-    Check,
-    Conversion,
-    Engine,
-    Finding,
-    Inspection,
-    PortUse,
-    Readings,
-    Report,
-    load_report,
-)
-from uffmig.user_plugins import plugin
+from uffmig.core.diagnoses import Diagnosis, Explanation, Refusal, Repair
+from uffmig.core.errors import InputError, MissingComponentError, UffmigError
+from uffmig.core.findings import Finding
+from uffmig.core.options import ModelOptions
+from uffmig.core.results import Binding, Check, Conversion, Engine, Inspection, PortUse, Readings, Report, load_report
+from uffmig.frontend.user_plugins import plugin
 
 __version__ = "0.1.0"
 

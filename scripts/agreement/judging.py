@@ -9,11 +9,11 @@ import onnx
 import onnx_ir as ir
 from asking import digest
 
-from uffmig.commands.mending import open_and_repair
-from uffmig.errors import InputError
-from uffmig.progress import quiet
-from uffmig.reading.formats import open_model
-from uffmig.repair.telling import left_blockers, refusals
+from uffmig.api.steps.mending import open_and_repair
+from uffmig.core.errors import InputError
+from uffmig.core.progress import quiet
+from uffmig.formats.model_files import open_model
+from uffmig.transforms.repair.telling import left_blockers, refusals
 
 AGREE, FALSE_ALL_CLEAR, FALSE_ALARM = "agree", "false all-clear", "false alarm"
 

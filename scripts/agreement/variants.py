@@ -8,7 +8,7 @@ import onnx
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from uffmig.repair.facts import OPERATORS
+from uffmig.transforms.repair.facts import OPERATORS
 
 OPSETS = (9, 11, 11, 12, 13, 13, 13, 16, 17, 17, 18, 19, 21)  # as exporters write them
 TYPES = (

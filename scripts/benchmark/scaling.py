@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from processes import header, memory, row, uffmig
 
-from uffmig.files import atomic
-from uffmig.maps.nodes import create_node
-from uffmig.schema.graphdef_pb2 import GraphDef
-from uffmig.writing.messages import Editor, new_file
+from uffmig.core.files import atomic
+from uffmig.formats.schema.graphdef_pb2 import GraphDef
+from uffmig.formats.uff_editor import Editor, new_file
+from uffmig.frontend.maps.nodes import create_node
 
 # Blocks and channels. A block has 8 nodes.
 SIZES = {

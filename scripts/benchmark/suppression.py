@@ -11,8 +11,8 @@ sys.path.insert(0, str(Path(__file__).parents[2]))
 
 from tests.detectors.files import NMS, plugin
 from tests.support.uff_files import UffFile
+from uffmig.core.targets import older_target
 from uffmig.runtimes.trt.settings import Settings
-from uffmig.targets import older_target
 
 PRIORS, CLASSES = 1917, 91
 COCO = NMS | {"numClasses": CLASSES, "topK": 100, "keepTopK": 100, "confidenceThreshold": 1e-8, "nmsThreshold": 0.6}

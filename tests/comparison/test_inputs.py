@@ -11,9 +11,9 @@ from PIL import Image
 from tests.comparison.models import simple
 from tests.support.models import noise
 from tests.support.samples import CLASSIFIER, SPLIT, SPLIT_MAP
-from uffmig.commands.compare import compare
-from uffmig.commands.record import record
-from uffmig.recordings import load_recording
+from uffmig.api.compare import compare
+from uffmig.api.record import record
+from uffmig.formats.recordings import load_recording
 
 
 @pytest.fixture
@@ -166,7 +166,7 @@ def test_refusals(arguments, said, model, tmp_path, monkeypatch, cli):
 
 
 def test_inputs_that_this_machine_cannot_hold_are_refused(tmp_path, monkeypatch, cli):
-    monkeypatch.setattr("uffmig.limits._memory", lambda: 2**32)
+    monkeypatch.setattr("uffmig.core.limits._memory", lambda: 2**32)
     model = simple(tmp_path / "m.onnx", ("Sin", "x", "y"), shape=("n", 3, 6000, 6000))
     outcome = cli("compare", model, model)
     assert outcome.status == 2 and "this machine's 4" in outcome.err

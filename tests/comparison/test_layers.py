@@ -5,7 +5,7 @@ import pytest
 
 from tests.comparison.models import edited, simple, split_models, upsampler
 from tests.support.samples import SPLIT, SPLIT_MAP
-from uffmig.commands.compare import compare
+from uffmig.api.compare import compare
 from uffmig.comparison.layers import OnnxLayers
 
 RECORDING = SPLIT.with_name("tensorflow.npz")

@@ -1,6 +1,6 @@
 """The page shell keeps text as text."""
 
-from uffmig.pages.markup import code, section, table, tag
+from uffmig.api.pages.markup import code, section, table, tag
 
 
 def test_children_and_attributes_are_escaped_and_tags_are_not():

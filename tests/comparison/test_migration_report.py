@@ -5,7 +5,7 @@ import pytest
 import uffmig
 from tests.comparison.test_pages import Page
 from tests.support.samples import SPLIT, SPLIT_MAP
-from uffmig.user_plugins import USER_LOWERINGS
+from uffmig.frontend.user_plugins import USER_LOWERINGS
 
 
 def test_a_failed_check_names_the_first_diverging_layer(tmp_path):

@@ -9,7 +9,7 @@ import pytest
 
 from tests.comparison.models import save, simple
 from tests.support.models import noise
-from uffmig.commands.compare import compare
+from uffmig.api.compare import compare
 
 TANH, FLAT = ("Tanh", "x", "t"), ("Flatten", "t", "y")
 

@@ -11,10 +11,10 @@ from PIL import Image
 
 from tests.comparison.models import simple
 from tests.support.uff_files import UffFile
-from uffmig.commands.compare import compare
-from uffmig.commands.record import record
-from uffmig.measurements import Wire
-from uffmig.recordings import load_recording, save_recording
+from uffmig.api.compare import compare
+from uffmig.api.record import record
+from uffmig.core.measurements import Wire
+from uffmig.formats.recordings import load_recording, save_recording
 
 HOSTILE = "</text></svg><script>document.title='run'</script><b/onclick=\"x\">&amp;"
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser")

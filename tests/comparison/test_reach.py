@@ -8,7 +8,7 @@ import uffmig
 from tests.comparison.models import simple
 from tests.support.frozen import freeze, tf
 from tests.support.models import noise
-from uffmig.commands.compare import compare
+from uffmig.api.compare import compare
 
 HALVED = [("Cast", "t", "h", {"to": 10}), ("Cast", "h", "y", {"to": 1})]
 

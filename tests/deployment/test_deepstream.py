@@ -14,7 +14,7 @@ from tests.support.models import assert_same, noise, run_onnx
 from tests.support.samples import CLASSIFIER, ROOT, recording
 from tests.support.uff_files import UffFile
 from uffmig import InputError
-from uffmig.commands.deploy import deploy
+from uffmig.api.deploy import deploy
 
 CLEAN = """\
 # The classifier

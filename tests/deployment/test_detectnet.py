@@ -9,7 +9,7 @@ from tests.detectors.exports import SIZE, export
 from tests.support.frozen import tf
 from tests.support.models import run_onnx
 from tests.support.samples import CLASSIFIER
-from uffmig.commands.detectnet import Feeding, Variant
+from uffmig.api.steps.detectnet import Feeding, Variant
 
 
 def assert_holds(variant, planes, rows, shift=0):

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from tests.support.samples import ROOT
-from uffmig.user_plugins import USER_LOWERINGS
+from uffmig.frontend.user_plugins import USER_LOWERINGS
 
 GUIDES = sorted((ROOT / "docs/guides").glob("*.md"))
 

@@ -8,12 +8,12 @@ import pytest
 import uffmig
 from tests.precision.harness import measured_ranges, needing_fp32, write_cache
 from tests.support.samples import CLASSIFIER, recording
-from uffmig.commands.deploy import deploy
-from uffmig.deployment.building import Build
-from uffmig.deployment.flags import flags_for, remarks_on
-from uffmig.deployment.precision import StatedPrecision, stated_precision
-from uffmig.deployment.trtexec import parse_trtexec
-from uffmig.targets import parse_target
+from uffmig.api.deploy import deploy
+from uffmig.compat.deployment.building import Build
+from uffmig.compat.deployment.flags import flags_for, remarks_on
+from uffmig.compat.deployment.precision import StatedPrecision, stated_precision
+from uffmig.compat.deployment.trtexec import parse_trtexec
+from uffmig.core.targets import parse_target
 
 OLD = "trtexec --uff=model.uff --uffInput=image,3,24,16 --output=output"
 

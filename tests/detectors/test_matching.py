@@ -3,10 +3,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from uffmig.progress import quiet
-from uffmig.verification.checks import Verifier
-from uffmig.verification.detections import Detector
-from uffmig.verification.samples import Samples
+from uffmig.comparison.verification.checks import Verifier
+from uffmig.comparison.verification.detections import Detector
+from uffmig.core.progress import quiet
+from uffmig.runtimes.samples import Samples
 
 CAT, DOG, BIRD = [1, 0.9, 0.1, 0.2, 0.4, 0.6], [2, 0.8, 0.5, 0.1, 0.9, 0.3], [3, 0.5, 0.0, 0.5, 0.3, 0.8]
 

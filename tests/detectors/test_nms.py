@@ -7,7 +7,7 @@ from tests.detectors import definitions
 from tests.detectors.files import NMS, check, plugin, published_ssd, published_ssd_results
 from tests.support.models import assert_same, noise, run_onnx
 from tests.support.uff_files import UffFile
-from uffmig.schema.uff_pb2 import MetaGraph
+from uffmig.formats.schema.uff_pb2 import MetaGraph
 
 PRIORS = 41
 VARIANTS = {

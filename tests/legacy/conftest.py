@@ -5,9 +5,9 @@ from textwrap import dedent
 import numpy as np
 import pytest
 
-from uffmig.commands.run import run
-from uffmig.maps.nodes import create_node
-from uffmig.schema import graphdef_pb2 as pb
+from uffmig.api.run import run
+from uffmig.formats.schema import graphdef_pb2 as pb
+from uffmig.frontend.maps.nodes import create_node
 
 
 @pytest.fixture(autouse=True)

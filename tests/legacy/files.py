@@ -4,7 +4,7 @@ from pathlib import Path
 
 import uffmig
 from tests.support.models import run_onnx
-from uffmig.schema import uff_pb2
+from uffmig.formats.schema import uff_pb2
 
 
 def uff_nodes(path):

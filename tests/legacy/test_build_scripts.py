@@ -14,10 +14,10 @@ import pytest
 import uffmig
 from tests.support.models import assert_same, noise, run_onnx
 from uffmig import InputError, MissingComponentError
-from uffmig.commands.run import convert_to_uff, converter_for
-from uffmig.legacy.scripts import take_down
-from uffmig.maps.nodes import create_node
-from uffmig.schema import graphdef_pb2 as pb
+from uffmig.api.run import convert_to_uff, converter_for
+from uffmig.compat.legacy.scripts import take_down
+from uffmig.formats.schema import graphdef_pb2 as pb
+from uffmig.frontend.maps.nodes import create_node
 
 KERNEL = noise(1, 1, 3, 2)
 CACHE = b"TRT-7103-EntropyCalibration2\n" + b"".join(

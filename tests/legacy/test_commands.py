@@ -7,7 +7,7 @@ from google.protobuf import text_format
 
 from tests.legacy.files import run_uff, uff_nodes
 from tests.support.models import assert_same, noise
-from uffmig.maps.graphs import StaticGraph
+from uffmig.frontend.maps.graphs import StaticGraph
 
 CONFIG = """\
 import graphsurgeon as gs

@@ -13,8 +13,8 @@ from tests.lowering import (
     test_suppression,
 )
 from tests.support.frozen import freeze, tf
+from uffmig.core.stock import STOCK_PLUGINS
 from uffmig.lowering.registry import HANDLERS
-from uffmig.stock import STOCK_PLUGINS
 
 FAMILIES = (
     test_control_flow,

@@ -1,9 +1,9 @@
 """Small GraphDefs, written one node a line."""
 
-from uffmig.maps.graphs import DynamicGraph
-from uffmig.maps.nodes import create_node
-from uffmig.replaced import Replaced
-from uffmig.schema import graphdef_pb2 as pb
+from uffmig.formats.replaced import Replaced
+from uffmig.formats.schema import graphdef_pb2 as pb
+from uffmig.frontend.maps.graphs import DynamicGraph
+from uffmig.frontend.maps.nodes import create_node
 
 SPLIT = """
     x Placeholder

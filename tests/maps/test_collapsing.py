@@ -4,8 +4,8 @@ import pytest
 
 from tests.maps.graphs import SPLIT, graph, names, record, wiring
 from uffmig import InputError
-from uffmig.maps.nodes import create_node, create_plugin_node
-from uffmig.maps.notes import collecting
+from uffmig.frontend.maps.nodes import create_node, create_plugin_node
+from uffmig.frontend.maps.notes import collecting
 
 GATE = """
     x Placeholder

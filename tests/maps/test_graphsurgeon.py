@@ -3,11 +3,11 @@ import pytest
 
 from tests.maps.graphs import SPLIT, graph, graphdef, names, wiring
 from uffmig import InputError
-from uffmig.maps.dtypes import DTYPES, make_ndarray, make_tensor_proto
-from uffmig.maps.graphs import DynamicGraph, StaticGraph
-from uffmig.maps.nodes import create_node, create_plugin_node, update_node
-from uffmig.maps.notes import collecting
-from uffmig.schema import graphdef_pb2 as pb
+from uffmig.formats.schema import graphdef_pb2 as pb
+from uffmig.frontend.maps.dtypes import DTYPES, make_ndarray, make_tensor_proto
+from uffmig.frontend.maps.graphs import DynamicGraph, StaticGraph
+from uffmig.frontend.maps.nodes import create_node, create_plugin_node, update_node
+from uffmig.frontend.maps.notes import collecting
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,10 @@
 """What a parser makes of a generated file, in a form that the real one and our model share."""
 
 from tests.support.samples import ROOT
+from uffmig.formats.schema import uff_pb2
 from uffmig.frontend.old_parser.nodes import nodes_of
 from uffmig.frontend.old_parser.prediction import predict
 from uffmig.frontend.old_parser.registration import Registration
-from uffmig.schema import uff_pb2
 
 STORED = ROOT / "tests/stored/old-parser-8.5.json"
 RECORDED_SEEDS = range(400)

@@ -8,7 +8,7 @@ from tests.support.frozen import freeze, tf
 from tests.support.models import assert_same, noise, run_onnx
 from tests.support.parser_rules import assert_parser_safe, nodes_of, strip_ports
 from tests.support.uff_files import UffFile
-from uffmig.schema import uff_pb2
+from uffmig.formats.schema import uff_pb2
 
 X = noise(2, 5, 6)
 EXPECTED = [X[..., 4:] - np.tanh(X[..., :2])]

@@ -8,7 +8,7 @@ import uffmig
 from tests.support.models import assert_same, noise, run_onnx
 from tests.support.samples import SPLIT, SPLIT_MAP, recording
 from tests.support.uff_files import UffFile
-from uffmig.user_plugins import USER_LOWERINGS
+from uffmig.frontend.user_plugins import USER_LOWERINGS
 
 
 @pytest.fixture(autouse=True)

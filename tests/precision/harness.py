@@ -9,8 +9,8 @@ from onnx import numpy_helper
 
 import uffmig
 from tests.support.models import noise, run_onnx
-from uffmig.precision.apply import apply_precision
-from uffmig.writing.onnx_file import save_onnx
+from uffmig.formats.onnx_file import save_onnx
+from uffmig.transforms.precision.apply import apply_precision
 
 
 def kernel(*shape, gain=1.0):

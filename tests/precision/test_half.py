@@ -12,9 +12,9 @@ from tests.precision.harness import error_of, foreign, kernel, measured_ranges, 
 from tests.rcnn.test_networks import CASES
 from tests.support.models import noise, run_onnx
 from tests.support.samples import CLASSIFIER, ROOT, recording
-from uffmig.onnx_editing import infer_types
-from uffmig.precision.ranges import measure_peaks
-from uffmig.verification.detections import Detector
+from uffmig.comparison.verification.detections import Detector
+from uffmig.formats.onnx_editing import infer_types
+from uffmig.transforms.precision.ranges import measure_peaks
 
 TOLERANCE = 1e-2
 FEED = {"x": noise(2, 3, 6, 4)}
@@ -150,5 +150,5 @@ def test_fp32_says_what_is_narrower_and_fp16_twice_changes_nothing(tmp_path):
 
 
 def test_fp32_does_not_load_a_runtime():
-    code = "import sys, uffmig.precision.apply; sys.exit('onnxruntime' in sys.modules)"
+    code = "import sys, uffmig.transforms.precision.apply; sys.exit('onnxruntime' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0

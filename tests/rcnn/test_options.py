@@ -9,7 +9,7 @@ from tests.rcnn.harness import BATCH, plugin_case
 from tests.rcnn.test_networks import CASES as NETWORKS
 from tests.rcnn.test_plugins import CASES, align_since_8_4, proposal
 from tests.support.models import assert_same, noise, run_onnx
-from uffmig.errors import InputError
+from uffmig.core.errors import InputError
 
 
 def with_options(case, **options):

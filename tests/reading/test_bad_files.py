@@ -7,7 +7,7 @@ from google.protobuf import text_format
 import uffmig
 from tests.support.samples import CLASSIFIER, SPLIT
 from tests.support.uff_files import UffFile
-from uffmig.schema import graphdef_pb2, uff_pb2
+from uffmig.formats.schema import graphdef_pb2, uff_pb2
 
 
 @pytest.fixture

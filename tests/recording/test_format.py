@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.samples import ROOT
 from uffmig import Binding, InputError
-from uffmig.recordings import Recording, is_recording, load_recording, save_recording
+from uffmig.formats.recordings import Recording, is_recording, load_recording, save_recording
 
 STORED = ROOT / "tests/stored/recording-v1.npz"
 X = np.arange(12, dtype=np.float32).reshape(2, 3, 2)

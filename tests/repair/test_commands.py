@@ -13,9 +13,9 @@ from tests.repair.models import feed_for, mended, rules_of, run_mended, write
 from tests.support.frozen import freeze, tf
 from tests.support.models import assert_same, noise, op_counts, run_onnx
 from tests.support.samples import ROOT, SPLIT, SPLIT_MAP
-from uffmig.repair.rules import booleans
-from uffmig.targets import parse_target
-from uffmig.user_plugins import USER_LOWERINGS
+from uffmig.core.targets import parse_target
+from uffmig.frontend.user_plugins import USER_LOWERINGS
+from uffmig.transforms.repair.rules import booleans
 
 REFUSED = ROOT / "samples/refused"
 
@@ -189,7 +189,7 @@ def test_a_file_past_protobufs_limit_is_encoded_with_external_data(tmp_path, mon
     model = onnx.load(path := write(tmp_path, "(float[2,40] a) => (float[2,30] y) { y = MatMul(a, w) }"))
     model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
     onnx.save(model, path)
-    for module in ("reading.onnx_model", "commands.mending"):
+    for module in ("formats.onnx_model", "api.steps.mending"):
         monkeypatch.setattr(f"uffmig.{module}.MAX_FILE_BYTES", weights.nbytes)
     assert [(r.rule, r.mendable) for r in uffmig.check(path, target="8.6").blockers] == [("file-size", True)]
     repair = uffmig.fix(path, tmp_path / "out/fixed.onnx", target="8.6")

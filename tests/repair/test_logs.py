@@ -6,7 +6,7 @@ import uffmig
 from tests.repair.cases import DECLINED, MENDED, power
 from tests.repair.models import write
 from tests.support.samples import ROOT
-from uffmig.repair import facts, logs
+from uffmig.transforms.repair import facts, logs
 
 LOG = (ROOT / "samples/refused/trtexec.log").read_text()
 TEXT_FORMAT = "[libprotobuf ERROR text_format.cc:298] Error parsing text-format onnx2trt_onnx.ModelProto: "

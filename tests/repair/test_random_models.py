@@ -9,8 +9,8 @@ import pytest
 
 import uffmig
 from tests.repair.models import write
-from uffmig.repair.sweep import repair
-from uffmig.targets import RTX
+from uffmig.core.targets import RTX
+from uffmig.transforms.repair.sweep import repair
 
 FLOATS, INTEGERS = ["float", "float16", "double"], ["int32", "int64"]
 NUMBERS = [*FLOATS, *INTEGERS, "uint8"]

@@ -7,7 +7,7 @@ import uffmig
 from tests.repair.cases import SOUND
 from tests.repair.form_cases import DECLINED, MENDED
 from tests.repair.models import feed_for, mended, rules_of, run_mended, write
-from uffmig.repair import facts
+from uffmig.transforms.repair import facts
 
 # These have tests of their own.
 ELSEWHERE = {

@@ -17,8 +17,8 @@ from tests.sources.files import dense, etlt_header, save
 from tests.support.models import noise
 from tests.support.samples import ROOT
 from tests.support.uff_files import UffFile
-from uffmig.commands.migrate import exit_status_of
-from uffmig.folders.jobs import Job
+from uffmig.api.folders.jobs import Job
+from uffmig.api.migrate import exit_status_of
 
 _STORED = ROOT / "tests/stored"
 _TRTEXEC = """sudo trtexec --uff=model.uff --uffInput=image,3,24,16 --output=output \\
@@ -60,8 +60,8 @@ def onnx_seeds():
     }
 
 
-@mock.patch("uffmig.limits.MAX_LOOP_SECONDS", 0.3)  # what stays within the true limits may take minutes
-@mock.patch("uffmig.limits.MAX_DRAWN_ELEMENTS", 2**20)
+@mock.patch("uffmig.core.limits.MAX_LOOP_SECONDS", 0.3)  # what stays within the true limits may take minutes
+@mock.patch("uffmig.core.limits.MAX_DRAWN_ELEMENTS", 2**20)
 def read_onnx(model, out, rng):
     target, way = rng.choice(("7.2", "7.2", "8.0", "8.2", "8.5", "10.0", "11", "8.6", "rtx")), rng.randrange(9)
     if way == 0:
@@ -151,7 +151,7 @@ def read_state(state, out, rng):
 
 def deploy(settings, out, rng):
     """As on a machine without TensorRT, whose builds would take all the time."""
-    with mock.patch("uffmig.commands.migration.build_engine", side_effect=uffmig.MissingComponentError("none")):
+    with mock.patch("uffmig.api.steps.migration.build_engine", side_effect=uffmig.MissingComponentError("none")):
         if settings.suffix != ".sh":
             return uffmig.deploy(settings, out)
         line = settings.read_text(errors="surrogateescape")

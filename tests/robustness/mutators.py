@@ -5,10 +5,10 @@ import re
 
 import numpy as np
 
-from uffmig.graph import PORT_COUNT_ATTRS
+from uffmig.formats.schema import graphdef_pb2, uff_pb2
+from uffmig.frontend.graph import PORT_COUNT_ATTRS
+from uffmig.frontend.reading.uff_ops import TRANSLATORS
 from uffmig.lowering.lower import HANDLERS
-from uffmig.reading.uff_ops import TRANSLATORS
-from uffmig.schema import graphdef_pb2, uff_pb2
 
 INTEGERS = (0, 1, -1, 2, 3, 4, -5, 7, 100, 4097, 10**5, 2**24, 2**31 - 1, -(2**31), 10**12, 2**63 - 1)
 FLOATS = (0.0, -1.0, 0.5, 1e-30, 1e30, math.inf, math.nan)

@@ -7,11 +7,11 @@ import pytest
 
 import uffmig
 from tests.support.uff_files import UffFile
-from uffmig import limits
-from uffmig.maps.dtypes import shape_proto
-from uffmig.maps.nodes import create_node
-from uffmig.schema import graphdef_pb2 as pb
-from uffmig.schema import uff_pb2
+from uffmig.core import limits
+from uffmig.formats.schema import graphdef_pb2 as pb
+from uffmig.formats.schema import uff_pb2
+from uffmig.frontend.maps.dtypes import shape_proto
+from uffmig.frontend.maps.nodes import create_node
 
 MILLION = 10**6
 

@@ -12,8 +12,8 @@ from onnx.helper import make_node
 from tests.robustness.commands import COMMANDS, contents, write_inputs
 from tests.sources.files import model_of, save, tensor
 from tests.support.samples import SPLIT, SPLIT_MAP
-from uffmig.deployment.config_file import read_config
-from uffmig.text import shell_line
+from uffmig.core.text import shell_line
+from uffmig.formats.config_file import read_config
 
 NAME = '../../x $(touch ran) `touch ran` "; [bold]z[/red] <script> \x1b[2J\x9b\u202e\u2066\nspoof=1'
 STEERING = re.compile("[\x1b\x9b\u202e\u2066]")

@@ -10,8 +10,8 @@ import pytest
 from onnx import helper, numpy_helper
 
 from uffmig import InputError
-from uffmig.writing import onnx_file
-from uffmig.writing.onnx_file import save_onnx
+from uffmig.formats import onnx_file
+from uffmig.formats.onnx_file import save_onnx
 
 RNG = np.random.default_rng(0)
 X, MAIN, SMALL, CONSTANT, NESTED = (

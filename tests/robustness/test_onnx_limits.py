@@ -13,8 +13,8 @@ from tests.repair.models import write
 from tests.repair.test_nms import detector
 from tests.robustness.commands import contents, write_inputs
 from tests.robustness.test_limits import MILLION, peak_bytes
-from uffmig import limits
-from uffmig.verification import array_files
+from uffmig.core import limits
+from uffmig.formats import array_files
 
 LOOP = """(float[3] a) => (float[3] y) <bool go = {{1}}, int64 n = {{{}}}> {{
     w = {}(a)  y = Loop({}, go, w) <body = b (int64 i, bool c, float[3] s) => (bool d, float[3] t)

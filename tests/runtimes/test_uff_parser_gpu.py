@@ -13,11 +13,11 @@ from tests.support.models import assert_same, noise
 from tests.support.samples import CLASSIFIER, ROOT, SPLIT, SPLIT_MAP, recording
 from tests.support.uff_files import UffFile
 from tests.user_reports.models import conv_node, convolved, one_conv
-from uffmig.recorder.writing import write_recorder
-from uffmig.recordings import load_recording
+from uffmig.formats.recordings import load_recording
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.engine import EngineRuntime
 from uffmig.runtimes.old_engine import OldEngine
+from uffmig.runtimes.recorder.writing import write_recorder
 from uffmig.runtimes.trt.uff_building import parse_uff
 
 pytestmark = needs_uff_parser

@@ -10,7 +10,7 @@ import uffmig
 from tests.sources.files import dense, dense_in_numpy, encode_etlt, etlt_header
 from tests.support.models import assert_same, noise, run_onnx
 from tests.support.samples import CLASSIFIER, recording
-from uffmig.reading.formats import open_model
+from uffmig.formats.model_files import open_model
 
 KEY = "c2VjcmV0-owner_key"
 OPAQUE = np.random.default_rng(0).bytes(500)

@@ -5,7 +5,7 @@ import onnx_ir as ir
 import pytest
 
 from tests.support.models import assert_same, noise, run_onnx
-from uffmig.repair.trip_counts import state_trip_counts
+from uffmig.transforms.repair.trip_counts import state_trip_counts
 
 LOOP = """
 <ir_version: 7, opset_import: ["" : 13]>

@@ -9,7 +9,7 @@ import uffmig
 from tests.sources.files import WEIGHTS, dense, dense_in_numpy, model_of, save, tensor
 from tests.support.models import assert_same, noise, run_onnx
 from tests.support.samples import ROOT
-from uffmig.commands import drafts, finishing
+from uffmig.api.steps import drafts, finishing
 
 EXTERNAL = {"save_as_external_data": True, "location": "weights.bin", "size_threshold": 0}
 COMMANDS = [("inspect",), ("convert", "-o", "out/m.onnx"), ("build", "-o", "out/m.engine"), ("migrate", "-o", "out")]

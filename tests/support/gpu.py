@@ -9,10 +9,10 @@ import os
 import pytest
 
 import uffmig
+from uffmig.core.targets import older_target
 from uffmig.runtimes.engine import EngineRuntime
 from uffmig.runtimes.trt.settings import Settings
 from uffmig.runtimes.trt.uff_building import Application, build_from_uff
-from uffmig.targets import older_target
 
 OLD = {
     "tensorrt": list(filter(None, [os.environ.get("UFFMIG_TENSORRT")])),

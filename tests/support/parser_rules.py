@@ -1,6 +1,6 @@
 """What the legacy parser demands of a UFF file, checked on the file itself."""
 
-from uffmig.schema import uff_pb2
+from uffmig.formats.schema import uff_pb2
 
 
 def nodes_of(path):

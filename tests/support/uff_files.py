@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from uffmig.schema import uff_pb2 as pb
+from uffmig.formats.schema import uff_pb2 as pb
 
 _UP = 2**31 - 1
 _ORDERS = {

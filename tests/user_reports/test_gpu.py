@@ -8,7 +8,7 @@ from tests.detectors.files import published_ssd
 from tests.repair.test_nms import detector, scene
 from tests.support.gpu import needs_new_tensorrt
 from tests.user_reports.models import small_cnn
-from uffmig.commands.compare import compare
+from uffmig.api.compare import compare
 
 pytestmark = needs_new_tensorrt
 

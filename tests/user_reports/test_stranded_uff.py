@@ -14,7 +14,7 @@ from tests.support.models import assert_same, noise, run_onnx
 from tests.support.samples import ROOT, SPLIT, SPLIT_MAP, recording
 from tests.support.uff_files import UffFile
 from tests.user_reports.models import conv_node, convolved, one_conv
-from uffmig.schema.uff_pb2 import MetaGraph
+from uffmig.formats.schema.uff_pb2 import MetaGraph
 
 
 def has_plugins(path):

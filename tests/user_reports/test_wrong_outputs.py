@@ -8,10 +8,10 @@ import numpy as np
 from tests.detectors.files import published_ssd, published_ssd_results
 from tests.detectors.test_matching import CAT, DOG, outputs
 from tests.support.models import noise
-from uffmig.progress import quiet
-from uffmig.verification.checks import Verifier
-from uffmig.verification.detections import Detector
-from uffmig.verification.samples import Samples
+from uffmig.comparison.verification.checks import Verifier
+from uffmig.comparison.verification.detections import Detector
+from uffmig.core.progress import quiet
+from uffmig.runtimes.samples import Samples
 
 
 def test_an_ssd_that_finds_nothing_never_passes(says, tmp_path):

@@ -12,7 +12,7 @@ import typer
 
 import uffmig
 from uffmig.cli import checking, comparing, converting, legacy, migrating, porting
-from uffmig.processes import unwinding_when_killed
+from uffmig.core.processes import unwinding_when_killed
 
 _COLLECT_AFTER = 1_000_000  # new objects. Imports and graphs make many that all stay alive
 _INTERRUPTED = 130  # typer's exit status for Ctrl-C

@@ -7,8 +7,8 @@ import typer
 
 import uffmig
 from uffmig.cli.options import Bind, Json, Model, PluginLibs, TensorRTs, bind_choices, takes_model_options
-from uffmig.diagnoses import Repair
-from uffmig.options import ModelOptions
+from uffmig.core.diagnoses import Repair
+from uffmig.core.options import ModelOptions
 
 
 @takes_model_options

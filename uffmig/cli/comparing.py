@@ -7,8 +7,8 @@ import typer
 
 import uffmig
 from uffmig.cli.options import PRECISE, Json, MaxBatch, Model, PluginLibs, TensorRTs, takes_model_options
-from uffmig.errors import InputError
-from uffmig.options import ModelOptions
+from uffmig.core.errors import InputError
+from uffmig.core.options import ModelOptions
 
 _RUNTIMES = "onnxruntime|tensorrt"
 

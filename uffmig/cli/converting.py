@@ -17,7 +17,7 @@ from uffmig.cli.options import (
     bind_choices,
     takes_model_options,
 )
-from uffmig.options import ModelOptions
+from uffmig.core.options import ModelOptions
 
 
 @takes_model_options

@@ -9,11 +9,11 @@ from typing import Annotated
 import typer
 
 import uffmig
+from uffmig.api.migrate import exit_status_of
+from uffmig.api.run import convert_to_uff as _convert_to_uff
 from uffmig.cli.migrating import Images, Inputs, Reference
 from uffmig.cli.options import Json, PluginLibs, TensorRTs, takes_model_options
-from uffmig.commands.migrate import exit_status_of
-from uffmig.commands.run import convert_to_uff as _convert_to_uff
-from uffmig.options import ModelOptions
+from uffmig.core.options import ModelOptions
 
 
 @takes_model_options

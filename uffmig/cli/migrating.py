@@ -7,10 +7,10 @@ from typing import Annotated, Any
 import typer
 
 import uffmig
+from uffmig.api.folders.finding import is_saved_model
+from uffmig.api.migrate import exit_status_of
 from uffmig.cli.options import PRECISE, Bind, Json, MaxBatch, PluginLibs, TensorRTs, bind_choices, takes_model_options
-from uffmig.commands.migrate import exit_status_of
-from uffmig.folders.finding import is_saved_model
-from uffmig.options import ModelOptions
+from uffmig.core.options import ModelOptions
 
 Out = Annotated[Path, typer.Option("-o", "--out", metavar="DIR", help="The folder to write into.")]
 Inputs = Annotated[

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from uffmig.errors import InputError
-from uffmig.options import ModelOptions
+from uffmig.core.errors import InputError
+from uffmig.core.options import ModelOptions
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="The model file. Its content tells its format.")]
 Outputs = Annotated[

@@ -14,11 +14,10 @@ import numpy as np
 
 from uffmig.comparison.layers import Layer, Layers
 from uffmig.comparison.pairing import common_name, orders, without_ones
-from uffmig.graph import Array
-from uffmig.measurements import LayerError, Trace
-from uffmig.progress import Progress
-from uffmig.runtimes.base import Feed
-from uffmig.verification.judging import Difference, difference
+from uffmig.comparison.verification.judging import Difference, difference
+from uffmig.core.measurements import LayerError, Trace
+from uffmig.core.progress import Progress
+from uffmig.core.tensors import Array, Feed
 
 _PROBES = 12  # in one round, at most
 _MOST_ROUNDS = 30

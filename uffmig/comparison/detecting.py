@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from uffmig.measurements import Drawing
-from uffmig.runtimes.base import Results
-from uffmig.verification.detections import Detector, count_first
-from uffmig.verification.images import DRAWN_FROM, Pictures
+from uffmig.comparison.verification.detections import Detector, count_first
+from uffmig.comparison.verification.images import DRAWN_FROM, Pictures
+from uffmig.core.measurements import Drawing
+from uffmig.core.tensors import Results
 
 FLOORS = "score_floors"  # the third array of TensorFlow's detections: see `Detector`
 _ROW = 7

@@ -8,9 +8,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from uffmig.comparison.pairing import arranged, orders
-from uffmig.graph import Array
-from uffmig.runtimes.base import Feed
-from uffmig.verification.judging import difference
+from uffmig.comparison.verification.judging import difference
+from uffmig.core.tensors import Array, Feed
 
 _MOST_CHANNELS = 1024
 _CHANNELS_LISTED = 16

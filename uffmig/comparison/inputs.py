@@ -12,15 +12,15 @@ import numpy as np
 
 from uffmig.comparison.judge import Run
 from uffmig.comparison.sides import Side
-from uffmig.errors import InputError
-from uffmig.files import AnyPath
-from uffmig.recordings import Recording, is_recording, load_recording
-from uffmig.results import Binding
-from uffmig.text import shell_word
-from uffmig.verification.images import Pictures, Scaling
-from uffmig.verification.judging import Flaw
-from uffmig.verification.samples import Samples, load_samples, random_samples
-from uffmig.verification.tolerances import TOLERANCES
+from uffmig.comparison.verification.images import Pictures, Scaling
+from uffmig.comparison.verification.judging import Flaw
+from uffmig.core.errors import InputError
+from uffmig.core.files import AnyPath
+from uffmig.core.results import Binding
+from uffmig.core.text import shell_word
+from uffmig.core.tolerances import TOLERANCES
+from uffmig.formats.recordings import Recording, is_recording, load_recording
+from uffmig.runtimes.samples import Samples, load_samples, random_samples
 
 Numbers = float | Sequence[float]
 

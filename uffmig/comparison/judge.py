@@ -14,15 +14,14 @@ from uffmig.comparison.metrics import flaw_over, measure
 from uffmig.comparison.pairing import arranged, common_name, pair, without_ones
 from uffmig.comparison.results import OutputAgreement
 from uffmig.comparison.sides import Side, bindings_for, items_in
-from uffmig.errors import InputError
-from uffmig.graph import Array
-from uffmig.recordings import Recording
-from uffmig.results import Finding
-from uffmig.runtimes.base import Feed, Results
-from uffmig.verification.detections import Detector
-from uffmig.verification.judging import Flaw
-from uffmig.verification.other_ranges import detections_part, outputs_part
-from uffmig.verification.samples import Samples
+from uffmig.comparison.verification.detections import Detector
+from uffmig.comparison.verification.judging import Flaw
+from uffmig.comparison.verification.other_ranges import detections_part, outputs_part
+from uffmig.core.errors import InputError
+from uffmig.core.findings import Finding
+from uffmig.core.tensors import Array, Feed, Results
+from uffmig.formats.recordings import Recording
+from uffmig.runtimes.samples import Samples
 
 _MOST_HINTS = 8  # each tries every other output
 

@@ -15,10 +15,10 @@ import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass, ShapeInferencePass
 
 from uffmig.comparison.pairing import common_name
-from uffmig.graph import Array
-from uffmig.reading.formats import open_model
-from uffmig.reading.onnx_model import read_onnx
-from uffmig.runtimes.base import Feed, Runtime
+from uffmig.core.tensors import Array, Feed
+from uffmig.formats.model_files import open_model
+from uffmig.formats.onnx_model import read_onnx
+from uffmig.runtimes.base import Runtime
 
 _PLAIN_ATTRIBUTES = (ir.AttributeType.INT, ir.AttributeType.INTS, ir.AttributeType.FLOAT, ir.AttributeType.STRING)
 _INLINE_BYTES = 2**20  # larger weights go to a second file, since one holds 2 GiB at most

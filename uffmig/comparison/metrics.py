@@ -9,8 +9,8 @@ import numpy as np
 
 from uffmig.comparison.pairing import without_ones
 from uffmig.comparison.results import OutputAgreement
-from uffmig.graph import Array
-from uffmig.verification.judging import Flaw, difference_over, flaw_of, without_masks
+from uffmig.comparison.verification.judging import Flaw, difference_over, flaw_of, without_masks
+from uffmig.core.tensors import Array
 
 _TOP = 5
 

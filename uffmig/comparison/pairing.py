@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from uffmig.graph import Array, Port
-from uffmig.results import Binding
+from uffmig.core.results import Binding
+from uffmig.core.tensors import Array, Port
 
 Shape = Sequence[int | str]
 _MOST_AXES = 5  # longer than 1, whose orders are all tried

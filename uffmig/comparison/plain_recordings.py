@@ -7,9 +7,9 @@ from pathlib import Path
 
 from uffmig.comparison.pairing import common_name
 from uffmig.comparison.sides import bindings_for
-from uffmig.errors import InputError
-from uffmig.recordings import Recording
-from uffmig.verification.array_files import load_arrays
+from uffmig.core.errors import InputError
+from uffmig.formats.array_files import load_arrays
+from uffmig.formats.recordings import Recording
 
 
 def is_npz(path: Path) -> bool:

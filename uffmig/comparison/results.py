@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from uffmig.measurements import Drawing, Speed, Trace, Wiring
-from uffmig.results import Binding, Finding, Result
+from uffmig.core.findings import Finding
+from uffmig.core.measurements import Drawing, Speed, Trace, Wiring
+from uffmig.core.results import Binding, Result
 
 Outcome = Literal["agree", "differ", "inconclusive"]
 

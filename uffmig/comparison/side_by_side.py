@@ -11,13 +11,8 @@ from uffmig.comparison.judge import Judge, Run
 from uffmig.comparison.results import Agreement, ComparedModel, Comparison, Outcome, OutputAgreement
 from uffmig.comparison.sides import Side, items_in, items_of
 from uffmig.comparison.speed import time_sides, timing_notes
-from uffmig.errors import InputError
-from uffmig.measurements import Drawing, Speed, Trace
-from uffmig.progress import Progress
-from uffmig.results import Finding
-from uffmig.runtimes.base import Feed, RunError
-from uffmig.verification.images import Pictures
-from uffmig.verification.other_ranges import (
+from uffmig.comparison.verification.images import Pictures
+from uffmig.comparison.verification.other_ranges import (
     InRange,
     in_common,
     ranges_remark,
@@ -25,8 +20,14 @@ from uffmig.verification.other_ranges import (
     run_others,
     suits_other_ranges,
 )
-from uffmig.verification.samples import Samples
-from uffmig.verification.tolerances import TOLERANCES, coarsest
+from uffmig.core.errors import InputError
+from uffmig.core.findings import Finding
+from uffmig.core.measurements import Drawing, Speed, Trace
+from uffmig.core.progress import Progress
+from uffmig.core.tensors import Feed
+from uffmig.core.tolerances import TOLERANCES, coarsest
+from uffmig.runtimes.base import RunError
+from uffmig.runtimes.samples import Samples
 
 
 @dataclass

@@ -12,15 +12,16 @@ import numpy as np
 from uffmig.comparison.detecting import FLOORS
 from uffmig.comparison.layers import Layers
 from uffmig.comparison.pairing import arranged, common_name, pair, without_ones
-from uffmig.errors import InputError
-from uffmig.graph import Array
-from uffmig.limits import check_fill
-from uffmig.measurements import Wiring
-from uffmig.recordings import Recording
-from uffmig.results import Binding, Finding, Readings
-from uffmig.runtimes.base import Feed, Results, RunError, Runtime
-from uffmig.verification.detections import Detector
-from uffmig.verification.images import USUAL_SCALINGS, Scaling
+from uffmig.comparison.verification.detections import Detector
+from uffmig.comparison.verification.images import USUAL_SCALINGS, Scaling
+from uffmig.core.errors import InputError
+from uffmig.core.findings import Finding
+from uffmig.core.limits import check_fill
+from uffmig.core.measurements import Wiring
+from uffmig.core.results import Binding, Readings
+from uffmig.core.tensors import Array, Feed, Results
+from uffmig.formats.recordings import Recording
+from uffmig.runtimes.base import RunError, Runtime
 
 
 @dataclass

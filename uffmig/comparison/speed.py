@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from uffmig.comparison.sides import Side, items_in, items_of
-from uffmig.measurements import Latency, Speed
-from uffmig.progress import Progress
-from uffmig.recordings import Recording
-from uffmig.results import Finding
-from uffmig.runtimes.base import Feed
+from uffmig.core.findings import Finding
+from uffmig.core.measurements import Latency, Speed
+from uffmig.core.progress import Progress
+from uffmig.core.tensors import Feed
+from uffmig.formats.recordings import Recording
 from uffmig.runtimes.built_engine import BuiltEngine
 from uffmig.runtimes.engine import EngineRuntime, time_engines
 

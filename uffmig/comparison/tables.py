@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from uffmig.comparison.results import OutputAgreement
-from uffmig.measurements import Latency, Speed
+from uffmig.core.measurements import Latency, Speed
 
 OUTPUT_COLUMNS = ("absolute", "relative", "allowed", "cosine", "")
 SPEED_COLUMNS = ("batch", "median", "p99", "as a CUDA graph", "items/s", "engine", "activations")

@@ -1,1 +1,1 @@
-"""The source graph, and what older tools made of it."""
+"""The source graph: how it is read, mapped and prepared, and what the old parser made of it."""

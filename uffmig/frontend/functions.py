@@ -11,12 +11,12 @@ from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
-from uffmig.errors import InputError
-from uffmig.graph import Port
-from uffmig.limits import MAX_EXPANSION_BYTES, check_node_count
-from uffmig.maps.edges import controls_last, data_inputs, is_control
-from uffmig.replaced import Replaced
-from uffmig.schema import graphdef_pb2 as pb
+from uffmig.core.errors import InputError
+from uffmig.core.limits import MAX_EXPANSION_BYTES, check_node_count
+from uffmig.core.tensors import Port
+from uffmig.formats.replaced import Replaced
+from uffmig.formats.schema import graphdef_pb2 as pb
+from uffmig.frontend.maps.edges import controls_last, data_inputs, is_control
 
 TF_TRT = "TRTEngineOp"  # TF-TRT keeps the segment that an engine stands for
 _CALLS = {

@@ -10,16 +10,16 @@ import graphlib
 from collections import Counter
 from collections.abc import Sequence
 
-from uffmig.graph import Port
-from uffmig.maps.edges import data_inputs, delete_nodes, full, is_control, short, source
-from uffmig.maps.ports import Group, number_outputs
-from uffmig.reading.uff import MARKER, main_graph
-from uffmig.reading.uff_origin import is_written_by_uffmig
-from uffmig.replaced import Replaced
-from uffmig.schema import graphdef_pb2 as pb
-from uffmig.schema import uff_pb2
-from uffmig.stock import LAYER_PLUGINS, STOCK_PLUGINS
-from uffmig.uff_names import INDEX_ATTR
+from uffmig.core.stock import LAYER_PLUGINS, STOCK_PLUGINS
+from uffmig.core.tensors import Port
+from uffmig.formats.replaced import Replaced
+from uffmig.formats.schema import graphdef_pb2 as pb
+from uffmig.formats.schema import uff_pb2
+from uffmig.formats.uff_fields import MARKER, main_graph
+from uffmig.formats.uff_names import INDEX_ATTR
+from uffmig.formats.uff_origin import is_written_by_uffmig
+from uffmig.frontend.maps.edges import data_inputs, delete_nodes, full, is_control, short, source
+from uffmig.frontend.maps.ports import Group, number_outputs
 
 _FOLDED_INTO_WINDOWS = ("Identity", "Pad", "SpaceToBatchND", "Conv2D", "DepthwiseConv2dNative")
 

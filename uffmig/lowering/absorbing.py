@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from uffmig.graph import inputs
+from uffmig.formats.onnx_graphs import inputs
 
 
 def absorb_pad(window: ir.Node) -> list[ir.Node]:

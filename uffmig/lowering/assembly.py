@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from uffmig.graph import inputs as inputs_of
+from uffmig.formats.onnx_graphs import inputs as inputs_of
 from uffmig.lowering.absorbing import absorb_concats, absorb_pad
 from uffmig.lowering.batch_norms import fold_batch_norms
 from uffmig.lowering.bodies import bodies_of

@@ -8,10 +8,10 @@ from typing import Any
 
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
-from uffmig.graph import spec_of
-from uffmig.stock import STOCK_PLUGINS
-from uffmig.uff_names import INDEX_ATTR
+from uffmig.core.errors import NodeError
+from uffmig.core.stock import STOCK_PLUGINS
+from uffmig.formats.uff_names import INDEX_ATTR
+from uffmig.frontend.graph import spec_of
 
 # The inputs themselves tell these.
 _OF_THE_INPUTS = """

@@ -12,7 +12,8 @@ from collections.abc import Sequence
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.graph import Array, inputs, is_broadcast
+from uffmig.core.tensors import Array, is_broadcast
+from uffmig.formats.onnx_graphs import inputs
 from uffmig.lowering.layout import constant_value
 
 Step = tuple[Array, Array]  # y = x * first + second, for each channel

@@ -13,9 +13,9 @@ import onnx
 import onnx_ir as ir
 import sympy
 
-from uffmig.errors import NodeError, UnsupportedError
-from uffmig.graph import Array, is_broadcast
-from uffmig.limits import FOLDING_FACTOR, MAX_PORTS, MAX_RANK, MAX_TABLE_ELEMENTS, Allowance, check_tensor
+from uffmig.core.errors import NodeError, UnsupportedError
+from uffmig.core.limits import FOLDING_FACTOR, MAX_PORTS, MAX_RANK, MAX_TABLE_ELEMENTS, Allowance, check_tensor
+from uffmig.core.tensors import Array, is_broadcast
 from uffmig.lowering.folding import IN_NUMPY, fold_constants, fold_sizes
 from uffmig.lowering.inference import Sizes, infer, operand
 from uffmig.lowering.tensor import BATCH, Dim, Tensor, has_batch, is_static, plain, show

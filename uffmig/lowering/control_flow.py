@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import UnsupportedError
+from uffmig.core.errors import UnsupportedError
+from uffmig.frontend.surgery.control_flow import Region, regions_of
+from uffmig.frontend.surgery.counters import Bound, States
 from uffmig.lowering.bodies import Body, add_with_bodies
 from uffmig.lowering.builder import BatchIsFixedError, Builder
 from uffmig.lowering.idioms import END, cast, reshape, sizes_of
 from uffmig.lowering.ops.lists import EmptyList, filled, length_of, put
 from uffmig.lowering.tensor import Dim, Tensor
-from uffmig.surgery.control_flow import Region, regions_of
-from uffmig.surgery.counters import Bound, States
 
 Tensors = dict[ir.Value, Tensor]
 # Lowers a region's nodes from the tensors that it is given, and returns those with all that it made.

@@ -9,9 +9,9 @@ import numpy as np
 import sympy
 from onnx import helper
 
-from uffmig.errors import NodeError
-from uffmig.graph import Array
-from uffmig.single_nodes import run_alone
+from uffmig.core.errors import NodeError
+from uffmig.core.tensors import Array
+from uffmig.transforms.single_nodes import run_alone
 
 OPSET = 13  # the newest that TensorRT 8.0 documents, and enough for every op here
 IR_VERSION = 7  # the one released with it

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import NodeError, UnsupportedError
-from uffmig.graph import attr
-from uffmig.limits import MAX_RANK
+from uffmig.core.errors import NodeError, UnsupportedError
+from uffmig.core.limits import MAX_RANK
+from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.tensor import Dim, Tensor, is_static, plain, show
 

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper, shape_inference
 
-from uffmig.graph import Array
+from uffmig.core.tensors import Array
 from uffmig.lowering.folding import OPSET
 
 Sizes = tuple[int | str, ...]  # a string names a free size, and is empty for a new one

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.graph import Array
+from uffmig.core.tensors import Array
 
 Perm = list[int]
 Dims = list[Any]

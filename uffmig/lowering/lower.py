@@ -13,8 +13,16 @@ import onnx_ir as ir
 import uffmig.lowering.public_plugins
 import uffmig.lowering.rcnn
 import uffmig.lowering.ssd  # noqa: F401  (all three register handlers)
-from uffmig.errors import NodeError, UnsupportedError
-from uffmig.graph import Graph, attr, inputs, name_of, port_of, producer, spec_of
+from uffmig.core.errors import NodeError, UnsupportedError
+from uffmig.core.stock import STOCK_PLUGINS
+from uffmig.formats.onnx_graphs import inputs, producer
+from uffmig.formats.uff_names import INDEX_ATTR
+from uffmig.frontend.graph import Graph, attr, name_of, port_of, spec_of
+from uffmig.frontend.surgery.control_flow import BRANCH, LOOP, Region
+from uffmig.frontend.surgery.cut_proposals import is_control_flow, reads_training_data
+from uffmig.frontend.surgery.inputs import Input
+from uffmig.frontend.surgery.plugins import is_private_plugin
+from uffmig.frontend.user_plugins import USER_LOWERINGS
 from uffmig.lowering.assembly import assemble
 from uffmig.lowering.attributes import every_attribute_read
 from uffmig.lowering.builder import BatchIsFixedError, Builder
@@ -23,13 +31,6 @@ from uffmig.lowering.ops.plugins import PLUGIN_DOMAIN, lower_by_user
 from uffmig.lowering.registry import HANDLERS, Handler
 from uffmig.lowering.spare_rows import SpareRows, follow_spare_rows
 from uffmig.lowering.tensor import BATCH, Tensor
-from uffmig.stock import STOCK_PLUGINS
-from uffmig.surgery.control_flow import BRANCH, LOOP, Region
-from uffmig.surgery.cut_proposals import is_control_flow, reads_training_data
-from uffmig.surgery.inputs import Input
-from uffmig.surgery.plugins import is_private_plugin
-from uffmig.uff_names import INDEX_ATTR
-from uffmig.user_plugins import USER_LOWERINGS
 
 _HAVE_REGIONS: dict[str, Handler] = {LOOP: lower_loop, BRANCH: lower_branch}
 VARIABLES = ("Variable", "VarHandleOp", "ReadVariableOp")

@@ -5,14 +5,14 @@ from __future__ import annotations
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
+from uffmig.core.errors import NodeError
+from uffmig.core.stock import UPSAMPLING_FACTOR
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import channels_first
 from uffmig.lowering.ops.plugins import repeat_pixels
 from uffmig.lowering.rcnn.operands import is_interleaved, planar, setting
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.tensor import Tensor
-from uffmig.stock import UPSAMPLING_FACTOR
 
 _MAXIMUM, _INVERSE_ROOT, _ROOT = range(3)
 _IF_OTHER = "If yours is another of that name, give --source and -p, or --lowerings."

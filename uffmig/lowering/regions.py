@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from uffmig.graph import inputs
+from uffmig.formats.onnx_graphs import inputs
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import reshape
 from uffmig.lowering.tensor import Tensor, is_static

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
-from uffmig.graph import inputs, name_of, spec_of
+from uffmig.core.errors import NodeError
+from uffmig.formats.onnx_graphs import inputs
+from uffmig.frontend.graph import name_of, spec_of
 from uffmig.lowering.builder import BatchIsFixedError, Builder
 from uffmig.lowering.registry import HANDLERS
 from uffmig.lowering.tensor import BATCH, Tensor

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
-from uffmig.limits import check_table
+from uffmig.core.errors import NodeError
+from uffmig.core.limits import check_table
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import cast, reshape, sizes_of, squeeze, unsqueeze
 from uffmig.lowering.tensor import Dim, Tensor

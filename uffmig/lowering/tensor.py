@@ -10,9 +10,9 @@ import numpy as np
 import onnx_ir as ir
 import sympy
 
-from uffmig.errors import NodeError, UnsupportedError
-from uffmig.graph import Array
-from uffmig.limits import MAX_PORTS
+from uffmig.core.errors import NodeError, UnsupportedError
+from uffmig.core.limits import MAX_PORTS
+from uffmig.core.tensors import Array
 
 Dim: TypeAlias = Any  # an int, or a sympy expression over the free sizes
 BATCH = sympy.Symbol("batch", positive=True, integer=True)

@@ -11,7 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.graph import Array, inputs
+from uffmig.core.tensors import Array
+from uffmig.formats.onnx_graphs import inputs
 from uffmig.lowering.layout import constant_value
 
 

@@ -5,10 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Protocol
 
-from uffmig.graph import Array
-
-Feed = dict[str, Array]  # by input binding
-Results = list[Array]  # in the order of the output bindings
+from uffmig.core.tensors import Feed, Results
 
 
 class RunError(Exception):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from uffmig.results import Binding
-from uffmig.runtimes.base import Feed, Results
+from uffmig.core.results import Binding
+from uffmig.core.tensors import Feed, Results
 from uffmig.runtimes.engine import EngineRuntime
 from uffmig.runtimes.trt.installs import TensorRT
 from uffmig.runtimes.trt.onnx_building import build_engine

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from uffmig.errors import MissingComponentError
-from uffmig.files import read_bytes
-from uffmig.results import Binding
-from uffmig.runtimes.base import Feed, Results, RunError
+from uffmig.core.errors import MissingComponentError
+from uffmig.core.files import read_bytes
+from uffmig.core.results import Binding
+from uffmig.core.tensors import Feed, Results
+from uffmig.runtimes.base import RunError
 from uffmig.runtimes.trt.driver.failures import DriverError
 from uffmig.runtimes.trt.installs import TensorRT, own_tensorrt
 from uffmig.runtimes.trt.onnx_building import as_bindings

@@ -7,9 +7,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from uffmig.graph import Array
-from uffmig.results import Binding, Engine
-from uffmig.runtimes.base import Feed, Results
+from uffmig.core.results import Binding, Engine
+from uffmig.core.tensors import Array, Feed, Results
 from uffmig.runtimes.engine import EngineRuntime
 from uffmig.runtimes.refitting import in_groups
 from uffmig.runtimes.trt.installs import TensorRT

@@ -12,8 +12,9 @@ from typing import Any
 
 import onnxruntime
 
-from uffmig import limits
-from uffmig.runtimes.base import Feed, Results, RunError
+from uffmig.core import limits
+from uffmig.core.tensors import Feed, Results
+from uffmig.runtimes.base import RunError
 
 _LOOP = b"\x22\x04Loop"  # a node's op_type, as protobuf encodes it
 _ARENA_IS_FULL = ("Available memory of", "Failed to allocate memory", "bad_alloc")

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from uffmig.reading.formats import ModelFile
-from uffmig.results import Binding
-from uffmig.runtimes.base import Feed, Results
+from uffmig.core.results import Binding
+from uffmig.core.tensors import Feed, Results
+from uffmig.formats.model_files import ModelFile
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.runtimes.refitting import retyped
 

@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from uffmig.limits import check_fill
-from uffmig.results import Binding
-from uffmig.runtimes.base import Feed, Results, Runtime
+from uffmig.core.limits import check_fill
+from uffmig.core.results import Binding
+from uffmig.core.tensors import Feed, Results
+from uffmig.runtimes.base import Runtime
 
 
 class Refitted:

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from uffmig.graph import Array
-from uffmig.processes import started
-from uffmig.runtimes.base import Results, RunError
-from uffmig.schema import graphdef_pb2 as pb
+from uffmig.core.processes import started
+from uffmig.core.tensors import Array, Results
+from uffmig.formats.schema import graphdef_pb2 as pb
+from uffmig.runtimes.base import RunError
 
 INSTALL_TF = 'pip install ".[tf]" in the uffmig folder'
 

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from uffmig.limits import MAX_LOOP_SECONDS
-from uffmig.processes import take_order
+from uffmig.core.limits import MAX_LOOP_SECONDS
+from uffmig.core.processes import take_order
 
 
 def run_graph(folder: Path, inputs: list[str], outputs: list[str], runs: int) -> None:

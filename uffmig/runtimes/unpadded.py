@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uffmig.runtimes.base import Feed, Results, Runtime
+from uffmig.core.tensors import Feed, Results
+from uffmig.runtimes.base import Runtime
 
 Padded = Mapping[str, tuple[int, str]]  # for an output: its padded axis, and the name of the output that counts
 

@@ -5,16 +5,10 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
-from uffmig.cli.views.terminal import (
-    COLOURS,
-    plain,
-    section,
-    show_changes,
-    show_checks,
-    show_findings,
-)
-from uffmig.diagnoses import Diagnosis, Refusal, Repair
-from uffmig.results import Check, Finding
+from uffmig.cli.views.terminal import COLOURS, plain, section, show_changes, show_checks, show_findings
+from uffmig.core.diagnoses import Diagnosis, Refusal, Repair
+from uffmig.core.findings import Finding
+from uffmig.core.results import Check
 
 
 def has_failed(checks: Sequence[Check]) -> bool:

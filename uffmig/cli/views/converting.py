@@ -2,14 +2,8 @@
 
 from rich.console import Console
 
-from uffmig.cli.views.terminal import (
-    plain,
-    section,
-    show_bindings,
-    show_changes,
-    show_findings,
-)
-from uffmig.results import Conversion, Engine, Inspection
+from uffmig.cli.views.terminal import plain, section, show_bindings, show_changes, show_findings
+from uffmig.core.results import Conversion, Engine, Inspection
 
 
 def show_conversion(console: Console, conversion: Conversion) -> None:

@@ -7,21 +7,14 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
+from uffmig.api.deploy import Deployment
+from uffmig.api.folders.summary import Summary
 from uffmig.cli.views.comparing import show_speeds
 from uffmig.cli.views.converting import show_calls
-from uffmig.cli.views.terminal import (
-    COLOURS,
-    plain,
-    section,
-    show_changes,
-    show_checks,
-    show_findings,
-    show_lines,
-)
-from uffmig.commands.deploy import Deployment
-from uffmig.folders.summary import Summary
-from uffmig.results import Finding, Report
-from uffmig.text import printable
+from uffmig.cli.views.terminal import COLOURS, plain, section, show_changes, show_checks, show_findings, show_lines
+from uffmig.core.findings import Finding
+from uffmig.core.results import Report
+from uffmig.core.text import printable
 
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "dim"}
 

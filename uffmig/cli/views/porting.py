@@ -8,7 +8,7 @@ from rich.text import Text
 
 from uffmig.cli.views.terminal import plain, section, show_lines
 from uffmig.compat.porting.results import Implied, Porting, Unparsed, Use
-from uffmig.text import printable, shell_line
+from uffmig.core.text import printable, shell_line
 
 
 def show_porting(console: Console, porting: Porting) -> None:

@@ -13,9 +13,9 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from uffmig.progress import Progress
-from uffmig.results import Binding, Check, Conversion, Finding, Result
-from uffmig.text import visible
+from uffmig.core.findings import Finding, visible
+from uffmig.core.progress import Progress
+from uffmig.core.results import Binding, Check, Conversion, Result
 
 COLOURS = {
     **dict.fromkeys(("passed", "verified"), "bold green"),

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 
-from uffmig.errors import InputError
-from uffmig.results import Binding, Report
-from uffmig.targets import Target
-from uffmig.text import write_text
+from uffmig.core.errors import InputError
+from uffmig.core.results import Binding, Report
+from uffmig.core.targets import Target
+from uffmig.core.text import write_text
 
 ENDINGS = ("_loader.py", "_loader.cpp")
 _TENSOR_API, _INT64 = (8, 5), (10, 0)

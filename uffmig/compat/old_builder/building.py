@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 
 from uffmig.compat.old_builder.parsing import Network
 from uffmig.compat.old_builder.request import Request
-from uffmig.errors import InputError
-from uffmig.maps.trt_names import BuilderFlag, Handle, MemoryPoolType, NetworkDefinitionCreationFlag
+from uffmig.core.errors import InputError
+from uffmig.frontend.maps.trt_names import BuilderFlag, Handle, MemoryPoolType, NetworkDefinitionCreationFlag
 
 _MODES = {"fp16_mode": BuilderFlag.FP16, "half2_mode": BuilderFlag.FP16, "int8_mode": BuilderFlag.INT8}
 _DEFAULTS = {"max_batch_size": 1, "max_workspace_size": 0, "flags": 0, "int8_calibrator": None}

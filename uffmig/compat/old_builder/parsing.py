@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from uffmig.compat.old_builder.request import RegisteredInput, Request
-from uffmig.errors import InputError
-from uffmig.files import read_model_bytes
-from uffmig.maps.trt_names import DataType, Handle, UffInputOrder
+from uffmig.core.errors import InputError
+from uffmig.core.files import read_model_bytes
+from uffmig.frontend.maps.trt_names import DataType, Handle, UffInputOrder
 
 _NO_LAYERS = (
     "The script uses {}, and the stand-in for TensorRT has no layers to read or edit. "

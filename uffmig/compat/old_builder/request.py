@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from uffmig.maps.trt_names import UffInputOrder
+from uffmig.frontend.maps.trt_names import UffInputOrder
 
 
 @dataclass

@@ -11,10 +11,10 @@ from typing import Any, NoReturn
 from uffmig.compat.old_builder.building import Builder
 from uffmig.compat.old_builder.parsing import Network, Parser
 from uffmig.compat.old_builder.request import BuildReached, Request
-from uffmig.errors import InputError
-from uffmig.maps import stand_ins
-from uffmig.maps.trt_names import DataType
-from uffmig.maps.user_code import is_library
+from uffmig.core.errors import InputError
+from uffmig.frontend.maps import stand_ins
+from uffmig.frontend.maps.trt_names import DataType
+from uffmig.frontend.maps.user_code import is_library
 
 _BY_NAME = {"FP32": DataType.FLOAT, "FP16": DataType.HALF, "INT8": DataType.INT8}
 _LOADERS = ("deserialize_cuda_engine", "load_engine", "lite.Engine")

@@ -9,7 +9,7 @@ from tree_sitter import Node
 
 from uffmig.compat.porting.code import Code, Form, ParseError, Source
 from uffmig.compat.porting.preprocessing import for_version, parse, without_cuda
-from uffmig.targets import Version
+from uffmig.core.targets import Version
 
 _NAMES = ("identifier", "type_identifier", "namespace_identifier", "field_identifier", "this")
 _DECLARATIONS = ("declaration", "field_declaration", "parameter_declaration", "optional_parameter_declaration")

@@ -10,7 +10,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from uffmig.compat.porting.code import Language
-from uffmig.targets import Version
+from uffmig.core.targets import Version
 
 NEWEST: Version = (11, 0)
 GLOBAL = "global"  # the owner of TensorRT's classes and functions

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import tree_sitter_cpp
 from tree_sitter import Language, Node, Parser
 
-from uffmig.targets import Version
+from uffmig.core.targets import Version
 
 _LANGUAGE = Language(tree_sitter_cpp.language())
 _QUALIFIERS = (b"__global__", b"__device__", b"__host__", b"__shared__", b"__constant__", b"__forceinline__")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from uffmig.results import Result
+from uffmig.core.results import Result
 
 
 @dataclass(frozen=True, kw_only=True)

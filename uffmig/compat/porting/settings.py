@@ -12,7 +12,7 @@ from uffmig.compat.porting.helpers import MIGRATED
 from uffmig.compat.porting.results import Implied
 from uffmig.compat.porting.rewrites import is_unconditional
 from uffmig.compat.porting.uses import Application
-from uffmig.text import shell_line
+from uffmig.core.text import shell_line
 
 _PARSING = ("parse", "parse_buffer", "parseBuffer")
 _PRECISIONS = {

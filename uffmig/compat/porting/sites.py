@@ -13,7 +13,7 @@ from uffmig.compat.porting.edits import Edits, Piece
 from uffmig.compat.porting.facts import Fact
 from uffmig.compat.porting.helpers import called_in
 from uffmig.compat.porting.uses import Application, Mention
-from uffmig.targets import Version
+from uffmig.core.targets import Version
 
 if TYPE_CHECKING:
     from uffmig.compat.porting.builds import Build

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from uffmig.compat.porting.code import ParseError, Source
 from uffmig.compat.porting.results import Unparsed
-from uffmig.errors import InputError, MissingComponentError
-from uffmig.files import read_text_bytes
-from uffmig.targets import Version
+from uffmig.core.errors import InputError, MissingComponentError
+from uffmig.core.files import read_text_bytes
+from uffmig.core.targets import Version
 
 _PYTHON = (".py", ".pyw")
 SUFFIXES = (*_PYTHON, ".cpp", ".cc", ".cxx", ".cu", ".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl")

@@ -13,14 +13,15 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
+from uffmig.core.errors import NodeError
+from uffmig.core.stock import GRID_ANCHORS
+from uffmig.formats.onnx_graphs import producer
+from uffmig.frontend.graph import Graph, new_multi_node, new_node, spec_of
 from uffmig.frontend.old_parser.meanings import Placement
 from uffmig.frontend.old_parser.network import Layer, Tensor
 from uffmig.frontend.old_parser.prediction import Prediction
 from uffmig.frontend.old_parser.rules.windows import Window
-from uffmig.graph import Graph, new_multi_node, new_node, producer, spec_of
-from uffmig.reading.uff_ops import BINARY
-from uffmig.stock import GRID_ANCHORS
+from uffmig.frontend.reading.uff_ops import BINARY
 
 _TO_CHANNELS_LAST, _TO_CHANNELS_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from uffmig.formats.uff_fields import MARKER
 from uffmig.frontend.old_parser.intents import Actions, DiffersError, done, meant
 from uffmig.frontend.old_parser.meanings import Axes, Meaning, Placement
 from uffmig.frontend.old_parser.network import Dims, Layer, Tensor, UnknownSizeError
 from uffmig.frontend.old_parser.nodes import Node
-from uffmig.reading.uff import MARKER
 
 _MOVES = ("transpose", "reshape", "identity")
 

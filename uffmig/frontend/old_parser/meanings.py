@@ -7,8 +7,8 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from uffmig.core.tensors import Array, Port
 from uffmig.frontend.old_parser.network import Dims, Tensor
-from uffmig.graph import Array, Port
 
 # For each axis of the graph's tensor, the axis of the data that holds it. None is for one of size 1 that it lacks.
 Axes = tuple[int | None, ...]

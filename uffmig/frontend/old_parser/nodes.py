@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from uffmig.errors import NodeError
+from uffmig.core.errors import NodeError
+from uffmig.core.tensors import Array
+from uffmig.formats.schema import uff_pb2 as pb
+from uffmig.formats.uff_fields import MARKER, FieldDecoder, main_graph
 from uffmig.frontend.old_parser.network import require
-from uffmig.graph import Array
-from uffmig.reading.uff import MARKER, main_graph
-from uffmig.reading.uff_fields import FieldDecoder
-from uffmig.reading.uff_ops import ACTIVATIONS, BINARY, UNARY
-from uffmig.schema import uff_pb2 as pb
+from uffmig.frontend.reading.uff_ops import ACTIVATIONS, BINARY, UNARY
 
 # For each operation: how many inputs it takes, or None for any number, and the fields that it must have.
 _SIGNATURES: dict[str, tuple[int | None, str]] = {

@@ -6,28 +6,20 @@ from collections.abc import Mapping
 from dataclasses import replace
 from itertools import zip_longest
 
+from uffmig.core.stock import NAMESAKES, stock_port_count
+from uffmig.core.targets import Version
+from uffmig.core.tensors import Port
+from uffmig.formats.uff_fields import MARKER
 from uffmig.frontend.old_parser import plugins
 from uffmig.frontend.old_parser.intents import DiffersError
 from uffmig.frontend.old_parser.meanings import Meanings
-from uffmig.frontend.old_parser.network import (
-    Dims,
-    Layer,
-    RefusedError,
-    Tensor,
-    UnknownSizeError,
-    add_layer,
-    require,
-)
+from uffmig.frontend.old_parser.network import Dims, Layer, RefusedError, Tensor, UnknownSizeError, add_layer, require
 from uffmig.frontend.old_parser.nodes import Node, dtype_of, validate
 from uffmig.frontend.old_parser.placing import Placer
 from uffmig.frontend.old_parser.registration import Registration
 from uffmig.frontend.old_parser.rules import RULES
 from uffmig.frontend.old_parser.steps import Step
 from uffmig.frontend.old_parser.tags import Parsed
-from uffmig.graph import Port
-from uffmig.reading.uff import MARKER
-from uffmig.stock import NAMESAKES, stock_port_count
-from uffmig.targets import Version
 
 MODELLED: Version = (8, 5)
 

@@ -8,23 +8,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from uffmig.core.stock import LAYER_PLUGINS, STOCK_PLUGINS, is_legacy_align
+from uffmig.core.tensors import Port
+from uffmig.formats.uff_fields import MARKER
 from uffmig.frontend.old_parser.differences import Judgement, Operand
 from uffmig.frontend.old_parser.intents import DiffersError
 from uffmig.frontend.old_parser.meanings import Axes, Meaning, Meanings, Placement
-from uffmig.frontend.old_parser.network import (
-    Dims,
-    RefusedError,
-    UnknownSizeError,
-    add_layer,
-    constant,
-)
+from uffmig.frontend.old_parser.network import Dims, RefusedError, UnknownSizeError, add_layer, constant
 from uffmig.frontend.old_parser.nodes import Node
 from uffmig.frontend.old_parser.registration import Registration
 from uffmig.frontend.old_parser.steps import Step
 from uffmig.frontend.old_parser.tags import CHANNELS_LAST, Parsed, is_identity, layout_of
-from uffmig.graph import Port
-from uffmig.reading.uff import MARKER
-from uffmig.stock import LAYER_PLUGINS, STOCK_PLUGINS, is_legacy_align
 
 _PLANAR: Axes = (None, 1, 2, 0)
 _INTERLEAVED: Axes = (None, 2, 0, 1)

@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from uffmig.core.stock import STOCK_PLUGINS, UNSHIPPED, UPSAMPLING_FACTOR
 from uffmig.frontend.old_parser.network import Dims, require
-from uffmig.stock import STOCK_PLUGINS, UNSHIPPED, UPSAMPLING_FACTOR
 
 Fields = Mapping[str, Any]
 Shapes = Callable[[Fields, Sequence[Dims]], list[Dims]]

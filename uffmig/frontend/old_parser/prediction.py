@@ -6,16 +6,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from uffmig.core.stock import GRID_ANCHORS
+from uffmig.core.targets import Version
+from uffmig.core.tensors import Port
+from uffmig.formats.uff_fields import MARKER
 from uffmig.frontend.old_parser.meanings import Meanings
 from uffmig.frontend.old_parser.network import Tensor
 from uffmig.frontend.old_parser.nodes import Node, in_parsing_order
 from uffmig.frontend.old_parser.parser import MODELLED, OldParser
 from uffmig.frontend.old_parser.registration import Registration
 from uffmig.frontend.old_parser.steps import Step
-from uffmig.graph import Port
-from uffmig.reading.uff import MARKER
-from uffmig.stock import GRID_ANCHORS
-from uffmig.targets import Version
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from uffmig.surgery.inputs import Input
+from uffmig.frontend.surgery.inputs import Input
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from uffmig.frontend.old_parser.meanings import Placement
-from uffmig.frontend.old_parser.network import (
-    Tensor,
-)
+from uffmig.frontend.old_parser.network import Tensor
 from uffmig.frontend.old_parser.tags import Parsed, is_identity
 
 

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uffmig.errors import NodeError
+from uffmig.core.errors import NodeError
+from uffmig.core.tensors import Array
+from uffmig.formats.uff_fields import expand_order
 from uffmig.frontend.old_parser.network import Dims, RefusedError, Tensor, require, transpose
 from uffmig.frontend.old_parser.nodes import Node
-from uffmig.graph import Array
-from uffmig.reading.uff_fields import expand_order
 
 # For each axis that the graph has, the axis of the data that holds it. Both count the batch. Empty is no tag.
 Tag = tuple[int, ...]

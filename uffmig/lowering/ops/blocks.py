@@ -9,8 +9,8 @@ import numpy as np
 import onnx_ir as ir
 import sympy
 
-from uffmig.errors import NodeError, UnsupportedError
-from uffmig.graph import attr
+from uffmig.core.errors import NodeError, UnsupportedError
+from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import END, cast, channels_first, is_channels_last, reshape, slice_axes, transpose
 from uffmig.lowering.ops.slicing import pad_axes

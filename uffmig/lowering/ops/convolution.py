@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import NodeError, UnsupportedError
-from uffmig.graph import attr
-from uffmig.limits import check_table
+from uffmig.core.errors import NodeError, UnsupportedError
+from uffmig.core.limits import check_table
+from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import (
     cast,

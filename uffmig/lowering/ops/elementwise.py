@@ -7,8 +7,8 @@ import functools
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import UnsupportedError
-from uffmig.graph import attr
+from uffmig.core.errors import UnsupportedError
+from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.folding import is_natural
 from uffmig.lowering.idioms import cast, is_channels_last, same_type, unsqueeze

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import UnsupportedError
-from uffmig.graph import attr, constant_of, inputs, origin
+from uffmig.core.errors import UnsupportedError
+from uffmig.formats.onnx_graphs import inputs
+from uffmig.frontend.graph import attr, constant_of, origin
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import cast, reshape, sizes_in, sizes_of, unsqueeze
 from uffmig.lowering.registry import lowers

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.graph import attr
-from uffmig.limits import check_table
+from uffmig.core.limits import check_table
+from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import cast, channels_first, is_channels_last, reshape
 from uffmig.lowering.regions import per_region

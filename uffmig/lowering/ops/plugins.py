@@ -11,16 +11,17 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
-from uffmig.graph import Port, attr, name_of, spec_of
-from uffmig.limits import check_table
+from uffmig.core.errors import NodeError
+from uffmig.core.limits import check_table
+from uffmig.core.tensors import Port
+from uffmig.core.text import shell_word
+from uffmig.frontend.graph import attr, name_of, spec_of
+from uffmig.frontend.user_plugins import USER_LOWERINGS
 from uffmig.lowering.builder import BatchIsFixedError, Builder
 from uffmig.lowering.folding import OPSET
 from uffmig.lowering.idioms import channels_first, transpose
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.tensor import Dim, Tensor, is_static
-from uffmig.text import shell_word
-from uffmig.user_plugins import USER_LOWERINGS
 
 PLUGIN_DOMAIN = "trt.plugins"
 

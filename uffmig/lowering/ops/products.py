@@ -6,7 +6,7 @@ import string
 
 import onnx_ir as ir
 
-from uffmig.graph import attr
+from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import cast, reshape, transpose
 from uffmig.lowering.regions import per_region

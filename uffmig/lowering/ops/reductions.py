@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
-from uffmig.graph import attr
+from uffmig.core.errors import NodeError
+from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import BatchIsFixedError, Builder
 from uffmig.lowering.idioms import cast, squeeze, unsqueeze
 from uffmig.lowering.registry import lowers

@@ -8,9 +8,10 @@ import numpy as np
 import onnx_ir as ir
 import sympy
 
-from uffmig.errors import UnsupportedError
-from uffmig.graph import Array, attr
-from uffmig.limits import check_table
+from uffmig.core.errors import UnsupportedError
+from uffmig.core.limits import check_table
+from uffmig.core.tensors import Array
+from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import cast, channels_first, sizes_in, sizes_of, slice_axes, squeeze
 from uffmig.lowering.registry import lowers

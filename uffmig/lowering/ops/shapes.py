@@ -7,9 +7,9 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
-from uffmig.graph import attr
-from uffmig.limits import check_table
+from uffmig.core.errors import NodeError
+from uffmig.core.limits import check_table
+from uffmig.frontend.graph import attr
 from uffmig.lowering import idioms
 from uffmig.lowering.builder import BatchIsFixedError, Builder
 from uffmig.lowering.idioms import cast, same_type, shape_of, sizes_in, unsqueeze

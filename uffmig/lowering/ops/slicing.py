@@ -7,9 +7,9 @@ import itertools
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import NodeError, UnsupportedError
-from uffmig.graph import attr
-from uffmig.limits import check_table
+from uffmig.core.errors import NodeError, UnsupportedError
+from uffmig.core.limits import check_table
+from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.folding import is_natural
 from uffmig.lowering.idioms import END, cast, reshape, sizes_in, sizes_of, slice_axes, squeeze, transpose, unsqueeze

@@ -7,17 +7,17 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import NodeError, UnsupportedError
-from uffmig.graph import attr, name_of
-from uffmig.limits import check_table
+from uffmig.core.errors import NodeError, UnsupportedError
+from uffmig.core.limits import check_table
+from uffmig.core.stock import affordable_candidates
+from uffmig.core.text import shell_word
+from uffmig.frontend.graph import attr, name_of
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import cast, reshape, squeeze, transpose, unsqueeze
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.spare_rows import ROW_COUNT
 from uffmig.lowering.suppression import LOWEST, stable_top_k, suppress, take_rows
 from uffmig.lowering.tensor import Tensor, is_static, show
-from uffmig.stock import affordable_candidates
-from uffmig.text import shell_word
 
 
 @lowers("CombinedNonMaxSuppression")

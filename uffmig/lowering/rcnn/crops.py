@@ -8,9 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
-from uffmig.graph import attr, spec_of
-from uffmig.limits import check_table
+from uffmig.core.errors import NodeError
+from uffmig.core.limits import check_table
+from uffmig.core.stock import is_legacy_align
+from uffmig.frontend.graph import attr, spec_of
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import reshape, transpose, unsqueeze
 from uffmig.lowering.rcnn.operands import (
@@ -28,7 +29,6 @@ from uffmig.lowering.rcnn.operands import (
 from uffmig.lowering.rcnn.sampling import Pyramid, between, corners, levels
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.tensor import Tensor
-from uffmig.stock import is_legacy_align
 
 _CANONICAL_AREA = 224**2  # of a region that the FPN paper assigns to P4
 

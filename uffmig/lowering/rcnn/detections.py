@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
+from uffmig.core.errors import NodeError
 from uffmig.lowering import suppression
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import cast, reshape, slice_axes, squeeze, unsqueeze

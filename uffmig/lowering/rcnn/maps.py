@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
-from uffmig.graph import attr
+from uffmig.core.errors import NodeError
+from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import channels_first, reshape, slice_axes, transpose
 from uffmig.lowering.rcnn.operands import flag, is_interleaved, positive_int, require_fixed, setting

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
-from uffmig.graph import attr, inputs, name_of
+from uffmig.core.errors import NodeError
+from uffmig.core.text import shell_word
+from uffmig.formats.onnx_graphs import inputs
+from uffmig.frontend.graph import attr, name_of
+from uffmig.frontend.surgery.layouts import reaches_plugin_channels_last
+from uffmig.frontend.surgery.plugin_options import DEFAULTS, option
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import reshape, slice_axes, transpose
 from uffmig.lowering.tensor import Tensor, is_static, show
-from uffmig.surgery.layouts import reaches_plugin_channels_last
-from uffmig.surgery.plugin_options import DEFAULTS, option
-from uffmig.text import shell_word
 
 
 def flag(node: ir.Node, name: str) -> str:

@@ -8,9 +8,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
-from uffmig.graph import Array, attr
-from uffmig.limits import check_table
+from uffmig.core.errors import NodeError
+from uffmig.core.limits import check_table
+from uffmig.core.tensors import Array
+from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import reshape, squeeze, transpose, unsqueeze
 from uffmig.lowering.rcnn.boxes import best_kept, decode_normalised, decode_pixels, move

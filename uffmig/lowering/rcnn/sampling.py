@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from uffmig.errors import NodeError
+from uffmig.core.errors import NodeError
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import cast, reshape, slice_axes, transpose, unsqueeze
 from uffmig.lowering.rcnn.operands import apply, clamp, floats

@@ -9,14 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
-from uffmig.graph import Array, attr
-from uffmig.limits import check_table
+from uffmig.core.errors import NodeError
+from uffmig.core.limits import check_table
+from uffmig.core.stock import GRID_ANCHORS
+from uffmig.core.tensors import Array
+from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.ssd.fields import FIX_THE_MAP, field, floats
 from uffmig.lowering.tensor import Tensor, is_static
-from uffmig.stock import GRID_ANCHORS
 
 _FIRST_SCALE = 0.1  # compiled into GridAnchor_TRT
 _MAX_CELLS = 2**22

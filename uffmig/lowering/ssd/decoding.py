@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from uffmig.errors import NodeError
+from uffmig.core.errors import NodeError
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import slice_axes
 from uffmig.lowering.ssd.fields import FIX_THE_MAP

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
-from uffmig.graph import attr
+from uffmig.core.errors import NodeError
+from uffmig.frontend.graph import attr
 
 FIX_THE_MAP = "Correct the plugin map, or change a stated value with --plugin-option."
 

@@ -7,14 +7,14 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
-from uffmig.graph import attr
+from uffmig.core.errors import NodeError
+from uffmig.core.stock import FLATTEN_CONCATS
+from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import channels_first, reshape, sizes_of, transpose
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.ssd.fields import FIX_THE_MAP, field, floats
 from uffmig.lowering.tensor import Tensor, is_static, show
-from uffmig.stock import FLATTEN_CONCATS
 
 
 @lowers(*FLATTEN_CONCATS)

@@ -7,8 +7,10 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
-from uffmig.graph import attr, inputs
+from uffmig.core.errors import NodeError
+from uffmig.core.stock import BATCHED_NMS, NMS
+from uffmig.formats.onnx_graphs import inputs
+from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import cast, reshape, shape_of, slice_axes, unsqueeze
 from uffmig.lowering.registry import lowers
@@ -20,7 +22,6 @@ from uffmig.lowering.ssd.roles import sort_inputs
 from uffmig.lowering.ssd.selection import Detections, Rules, clipped, is_in_view, select
 from uffmig.lowering.suppression import UNROLLED_ROUNDS, plus
 from uffmig.lowering.tensor import Tensor, show
-from uffmig.stock import BATCHED_NMS, NMS
 
 _MOST_KEPT = 4096  # the plugins' own limit
 

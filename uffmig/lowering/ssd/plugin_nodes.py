@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
-from uffmig.graph import attr
+from uffmig.core.errors import NodeError
+from uffmig.core.stock import DYNAMIC_TWINS
+from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import cast, reshape, sizes_of, slice_axes
 from uffmig.lowering.ops.plugins import PLUGIN_DOMAIN
@@ -18,7 +19,6 @@ from uffmig.lowering.ssd.layers import item_size
 from uffmig.lowering.ssd.selection import Detections, Rules, only
 from uffmig.lowering.suppression import plus
 from uffmig.lowering.tensor import Tensor
-from uffmig.stock import DYNAMIC_TWINS
 
 _Kinds = Sequence[tuple[Any, Sequence[int]]]
 

@@ -7,15 +7,16 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
-from uffmig.graph import attr, inputs, name_of, origin
+from uffmig.core.errors import NodeError
+from uffmig.core.stock import GRID_ANCHORS
+from uffmig.core.text import shell_word
+from uffmig.formats.onnx_graphs import inputs
+from uffmig.frontend.graph import attr, name_of, origin
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.ssd.anchors import stated_maps
 from uffmig.lowering.ssd.fields import FIX_THE_MAP, field
 from uffmig.lowering.ssd.layers import item_size
 from uffmig.lowering.tensor import Tensor
-from uffmig.stock import GRID_ANCHORS
-from uffmig.text import shell_word
 
 
 def sort_inputs(b: Builder, node: ir.Node, tensors: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uffmig.errors import NodeError
-from uffmig.limits import check_table
+from uffmig.core.errors import NodeError
+from uffmig.core.limits import check_table
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import reshape, transpose, unsqueeze
 from uffmig.lowering.ssd.decoding import halves

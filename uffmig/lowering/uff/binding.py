@@ -13,15 +13,16 @@ from dataclasses import dataclass, field
 
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
-from uffmig.graph import Graph, Port, name_of, spec_of
+from uffmig.core.errors import NodeError
+from uffmig.core.tensors import Port
+from uffmig.formats.schema import uff_pb2 as pb
+from uffmig.formats.uff_editor import Editor
+from uffmig.formats.uff_fields import MARKER
+from uffmig.formats.uff_names import INDEX_ATTR, port_node, renamed
+from uffmig.frontend.graph import Graph, name_of, spec_of
+from uffmig.frontend.surgery.layouts import takes_planar
 from uffmig.lowering.tensor import Tensor
 from uffmig.lowering.uff.writer import Facts
-from uffmig.reading.uff import MARKER
-from uffmig.schema import uff_pb2 as pb
-from uffmig.surgery.layouts import takes_planar
-from uffmig.uff_names import INDEX_ATTR, port_node, renamed
-from uffmig.writing.messages import Editor
 
 METHODS = ("concat", "index", "slices")
 # Which inputs hold the data and the axis.

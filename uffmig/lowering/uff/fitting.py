@@ -9,7 +9,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from uffmig.errors import NodeError
+from uffmig.core.errors import NodeError
+from uffmig.core.stock import STOCK_PLUGINS
+from uffmig.core.tensors import Port
+from uffmig.formats.uff_editor import Editor
+from uffmig.formats.uff_fields import MARKER
 from uffmig.frontend.old_parser.differences import mixes_items
 from uffmig.frontend.old_parser.meanings import Meaning, Meanings
 from uffmig.frontend.old_parser.network import RefusedError
@@ -19,14 +23,10 @@ from uffmig.frontend.old_parser.prediction import predict
 from uffmig.frontend.old_parser.registration import Registration
 from uffmig.frontend.old_parser.steps import Step
 from uffmig.frontend.old_parser.tags import CHANNELS_LAST
-from uffmig.graph import Port
 from uffmig.lowering.uff.forms import Forms, Value
 from uffmig.lowering.uff.plugin_nodes import fit_plugin
 from uffmig.lowering.uff.rewrites import REWRITES, Site
 from uffmig.lowering.uff.rewrites.site import MIXES_ITEMS
-from uffmig.reading.uff import MARKER
-from uffmig.stock import STOCK_PLUGINS
-from uffmig.writing.messages import Editor
 
 Pairs = list[tuple[str, str]]
 

@@ -13,16 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from uffmig.errors import NodeError
+from uffmig.core.errors import NodeError
+from uffmig.core.tensors import Array, Port
+from uffmig.formats.uff_editor import ORDERS, Editor
+from uffmig.formats.uff_names import PLANAR
 from uffmig.frontend.old_parser.meanings import Meaning, Meanings
 from uffmig.frontend.old_parser.network import Dims
 from uffmig.frontend.old_parser.nodes import Node
 from uffmig.frontend.old_parser.parser import OldParser
 from uffmig.frontend.old_parser.steps import Step
 from uffmig.frontend.old_parser.tags import inverse, is_identity
-from uffmig.graph import Array, Port
-from uffmig.uff_names import PLANAR
-from uffmig.writing.messages import ORDERS, Editor
 
 Order = tuple[int, ...]  # of an item's axes, from 0
 

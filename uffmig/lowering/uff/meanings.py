@@ -7,11 +7,13 @@ from dataclasses import replace
 
 import sympy
 
+from uffmig.core.tensors import Port
+from uffmig.formats.onnx_graphs import inputs
+from uffmig.frontend.graph import Graph, name_of, spec_of
 from uffmig.frontend.old_parser.meanings import Meaning, Meanings
-from uffmig.graph import Graph, Port, inputs, name_of, spec_of
+from uffmig.frontend.surgery.inputs import Input
+from uffmig.frontend.surgery.layouts import CROPPERS, takes_planar
 from uffmig.lowering.tensor import BATCH, Dim, Tensor, has_batch
-from uffmig.surgery.inputs import Input
-from uffmig.surgery.layouts import CROPPERS, takes_planar
 
 
 def meanings_of(

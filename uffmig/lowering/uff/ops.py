@@ -7,10 +7,11 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
-from uffmig.graph import attr, inputs, name_of, origin, producer
+from uffmig.core.errors import NodeError
+from uffmig.formats.onnx_graphs import inputs, producer
+from uffmig.frontend.graph import attr, name_of, origin
+from uffmig.frontend.reading.uff_ops import ACTIVATIONS, BINARY, UNARY
 from uffmig.lowering.uff.writer import TO_ONNX, Writer, write_custom, writes
-from uffmig.reading.uff_ops import ACTIVATIONS, BINARY, UNARY
 
 _BINARY = {op: func for func, op in BINARY.items()} | {"Add": "add", "RealDiv": "div"}
 

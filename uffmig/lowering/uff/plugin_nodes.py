@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from uffmig.errors import NodeError
+from uffmig.core.errors import NodeError
+from uffmig.core.stock import GRID_ANCHORS, STOCK_PLUGINS
+from uffmig.core.tensors import Port
 from uffmig.frontend.old_parser.meanings import Meanings
 from uffmig.frontend.old_parser.nodes import Node
-from uffmig.graph import Port
 from uffmig.lowering.uff.forms import Forms, Value
-from uffmig.stock import GRID_ANCHORS, STOCK_PLUGINS
 
 # What the plugins took before 8.5 where a map left a field out.
 _DEFAULTS = {"FlattenConcat_TRT": {"axis": 1, "ignoreBatch": 0}}

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
-from uffmig.graph import Array, attr, inputs, name_of, origin
+from uffmig.core.errors import NodeError
+from uffmig.core.tensors import Array
+from uffmig.formats.onnx_graphs import inputs
+from uffmig.frontend.graph import attr, name_of, origin
 from uffmig.lowering.uff.ops import data_order
 from uffmig.lowering.uff.writer import TO_ONNX, Writer, writes
 

@@ -7,12 +7,14 @@ from typing import Any
 
 import onnx_ir as ir
 
-from uffmig.errors import NodeError
-from uffmig.graph import Array, Graph, Port, constant_of, inputs, name_of, port_of, producer, spec_of
+from uffmig.core.errors import NodeError
+from uffmig.core.tensors import Array, Port
+from uffmig.formats.onnx_graphs import inputs, producer
+from uffmig.formats.uff_editor import Editor, new_file
+from uffmig.formats.uff_fields import MARKER
+from uffmig.frontend.graph import Graph, constant_of, name_of, port_of, spec_of
 from uffmig.lowering.attributes import every_attribute_read
 from uffmig.lowering.tensor import Tensor
-from uffmig.reading.uff import MARKER
-from uffmig.writing.messages import Editor, new_file
 
 Facts = dict[Port, Tensor]  # shapes and constants, as far as lowering could tell
 OpWriter = Callable[["Writer", ir.Node], None]

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from uffmig.errors import InputError, MissingComponentError
+from uffmig.core.errors import InputError, MissingComponentError
 from uffmig.runtimes.trt.driver.client import Worker
 from uffmig.runtimes.trt.driver.failures import DriverError, LackError
 

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.graph import Array, inputs, producer
-from uffmig.onnx_editing import Editor, array_of, op_of
+from uffmig.core.tensors import Array
+from uffmig.formats.onnx_editing import Editor, array_of, op_of
+from uffmig.formats.onnx_graphs import inputs, producer
 
 
 def round_convolution_weights(model: ir.Model) -> list[ir.Node]:

@@ -9,17 +9,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from uffmig.errors import InputError, suggest
-from uffmig.files import atomic
-from uffmig.limits import check_max_batch
-from uffmig.results import Binding, Engine, Finding
+from uffmig.core.errors import InputError, suggest
+from uffmig.core.files import atomic
+from uffmig.core.findings import Finding
+from uffmig.core.limits import check_max_batch
+from uffmig.core.results import Binding, Engine
+from uffmig.core.text import shell_word
 from uffmig.runtimes.trt.driver.client import Worker
 from uffmig.runtimes.trt.driver.failures import DriverError
 from uffmig.runtimes.trt.installs import TensorRT
 from uffmig.runtimes.trt.int8_convolutions import write_without_int8_convolutions
 from uffmig.runtimes.trt.settings import Settings
 from uffmig.runtimes.trt.short_sums import write_with_short_sums
-from uffmig.text import shell_word
 
 _RTX_ROUNDS = "For float32 accuracy this engine is built with NVIDIA_TF32_OVERRIDE=0, and runs only with it set."
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from uffmig.errors import InputError
-from uffmig.files import AnyPath
-from uffmig.limits import check_max_batch
-from uffmig.progress import Progress, quiet
+from uffmig.core.errors import InputError
+from uffmig.core.files import AnyPath
+from uffmig.core.limits import check_max_batch
+from uffmig.core.progress import Progress, quiet
 from uffmig.runtimes.trt.installs import TensorRT, is_importable, named_tensorrt, own_tensorrt
 
 

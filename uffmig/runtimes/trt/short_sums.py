@@ -14,8 +14,8 @@ import numpy as np
 import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
-from uffmig.errors import InputError
-from uffmig.graph import Array
+from uffmig.core.errors import InputError
+from uffmig.core.tensors import Array
 
 _CHANNELS = 8  # in each part
 _MOST_PARTS = 32  # of one op, which bounds the build time

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from uffmig.errors import InputError
-from uffmig.files import atomic
-from uffmig.results import Engine
+from uffmig.core.errors import InputError
+from uffmig.core.files import atomic
+from uffmig.core.results import Engine
 from uffmig.runtimes.trt.driver.failures import CrashError, DriverError
 from uffmig.runtimes.trt.installs import TensorRT
 from uffmig.runtimes.trt.onnx_building import as_bindings

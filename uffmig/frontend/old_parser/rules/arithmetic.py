@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from uffmig.core.tensors import Array
 from uffmig.frontend.old_parser.network import Tensor, add_layer, constant, require, require_float, require_map
 from uffmig.frontend.old_parser.nodes import Node, dtype_of
 from uffmig.frontend.old_parser.rules.registry import parses
 from uffmig.frontend.old_parser.tags import Parsed
-from uffmig.graph import Array
 
 _FOLDED_BINARY: dict[str, Any] = {
     "add": np.add,

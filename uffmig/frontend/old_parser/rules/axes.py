@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from uffmig.core.tensors import Array
 from uffmig.frontend.old_parser.network import Tensor, add_layer, constant, require, require_float, reshape, with_size
 from uffmig.frontend.old_parser.nodes import Node
 from uffmig.frontend.old_parser.rules.registry import parses
 from uffmig.frontend.old_parser.tags import Parsed, Tag, inverse, is_identity, only_tensor, permute, restore
-from uffmig.graph import Array
 
 
 def _require_axis(x: Tensor, axis: int) -> None:

@@ -6,11 +6,11 @@ import math
 
 import numpy as np
 
+from uffmig.formats.uff_fields import MARKER
 from uffmig.frontend.old_parser.network import add_layer, require, reshape
 from uffmig.frontend.old_parser.nodes import Node
 from uffmig.frontend.old_parser.rules.registry import parses
 from uffmig.frontend.old_parser.tags import Parsed, is_identity, only_tensor, restore
-from uffmig.reading.uff import MARKER
 
 
 @parses("Reshape")

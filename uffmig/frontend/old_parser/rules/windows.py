@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from uffmig.core.tensors import Array
 from uffmig.frontend.old_parser.network import Dims, Tensor, add_layer, require, require_float, require_map
 from uffmig.frontend.old_parser.nodes import Node
 from uffmig.frontend.old_parser.rules.arithmetic import scale
 from uffmig.frontend.old_parser.rules.axes import padding
 from uffmig.frontend.old_parser.rules.registry import parses
 from uffmig.frontend.old_parser.tags import CHANNELS_LAST, Parsed, channels_first, inverse, layout_of, restore
-from uffmig.graph import Array
 
 _WIDEST_LRN = 15
 

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from uffmig.errors import NodeError
+from uffmig.core.errors import NodeError
 from uffmig.frontend.old_parser.intents import slice_ranges, softmax_axis
 from uffmig.frontend.old_parser.tags import inverse, layout_of
 from uffmig.lowering.uff.forms import Forms, Value, layouts

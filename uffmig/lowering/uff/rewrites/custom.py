@@ -6,14 +6,14 @@ import functools
 
 import numpy as np
 
-from uffmig.errors import NodeError
-from uffmig.graph import Port
-from uffmig.limits import check_table
+from uffmig.core.errors import NodeError
+from uffmig.core.limits import check_table
+from uffmig.core.tensors import Port
+from uffmig.formats.uff_names import INDEX_ATTR
 from uffmig.lowering.uff.forms import Forms, Value
 from uffmig.lowering.uff.rewrites.built_in import pad_amounts, sliced
 from uffmig.lowering.uff.rewrites.site import Site, rewrites
 from uffmig.lowering.uff.rewrites.windows import IN_TRAINING_MODE, batch_norm
-from uffmig.uff_names import INDEX_ATTR
 
 _LARGEST_K = 64  # each place costs four layers
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from uffmig.errors import NodeError
+from uffmig.core.errors import NodeError
+from uffmig.core.tensors import Array
 from uffmig.frontend.old_parser.meanings import Meaning
 from uffmig.frontend.old_parser.network import Dims
 from uffmig.frontend.old_parser.nodes import Node
-from uffmig.graph import Array
 from uffmig.lowering.uff.forms import Forms, Value
 
 MIXES_ITEMS = "it works across the items of a batch, and the UFF parser treats each alone"

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from uffmig.errors import NodeError
+from uffmig.core.errors import NodeError
+from uffmig.core.limits import check_table
 from uffmig.frontend.old_parser.intents import deconv_crops
 from uffmig.frontend.old_parser.network import with_size
 from uffmig.frontend.old_parser.rules.windows import Window
 from uffmig.frontend.old_parser.tags import inverse, layout_of
-from uffmig.limits import check_table
 from uffmig.lowering.uff.forms import Forms, Value
 from uffmig.lowering.uff.rewrites.site import Site, rewrites
 

@@ -1,0 +1,66 @@
+"""`uffmig convert`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from uffmig.core.errors import InputError
+from uffmig.core.files import AnyPath
+from uffmig.core.options import ModelOptions
+from uffmig.core.progress import Progress, quiet
+from uffmig.core.results import Conversion
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+def convert(
+    model: AnyPath,
+    destination: AnyPath,
+    *,
+    bind: str | Mapping[str, str] | None = None,
+    progress: Progress = quiet,
+    **options: Unpack[ModelOptions],
+) -> Conversion:
+    """Write a model as ONNX, or as UFF if `destination` ends in .uff.
+
+    Args:
+        model: A .uff, .etlt or .onnx file, a frozen GraphDef or a SavedModel. Its suffix does not matter.
+        bind: For UFF: how to bind multi-output nodes, `concat`, `index` or `slices`, for all or by node.
+        progress: Called with a line of text as each long step starts.
+        options: See `ModelOptions`.
+
+    Raises:
+        InputError: The model was refused. `blockers` lists every node at fault.
+    """
+    from uffmig.api.steps.loading import load, protect_inputs
+    from uffmig.api.steps.routes import to_onnx
+    from uffmig.api.steps.uff_writing import write_uff
+    from uffmig.compat.deployment.advice import with_detectnet_warning
+    from uffmig.formats.etlt import scratch_in_memory
+    from uffmig.formats.model_files import open_model
+
+    source, path = Path(model), Path(destination)
+    protect_inputs(path, source, options)
+    suffix = path.suffix.lower()
+    if suffix == ".uff":
+        refuse_onnx_options(path, options)
+        if options.get("via") == "tf2onnx":
+            raise InputError(f"tf2onnx writes ONNX, and {path} will be UFF. Leave --via out.")
+        return write_uff(load(open_model(source, options.get("key")), options, progress), bind, progress).save(path)
+    if suffix in (".pb", ".engine", ".plan"):
+        raise InputError(f"convert writes no {suffix} file. Give -o a name that ends in .onnx or .uff.")
+    if bind:
+        raise InputError(f"--bind is for writing UFF, and {path} will be ONNX, which names ports. Leave it out.")
+    file = open_model(source, options.get("key"))
+    with scratch_in_memory(file.encrypted and options.get("precision") == "fp16"):  # which runs the model
+        return with_detectnet_warning(to_onnx(file, options, progress, path).write_onnx(path))
+
+
+def refuse_onnx_options(path: Path, options: ModelOptions) -> None:
+    if options.get("plugin_options") or options.get("nms", "exact") != "exact":
+        raise InputError(
+            f"--plugin-option and --nms shape an ONNX model, and {path} will be UFF. Edit the map instead."
+        )

@@ -1,0 +1,68 @@
+"""`uffmig fix`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from uffmig.api.convert import refuse_onnx_options
+from uffmig.core.errors import InputError
+from uffmig.core.files import AnyPath
+from uffmig.core.options import ModelOptions
+from uffmig.core.progress import Progress, quiet
+from uffmig.core.results import Conversion
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+def fix(
+    model: AnyPath,
+    destination: AnyPath,
+    *,
+    bind: str | Mapping[str, str] | None = None,
+    inputs: AnyPath | None = None,
+    plugin_libs: Sequence[AnyPath] = (),
+    tensorrt: AnyPath | Sequence[AnyPath] = (),
+    progress: Progress = quiet,
+    **options: Unpack[ModelOptions],
+) -> Conversion:
+    """Write a mended copy of an ONNX model or of a UFF file.
+
+    An ONNX model gets the rewrites that the TensorRT named by `target` needs, and is compared with the original.
+    The result is then a `Repair`: read its `blockers` and `checks`.
+
+    In a UFF file the legacy parser then gives every reader the right output. The ports come from `source`, from
+    `ports`, or from the file's own `node:N` inputs. Training switches and dropout are removed.
+
+    Args:
+        bind: For UFF, as in `convert`.
+        inputs: For ONNX: a .npy or .npz file of inputs to compare on, in place of seeded random ones.
+        plugin_libs: For ONNX, as in `check`.
+        tensorrt: Likewise.
+
+    Raises:
+        InputError: The file is neither ONNX nor UFF, or some port is still unknown.
+    """
+    from uffmig.api.steps.loading import load, protect_external_data, protect_inputs
+    from uffmig.api.steps.mending import mend_onnx
+    from uffmig.api.steps.uff_writing import write_uff
+    from uffmig.formats.model_files import ONNX, UFF, UFF_TEXT, open_model
+    from uffmig.runtimes.trt.settings import Settings
+
+    source, path = Path(model), Path(destination)
+    data, settings = Path(inputs) if inputs else None, Settings.of(plugin_libs, tensorrt, progress)
+    protect_inputs(path, source, options, data, *settings.plugin_libs)
+    file = open_model(source, options.get("key"))
+    if file.format == ONNX:
+        if bind or path.suffix.lower() == ".uff":
+            raise InputError(f"{source} is an ONNX model, and fix keeps it one. Give -o an .onnx name, and no --bind.")
+        protect_external_data(path, source)
+        return mend_onnx(file, path, options, data, settings, progress)
+    if file.format not in (UFF, UFF_TEXT):
+        raise InputError(f"fix mends UFF and ONNX files, and {source} is a {file.format} file. Use `uffmig convert`.")
+    if path.suffix.lower() == ".onnx" or data:
+        raise InputError(f"fix writes UFF for {source}. For ONNX use `uffmig convert`, or `migrate` to compare too.")
+    refuse_onnx_options(path, options)
+    return write_uff(load(file, options, progress), bind, progress).save(path)

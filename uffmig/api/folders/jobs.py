@@ -1,0 +1,90 @@
+"""One model's migration, and the state by which a later run knows that it is still good."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import importlib.metadata
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import uffmig
+from uffmig.core.errors import InputError
+from uffmig.core.results import Report, load_report
+from uffmig.core.text import write_text
+from uffmig.formats.onnx_model import data_files_of
+from uffmig.frontend.maps.loading import map_file
+
+STATE_VERSION = 1
+STATE_FILE = "state.json"
+_FILE_ARGUMENTS = ("source", "calibration", "inputs", "reference", "images", "plugin_libs")
+_PACKAGES = ("onnx", "onnxruntime", "tensorflow", "tensorrt", "tensorrt-rtx", "tf2onnx")
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Path
+    folder: Path
+    arguments: dict[str, Any] = field(repr=False)  # of `migrate`
+    versions: tuple[str, ...] = ()  # of the TensorRTs in other Pythons
+
+    def fingerprint(self) -> str:
+        """Of all that the result depends on. Not of the key, which a stored hash would let others guess."""
+        given = {name: value for name, value in self.arguments.items() if name != "key"}
+        contents = {os.fspath(file): _digest(file) for path in self.inputs() for file in _files(path)}
+        versions = [uffmig.__version__, *map(_version, _PACKAGES), *self.versions]
+        text = json.dumps([self.folder, given, contents, versions], sort_keys=True, default=str)
+        return hashlib.sha256(text.encode()).hexdigest()
+
+    def earlier_report(self, fingerprint: str) -> Report | None:
+        """A state that is damaged, or of another version, only means that the work is done again."""
+        with contextlib.suppress(OSError, ValueError, InputError, KeyError, TypeError, RecursionError):
+            state = json.loads((self.folder / STATE_FILE).read_bytes())
+            is_current = (state["format_version"], state["inputs"]) == (STATE_VERSION, fingerprint)
+            if is_current and dict(state["outputs"]).items() <= self._outputs().items():
+                return load_report(self.folder / "report.json")
+        return None
+
+    def remember(self, fingerprint: str) -> None:
+        state = {"format": "uffmig.state", "format_version": STATE_VERSION, "inputs": fingerprint}
+        write_text(self.folder / STATE_FILE, json.dumps(state | {"outputs": self._outputs()}, indent=2) + "\n")
+
+    def _outputs(self) -> dict[str, str | None]:
+        files = [path for path in _files(self.folder) if path.name != STATE_FILE and not path.name.startswith(".")]
+        return {path.relative_to(self.folder).as_posix(): _digest(path) for path in files}
+
+    def inputs(self) -> Iterator[Path]:
+        yield self.model
+        if self.model.suffix.lower() == ".onnx":
+            yield from data_files_of(self.model)
+        for given in filter(None, map(self.arguments.get, _FILE_ARGUMENTS)):
+            yield from map(Path, [given] if isinstance(given, str | os.PathLike) else given)
+        for given in filter(None, map(self.arguments.get, ("plugin_map", "lowerings"))):
+            path = map_file(given)
+            yield from [path, *path.parent.glob("*.py")] if path.suffix == ".py" else [path]  # it may import them
+
+
+def _files(path: Path) -> list[Path]:
+    return [file for file in path.rglob("*") if file.is_file()] if path.is_dir() else [path]
+
+
+def _digest(path: Path) -> str | None:
+    digest = hashlib.sha256()
+    try:
+        with path.open("rb") as file:
+            while block := file.read(1 << 20):
+                digest.update(block)
+    except OSError:
+        return None  # `migrate` will say why
+    return digest.hexdigest()
+
+
+def _version(package: str) -> str | None:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return None

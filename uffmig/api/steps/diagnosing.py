@@ -1,0 +1,133 @@
+"""The steps of `check`."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from uffmig.api.convert import convert
+from uffmig.api.inspect import inspect
+from uffmig.api.steps.loading import load
+from uffmig.api.steps.mending import as_given, open_and_repair
+from uffmig.api.steps.parser_verdict import parser_verdict, plain_refusals
+from uffmig.api.steps.repair_proof import try_build
+from uffmig.core.diagnoses import Diagnosis, Refusal
+from uffmig.core.errors import InputError, WriteError
+from uffmig.core.findings import Finding
+from uffmig.core.options import ModelOptions
+from uffmig.core.progress import Progress
+from uffmig.core.results import Binding, PortUse
+from uffmig.core.targets import parse_target
+from uffmig.formats import model_files as formats
+from uffmig.formats.etlt import scratch_in_memory
+from uffmig.formats.schema import uff_pb2
+from uffmig.frontend.old_parser.nodes import nodes_of
+from uffmig.runtimes.trt.settings import Settings
+from uffmig.transforms.repair.rules.plugins import old_interface
+from uffmig.transforms.repair.sweep import Sighting
+from uffmig.transforms.repair.telling import refusals
+
+_WITHOUT_UFF = (9, 0)
+
+
+def diagnose(
+    path: Path, options: ModelOptions, settings: Settings, progress: Progress
+) -> tuple[Diagnosis, Sequence[Sighting]]:
+    file = formats.open_model(path, options.get("key"))
+    with scratch_in_memory(file.encrypted):
+        if file.format == formats.ONNX:
+            return _onnx(file, options, settings, progress)
+        target = parse_target(options.get("target"))
+        if file.format in (formats.UFF, formats.UFF_TEXT) and target.is_before(_WITHOUT_UFF) and not target.is_default:
+            return parser_verdict(load(file, options, progress), target, bool(settings.plugin_libs), progress), ()
+        return _source(file, options, settings, progress), ()
+
+
+def _onnx(
+    file: formats.ModelFile, options: ModelOptions, settings: Settings, progress: Progress
+) -> tuple[Diagnosis, Sequence[Sighting]]:
+    target = parse_target(options.get("target"))
+    with as_given(file, options) as given:
+        _, (inputs, _), outcome = open_and_repair(file, options, settings.plugin_libs, progress)
+        built, error = try_build(given, target, inputs, settings, file.path)
+    blockers, warnings = refusals(outcome, blocking=True), refusals(outcome, blocking=False)
+    if error and not blockers:
+        said = error.blockers or [Finding(message=built.detail)]
+        blockers = _from_findings("tensorrt", said, "the installed TensorRT")
+    diagnosis = Diagnosis(
+        model=file.path,
+        model_format=file.format,
+        target=target.label,
+        blockers=blockers,
+        warnings=(*warnings, *_needing_a_profile(inputs)),
+        checks=(built,),
+    )
+    return diagnosis, outcome.before
+
+
+def _needing_a_profile(inputs: Sequence[Binding]) -> Iterator[Refusal]:
+    message = "it has a free size, so a build needs an optimization profile"
+    remedy = "`uffmig build --max-batch N` makes one from the old largest batch, and `migrate` prints trtexec's flags"
+    for entry in inputs:
+        if not all(isinstance(size, int) for size in entry.shape or ()):
+            yield Refusal(rule="needs-profile", message=message, node=entry.name, remedy=remedy)
+
+
+def _source(file: formats.ModelFile, options: ModelOptions, settings: Settings, progress: Progress) -> Diagnosis:
+    """What blocks a migration. What the UFF parser would refuse is a warning here."""
+    target, inspection = parse_target(options.get("target")), inspect(file.path, **options)
+    result = Diagnosis(model=file.path, model_format=file.format, target=target.label)
+    with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
+        try:
+            written = convert(file.path, Path(scratch, "model.onnx"), progress=progress, **options)
+        except WriteError:
+            raise
+        except InputError as error:
+            result = replace(
+                result, blockers=_from_findings("migration", error.blockers or [Finding(message=str(error))])
+            )
+        else:
+            built, refusal = try_build(written.path, target, written.inputs, settings, file.path)
+            said = [Finding(message=built.detail)] if refusal else []
+            result = replace(
+                result, blockers=_from_findings("tensorrt", said, "the installed TensorRT"), checks=(built,)
+            )
+            is_free = any(_needing_a_profile(written.inputs))
+            if options.get("keep_plugins") and (old := old_interface(settings.plugin_libs, is_free)):
+                refused = Refusal(rule=old.fact.name, message=f"{old.fact.says} ({old.detail})", remedy=old.remedy)
+                result = replace(result, blockers=(*result.blockers, refused))
+        legacy = _legacy(file, options, inspection.ports, Path(scratch, "model.uff"), progress)
+    return replace(result, warnings=legacy)
+
+
+def _legacy(
+    file: formats.ModelFile, options: ModelOptions, ports: Sequence[PortUse], scratch: Path, progress: Progress
+) -> tuple[Refusal, ...]:
+    if file.format in (formats.UFF, formats.UFF_TEXT):
+        return tuple(plain_refusals(nodes_of(file.parse(uff_pb2.MetaGraph)), ports))
+    if file.format == formats.SAVED_MODEL:
+        return ()
+    try:
+        convert(
+            file.path,
+            scratch,
+            progress=progress,
+            outputs=options.get("outputs", ()),
+            shapes=options.get("shapes"),
+            plugin_map=options.get("plugin_map"),
+        )
+    except WriteError:
+        raise
+    except InputError as error:
+        return _from_findings("uff-writing", error.blockers)
+    return tuple(plain_refusals(nodes_of(formats.open_model(scratch).parse(uff_pb2.MetaGraph)), ()))
+
+
+def _from_findings(rule: str, findings: Sequence[Finding], source: str = "") -> tuple[Refusal, ...]:
+    return tuple(
+        Refusal(rule=rule, message=finding.message, node=node, source=source)
+        for finding in findings
+        for node in finding.nodes or [""]
+    )

@@ -1,0 +1,100 @@
+"""An ONNX model that uffmig did not lower itself, on its way to `finish`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import onnx_ir as ir
+
+from uffmig.api.steps.finishing import finish
+from uffmig.core.files import check_destination
+from uffmig.core.findings import Finding, group_findings
+from uffmig.core.options import ModelOptions, require_onnx_options
+from uffmig.core.progress import Progress
+from uffmig.core.results import Binding, Conversion
+from uffmig.core.tensors import Feed
+from uffmig.formats.model_files import ModelFile
+from uffmig.formats.onnx_graphs import bindings_of, fix_input_sizes
+from uffmig.formats.onnx_model import data_files, plugin_nodes, read_onnx
+from uffmig.lowering.ops.plugins import PLUGIN_DOMAIN
+from uffmig.runtimes.unpadded import Padded
+from uffmig.transforms.repair.shapes import infer_shapes
+
+
+@dataclass
+class Draft:
+    """Answers the same questions as a `Translation`. `before` holds the bindings as the source has them."""
+
+    model: ir.Model
+    source: Path
+    format: str
+    options: ModelOptions
+    before: tuple[tuple[Binding, ...], tuple[Binding, ...]]
+    notes: tuple[Finding, ...]
+    padded: Padded = field(default_factory=dict)  # once it is written
+
+    def inputs(self) -> tuple[Binding, ...]:
+        return bindings_of(self.model)[0]
+
+    def outputs(self) -> tuple[Binding, ...]:
+        return bindings_of(self.model)[1]
+
+    def uses_half(self) -> bool:
+        graph = self.model.graph
+        values = [*graph.inputs, *graph.initializers.values(), *(value for node in graph for value in node.outputs)]
+        return any(value.dtype in (ir.DataType.FLOAT16, ir.DataType.BFLOAT16) for value in values)
+
+    def constant_outputs(self) -> set[str]:
+        """The outputs that no input's values reach. A loop or a branch is taken to see the inputs."""
+        graph = self.model.graph
+        moving = {value for value in graph.inputs if not value.is_initializer()}
+        for node in graph:
+            has_body = any(attribute.type == ir.AttributeType.GRAPH for attribute in node.attributes.values())
+            if has_body or (node.op_type != "Shape" and not moving.isdisjoint(node.inputs)):
+                moving.update(node.outputs)
+        return {value.name or "" for value in graph.outputs if value not in moving}
+
+    def write_onnx(self, path: Path, feeds: Sequence[Feed] = ()) -> Conversion:
+        """Call this once: it edits the model."""
+        done = finish(self.model, path, self.source, self.options, feeds)
+        self.padded = done.padded
+        return Conversion(
+            model=self.source,
+            model_format=self.format,
+            path=path,
+            inputs_before=self.before[0],
+            outputs_before=self.before[1],
+            inputs=done.inputs,
+            outputs=done.outputs,
+            notes=(*self.notes, *done.notes),
+        )
+
+
+def onnx_draft(file: ModelFile, options: ModelOptions, progress: Progress, *destinations: Path) -> Draft:
+    """`destinations` are refused if they hold the model's external data."""
+    require_onnx_options(file.path, options)
+    progress(f"Reading {file.path}")
+    model = read_onnx(file)
+    for path in destinations:
+        check_destination(path, *data_files(model))
+    before, shapes = bindings_of(model), options.get("shapes") or {}
+    notes = _declare_plugins(model)
+    fix_input_sizes(model, shapes, file.path)
+    if shapes or any(value.shape is None for value in model.graph.outputs):
+        infer_shapes(model)
+    return Draft(model, file.path, file.format, options, before, (*file.notes, *notes))
+
+
+def _declare_plugins(model: ir.Model) -> tuple[Finding, ...]:
+    """Exporters leave plugins in ONNX's own domain, which makes the model invalid. TensorRT ignores the domain."""
+    nodes = plugin_nodes(model)
+    message = f"is no ONNX op, so it moves to the domain {PLUGIN_DOMAIN}. TensorRT needs a plugin of that name."
+    notes = group_findings(
+        (node.name or node.op_type, f"{node.op_type} {message}") for node in nodes if not node.domain
+    )
+    for node in nodes:
+        node.domain = node.domain or PLUGIN_DOMAIN
+        model.opset_imports.setdefault(node.domain, 1)
+    return notes

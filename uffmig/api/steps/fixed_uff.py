@@ -1,0 +1,130 @@
+"""The steps of `migrate` for the fixed UFF file: write it, read it back, and give it to the real parser."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from uffmig.api.steps.evidence import Evidence
+from uffmig.api.steps.loading import Model, load
+from uffmig.api.steps.old_building import application_for, uff_parser_in
+from uffmig.api.steps.pipeline import Translation
+from uffmig.api.steps.readings import translate_as_chosen
+from uffmig.api.steps.subjects import HAS_PLUGINS, Subject
+from uffmig.api.steps.uff_writing import Bind, write_uff
+from uffmig.comparison.verification.checks import FIXED_UFF, FIXED_UFF_ENGINE, FIXED_UFF_WRITTEN, Verifier
+from uffmig.core.errors import InputError, MissingComponentError, WriteError
+from uffmig.core.files import read_bytes
+from uffmig.core.options import ModelOptions
+from uffmig.core.progress import Progress
+from uffmig.core.results import Check, Conversion, Engine, Reading, Status
+from uffmig.core.tensors import Feed
+from uffmig.formats.model_files import open_model
+from uffmig.formats.schema import uff_pb2
+from uffmig.formats.uff_fields import MARKER, main_graph
+from uffmig.frontend.old_parser.registration import registrations_of
+from uffmig.runtimes.base import Runtime
+from uffmig.runtimes.old_engine import OldEngine
+from uffmig.runtimes.onnx_runtime import OnnxRuntime
+from uffmig.runtimes.trt.installs import TensorRT
+from uffmig.runtimes.trt.settings import Settings
+from uffmig.runtimes.trt.uff_building import PluginMissingError, build_from_uff
+
+_BUILDS = f"{FIXED_UFF_ENGINE} builds"
+
+
+def staleness(path: Path) -> str:
+    """For a check whose engine was not built."""
+    return f" {path.name} is left from an earlier run." if path.exists() else ""
+
+
+@dataclass
+class FixedUff:
+    options: ModelOptions
+    settings: Settings
+    verifier: Verifier
+    evidence: Evidence
+    real_feeds: Sequence[Feed]
+    progress: Progress
+    checks: list[Check] = field(default_factory=list)
+
+    def run(
+        self, subject: Subject, bind: Bind, uff_path: Path, engine_path: Path
+    ) -> tuple[Conversion | None, Engine | None]:
+        if subject.model is None or not isinstance(subject.draft, Translation):
+            why = "a UFF file could not be checked, since tf2onnx converted this model; `uffmig convert` writes one"
+            self._add(FIXED_UFF_WRITTEN, "not run", why)
+            return None, None
+        try:
+            uff = write_uff(subject.model, bind, self.progress).save(uff_path)
+        except WriteError:
+            raise
+        except InputError as error:
+            self._add(FIXED_UFF_WRITTEN, "not run", str(error))
+            return None, None
+        self._add(FIXED_UFF_WRITTEN, "passed", "checked against uffmig's model of TensorRT 8.5's UFF parser")
+        self._read_back(subject.model, uff.path, uff.readings.chosen if uff.readings else "graph")
+        return uff, self._old_engine(subject.draft, uff, engine_path)
+
+    def _read_back(self, model: Model, path: Path, reading: Reading) -> None:
+        """The written file is read by the parser's rules alone: the frozen graph only explains its plugins."""
+        file, options = open_model(path), self.options | {"outputs": (), "ports": None, "via": "auto"}
+        options["reading"] = reading
+        written = load(file, options | {"source": None, "plugin_map": None, "lowerings": None}, self.progress)
+        written.source, written.trusts_source_ports = model.frozen, False
+        with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
+            try:
+                translation = translate_as_chosen(written, self.progress)
+                onnx_path = translation.write_onnx(Path(scratch, "fixed.onnx"), self.real_feeds).path
+            except WriteError:
+                raise
+            except InputError as error:
+                self._add(f"{FIXED_UFF} reads back", "failed", str(error))
+                return
+            onnx: Runtime | str = HAS_PLUGINS if translation.lowering.keeps_plugins() else OnnxRuntime(onnx_path)
+            check = self.verifier.check(FIXED_UFF, onnx, where=", as uffmig reads it back, in ONNX Runtime")
+            self.checks.append(self.evidence.explained(check, path.name, onnx_path))
+
+    def _old_engine(self, source: Translation, uff: Conversion, path: Path) -> Engine | None:
+        """`source` is what the ONNX model was made from, so that both engines take the same bytes."""
+        try:
+            trt = self._tensorrt()
+            content = read_bytes(uff.path)
+            nodes = main_graph(uff_pb2.MetaGraph.FromString(content)).nodes
+            marked = [node.inputs[0] for node in nodes if node.operation == MARKER]
+            self.progress(f"Building {path.name} with the UFF parser of {trt.label}")
+            application = application_for(
+                content, source, registrations_of(source.bound), marked, self.settings.max_batch
+            )
+            engine = build_from_uff(trt, application, path, uff.path)
+        except WriteError:
+            raise
+        except (MissingComponentError, InputError) as error:
+            is_lack = isinstance(error, MissingComponentError | PluginMissingError)
+            self._add(_BUILDS, "not run" if is_lack else "failed", f"{error}{staleness(path)}")
+            self.checks.append(self.verifier.check(FIXED_UFF_ENGINE, "there is no engine"))
+            return None
+        self._add(_BUILDS, "passed", f"the UFF parser of {trt.label}, for batches up to {engine.max_batch}")
+        self.checks.append(self._compared(trt, engine, uff))
+        return engine
+
+    def _tensorrt(self) -> TensorRT:
+        if trt := uff_parser_in(self.settings):
+            return trt
+        raise MissingComponentError(
+            "No real UFF parser ran. Name a Python that has TensorRT 8.0 to 8.6 with --tensorrt."
+        )
+
+    def _compared(self, trt: TensorRT, engine: Engine, uff: Conversion) -> Check:
+        if self.options.get("nms") == "none" or len(uff.outputs) != len(self.verifier.output_names):
+            return self.verifier.check(FIXED_UFF_ENGINE, "the UFF file has other outputs than the ONNX model")
+        try:
+            runtime = OldEngine(engine, uff.outputs, trt, {})
+        except MissingComponentError as error:
+            return self.verifier.check(FIXED_UFF_ENGINE, str(error))
+        return self.verifier.check(FIXED_UFF_ENGINE, runtime, engine.max_batch, f", {runtime.name}, TF32 off")
+
+    def _add(self, name: str, status: Status, detail: str) -> None:
+        self.checks.append(Check(name=name, status=status, detail=detail))

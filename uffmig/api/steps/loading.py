@@ -1,0 +1,192 @@
+"""Open a source model together with its plugin map and its frozen graph."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Concatenate, ParamSpec, TypeVar
+
+from uffmig.api.steps.map_differences import OriginalSsd, original_ssd
+from uffmig.core.errors import InputError, suspecting
+from uffmig.core.files import check_destination
+from uffmig.core.findings import Finding, group_findings
+from uffmig.core.options import ModelOptions, check_options
+from uffmig.core.progress import Progress
+from uffmig.core.tensors import Port
+from uffmig.formats import model_files as formats
+from uffmig.formats.onnx_model import data_files_of
+from uffmig.formats.schema import graphdef_pb2, uff_pb2
+from uffmig.frontend.functions import BRANCHES, LOOPS, function_names, inline_calls
+from uffmig.frontend.graph import Graph
+from uffmig.frontend.maps.loading import apply_map, map_file
+from uffmig.frontend.maps.user_code import executed
+from uffmig.frontend.old_parser.nodes import Node, nodes_of
+from uffmig.frontend.reading.graphdef import read_graphdef
+from uffmig.frontend.reading.saved_model import SavedModel, read_saved_model
+from uffmig.frontend.reading.uff import read_uff
+from uffmig.frontend.reading.uff_numbering import PortHints
+from uffmig.frontend.reference.freezing import freeze
+from uffmig.frontend.source_plugins import record_plugins
+from uffmig.frontend.surgery.cuts import cut_at_inputs
+from uffmig.frontend.surgery.plugins import is_private_plugin
+from uffmig.frontend.user_plugins import USER_LOWERINGS
+from uffmig.lowering.registry import HANDLERS
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+@dataclass
+class Model:
+    """A decoded file. A frozen graph has its plugin map applied."""
+
+    path: Path
+    format: str
+    proto: graphdef_pb2.GraphDef | uff_pb2.MetaGraph
+    options: ModelOptions
+    source: Graph | None = None
+    notes: list[Finding] = field(default_factory=list)
+    trusts_source_ports: bool = True
+    saved: SavedModel | None = None  # the signature, if `proto` is a SavedModel that was frozen
+    is_etlt: bool = False
+    map_remarks: list[Finding] = field(default_factory=list)  # those of the notes that applying the map gave
+    functional: graphdef_pb2.GraphDef | None = None  # `proto` before its If and While became switches
+    _stored_inputs: list[list[str]] = field(default_factory=list)
+
+    def read(self) -> Graph:
+        """A new graph each time, since surgery edits it."""
+        graph = self._as_stored()
+        names = [*(self.options.get("shapes") or ()), *(self.options.get("uff_inputs") or ())]
+        if self.options.get("keep_plugins"):  # then --shape also tells the shapes of a plugin's outputs
+            names = [name for name in names if not _may_be_plugin(graph, name)]
+        return cut_at_inputs(graph, names)
+
+    def _as_stored(self) -> Graph:
+        if isinstance(self.proto, graphdef_pb2.GraphDef):
+            return read_graphdef(self.proto, self.path, self.format)
+        self._reset_inputs(self.proto)
+        hints = PortHints(self.source if self.trusts_source_ports else None, self.options.get("ports") or {})
+        return read_uff(self.proto, self.path, self.format, self.source, hints, self._stated_counts())
+
+    def stored_nodes(self) -> list[Node]:
+        """Of a UFF file, as the old parser sees them."""
+        assert isinstance(self.proto, uff_pb2.MetaGraph)
+        self._reset_inputs(self.proto)
+        return nodes_of(self.proto)
+
+    def _reset_inputs(self, meta: uff_pb2.MetaGraph) -> None:
+        """Reading numbers the inputs in place, so each time starts from those of the file."""
+        nodes = [node for graph in meta.graphs for node in graph.nodes]
+        self._stored_inputs = self._stored_inputs or [list(node.inputs) for node in nodes]
+        for node, stored in zip(nodes, self._stored_inputs, strict=True):
+            node.inputs[:] = stored
+
+    @functools.cached_property
+    def frozen(self) -> Graph | None:
+        """The frozen graph with its map applied, if there is one. It is shared, so nobody may edit it."""
+        return self.read() if isinstance(self.proto, graphdef_pb2.GraphDef) else self.source
+
+    @functools.cached_property
+    def original_ssd(self) -> OriginalSsd | None:
+        """The frozen graph without its map, if there is one and it is an SSD export."""
+        if isinstance(self.proto, graphdef_pb2.GraphDef):
+            return original_ssd(self.path) if self.options.get("plugin_map") and not self.saved else None
+        return original_ssd(self.source.path) if self.source else None
+
+    def suspects(self) -> list[Finding]:
+        """What a refusal should say of the plugin map."""
+        if not self.options.get("plugin_map") or self.original_ssd is None:
+            return self.map_remarks
+        way_out = f"{self.original_ssd.path.name} is an SSD export, which also converts without a map."
+        return [*self.map_remarks, Finding(message=way_out)]
+
+    def _stated_counts(self) -> dict[str, int]:
+        """The shapes given for a kept plugin's outputs also tell how many it has."""
+        shapes = (self.options.get("shapes") or {}) if self.options.get("keep_plugins") else {}
+        numbered = [found for name in shapes if (found := re.fullmatch(r"(.+)_(\d{1,3})", name))]
+        return {name: count for count, name in sorted((int(m[2]) + 1, m[1]) for m in numbered if m[1] in shapes)}
+
+
+def suspects_the_map(step: Callable[Concatenate[Model, _P], _R]) -> Callable[Concatenate[Model, _P], _R]:
+    """A refusal by this step also lists the remarks on the model's map, such as the keys that matched nothing."""
+
+    @functools.wraps(step)
+    def run(model: Model, /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+        with suspecting(model.suspects):
+            return step(model, *args, **kwargs)
+
+    return run
+
+
+def _may_be_plugin(graph: Graph, name: str) -> bool:
+    node = graph.nodes.get(Port.parse(name).node)
+    return node is not None and (node.op_type not in HANDLERS or is_private_plugin(node, HANDLERS))
+
+
+def protect_inputs(destination: Path, model: Path, options: ModelOptions, *others: Path | None) -> None:
+    check_options(options)
+    plugin_map = options.get("plugin_map")
+    files = [
+        Path(name) for name in (options.get("source"), options.get("lowerings"), options.get("calibration")) if name
+    ]
+    folder = model.parent if model.name == formats.SAVED_MODEL_FILE else model
+    files += [folder / formats.SAVED_MODEL_FILE, *folder.glob("variables/variables.*")]
+    for path in (destination, *[Path(f"{destination}.data")] * (destination.suffix.lower() == ".onnx")):
+        check_destination(path, model, *files, map_file(plugin_map) if plugin_map else None, *others)
+
+
+def protect_external_data(destination: Path, model: Path) -> None:
+    """For a command that does not hold the model whole when it writes. Reads it only if there is a doubt."""
+    if destination.is_file() and destination.resolve().is_relative_to(model.absolute().parent.resolve()):
+        check_destination(destination, *data_files_of(model))
+
+
+def load(file: formats.ModelFile, options: ModelOptions, progress: Progress) -> Model:
+    check_options(options)
+    progress(f"Reading {file.path}")
+    if file.format == formats.ONNX:
+        raise InputError(f"{file.path} is an ONNX model, and this takes a UFF file or a TensorFlow model.")
+    if lowerings := options.get("lowerings"):
+        with executed(Path(lowerings), "uffmig_lowerings"):
+            pass  # its decorators have registered the functions
+    source = options.get("source")
+    if file.format in (formats.GRAPHDEF, formats.GRAPHDEF_TEXT, formats.SAVED_MODEL):
+        if source or options.get("ports"):
+            raise InputError(f"--source and --port are for UFF files, and {file.path} is none. Leave them out.")
+        return _frozen(file, options)
+    if options.get("via") == "tf2onnx":
+        raise InputError(f"tf2onnx cannot read {file.path}, which is UFF. Name its frozen graph, or leave --via out.")
+    model = Model(file.path, file.format, file.parse(uff_pb2.MetaGraph), options, notes=list(file.notes))
+    model.is_etlt = file.encrypted
+    if source:
+        frozen = _frozen(formats.open_frozen_graph(Path(source)), options)
+        if not options.get("plugin_map"):
+            assert isinstance(frozen.proto, graphdef_pb2.GraphDef) and isinstance(model.proto, uff_pb2.MetaGraph)
+            model.notes += group_findings(record_plugins(frozen.proto, model.proto))
+        with suspecting(frozen.suspects):
+            model.source, model.map_remarks = frozen.read(), frozen.map_remarks
+        model.notes += frozen.notes
+    elif options.get("plugin_map"):
+        raise InputError(f"A plugin map edits a frozen graph, and {file.path} is a UFF file. Add --source MODEL.pb.")
+    return model
+
+
+def _frozen(file: formats.ModelFile, options: ModelOptions) -> Model:
+    saved, notes = read_saved_model(file) if file.format == formats.SAVED_MODEL else None, list[Finding]()
+    proto = freeze(file.path, saved) if saved else file.parse(graphdef_pb2.GraphDef)
+    if saved and not options.get("outputs"):
+        options = options | {"outputs": [entry.name for entry in saved.outputs]}
+    if plugin_map := options.get("plugin_map"):
+        proto, notes = apply_map(proto, plugin_map)
+    kept, functional = function_names(proto) if options.get("keep_plugins") else set(USER_LOWERINGS), None
+    inline_calls(proto, file.path, {*kept, *BRANCHES, *LOOPS})
+    if any(node.op in (*BRANCHES, *LOOPS) for node in proto.node):
+        functional = copy.deepcopy(proto)
+        inline_calls(proto, file.path, kept)
+    model = Model(file.path, file.format, proto, options, notes=[*file.notes, *notes], saved=saved)
+    model.functional, model.map_remarks = functional, notes
+    return model

@@ -1,0 +1,117 @@
+"""The steps of `fix` for an ONNX model."""
+
+from __future__ import annotations
+
+import contextlib
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import onnx_ir as ir
+from onnx_ir.passes.common import RemoveUnusedNodesPass
+
+from uffmig.api.steps.repair_proof import can_be_fed, same_numbers, sized_inputs, try_build
+from uffmig.core.diagnoses import Repair
+from uffmig.core.errors import InputError, suggest
+from uffmig.core.limits import MAX_FILE_BYTES
+from uffmig.core.options import ModelOptions, given_options, require_onnx_options
+from uffmig.core.progress import Progress
+from uffmig.core.results import Check
+from uffmig.core.targets import parse_target
+from uffmig.formats.etlt import scratch_in_memory
+from uffmig.formats.model_files import ModelFile
+from uffmig.formats.onnx_file import save_onnx
+from uffmig.formats.onnx_graphs import Bindings, bindings_of, fix_input_sizes
+from uffmig.formats.onnx_model import read_onnx
+from uffmig.runtimes.samples import load_samples
+from uffmig.runtimes.trt.settings import Settings
+from uffmig.transforms.repair import telling
+from uffmig.transforms.repair.editing import Fault
+from uffmig.transforms.repair.facts import FILE_SIZE
+from uffmig.transforms.repair.shapes import infer_shapes
+from uffmig.transforms.repair.sweep import Outcome, Sighting, repair
+
+
+def open_and_repair(
+    file: ModelFile, options: ModelOptions, plugin_libs: Sequence[Path], progress: Progress
+) -> tuple[ir.Model, Bindings, Outcome]:
+    """The model as the rules leave it, and its bindings before them."""
+    require_onnx_options(file.path, options | {"outputs": ()})
+    if given_options(options) & {"precision", "calibration"}:
+        raise InputError(f"check and fix keep the precision of {file.path}. `uffmig convert --precision` changes it.")
+    size, model = len(file.content), read_onnx(file)
+    fix_input_sizes(model, options.get("shapes") or {}, file.path)
+    if names := options.get("outputs"):
+        _end_at(model, names, file.path)
+    before, target = bindings_of(model), parse_target(options.get("target"))
+    progress(f"Checking {file.path} against {target.label}")
+    outcome = repair(model, target, file.path, plugin_libs=plugin_libs)
+    if size > MAX_FILE_BYTES:
+        moved = Sighting(
+            Fault(FILE_SIZE, "moves the weights into a file of their own", detail=f"it has {size} bytes"), ""
+        )
+        outcome.before, outcome.mended = [moved, *outcome.before], [moved, *outcome.mended]
+    return model, before, outcome
+
+
+def _end_at(model: ir.Model, names: Sequence[str], source: Path) -> None:
+    computed = {value.name or "": value for node in model.graph for value in node.outputs}
+    if unknown := next((name for name in names if name not in computed), None):
+        raise InputError(f"{source} computes no tensor {unknown}, which -O names.{suggest(unknown, computed)}")
+    model.graph.outputs[:] = [computed[name] for name in dict.fromkeys(names)]
+    RemoveUnusedNodesPass()(model)
+    infer_shapes(model)
+
+
+@contextlib.contextmanager
+def as_given(file: ModelFile, options: ModelOptions) -> Iterator[Path]:
+    """The unmended model as a file that runtimes read. Call this before the file's content is spent."""
+    if not options.get("outputs") and len(file.content) <= MAX_FILE_BYTES:
+        yield file.plain_path
+        return
+    model = read_onnx(ModelFile(file.path, file.format, file.content))
+    if names := options.get("outputs"):
+        _end_at(model, names, file.path)
+    with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
+        save_onnx(model, Path(scratch, "given.onnx"), file.path, validate=False)
+        del model
+        yield Path(scratch, "given.onnx")
+
+
+def mend_onnx(
+    file: ModelFile,
+    path: Path,
+    options: ModelOptions,
+    data: Path | None,
+    settings: Settings,
+    progress: Progress,
+) -> Repair:
+    source, target = file.path, parse_target(options.get("target"))
+    with scratch_in_memory(file.encrypted), as_given(file, options) as original:
+        model, before, outcome = open_and_repair(file, options, settings.plugin_libs, progress)
+        after = bindings_of(model)
+        given = load_samples(data, sized_inputs(before, after)) if data and can_be_fed(after) else None
+        save_onnx(model, path, source, validate=False)  # TensorRT takes more than the checker; the checks below decide
+        del model
+        blockers, checks = telling.left_blockers(outcome), []
+        if outcome.mended or data:
+            progress("Comparing it with the original")
+            checks.append(same_numbers((original, path), before, after, outcome.padded, given))
+    if blockers:
+        checks.append(Check(name="TensorRT builds it", status="not run", detail="blockers remain"))
+    else:
+        checks.append(try_build(path, target, after[0], settings, path)[0])
+    return Repair(
+        model=source,
+        model_format=file.format,
+        path=path,
+        inputs_before=before[0],
+        outputs_before=before[1],
+        inputs=after[0],
+        outputs=after[1],
+        notes=(*file.notes, *telling.notes(outcome, before, after)),
+        target=target.label,
+        changes=telling.changes(outcome),
+        blockers=blockers,
+        checks=tuple(checks),
+    )

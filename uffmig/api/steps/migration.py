@@ -1,0 +1,261 @@
+"""The steps of `migrate`."""
+
+from __future__ import annotations
+
+import tempfile
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from uffmig.api.steps.drafts import Draft
+from uffmig.api.steps.evidence import Evidence
+from uffmig.api.steps.fixed_uff import FixedUff, staleness
+from uffmig.api.steps.loading import protect_inputs
+from uffmig.api.steps.old_building import uff_parser_in
+from uffmig.api.steps.opening import wirings_for
+from uffmig.api.steps.recorded_reference import load_reference
+from uffmig.api.steps.subjects import Subject, subject_of
+from uffmig.api.steps.uff_writing import Bind
+from uffmig.api.steps.unrolling_check import unrolling_check
+from uffmig.api.steps.witnesses import OLD_ENGINE, Witnesses
+from uffmig.comparison.detecting import drawings_of
+from uffmig.comparison.verification.checks import Verifier, verdict_of
+from uffmig.comparison.verification.images import DRAWN_FROM, Pictures
+from uffmig.core.errors import InputError, MissingComponentError, WriteError
+from uffmig.core.files import atomic
+from uffmig.core.findings import Finding
+from uffmig.core.measurements import Drawing
+from uffmig.core.options import ModelOptions
+from uffmig.core.progress import Progress
+from uffmig.core.results import Check, Conversion, Engine, Report
+from uffmig.core.targets import older_target, parse_target
+from uffmig.core.tensors import Feed
+from uffmig.core.tolerances import TOLERANCES, coarsest, precision_of
+from uffmig.formats.etlt import scratch_in_memory
+from uffmig.formats.model_files import ONNX, SAVED_MODEL_FILE, UFF, ModelFile, open_model
+from uffmig.runtimes.onnx_runtime import OnnxRuntime
+from uffmig.runtimes.refitting import Refitted, retyped
+from uffmig.runtimes.samples import load_samples, random_samples
+from uffmig.runtimes.trt.installs import TensorRT
+from uffmig.runtimes.trt.onnx_building import build_engine, require_buildable
+from uffmig.runtimes.trt.settings import Settings
+from uffmig.runtimes.unpadded import Unpadded, without_counts
+
+_ROUNDING_AT_MOST = 100  # tolerances: a larger error is no matter of rounding, and not worth a second build
+_SECOND = ".tf2onnx.onnx"
+
+
+@dataclass
+class Migration:
+    path: Path
+    folder: Path
+    options: ModelOptions
+    settings: Settings
+    may_turn_precise: bool
+    progress: Progress
+    pictures: Pictures | None = None
+    further_endings: tuple[str, ...] = ()  # of files that the caller will write
+    _checks: list[Check] = field(default_factory=list)
+    _real_feeds: list[Feed] = field(default_factory=list)  # every ONNX model gets its precision from the same ones
+    _missing: set[str] = field(default_factory=set)
+    _drawings: list[Drawing] = field(default_factory=list)
+    _evidence: Evidence = field(init=False)
+
+    def run(self, data: Path | None, recorded: Path | None, bind: Bind) -> Report:
+        wants_uff = bool(self.options.get("plugin_map") or bind)
+        destinations = self._destinations(data or recorded, wants_uff)
+        file = open_model(self.path, self.options.get("key"))
+        if bind and file.format == ONNX:
+            raise InputError(f"--bind is for writing UFF, and {self.path} is an ONNX model. Leave it out.")
+        with scratch_in_memory(file.encrypted), tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
+            subject = self._subject(file, destinations, recorded, Path(scratch))
+            model, draft = subject.model, subject.draft
+            wirings = wirings_for(model, draft) if model and not isinstance(draft, Draft) else []
+            conversion, verifier = self._onnx(subject, data, recorded)
+            if model and subject.detector and self.options.get("nms") == "unrolled":
+                self._checks.append(unrolling_check(model, verifier.samples, Path(scratch)))
+            if subject.second:
+                conversion = self._second(subject.second, conversion, verifier)
+            engine = self._engine(conversion.path, verifier)
+            uff, uff_engine = self._uff(subject, bind, verifier) if wants_uff else (None, None)
+            speeds = self._evidence.speeds([each for each in (engine, uff_engine) if each])
+        verdict, summary = verdict_of(self._checks, verifier.reference)
+        return Report(
+            verdict=verdict,
+            summary=summary,
+            checks=tuple(self._checks),
+            conversion=replace(conversion, notes=(*conversion.notes, *self._evidence.notes)),
+            engine=engine,
+            uff=uff,
+            uff_engine=uff_engine,
+            missing=tuple(self._missing),
+            traces=tuple(self._evidence.traces),
+            speeds=tuple(speeds),
+            drawings=tuple(self._drawings),
+            wirings=tuple(wirings),
+        )
+
+    def _subject(self, file: ModelFile, destinations: list[Path], recorded: Path | None, scratch: Path) -> Subject:
+        trt = uff_parser_in(self.settings) if file.format == UFF else None
+        content = file.content if trt else None  # which loading spends
+        subject = subject_of(file, self.options, self.progress, *destinations)
+        if file.format != UFF or subject.model is None:
+            return subject
+        witnesses = Witnesses(subject.model, content, trt, self.settings.max_batch, scratch, self.progress)
+        return witnesses.settle(subject, recorded)
+
+    def _file(self, ending: str) -> Path:
+        named = self.path.absolute().parent if self.path.name == SAVED_MODEL_FILE else self.path
+        return self.folder / f"{named.resolve().name if named.is_dir() else named.stem}{ending}"
+
+    def _destinations(self, data: Path | None, wants_uff: bool) -> list[Path]:
+        """The files to be written, none of which is an input."""
+        if self.folder.exists() and not self.folder.is_dir():
+            raise InputError(f"{self.folder} is a file. Give -o a folder for the model, the engine and the report.")
+        endings = [".onnx", ".engine", *self.further_endings, *([".fixed.uff", ".fixed.engine"] if wants_uff else [])]
+        endings += [_SECOND] if self.options.get("via") == "tf2onnx" else []
+        images, drawings = (self.pictures.paths, self.pictures.drawings(self.folder)) if self.pictures else ([], [])
+        paths = [*map(self._file, endings), self.folder / "report.json", self.folder / "report.html", *drawings]
+        for path in paths:
+            protect_inputs(path, self.path, self.options, data, *self.settings.plugin_libs, *images)
+        return paths
+
+    def _onnx(self, subject: Subject, data: Path | None, recorded: Path | None) -> tuple[Conversion, Verifier]:
+        """Everything that can refuse the job comes before the first file is written."""
+        inputs, constants, max_batch = subject.draft.inputs(), subject.draft.constant_outputs(), self.settings.max_batch
+        require_buildable(self.path, inputs)
+        precision = "fp16" if subject.uses_half else "fp32"
+        if recorded:
+            stored = load_reference(recorded, self.path, inputs, subject.draft.outputs(), max_batch)
+            subject.reference, subject.reference_name = stored, stored.name
+            candidates, precision = [stored.samples], coarsest(precision, stored.precision)
+        elif data:
+            candidates = [load_samples(data, inputs, max_batch=max_batch)]
+        elif self.pictures:
+            candidates = self.pictures.samples(inputs, max_batch, subject.scalings)
+        else:
+            candidates = random_samples(inputs, max_batch, subject.drawn_as)
+        if data or recorded or self.pictures:
+            self._real_feeds = [feed for samples in candidates for feed in samples.feeds]
+        if isinstance(subject.draft, Draft):  # which may be quantized already
+            precision = coarsest(precision, precision_of(subject.draft.model))
+
+        conversion = subject.draft.write_onnx(self._file(".onnx"), self._real_feeds)
+        self._checks.append(Check(name="ONNX model is valid", status="passed", detail="onnx's full check"))
+        candidates = [replace(samples, feeds=retyped(samples.feeds, conversion.inputs)) for samples in candidates]
+        padded = subject.draft.padded
+        written = [output.name for output in conversion.outputs]
+        names = without_counts(written, padded)
+        tolerance = TOLERANCES[coarsest(precision, self.options.get("precision", "fp32"))]
+        constants |= subject.counts
+        verifier = Verifier(
+            conversion.inputs, names, constants, tolerance, self.progress, subject.detector, subject.reference_name
+        )
+        onnx = subject.runtime(conversion.path, candidates[0].feeds[0])
+        if padded:
+            verifier.adapt = lambda runtime: Unpadded(runtime, written, padded)
+        response, match = verifier.start(candidates, onnx, subject.reference)
+        original = subject.model.frozen.path if subject.model and subject.model.frozen else self.path
+        if verifier.compared_with in (OnnxRuntime.name, OLD_ENGINE):
+            original = conversion.path
+        has_layers = not padded and not recorded
+        self._evidence = Evidence(
+            original if has_layers else None, self.options, self.settings, verifier, self.progress
+        )
+        self._checks += [response, self._evidence.explained(match, conversion.path.name, conversion.path)]
+        return self._with_drawings(conversion, verifier), verifier
+
+    def _with_drawings(self, conversion: Conversion, verifier: Verifier) -> Conversion:
+        if self.pictures is None or (detector := verifier.detector) is None or not verifier.results:
+            return conversion
+        if detector.is_batched_nms:
+            message = "No detections are drawn: the model does not say in which order or unit its corners are."
+        else:
+            reference, name = verifier.compared_with, conversion.path.name
+            self._drawings = drawings_of(self.pictures, reference, verifier.expected, name, verifier.results)
+            self.pictures.draw(self.folder, [detector.read(results)[0] for results in verifier.results])
+            message = (
+                f"Your images, with the detections that score {DRAWN_FROM} or more, are in {self.folder}/detections."
+            )
+        return replace(conversion, notes=(*conversion.notes, Finding(message=message)))
+
+    def _second(self, draft: Draft | str, ours: Conversion, verifier: Verifier) -> Conversion:
+        """Write and compare tf2onnx's model. Returns our own conversion, with a note on it."""
+        subject = "tf2onnx's ONNX"
+        try:
+            written = draft if isinstance(draft, str) else draft.write_onnx(self._file(_SECOND), self._real_feeds)
+        except WriteError:
+            raise
+        except InputError as error:
+            written = str(error)
+        if isinstance(written, str):
+            self._checks.append(verifier.check(subject, written))
+            return ours
+        self._checks.append(verifier.check(subject, Refitted(OnnxRuntime(written.path), written.inputs, ours.inputs)))
+        note = Finding(message=f"{written.path} is tf2onnx's conversion, and serves only for comparison.")
+        return replace(ours, notes=(*ours.notes, note))
+
+    def _uff(self, subject: Subject, bind: Bind, verifier: Verifier) -> tuple[Conversion | None, Engine | None]:
+        steps = FixedUff(self.options, self.settings, verifier, self._evidence, self._real_feeds, self.progress)
+        written = steps.run(subject, bind, self._file(".fixed.uff"), self._file(".fixed.engine"))
+        self._checks += steps.checks
+        return written
+
+    def _engine(self, onnx_path: Path, verifier: Verifier) -> Engine | None:
+        path, name, engine = self._file(".engine"), "Engine builds", None
+        self.progress(f"Building {path.name}")
+        try:
+            trt = self.settings.for_onnx()
+            engine = self._built(trt, onnx_path, path)
+        except MissingComponentError as error:
+            self._missing.add("TensorRT")
+            self._checks.append(Check(name=name, status="not run", detail=f"{error}{staleness(path)}"))
+        except WriteError:
+            raise
+        except InputError as error:
+            self._checks.append(Check(name=name, status="failed", detail=f"{error}{staleness(path)}"))
+        if engine is None:
+            self._checks.append(verifier.check("Engine", "there is no engine"))
+            return None
+        batches = f", for batches up to {engine.max_batch}" if engine.max_batch else ""
+        self._checks.append(Check(name=name, status="passed", detail=f"{engine.tensorrt}{batches}"))
+        check = verifier.check_engine(engine, trt)
+        is_near_miss = check.status == "failed" and 1 < (check.error or 0) / verifier.tolerance <= _ROUNDING_AT_MOST
+        if is_near_miss and self.may_turn_precise:
+            engine, check = self._precise_engine(trt, onnx_path, engine, check, verifier)
+        self._checks.append(self._evidence.explained(check, path.name, onnx_path, "tensorrt"))
+        return engine
+
+    def _built(self, trt: TensorRT, onnx_path: Path, path: Path) -> Engine:
+        try:
+            return build_engine(trt, onnx_path, path, self.path, self.settings, {})
+        except WriteError:
+            raise
+        except InputError as error:
+            wanted = parse_target(self.options.get("target"))
+            if not wanted.is_default and not wanted.includes(trt.is_rtx, trt.version):
+                raise MissingComponentError(f"{wanted.label} is not at hand to judge. Here, {error}") from error
+            target = None if trt.is_rtx or self.options.get("target") else older_target(trt.version)
+            if target is None:
+                raise
+            raise InputError(f"{error}\nThe model was written for 8.6 and later. Give --target {target}.") from error
+
+    def _precise_engine(
+        self, trt: TensorRT, onnx_path: Path, usual: Engine, missed: Check, verifier: Verifier
+    ) -> tuple[Engine, Check]:
+        """Replace the engine only if shorter sums cure it, which also proves that rounding was the cause."""
+        self.progress(f"Building {usual.path.name} again, with shorter sums")
+        with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
+            settings = replace(self.settings, precise=True)
+            try:
+                engine = build_engine(trt, onnx_path, Path(scratch, "precise.engine"), self.path, settings, {})
+            except InputError:
+                return usual, missed
+            if (check := verifier.check_engine(engine, trt)).status != "passed":
+                return usual, missed
+            with atomic(usual.path) as replacement:
+                replacement.write_bytes(engine.path.read_bytes())
+        note = Finding(
+            message=f"The GPU's rounding put the usual engine off by {missed.error:.1e}, so {usual.path.name} is built "
+            "with --precise, which is slower. If that error is harmless to you, `uffmig build` makes the usual one."
+        )
+        return replace(engine, path=usual.path, notes=(*engine.notes, note)), check

@@ -1,0 +1,291 @@
+"""Open each file that is to be compared or recorded, with the options that apply to it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import cast
+
+from uffmig.api.steps.detecting import ExportedDetections, detecting
+from uffmig.api.steps.frozen_layers import FrozenLayers
+from uffmig.api.steps.loading import Model, load
+from uffmig.api.steps.old_building import UffAsGiven, why_converted
+from uffmig.api.steps.pipeline import Translation
+from uffmig.api.steps.readings import translate_as_chosen
+from uffmig.api.steps.reference import reference_for
+from uffmig.api.steps.runtime_choice import tensorrts_for
+from uffmig.api.steps.wirings import wirings_of
+from uffmig.comparison.detecting import FLOORS
+from uffmig.comparison.layers import OnnxLayers, moving_values
+from uffmig.comparison.pairing import common_name
+from uffmig.comparison.plain_recordings import is_npz, load_plain_recording
+from uffmig.comparison.sides import Side
+from uffmig.core.errors import InputError, MissingComponentError
+from uffmig.core.findings import Finding
+from uffmig.core.measurements import Wiring
+from uffmig.core.options import ModelOptions, check_options, given_options
+from uffmig.core.progress import Progress
+from uffmig.core.results import Binding
+from uffmig.core.tolerances import precision_of
+from uffmig.formats import model_files as formats
+from uffmig.formats.etlt import scratch_in_memory
+from uffmig.formats.onnx_graphs import bindings_of
+from uffmig.formats.onnx_model import read_onnx
+from uffmig.formats.recordings import Recording, is_recording, load_recording
+from uffmig.formats.schema.graphdef_pb2 import GraphDef
+from uffmig.frontend.graph import spec_of
+from uffmig.frontend.reference.frozen_graph import FrozenGraph
+from uffmig.runtimes.base import RunError, Runtime
+from uffmig.runtimes.built_engine import BuiltEngine
+from uffmig.runtimes.engine import EngineRuntime, is_engine, loaded_by_any
+from uffmig.runtimes.onnx_runtime import OnnxRuntime
+from uffmig.runtimes.trt.installs import TensorRT
+from uffmig.runtimes.trt.settings import Settings
+from uffmig.transforms.repair.sizes import check_sizes
+
+_ROUNDING = ("precision", "calibration", "all_layers")
+FOR_UFF_ALONE = ("source", "reading", "ports", "keep_plugins", "target", *_ROUNDING)
+_UFF = (formats.UFF, formats.UFF_TEXT)
+_FLAGS = {"plugin_map": "-p", "uff_inputs": "--uff-input", "ports": "--port", "plugin_options": "--plugin-option"}
+
+
+def without_tf32_choice(options: ModelOptions) -> ModelOptions:
+    """`tf32` can describe an engine, but cannot be written into a model."""
+    return options | {"precision": "fp32"} if options.get("precision") == "tf32" else options
+
+
+@contextlib.contextmanager
+def opened(
+    paths: Sequence[Path], runtime: str | Sequence[str], options: ModelOptions, settings: Settings, progress: Progress
+) -> Iterator[list[Side]]:
+    """Of several files, the first is the reference, and is not converted to a lower precision."""
+    check_options(without_tf32_choice(options))
+    files = {
+        at: formats.open_model(path, options.get("key"))
+        for at, path in enumerate(paths)
+        if not (is_engine(path) or is_npz(path) or is_recording(path))
+    }
+    is_secret = any(file.encrypted for file in files.values())
+    with scratch_in_memory(is_secret), tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
+        yield _Opener(options, settings, Path(scratch), progress).open(paths, files, runtime)
+
+
+@dataclass
+class _Opener:
+    options: ModelOptions
+    settings: Settings
+    scratch: Path
+    progress: Progress
+    _used: set[str] = field(default_factory=lambda: {"outputs", "shapes", "key"})
+    _files: int = 0
+
+    def open(
+        self, paths: Sequence[Path], files: dict[int, formats.ModelFile], runtime: str | Sequence[str]
+    ) -> list[Side]:
+        tensorrts = tensorrts_for(files, runtime, self.settings)
+        last_uff = max((at for at, file in files.items() if file.format in _UFF), default=0)
+        sides: dict[int, Side] = {}
+        for at, path in enumerate(paths):
+            if at in files:
+                may_round = at > 0 or len(paths) == 1
+                sides[at] = self._model(files[at], tensorrts.get(at), may_round, is_last_uff=at == last_uff)
+            elif is_engine(path):
+                sides[at] = self._engine(path)
+            elif is_recording(path):
+                sides[at] = _recorded(path, "recording", load_recording(path))
+        known = [entry.name for side in sides.values() for entry in side.inputs]
+        for at, path in enumerate(paths):
+            if at not in sides:
+                sides[at] = _recorded(path, "npz", load_plain_recording(path, known))
+        if unused := given_options(self.options) - self._used:
+            flag = _FLAGS.get(name := min(unused), f"--{name.replace('_', '-')}")
+            more = " A UFF file takes a map only with --source." if name == "plugin_map" else ""
+            raise InputError(f"{flag} applies to none of these files. Leave it out.{more}")
+        return _labelled([self._with_chosen_outputs(sides[at]) for at in range(len(paths))])
+
+    def _model(self, file: formats.ModelFile, trt: TensorRT | None, may_round: bool, *, is_last_uff: bool) -> Side:
+        if file.format == formats.ONNX:
+            self.progress(f"Reading {file.path}")
+            return self._onnx(file, file.path, trt)
+        is_uff = file.format in _UFF
+        left_out = {"via"} if is_uff else set(FOR_UFF_ALONE)
+        if is_uff and not self.options.get("source"):
+            left_out.add("plugin_map")
+        is_parsed = trt is not None and file.format == formats.UFF and not why_converted(trt, self.options)
+        may_round = may_round or (is_parsed and is_last_uff)  # the old engine is the reference as it was deployed
+        if not may_round or self.options.get("precision") == "tf32":
+            left_out.update(_ROUNDING)
+        options = cast(ModelOptions, {key: value for key, value in self.options.items() if key not in left_out})
+        self._used |= options.keys()
+        if trt and is_parsed:
+            return self._old_engine(UffAsGiven.read(file, options, self.progress), trt)
+        model = load(file, options, self.progress)
+        translation = translate_as_chosen(model, self.progress)
+        wirings, detects = wirings_for(model, translation), detecting(model, translation)
+        if is_uff:
+            conversion = translation.write_onnx(self._scratch_file(".onnx"))
+            side = self._onnx(formats.open_model(conversion.path), file.path, trt)
+            side.format, side.notes, side.readings = file.format, list(conversion.notes), conversion.readings
+            if trt:
+                message = f"This is not the old engine, but its conversion to ONNX: {why_converted(trt, options)}."
+                side.notes.append(Finding(message=message, nodes=(file.path.name,)))
+        else:
+            side = _frozen(model, translation, detects.reference if detects else reference_for(model, translation))
+        side.wirings = wirings
+        if detects:
+            side.detector, side.scalings = detects.detector, detects.scalings
+        return side
+
+    def _old_engine(self, given: UffAsGiven, trt: TensorRT) -> Side:
+        translation = given.translation
+        engine = given.build(trt, self._scratch_file(".engine"), self.settings.max_batch, self.progress)
+        inputs, outputs = translation.inputs(), given.outputs_of(engine)
+        runtime = given.runtime(engine, outputs, trt)
+        runtime.name = f"{trt.label}'s UFF parser on {trt.gpu}"
+        side = Side(
+            translation.graph.path,
+            formats.UFF,
+            translation.options.get("precision", "fp32"),
+            inputs,
+            outputs,
+            runtime,
+            batches=range(1, self.settings.max_batch + 1) if _has_batch(inputs) else None,
+            constant_outputs=set() if translation.blockers else translation.constant_outputs(),
+            notes=list(engine.notes),
+        )
+        if translation.graph.outputs and (detects := detecting(given.model, translation)):
+            side.detector, side.scalings = detects.detector, detects.scalings
+        return side
+
+    def _onnx(self, file: formats.ModelFile, source: Path, trt: TensorRT | None) -> Side:
+        model = read_onnx(file)
+        check_sizes(model, source)
+        declared, outputs = bindings_of(model)
+        for entry in declared:
+            if entry.dtype in (None, "object"):
+                raise InputError(f"{source}: the input {entry.name} is no tensor of numbers, so it cannot be fed.")
+        start = functools.partial(self._start, source, declared, trt)
+        return Side(
+            source,
+            file.format,
+            precision_of(model),
+            tuple(map(self._sized, declared)),
+            outputs,
+            start(file.plain_path),
+            batches=range(1, self.settings.max_batch + 1) if trt and _has_batch(declared) else None,
+            layers=OnnxLayers(file.plain_path, start),
+            constant_outputs={entry.name for entry in outputs} - {value.name for value in moving_values(model.graph)},
+        )
+
+    def _start(self, source: Path, inputs: Sequence[Binding], trt: TensorRT | None, path: Path) -> Runtime:
+        if trt is None:
+            return OnnxRuntime(path)
+        return BuiltEngine(trt, path, inputs, self._scratch_file(".engine"), source, self.settings)
+
+    def _sized(self, entry: Binding) -> Binding:
+        """`--shape` fills in free sizes. It may be meant for another side, in another layout."""
+        shapes = {common_name(name): shape for name, shape in (self.options.get("shapes") or {}).items()}
+        if (given := shapes.get(common_name(entry.name))) is None:
+            return entry
+        declared = ("?",) * len(given) if entry.shape is None else entry.shape
+        sizes = list(zip(declared, given, strict=False))
+        if len(declared) != len(given) or any(isinstance(old, int) and new not in (old, -1) for old, new in sizes):
+            return entry
+        return replace(entry, shape=tuple(new if new > 0 and axis else old for axis, (old, new) in enumerate(sizes)))
+
+    def _engine(self, path: Path) -> Side:
+        self.progress(f"Loading {path}")
+        self._used.add("precision")
+        elsewhere = "Record it on its own host, with `uffmig record --script`, and compare the recording."
+        try:
+            trt, (inputs, outputs, batches) = loaded_by_any(path, self.settings.for_engines())
+        except MissingComponentError as error:
+            raise MissingComponentError(
+                f"Cannot run the engine {path}: {str(error).rstrip('.')}. {elsewhere}"
+            ) from error
+        except RunError as error:
+            raise InputError(
+                f"{path}: {error}\nAn engine needs the TensorRT that built it (--tensorrt), and its --plugin-lib. "
+                f"{elsewhere}"
+            ) from error
+        runtime = EngineRuntime(path, [entry.name for entry in outputs], trt)
+        return Side(path, "engine", self.options.get("precision", "fp32"), inputs, outputs, runtime, batches=batches)
+
+    def _with_chosen_outputs(self, side: Side) -> Side:
+        """A source graph was cut at the outputs that -O names. Other files can only leave some out."""
+        wanted = {common_name(name) for name in self.options.get("outputs", ())}
+        if side.format not in (formats.ONNX, "engine", "recording", "npz"):
+            return side
+        names = [common_name(entry.name) for entry in side.outputs]
+        if wanted.isdisjoint(names):
+            return side
+        if len(names) == 2 and names[1] == f"{names[0]}_1" and (side.outputs[0].shape or ())[-1:] == (7,):
+            return side  # NMS_TRT's detections mean nothing without their count
+        side.ignored = {e.name for e, name in zip(side.outputs, names, strict=True) if name not in wanted}
+        return side
+
+    def _scratch_file(self, suffix: str) -> Path:
+        self._files += 1
+        return self.scratch / f"{self._files}{suffix}"
+
+
+def wirings_for(model: Model, translation: Translation) -> list[Wiring]:
+    if isinstance(model.proto, GraphDef):
+        return wirings_of(translation.graph, None)
+    if not wirings_of(translation.graph, None):
+        return []
+    as_stored = replace(model, options=model.options | {"ports": None}, trusts_source_ports=False).read()
+    return wirings_of(translation.graph, {name for name, node in as_stored.nodes.items() if spec_of(node).ports_lost})
+
+
+def _frozen(model: Model, translation: Translation, reference: Runtime | str) -> Side:
+    """TensorFlow also runs what uffmig cannot convert, so only the inputs need to be free of blockers."""
+    inputs, outputs = translation.inputs(), translation.outputs()
+    if any(entry.shape is None for entry in inputs):
+        translation.require_no_blockers()
+    if isinstance(reference, str):
+        raise InputError(f"TensorFlow cannot run {model.path} as it is mapped: {reference}.")
+    if isinstance(reference, ExportedDetections):
+        outputs = (*outputs, Binding(name=FLOORS, dtype="float32", shape=None))
+    return Side(
+        model.path,
+        model.format,
+        "fp16" if translation.lowering.uses_half() else "fp32",
+        inputs,
+        outputs,
+        reference,
+        layers=FrozenLayers(model.path, translation),
+        constant_outputs=set() if translation.blockers else translation.constant_outputs(),
+        input_types=reference.input_types if isinstance(reference, FrozenGraph) else {},
+        notes=list(translation.map_notes),
+    )
+
+
+def _recorded(path: Path, file_format: str, recording: Recording) -> Side:
+    return Side(path, file_format, recording.precision, recording.inputs, recording.outputs, recording)
+
+
+def _has_batch(inputs: Sequence[Binding]) -> bool:
+    return any(entry.shape and isinstance(entry.shape[0], str) for entry in inputs)
+
+
+def _labelled(sides: list[Side]) -> list[Side]:
+    """Each gets the shortest label that tells it from the others."""
+    choices = [
+        (
+            side.path.name,
+            str(side.path),
+            f"{side.path.name} on {side.runtime_name.split(' on ')[0]}",
+            f"{side.path.name} ({at})",
+        )
+        for at, side in enumerate(sides, 1)
+    ]
+    for side, own in zip(sides, choices, strict=True):
+        side.label = next(
+            label for level, label in enumerate(own) if sum(other[level] == label for other in choices) == 1
+        )
+    return sides

@@ -1,0 +1,24 @@
+"""Choose the way from a model file to ONNX."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from uffmig.api.steps.drafts import Draft, onnx_draft
+from uffmig.api.steps.falling_back import reason_for_tf2onnx, through_tf2onnx
+from uffmig.api.steps.loading import load
+from uffmig.api.steps.pipeline import Translation
+from uffmig.api.steps.readings import translate_as_chosen
+from uffmig.core.options import ModelOptions
+from uffmig.core.progress import Progress
+from uffmig.formats.model_files import ONNX, ModelFile
+
+
+def to_onnx(file: ModelFile, options: ModelOptions, progress: Progress, *destinations: Path) -> Translation | Draft:
+    """`destinations` are the files that the command will write besides, which must not be the model's data."""
+    if file.format == ONNX:
+        return onnx_draft(file, options, progress, *destinations)
+    model = load(file, options, progress)
+    translation = translate_as_chosen(model, progress)
+    reason = reason_for_tf2onnx(model, translation)
+    return through_tf2onnx(model, translation, reason, progress).draft if reason else translation

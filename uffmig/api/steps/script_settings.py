@@ -1,0 +1,141 @@
+"""The model and the options of `migrate` that stand for what a script asked of TensorRT."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from uffmig.api.steps.script_files import ScriptFiles
+from uffmig.api.steps.settling import settled_options
+from uffmig.compat.deployment.legacy import Legacy
+from uffmig.compat.legacy.converter import Converted, Converter
+from uffmig.compat.old_builder.request import Request
+from uffmig.core.errors import InputError
+from uffmig.core.files import AnyPath, read_model_bytes
+from uffmig.core.options import ModelOptions
+from uffmig.core.tensors import Port
+from uffmig.core.text import shell_line
+from uffmig.frontend.maps.originals import Original
+from uffmig.frontend.maps.trt_names import UffInputOrder
+
+_NO_CACHE = (
+    "The script asks for INT8, and no calibrator of it gave a cache. Calibrating would take the old TensorRT. "
+    "Put the cache where the script reads it, or give --calibration CACHE or --precision fp16 before the script's name."
+)
+
+
+@dataclass
+class ScriptSettings:
+    model: Path
+    options: ModelOptions
+
+    @classmethod
+    def of(
+        cls, request: Request, converter: Converter, originals: Sequence[Original], files: ScriptFiles
+    ) -> ScriptSettings:
+        """A model that the script converted itself is taken from its graph, so that TensorFlow can judge it."""
+        given, outputs = files.given, request.outputs
+        needs_cache = (given.get("precision") or request.precision) == "int8" and not given.get("calibration")
+        if needs_cache and not request.cache:
+            raise InputError(_NO_CACHE)
+        conversion = next((each for each in converter.conversions if each.content == request.content), None)
+        if conversion:
+            files = replace(files, sources=[request.path, conversion.written, conversion.source])
+            model, mapped = files.keep_graph(conversion, originals)
+            if given.get("plugin_map") or given.get("source"):
+                raise InputError("The script converts its own graph, so -p and --source have no use. Leave them out.")
+            given = given | mapped
+            outputs = [conversion.markers.get(name, name) for name in outputs] or conversion.outputs
+        else:
+            files = replace(files, sources=[request.path])
+            model = _uff_file(request, files)
+        images, nhwc, shapes = _inputs(request, given)
+        cache = files.keep(request.cache, ".cache") if needs_cache and request.cache else None
+        legacy = Legacy(model, True, images, nhwc, outputs, request.max_batch, request.precision, cache)
+        return cls(model, settled_options(legacy, given | {"shapes": shapes | dict(given.get("shapes") or {})}))
+
+    def command(self, folder: Path, max_batch: int, plugin_libs: Sequence[AnyPath]) -> str:
+        """With the options that a script can state."""
+        options = self.options
+        words = ["uffmig", "migrate", os.fspath(self.model), "-o", os.fspath(folder)]
+        if plugin_map := options.get("plugin_map"):
+            words += ["-p", os.fspath(plugin_map)]
+        for name, sizes in (options.get("uff_inputs") or {}).items():
+            words += ["--uff-input", ",".join(map(str, (name, *sizes)))]
+        if options.get("uff_nhwc"):
+            words.append("--uff-nhwc")
+        for name, sizes in (options.get("shapes") or {}).items():
+            words += ["--shape", f"{name}:{'x'.join(map(str, sizes))}"]
+        for name in options.get("outputs", ()):
+            words += ["-O", name]
+        words += ["--max-batch", str(max_batch), "--precision", options.get("precision", "fp32")]
+        if cache := options.get("calibration"):
+            words += ["--calibration", os.fspath(cache)]
+        for library in plugin_libs:
+            words += ["--plugin-lib", os.fspath(library)]
+        return shell_line(words)
+
+
+def _uff_file(request: Request, files: ScriptFiles) -> Path:
+    """The script may have deleted the one that it parsed."""
+    if request.path and request.path.is_file() and read_model_bytes(request.path) == request.content:
+        return request.path
+    return files.keep(request.content, ".uff")
+
+
+def _inputs(request: Request, given: ModelOptions) -> tuple[dict[str, tuple[int, ...]], bool, dict[str, Sequence[int]]]:
+    """Those for --uff-input, their order, and those for --shape.
+
+    --uff-input takes three sizes, and one order for all. The parser read every other input in the graph's own layout.
+    """
+    overridden = {Port.parse(name).node for name in (*(given.get("uff_inputs") or ()), *(given.get("shapes") or ()))}
+    inputs = {name: entry for name, entry in request.inputs.items() if Port.parse(name).node not in overridden}
+    orders = {entry.order for entry in inputs.values() if len(entry.sizes) == 3}
+    nhwc = orders == {UffInputOrder.NHWC}
+    images: dict[str, tuple[int, ...]] = {}
+    shapes: dict[str, Sequence[int]] = {}
+    for name, entry in inputs.items():
+        if len(entry.sizes) == 3 and nhwc == (entry.order == UffInputOrder.NHWC):
+            images[name] = entry.sizes
+        else:
+            shapes[name] = (-1, *entry.sizes)
+    return images, nhwc, shapes
+
+
+def way_around_uff(conversion: Converted, originals: Sequence[Original], files: ScriptFiles) -> str:
+    """A graph that UFF cannot hold may still convert to ONNX. But the script has not yet told its settings."""
+    model, options = replace(files, sources=[conversion.source]).keep_graph(conversion, originals)
+    line = ScriptSettings(model, options | {"outputs": conversion.outputs}).command(files.folder, 1, ())
+    return f"The script did not reach its build. To go on without UFF, add its settings to: {line}"
+
+
+def remarks_on(request: Request, unused_libraries: Sequence[Path], keeps_plugins: bool) -> list[str]:
+    if request.built_at:
+        remarks = [
+            f"The script was stopped where it builds its engine ({request.built_at}). It got no engine, wrote none "
+            "and ran no inference; what follows that line was not run."
+        ]
+    elif request.inputs:
+        remarks = ["The script parsed its model and built no engine, so the batch and the precision are the defaults."]
+    else:
+        remarks = [
+            "The script only converts, and does not tell how the application registered the inputs. If that was "
+            "as C,H,W, give --uff-input NAME,C,H,W before the script's name."
+        ]
+    if request.workspace:
+        remarks.append(
+            f"The script's workspace of {request.workspace} bytes is in the trtexec line for the target. "
+            "The engine here is built with the default one."
+        )
+    if request.ignored:
+        remarks.append(f"These settings of the script are not carried over: {', '.join(request.ignored)}.")
+    names = ", ".join(map(str, unused_libraries))
+    if names and keeps_plugins:
+        remarks.append(
+            f"The script opens {names}, which the build here did not load. Name libraries with --plugin-lib."
+        )
+    elif names:
+        remarks.append(f"The new model has no plugin nodes, so it does not need {names}.")
+    return remarks

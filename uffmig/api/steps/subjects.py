@@ -1,0 +1,119 @@
+"""Pair a model that is ready to be written with what it is to be judged by."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from uffmig.api.steps.detecting import combined_detector, count_outputs, detecting
+from uffmig.api.steps.drafts import Draft, onnx_draft
+from uffmig.api.steps.falling_back import reason_for_tf2onnx, through_tf2onnx
+from uffmig.api.steps.loading import Model, load
+from uffmig.api.steps.pipeline import Translation
+from uffmig.api.steps.readings import translate_as_chosen
+from uffmig.api.steps.reference import reference_at, reference_for
+from uffmig.comparison.verification.detections import Detector
+from uffmig.comparison.verification.images import USUAL_SCALINGS, Scaling
+from uffmig.core.errors import InputError
+from uffmig.core.options import ModelOptions
+from uffmig.core.progress import Progress
+from uffmig.core.tensors import Feed
+from uffmig.core.text import shell_word
+from uffmig.formats.model_files import ONNX, ModelFile
+from uffmig.formats.onnx_model import plugin_nodes
+from uffmig.frontend.reference.frozen_graph import FrozenGraph
+from uffmig.runtimes.base import RunError, Runtime
+from uffmig.runtimes.onnx_runtime import OnnxRuntime
+from uffmig.runtimes.original_onnx import OriginalOnnx
+
+HAS_PLUGINS = "ONNX Runtime cannot run TensorRT plugins"
+
+
+@dataclass
+class Subject:
+    """A reference that cannot be had is given as the reason why."""
+
+    draft: Translation | Draft
+    reference: Runtime | str
+    uses_half: bool
+    has_plugins: bool = False
+    model: Model | None = None  # of a UFF file or a frozen graph
+    reference_name: str = "TensorFlow"
+    drawn_as: Mapping[str, Any] = field(default_factory=dict)  # the input types of the reference
+    detector: Detector | None = None
+    counts: set[str] = field(default_factory=set)  # outputs that are compared, but need not move
+    scalings: Sequence[Scaling] = USUAL_SCALINGS
+    second: Draft | str | None = None  # tf2onnx's model beside ours, or why it has none
+
+    def runtime(self, written: Path, feed: Feed) -> Runtime | str:
+        """ONNX Runtime on the written model. If it cannot run the original either, that is no fault of ours."""
+        if self.has_plugins:
+            return HAS_PLUGINS
+        runtime = OnnxRuntime(written)
+        if isinstance(self.reference, OriginalOnnx) and _failure(runtime, feed):
+            self.reference = (why := _failure(self.reference, feed)) or self.reference
+            return why or runtime
+        return runtime
+
+
+def _failure(runtime: Runtime, feed: Feed) -> str | None:
+    try:
+        runtime.run([feed])
+    except RunError as error:
+        return f"on the original too, {error}"
+    return None
+
+
+def subject_of(file: ModelFile, options: ModelOptions, progress: Progress, *destinations: Path) -> Subject:
+    """`destinations` are refused if they hold the model's external data."""
+    if file.format == ONNX:
+        return _onnx_subject(file, onnx_draft(file, options, progress, *destinations))
+    return source_subject(load(file, options, progress), progress)
+
+
+def source_subject(model: Model, progress: Progress) -> Subject:
+    translation = translate_as_chosen(model, progress)
+    reason = reason_for_tf2onnx(model, translation)
+    wants_both = model.options.get("via") == "tf2onnx" and not translation.blockers
+    if reason and not wants_both:
+        theirs = through_tf2onnx(model, translation, reason, progress)
+        tensorflow = reference_at(model, theirs.graph, theirs.bound, None)
+        return Subject(theirs.draft, tensorflow, theirs.draft.uses_half(), model=model)
+    translation.require_no_blockers()
+    lowering, detects = translation.lowering, detecting(model, translation)
+    reference = detects.reference if detects else reference_for(model, translation)
+    return Subject(
+        translation,
+        reference,
+        lowering.uses_half(),
+        lowering.keeps_plugins(),
+        model,
+        drawn_as=reference.input_types if isinstance(reference, FrozenGraph) else {},
+        detector=detects.detector if detects else combined_detector(translation),
+        counts=count_outputs(translation),
+        scalings=detects.scalings if detects else USUAL_SCALINGS,
+        second=_second(model, translation, reason, progress, is_detector=bool(detects)) if reason else None,
+    )
+
+
+def _second(model: Model, ours: Translation, reason: str, progress: Progress, *, is_detector: bool) -> Draft | str:
+    if is_detector:
+        return "tf2onnx does not pack detections as TensorRT's plugins do"
+    try:
+        return through_tf2onnx(model, ours, reason, progress).draft
+    except InputError as error:
+        return " ".join(map(str, error.blockers)) or str(error)
+
+
+def _onnx_subject(file: ModelFile, draft: Draft) -> Subject:
+    for entry in draft.inputs():
+        if entry.dtype in (None, "object"):
+            raise InputError(f"{file.path}: the input {entry.name} is no tensor of numbers, which TensorRT needs.")
+        if entry.shape is None:
+            flag = f"--shape {shell_word(entry.name)}:-1xCxHxW"
+            raise InputError(f"{file.path} has no shape for {entry.name}. Give it with {flag}.")
+    has_plugins = any(not node.domain.startswith("com.microsoft") for node in plugin_nodes(draft.model))
+    reference = HAS_PLUGINS if has_plugins else OriginalOnnx(file, draft.before[0])
+    return Subject(draft, reference, draft.uses_half(), has_plugins, reference_name=OriginalOnnx.name)

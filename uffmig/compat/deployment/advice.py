@@ -1,0 +1,47 @@
+"""What must change in the application that loaded the old model."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from uffmig.core.findings import Finding
+from uffmig.core.options import ModelOptions
+from uffmig.core.results import Conversion, Report
+
+_RUNTIME_CALLS = (
+    "In your application, the batch is now the first axis of each binding. Set it with setInputShape "
+    "(setBindingDimensions before TensorRT 8.5), call executeV2 or enqueueV3 in place of execute or enqueue, "
+    "and find bindings by name. `uffmig port` writes that patch."
+)
+_DETECTNET = (
+    "jetson-inference's detectNet expects raw scores and boxes from an .onnx file, and not these outputs. "
+    "`uffmig migrate --for jetson-inference` writes a model for it."
+)
+
+
+def advised(report: Report, options: ModelOptions) -> Report:
+    if report.conversion.model_format == "uff" or options.get("plugin_map"):
+        report = noted(report, _RUNTIME_CALLS)
+    return replace(report, conversion=with_detectnet_warning(report.conversion))
+
+
+def with_detectnet_warning(conversion: Conversion) -> Conversion:
+    if not _has_rows_of_seven(conversion):
+        return conversion
+    return replace(conversion, notes=(*conversion.notes, Finding(message=_DETECTNET)))
+
+
+def without_advice(report: Report) -> Report:
+    """DeepStream makes the runtime calls itself."""
+    notes = tuple(note for note in report.conversion.notes if note.message not in (_RUNTIME_CALLS, _DETECTNET))
+    return replace(report, conversion=replace(report.conversion, notes=notes))
+
+
+def noted(report: Report, *messages: str) -> Report:
+    notes = (*report.conversion.notes, *(Finding(message=message) for message in messages))
+    return replace(report, conversion=replace(report.conversion, notes=notes))
+
+
+def _has_rows_of_seven(conversion: Conversion) -> bool:
+    shapes = [output.shape or () for output in conversion.outputs]
+    return [len(shape) for shape in shapes] == [4, 4] and (shapes[0][3], conversion.outputs[1].dtype) == (7, "int32")

@@ -1,0 +1,171 @@
+"""The real TensorFlow behind our stand-in, for scripts that build or freeze a graph.
+
+It is imported when a script first asks for a name that we lack.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import importlib.util
+import inspect
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from uffmig.compat.legacy.old_keras import USES_SESSION, is_keras, old_keras
+from uffmig.core.errors import InputError
+from uffmig.core.files import read_bytes
+from uffmig.formats.schema import graphdef_pb2 as pb
+from uffmig.frontend.maps.dtypes import DTYPES, DType
+from uffmig.frontend.maps.nodes import copy_as, is_message
+from uffmig.frontend.maps.stand_ins import Inert, NotProvidedError, installed, make_modules
+from uffmig.frontend.maps.tf_names import tensorflow_modules
+from uffmig.frontend.maps.user_imports import handed_to_users
+
+_TOP, _V1, _CONTRIB = "tensorflow", "tensorflow.compat.v1", "tensorflow.contrib"
+_NEEDS_GRAPH_MODE = re.compile(r"Session\b|\bplaceholder\b|get_session|disable_eager_execution|disable_v2_behavior")
+_FREEZES_A_FUNCTION = re.compile("convert_variables_to_constants_v2")
+# Private modules that scripts freeze with, and where their functions are today.
+_MOVED = {f"tensorflow.python.framework.{name}": f"{_V1}.graph_util" for name in ("graph_util", "graph_util_impl")}
+
+
+@contextlib.contextmanager
+def tensorflow_on_demand() -> Iterator[None]:
+    with contextlib.ExitStack() as undo:
+        real = _RealTensorFlow(undo)
+        if not real.is_installed:
+            undo.enter_context(installed(real.stand_ins))
+        undo.enter_context(handed_to_users([_TOP, "keras"], real.find))
+        yield
+
+
+class _RealTensorFlow:
+    def __init__(self, undo: contextlib.ExitStack) -> None:
+        self.stand_ins = make_modules(tensorflow_modules() | {name: {} for name in _MOVED}, self._look_up)
+        self.is_installed = importlib.util.find_spec(_TOP) is not None
+        self._undo = undo
+        self._texts: dict[Path, str] = {}  # of the files that import TensorFlow or Keras
+        self._loaded = self._in_graph_mode = False
+
+    @property
+    def _is_tf2(self) -> bool:
+        return self._mentions(_FREEZES_A_FUNCTION)
+
+    def _mentions(self, pattern: re.Pattern[str]) -> bool:
+        return any(map(pattern.search, self._texts.values()))
+
+    def _is_old_keras(self, name: str) -> bool:
+        return is_keras(name) and self._mentions(USES_SESSION) and not self._is_tf2
+
+    def find(self, name: str, importer: Path) -> Any:
+        if importer not in self._texts and importer.is_file():
+            self._texts[importer] = read_bytes(importer).decode(errors="replace")
+        return self.stand_ins.get(name) or self.module(name)
+
+    def module(self, name: str) -> Any:
+        if name.startswith(_CONTRIB):  # often imported and never used
+            return Inert(name, _no_contrib)
+        self._load(name)
+        if self._is_old_keras(name):
+            self._enter_graph_mode()
+            return old_keras(name)
+        return _adapted(importlib.import_module(name))
+
+    def _load(self, needed: str) -> None:
+        if not self.is_installed:
+            raise NotProvidedError(
+                f"{needed} needs the real TensorFlow. Install the extra: pip install '.[tf]' in the uffmig folder."
+            )
+        if self._loaded:
+            return
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+        tf = importlib.import_module(_TOP)
+        self._loaded = True
+        for name in (_TOP, _V1):
+            vars(self.stand_ins[name]).update({key: getattr(tf, key) for key in (*DTYPES, "DType", "as_dtype")})
+        if self._mentions(_NEEDS_GRAPH_MODE):
+            self._enter_graph_mode()
+
+    def _enter_graph_mode(self) -> None:
+        """Behave as TensorFlow 1 until the script ends. `disable_eager_execution` could not be undone."""
+        if self._in_graph_mode or self._is_tf2:
+            return
+        self._in_graph_mode = True
+        v1 = importlib.import_module(_V1)
+        self._undo.enter_context(importlib.import_module("tensorflow.python.eager.context").graph_mode())
+        if v1.control_flow_v2_enabled():
+            v1.disable_control_flow_v2()
+            self._undo.callback(v1.enable_control_flow_v2)
+        if v1.resource_variables_enabled():  # which `freeze_graph` cannot restore
+            v1.disable_resource_variables()
+            self._undo.callback(v1.enable_resource_variables)
+        if isinstance(v1.TensorShape([1])[0], int):  # scripts write `shape[1].value`
+            v1.disable_v2_tensorshape()
+            self._undo.callback(v1.enable_v2_tensorshape)
+
+    def _look_up(self, module: str, name: str) -> Any:
+        full_name = f"{module}.{name}"
+        if full_name == _CONTRIB or self._is_old_keras(full_name):
+            return self.module(full_name)
+        self._load(full_name)
+        if _NEEDS_GRAPH_MODE.search(name):
+            self._enter_graph_mode()
+        # To a script of TensorFlow 1, `tf.x` is today's `tf.compat.v1.x`.
+        homes = [module, _MOVED.get(module, module.replace(_TOP, _V1, 1))]
+        for home in homes if self._is_tf2 else reversed(homes):
+            with contextlib.suppress(ImportError, AttributeError):
+                return _adapted(getattr(importlib.import_module(home), name))
+        with contextlib.suppress(ImportError):
+            return self.module(full_name)
+        version = importlib.import_module(_TOP).__version__
+        raise AttributeError(
+            f"TensorFlow {version} has no {module}.{name}. Freeze the graph where the script was made."
+        )
+
+
+def _no_contrib(name: str) -> InputError:
+    return InputError(
+        f"TensorFlow 2 has no tf.contrib, and the script calls {name}. Freeze the graph where it was made."
+    )
+
+
+class _Adapter(ModuleType):
+    """A module of TensorFlow's whose functions take and return our graphs."""
+
+    def __init__(self, module: ModuleType) -> None:
+        super().__init__(module.__name__)
+        self.__module = module
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "__all__":
+            return [key for key in dir(self.__module) if not key.startswith("_")]
+        if not hasattr(self.__module, name) and not name.startswith("__"):  # as in `from package import module`
+            with contextlib.suppress(ModuleNotFoundError):
+                return _adapted(importlib.import_module(f"{self.__name__}.{name}"))
+        return _adapted(getattr(self.__module, name))
+
+
+def _adapted(item: Any) -> Any:
+    if isinstance(item, ModuleType):
+        # Keras passes no GraphDefs around, and looks its own functions up by identity.
+        return item if "keras" in item.__name__ else _Adapter(item)
+    if not inspect.isfunction(item):
+        return item
+
+    @functools.wraps(item)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        result = item(*map(_theirs, arguments), **{key: _theirs(value) for key, value in keywords.items()})
+        return copy_as(pb.GraphDef, result) if is_message(result, pb.GraphDef) else result
+
+    return call
+
+
+def _theirs(value: Any) -> Any:
+    if isinstance(value, pb.GraphDef | pb.NodeDef):
+        return getattr(importlib.import_module(_V1), type(value).__name__).FromString(value.SerializeToString())
+    return importlib.import_module(_TOP).as_dtype(value.name) if isinstance(value, DType) else value

@@ -1,0 +1,1 @@
+"""Errors, results, limits, targets and safe files: what every other package shares."""

@@ -1,0 +1,31 @@
+"""Arrays, and the names of tensors."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Feed = dict[str, Array]  # by input binding
+Results = list[Array]  # in the order of the output bindings
+
+
+class Port(NamedTuple):
+    node: str
+    number: int = 0
+
+    @classmethod
+    def parse(cls, text: str) -> Port:
+        name, colon, number = text.rpartition(":")
+        return cls(name, int(number)) if colon and number.isdecimal() and len(number) < 10 else cls(text)
+
+    @property
+    def tensor_name(self) -> str:
+        """The name that TensorRT gives this output."""
+        return f"{self.node}_{self.number}" if self.number else self.node
+
+
+def is_broadcast(array: Array) -> bool:
+    """Whether an array repeats its elements without storing them."""
+    return any(size > 1 and not stride for size, stride in zip(array.shape, array.strides, strict=True))

@@ -1,0 +1,1 @@
+"""Bytes to data and back. Nothing here knows what a graph computes."""

@@ -1,0 +1,67 @@
+"""Small questions about ONNX models, which several stages ask."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+
+from uffmig.core.errors import InputError, suggest
+from uffmig.core.results import Binding
+
+Bindings = tuple[tuple[Binding, ...], tuple[Binding, ...]]
+
+
+def bindings_of(model: ir.Model) -> Bindings:
+    """The inputs, without those that an initializer fills, and the outputs."""
+    graph = model.graph
+    inputs = [value for value in graph.inputs if value.name not in graph.initializers]
+    return tuple(map(_binding, inputs)), tuple(map(_binding, graph.outputs))
+
+
+def _binding(value: ir.Value) -> Binding:
+    shape = None if value.shape is None else tuple(s if isinstance(s, int) else s.value or "?" for s in value.shape)
+    is_known = value.dtype not in (None, ir.DataType.UNDEFINED)
+    return Binding(
+        name=value.name or "", dtype=value.dtype.numpy().name if value.dtype and is_known else None, shape=shape
+    )
+
+
+def subgraphs(node: ir.Node) -> list[ir.Graph]:
+    return [attr.as_graph() for attr in node.attributes.values() if attr.type == ir.AttributeType.GRAPH]
+
+
+def is_plugin(model: ir.Model, node: ir.Node) -> bool:
+    """Neither ONNX nor the model itself defines its op."""
+    return not onnx.defs.has(node.op_type, node.domain) and node.op_identifier() not in model.functions
+
+
+def fix_input_sizes(model: ir.Model, shapes: Mapping[str, Sequence[int]], source: Path) -> None:
+    """Apply `--shape` to the sizes that the model leaves free."""
+    by_name = {value.name or "": value for value in model.graph.inputs if not value.is_initializer()}
+    for name, shape in shapes.items():
+        if name not in by_name:
+            raise InputError(f"{source} has no input {name}, which --shape names.{suggest(name, by_name)}")
+        stated = by_name[name].shape
+        declared = list(ir.Shape([None] * len(shape)) if stated is None else stated)
+        fits = len(declared) == len(shape) and all(
+            new in (old, -1) if isinstance(old, int) else new == -1 or 0 < new < 2**31
+            for old, new in zip(declared, shape, strict=True)
+        )
+        if not fits:
+            raise InputError(
+                f"{source}: --shape gives {name} the shape {list(shape)}, which does not fit {by_name[name].shape}."
+            )
+        by_name[name].shape = ir.Shape([old if new == -1 else new for old, new in zip(declared, shape, strict=True)])
+
+
+def inputs(node: ir.Node) -> list[ir.Value]:
+    return [value for value in node.inputs if value is not None]
+
+
+def producer(value: ir.Value) -> ir.Node:
+    node = value.producer()
+    assert node is not None  # inputs and constants are nodes too
+    return node

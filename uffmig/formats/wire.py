@@ -1,0 +1,71 @@
+"""Protobuf's wire format, for files that do not decode, and for messages too large to hold twice."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from uffmig.core.tensors import Array
+
+VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
+_CHUNK = 2**18  # elements
+_LARGEST_NUMBER = 100  # of a field, in any format that matters here
+
+
+class Field(NamedTuple):
+    """`end` may lie past the content. Bytes that cannot be a field come as number 0."""
+
+    number: int
+    kind: int
+    start: int
+    end: int
+
+
+def fields(content: bytes, at: int = 0, end: int | None = None) -> Iterator[Field]:
+    stop = len(content) if end is None else min(end, len(content))
+    while at < stop:
+        tag, start = varint(content, at)
+        number, kind = divmod(tag, 8)
+        if not 0 < number <= _LARGEST_NUMBER or kind not in (VARINT, FIXED64, DELIMITED, FIXED32):
+            yield Field(0, kind, at, stop)
+            return
+        if kind == DELIMITED:
+            size, start = varint(content, start)
+            at = start + size
+        else:
+            at = varint(content, start)[1] if kind == VARINT else start + (8 if kind == FIXED64 else 4)
+        yield Field(number, kind, start, at)
+
+
+def payloads(content: bytes, number: int) -> list[bytes]:
+    """The strings or messages under one field number."""
+    return [content[f.start : f.end] for f in fields(content) if (f.number, f.kind) == (number, DELIMITED)]
+
+
+def varint(content: bytes, at: int) -> tuple[int, int]:
+    """The value, and where it ends."""
+    value = count = 0
+    for count, byte in enumerate(content[at : at + 10], 1):
+        value |= (byte & 127) << 7 * (count - 1)
+        if byte < 128:
+            return value, at + count
+    return value, at + count + 1
+
+
+def field_header(number: int, length: int) -> bytes:
+    """What precedes `length` bytes of a string or message field. Parsers take fields in any order."""
+    header = bytearray()
+    for value in (number << 3 | 2, length):
+        while value >= 128:
+            header.append(value & 127 | 128)
+            value >>= 7
+        header.append(value)
+    return bytes(header)
+
+
+def chunks(array: Array) -> Iterator[bytes]:
+    """The array's bytes in row-major order. A transposed or broadcast view is never copied whole."""
+    for chunk in np.nditer(array, ["external_loop", "buffered", "zerosize_ok"], order="C", buffersize=_CHUNK):
+        yield np.asarray(chunk).tobytes()

@@ -1,0 +1,119 @@
+"""Keeping a plugin's `Replaced` record true while a map goes on to edit the graph."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
+
+from uffmig.core.errors import InputError
+from uffmig.formats.replaced import Replaced
+from uffmig.formats.schema import graphdef_pb2 as pb
+from uffmig.frontend.maps.edges import controls_last, data_inputs, delete_nodes, full, is_control, read_nodes, source
+
+# The data inputs that the record describes. Maps edit `node.input` directly, and only this shows what they did.
+_DESCRIBED = "_uffmig_described_v1"
+
+
+def store(plugin: pb.NodeDef, record: Replaced) -> None:
+    record.store(plugin)
+    plugin.attr[_DESCRIBED].list.s[:] = [text.encode() for text in data_inputs(plugin)]
+
+
+def has_record(node: pb.NodeDef) -> bool:
+    return _DESCRIBED in node.attr
+
+
+def rewire(node: pb.NodeDef, replacements: Sequence[Sequence[str]]) -> None:
+    """Replace each input by any number of others. The first takes over what the old one stood for."""
+    if all(list(new) == [old] for old, new in zip(node.input, replacements, strict=True)):
+        return
+    record = _current(node)
+    if record:
+        of_data = [new for old, new in zip(node.input, replacements, strict=True) if not is_control(old)]
+        record.inputs = [
+            full(source(text)) if index else meaning
+            for meaning, new in zip(record.inputs, of_data, strict=True)
+            for index, text in enumerate(text for text in new if not is_control(text))
+        ]
+    node.input[:] = controls_last(text for new in replacements for text in new)
+    if record:
+        store(node, record)
+
+
+def _described(node: pb.NodeDef) -> list[str]:
+    return [text.decode() for text in node.attr[_DESCRIBED].list.s]
+
+
+def _current(node: pb.NodeDef) -> Replaced | None:
+    """The record, with its inputs following those of the node wherever they were moved."""
+    if not has_record(node) or not (record := Replaced.load(node)):
+        return None
+    before, now = ([source(text) for text in texts] for texts in (_described(node), data_inputs(node)))
+    places = defaultdict[object, deque[int]](deque)
+    for index, port in enumerate(before):
+        places[port].append(index)
+    matches = [places[port].popleft() if places[port] else None for port in now]
+    if len(before) == len(now):
+        # An input that was overwritten in its place stands for the same tensor.
+        taken = set(matches)
+        matches = [index if old is None and index not in taken else old for index, old in enumerate(matches)]
+    record.inputs = [full(port) if old is None else record.inputs[old] for port, old in zip(now, matches, strict=True)]
+    return record
+
+
+def refresh(proto: pb.GraphDef) -> None:
+    """Bring every record up to date, and cut a new Placeholder off from what fed its namespace."""
+    for node in filter(has_record, proto.node):
+        if node.op == "Placeholder":
+            del node.input[:]
+        if _described(node) != data_inputs(node) and (record := _current(node)):
+            store(node, record)
+
+
+def finish(proto: pb.GraphDef) -> None:
+    """Make a graph ready for conversion, once no more edits will come."""
+    refresh(proto)
+    read = read_nodes(proto)
+    idle = set()
+    for node in filter(has_record, proto.node):
+        if (record := Replaced.load(node)) and not record.nodes:
+            for key in [key for key in node.attr if key.startswith("_uffmig_")]:
+                del node.attr[key]
+            # Its keys matched nothing. Left alone, it would pass for an output.
+            if not node.input and node.name not in read:
+                idle.add(node.name)
+    delete_nodes(proto, idle)
+    _refuse_cycle(proto)
+
+
+def _refuse_cycle(proto: pb.GraphDef) -> None:
+    plugins = {node.name for node in proto.node if has_record(node)}
+    if not plugins:
+        return
+    names = {node.name for node in proto.node if node.op != "NextIteration"}
+    needs = {
+        node.name: [name for text in data_inputs(node) if (name := source(text).node) in names] for node in proto.node
+    }
+    readers = defaultdict[str, list[str]](list)
+    for name, needed in needs.items():
+        for other in needed:
+            readers[other].append(name)
+    waiting = Counter({name: len(needed) for name, needed in needs.items()})
+    ready = [name for name, count in waiting.items() if not count]
+    while ready:
+        for reader in readers[ready.pop()]:
+            waiting[reader] -= 1
+            if not waiting[reader]:
+                ready.append(reader)
+    stuck = next((name for name in needs if name in plugins and waiting[name]), None)
+    trail: dict[str, int] = {}
+    while stuck is not None and stuck not in trail:
+        trail[stuck] = len(trail)
+        stuck = next(name for name in needs[stuck] if waiting[name])
+    cycle = list(trail)[trail[stuck] :] if stuck is not None else []
+    if plugin := next((name for name in cycle if name in plugins), None):
+        through = ", ".join([name for name in reversed(cycle) if name != plugin][:5]) or "its own input"
+        raise InputError(
+            f"The plugin {plugin} would read its own output, through {through}. "
+            "Map those nodes to the plugin too, or cut its namespace in two plugins."
+        )

@@ -1,0 +1,1 @@
+"""A source model as TensorFlow runs it, to compare with."""

@@ -1,0 +1,81 @@
+"""Tell the plugins of single-shot detectors what the UFF parser knew of them, and how to suppress."""
+
+from __future__ import annotations
+
+import numpy as np
+import onnx_ir as ir
+
+from uffmig.core.stock import BATCHED_NMS, DYNAMIC_TWINS, FLATTEN_CONCATS, GRID_ANCHORS, NMS
+from uffmig.core.targets import Target
+from uffmig.core.tensors import Port
+from uffmig.formats.onnx_graphs import inputs, producer
+from uffmig.frontend.graph import Graph, Spec, constant_of, name_of, spec_of
+from uffmig.frontend.surgery.layouts import is_channels_last_map, takes_planar
+from uffmig.frontend.user_plugins import USER_LOWERINGS
+
+SUPPRESSORS = (*NMS, *BATCHED_NMS, "SsdPostprocessor")
+
+
+def state_defaults(graph: Graph) -> None:
+    """Spell out what a map may omit, so that --plugin-option finds it."""
+    for node in graph.nodes.values():
+        spec = spec_of(node)
+        if spec.op in NMS:
+            spec.attrs = {"inputOrder": [0, 2, 1], "codeType": 3, "isBatchAgnostic": 1} | spec.attrs
+        elif spec.op in BATCHED_NMS:
+            spec.attrs = {"clipBoxes": 1, "caffeSemantics": 1} | spec.attrs
+
+
+def settle_detectors(graph: Graph, nms: str, target: Target, *, for_uff: bool) -> None:
+    """`for_uff` leaves the wiring as it is, since that is what will be written."""
+    for node in graph.live_nodes():
+        spec = spec_of(node)
+        if spec.op in USER_LOWERINGS:
+            continue
+        if spec.op in GRID_ANCHORS and not for_uff:
+            node.resize_inputs(0)  # the parser wanted some, and the plugin never read them
+        elif spec.op in FLATTEN_CONCATS:
+            spec.attrs["channels_last"] = takes_planar(node)
+        elif spec.op in ("PriorBox_TRT", "Normalize_TRT"):
+            spec.attrs["channels_last"] = list(map(is_channels_last_map, inputs(node)))
+        elif spec.op in SUPPRESSORS:
+            spec.attrs["nms"] = "exact" if for_uff else nms
+            if spec.attrs["nms"] == "plugin":
+                spec.attrs["nms"], why = _plugin_form(spec, target)
+                graph.notes.append((spec.name, why))
+            elif spec.attrs["nms"] == "none":
+                _end_at_boxes(graph, node)
+        elif spec.op == "NonMaxSuppressionV5" and _is_soft(node):
+            # Refused here, so that tf2onnx is not tried: it takes a sigma below 1 for none.
+            spec.refusal = "soft suppression is not supported. End the graph before it with -O."
+
+
+def _is_soft(node: ir.Node) -> bool:
+    sigmas = map(constant_of, inputs(node)[5:])
+    return any(sigma is None or sigma.any() for sigma in sigmas)
+
+
+def _plugin_form(spec: Spec, target: Target) -> tuple[str, str]:
+    """The nearest that the target has to the old plugin, and a note that says why."""
+    twin = DYNAMIC_TWINS.get(spec.op)
+    if twin and target.is_default:
+        return "plugin", f"This stays a node of {twin}, which TensorRT 11 and TensorRT-RTX do not have."
+    if twin and target.has_plugin(twin):
+        return "plugin", f"This stays a node of {twin}, which {target.label} has."
+    lack = f"{target.label} has no {twin}" if twin else "The graph has no plugin to keep"
+    threshold = spec.attrs.get("confidenceThreshold", spec.attrs.get("scoreThreshold", 0))
+    is_expressible = spec.attrs.get("isNormalized", 1) and not np.any(np.less(threshold, 0))
+    if not target.has_plugin("EfficientNMS_TRT"):
+        return "exact", f"{lack}, and EfficientNMS_TRT is missing too. So this is exact suppression in standard ops."
+    if not is_expressible:
+        return "exact", f"{lack}, and EfficientNMS_TRT cannot take its settings. So this is in standard ops."
+    return "efficient", f"{lack}, so EfficientNMS_TRT suppresses."
+
+
+def _end_at_boxes(graph: Graph, node: ir.Node) -> None:
+    name, others = name_of(node), [(port, value) for port, value in graph.outputs if producer(value) is not node]
+    graph.outputs = others
+    if node in graph.live_nodes():
+        spec_of(node).refusal = "--nms none ends the graph here, but other nodes read its detections. Use --nms exact."
+    graph.outputs = [*others, (Port(f"{name}_boxes"), node.outputs[0]), (Port(f"{name}_scores"), node.outputs[1])]
+    graph.notes.append((name, "The model ends at decoded boxes and scores. The application must suppress and clip."))

@@ -1,1 +1,0 @@
-"""From a file to the source graph. Formats and their quirks end here."""

@@ -1,0 +1,170 @@
+"""Write INT8 into a model as Q/DQ pairs, placed as TensorRT's guide to explicit quantization advises.
+
+The data and the weights of each layer are quantized, and its result is not: TensorRT fuses the layer with the batch
+norm, bias and activation after it, and with the next pair. A residual input is quantized so that its Add fuses too.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from uffmig.core.errors import InputError
+from uffmig.core.findings import Finding
+from uffmig.core.targets import Target
+from uffmig.core.tensors import Array, Feed, Results
+from uffmig.formats.calibration_caches import read_cache
+from uffmig.formats.onnx_editing import FLOAT, Editor, array_of, infer_types, live_values, names_of, op_of, uses_of
+from uffmig.formats.onnx_graphs import inputs
+from uffmig.runtimes.base import RunError
+from uffmig.runtimes.trt.int8_convolutions import round_convolution_weights
+from uffmig.transforms.precision.ranges import run_copy
+from uffmig.transforms.precision.regions import find_regions
+from uffmig.transforms.precision.scales import LEVELS, match_scales
+from uffmig.transforms.precision.sparing import choose, end_before_jumps
+
+_PER_CHANNEL_OPSET = 13
+_TRIED_RUNS = 8
+_ROUNDED_ONLY = (
+    "TensorRT-RTX has no INT8 convolution, so this one rounds as INT8 does but runs no faster than FP32. "
+    "For INT8 speed on TensorRT itself, name its version with --target."
+)
+
+
+def to_int8(
+    model: ir.Model, source: Path, cache_path: Path, target: Target, feeds: Sequence[Feed], may_spare: bool
+) -> list[Finding]:
+    cache = read_cache(cache_path)
+    if any(op_of(node) == "DequantizeLinear" for node in model.graph):
+        raise InputError(f"{source} is quantized already. Leave --precision and --calibration out.")
+    notes = _raise_opset(model, source)
+    infer_types(model)
+    scales, layers = match_scales(model.graph, cache), find_regions(model.graph).layers
+    weights = {node: array for node in layers if (array := array_of(node.inputs[1])) is not None and array.ndim > 1}
+    if not weights:
+        raise InputError(f"{source} has no float32 layer with stored weights to quantize. Leave --precision out.")
+    covered = {node: array for node, array in weights.items() if node.inputs[0] in scales}
+    uncovered = tuple(dict.fromkeys(inputs(node)[0].name or "" for node in weights if node not in covered))
+    if not covered:
+        named = [name for name in cache if not name.startswith("(Unnamed ")]
+        raise InputError(
+            f"The calibration cache {cache_path} covers no layer of {source}. "
+            f"It has {', '.join(named[:3]) or 'no names'}, and the layers read {', '.join(uncovered[:3])}. "
+            "Give the cache that was made for this model."
+        )
+    effect = " `migrate` with --inputs or --images measures what that costs in accuracy."
+    if feeds:  # random inputs would leave the calibrated ranges, and tell nothing
+        with contextlib.suppress(RunError):
+            simulate = functools.partial(_simulate, model, feeds[:_TRIED_RUNS], scales)
+            chosen = choose(simulate, list(covered), layers, "int8", may_spare)
+            covered, effect = dict(list(covered.items())[len(chosen.spared) :]), chosen.effect("the sample inputs")
+            notes += [Finding(message=chosen.reason, nodes=names_of(chosen.spared))] if chosen.spared else []
+    _quantize(model, covered, scales)
+
+    notes.insert(0, Finding(message=f"INT8: {len(covered)} of {len(layers)} layers with weights.{effect}"))
+    if target.includes_rtx and (rounded := round_convolution_weights(model)):
+        notes.append(Finding(message=_ROUNDED_ONLY, nodes=names_of(rounded)))
+    if uncovered:
+        message = f"{cache_path.name} has no range for this tensor, so the layers that read it stay FP32."
+        notes.append(Finding(message=message, nodes=uncovered))
+    if computed := names_of(node for node in layers if node not in weights):
+        notes.append(
+            Finding(message="Kept in FP32: its second input is not a stored matrix or kernel.", nodes=computed)
+        )
+    return notes
+
+
+def _quantize(model: ir.Model, layers: Mapping[ir.Node, Array], scales: Mapping[ir.Value, float]) -> None:
+    """`layers` have their weights with them."""
+    residuals, pairs = _residual_inputs(model.graph, layers), _Pairs(Editor(model))
+    for node in list(model.graph):
+        if node in layers:
+            pairs.insert(node, 0, np.array(scales[inputs(node)[0]]))
+            pairs.insert(node, 1, *_weight_scales(node, layers[node]))
+        elif node in residuals and (value := inputs(node)[residuals[node]]) in scales:
+            pairs.insert(node, residuals[node], np.array(scales[value]))
+
+
+def _simulate(
+    model: ir.Model, feeds: Sequence[Feed], scales: Mapping[ir.Value, float], layers: Sequence[ir.Node]
+) -> list[Results]:
+    copy, chosen = model.clone(), {node.outputs[0].name for node in layers}
+    end_before_jumps(copy)
+    by_name = {value.name: scale for value, scale in scales.items()}
+    values = (*copy.graph.inputs, *(value for node in copy.graph for value in node.outputs))
+    twins = [node for node in copy.graph if node.outputs[0].name in chosen]
+    weights = {node: array for node in twins if (array := array_of(node.inputs[1])) is not None}
+    _quantize(copy, weights, {value: by_name[value.name] for value in values if value.name in by_name})
+    return run_copy(copy, feeds) if copy.graph.outputs else []
+
+
+def _raise_opset(model: ir.Model, source: Path) -> list[Finding]:
+    if (opset := model.opset_imports.get("", _PER_CHANNEL_OPSET)) >= _PER_CHANNEL_OPSET:
+        return []
+    try:
+        proto = ir.to_proto(model)
+        raised = ir.serde.deserialize_model(onnx.version_converter.convert_version(proto, _PER_CHANNEL_OPSET))
+    except (RuntimeError, ValueError, onnx.version_converter.ConvertError) as error:
+        raise InputError(
+            f"INT8 needs opset {_PER_CHANNEL_OPSET}, and {source} cannot be raised to it from {opset} ({error}). "
+            "Export it again with that opset."
+        ) from error
+    for old in model.graph.initializers.values():  # external weights are found relative to the source
+        if new := raised.graph.initializers.get(old.name or ""):
+            new.const_value = old.const_value
+    model.graph, model.ir_version = raised.graph, max(model.ir_version, 7)
+    return [Finding(message=f"The opset rises from {opset} to {_PER_CHANNEL_OPSET}, for a scale on each channel.")]
+
+
+def _weight_scales(node: ir.Node, weights: Array) -> tuple[Array, int | None]:
+    """A scale for each output channel, and their axis. One for all where no one axis holds those channels."""
+    if node.op_type == "ConvTranspose":
+        axis = 1 if node.attributes.get_int("group", 1) == 1 else None
+    elif node.op_type == "Conv" or node.attributes.get_int("transB") == 1:
+        axis = 0
+    else:
+        axis = 1 if weights.ndim == 2 else None
+    peaks = np.abs(weights).max(axis=tuple(other for other in range(weights.ndim) if other != axis), initial=0)
+    # A scale must be positive, also for a channel that training has pruned.
+    return np.where(peaks > 1e-20, peaks, peaks.max() + 1e-20) / LEVELS, axis
+
+
+def _residual_inputs(graph: ir.Graph, layers: Collection[ir.Node]) -> dict[ir.Node, int]:
+    """For each Add that a quantized layer can fuse with, the position of its other input."""
+    live, fusable, residuals = live_values(graph), set[ir.Value](), {}
+    for node in graph:
+        op, data = op_of(node), [value for value in inputs(node) if value in live]
+        fused = [value for value in data if value in fusable and len(uses_of(value)) == 1]
+        if node in layers or (op in ("Add", "BatchNormalization", "Mul") and len(data) == 1 and fused):
+            fusable.add(node.outputs[0])
+        elif op == "Add" and len(data) == 2 and fused:
+            residuals[node] = 1 - data.index(fused[0])
+    return residuals
+
+
+class _Pairs:
+    """The readers of a tensor share its pair. Insert in the graph's order."""
+
+    def __init__(self, editor: Editor) -> None:
+        self._editor = editor
+        self._made: dict[tuple[ir.Value, int | None], ir.Value] = {}
+
+    def insert(self, reader: ir.Node, index: int, scale: Array, axis: int | None = None) -> None:
+        editor, value = self._editor, inputs(reader)[index]
+        if (value, axis) not in self._made:
+            grid = [
+                editor.constant(f"{value.name}/scale", np.asarray(scale, np.float32)),
+                editor.constant(f"{value.name}/zero", np.zeros(scale.shape, np.int8)),
+            ]
+            attrs = {} if axis is None else {"axis": axis}
+            down = editor.node("QuantizeLinear", [value, *grid], "int8", ir.DataType.INT8, **attrs)
+            up = editor.node("DequantizeLinear", [down.outputs[0], *grid], "fp32", FLOAT, **attrs)
+            editor.graph.insert_before(reader, [down, up])
+            self._made[value, axis] = up.outputs[0]
+        reader.replace_input_with(index, self._made[value, axis])

@@ -1,0 +1,91 @@
+"""Whether spare rows can be added to a tensor: every reader must treat each row by itself."""
+
+from __future__ import annotations
+
+import math
+
+import onnx_ir as ir
+
+from uffmig.transforms.repair.editing import Scene, Site, label_of
+
+_ELEMENTWISE = frozenset(
+    (
+        *("Abs", "Add", "And", "Cast", "Ceil", "Clip", "Div", "Equal", "Exp", "Floor", "Greater", "Identity", "Less"),
+        *("Log", "Max", "Min", "Mul", "Neg", "Not", "Or", "Relu", "Round", "Sigmoid", "Sqrt", "Sub", "Tanh", "Where"),
+    )
+)
+
+
+class CountsRowsError(Exception):
+    """Names the node that spare rows would mislead."""
+
+
+def follow_rows(scene: Scene, start: ir.Value, rows: int) -> dict[ir.Value, int]:
+    """Every tensor that gets the spare rows of `start`, which is a matrix, with the axis that they lie along."""
+    graph = scene.model.graph
+    if start.graph is not graph:
+        raise CountsRowsError("the loop or branch around it")
+    axes = {start: 0}
+    for node in graph:
+        if any(value in axes for value in node.inputs):
+            if (axis := _axis_after(Site(scene, node), axes, rows)) is None:
+                raise CountsRowsError(f"{label_of(node)} ({node.op_type})")
+            axes.update(dict.fromkeys(node.outputs, axis))
+    if inner := next((node for value in axes for node in value.consumers() if node.graph is not graph), None):
+        raise CountsRowsError(f"{label_of(inner)} ({inner.op_type})")
+    return axes
+
+
+def _axis_after(site: Site, axes: dict[ir.Value, int], rows: int) -> int | None:
+    op, padded = site.node.op_type, [value for value in site.inputs if value in axes]
+    ranks = [len(value.shape) for value in site.inputs if value.shape is not None]
+    if len(ranks) < len(site.inputs) or site.node.domain:
+        return None
+    if op in _ELEMENTWISE:
+        ends = {axes[value] - len(value.shape or ()) for value in padded}
+        end = min(ends)
+        fits = all(v in axes or v.shape is None or len(v.shape) < -end or v.shape[end] == 1 for v in site.inputs)
+        return max(ranks) + end if len(ends) == 1 and fits else None
+    if op == "Concat":
+        along = {axes.get(value) for value in site.inputs}
+        return along.pop() if len(along) == 1 and site.attr("axis", 0) % ranks[0] not in along else None
+    if op in ("Gather", "GatherND") and padded == [site.input(1)]:
+        axis = axes[padded[0]]
+        if op == "GatherND":
+            return axis if axis < ranks[1] - 1 and not site.attr("batch_dims") else None
+        return int(site.attr("axis", 0) % ranks[0] + axis)
+    return _moved(site, axes[padded[0]], ranks, rows) if padded == [site.input(0)] else None
+
+
+def _moved(site: Site, axis: int, ranks: list[int], rows: int) -> int | None:
+    """For an op that only rearranges its first input."""
+    op, rank = site.node.op_type, ranks[0]
+    if op == "Transpose":
+        return list(site.attr("perm", range(rank)[::-1])).index(axis)
+    if op in ("Gather", "Split"):
+        other = site.attr("axis", 0) % rank
+        return None if other == axis else axis + (ranks[1] - 1 if op == "Gather" and other < axis else 0)
+    if op == "Slice":
+        starts, ends, along, steps = (site.known(at) for at in range(1, 5))
+        if starts is None or ends is None or any(site.optional(at) and site.known(at) is None for at in (3, 4)):
+            return None
+        for at, other in enumerate(range(starts.size) if along is None else along):
+            if other % rank == axis and (starts[at] or ends[at] < rows or (steps is not None and steps[at] != 1)):
+                return None
+        return axis
+    listed = site.attr("axes") or (None if (known := site.known(1)) is None else known.ravel().tolist())
+    if op == "Squeeze" and listed:
+        gone = [other % rank for other in listed]
+        return None if axis in gone else axis - sum(other < axis for other in gone)
+    if op == "Unsqueeze" and listed:
+        added = {other % (rank + len(listed)) for other in listed}
+        return [other for other in range(rank + len(listed)) if other not in added][axis]
+    if op == "Reshape" and listed and -1 in listed:
+        sizes, free = list(site.input(0).shape or ()), listed.index(-1)
+        sides = [(sizes[:axis], listed[:free]), (sizes[axis + 1 :], listed[free + 1 :])]
+        fixed = [[size for size in old if isinstance(size, int)] for old, _ in sides]
+        if sum(map(len, fixed)) == rank - 1 and all(
+            math.prod(a) == math.prod(b) for a, (_, b) in zip(fixed, sides, strict=True)
+        ):
+            return int(free)
+    return None

@@ -1,0 +1,272 @@
+"""Restate a model in the opset that the target documents. ONNX's own converter lacks most steps down."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Iterator
+
+import onnx
+import onnx_ir as ir
+from onnx import defs
+
+from uffmig.formats.onnx_outline import Outline
+from uffmig.transforms.repair import facts
+from uffmig.transforms.repair.editing import FLOAT, Fault, Scene, Site, UnsoundModelError
+from uffmig.transforms.repair.rules.forms import slice_shape
+from uffmig.transforms.repair.rules.operators import expansion_of
+from uffmig.transforms.repair.shapes import infer_shapes
+
+OLDEST_WRITTEN = 11  # the rules write their nodes as this opset and later ones have them
+# Attributes that say nothing about the types and values that an older opset can hold.
+_IDLE = ("saturate", "round_mode")
+_NEWER_VALUES = {"mode": {"wrap": 19}, "reduction": {"max": 18, "min": 18, "mean": 29}}
+_REVIEWED = 22  # the tables here cover the changes up to this opset. After it, any change of an op's text counts
+# Ops whose later texts, up to this opset, only clarify, or add types and attributes.
+_SAME_MEANING = {
+    **dict.fromkeys(("Cast", "Constant", "DequantizeLinear", "QuantizeLinear"), sys.maxsize),
+    **dict.fromkeys(
+        (
+            "GatherND",
+            "MeanVarianceNormalization",
+            "Mod",
+            "Range",
+            "ScatterElements",
+            "ScatterND",
+            "SpaceToDepth",
+            "Transpose",
+        ),
+        29,
+    ),
+}
+_OLDER_SAMPLING = {"linear": "bilinear", "cubic": "bicubic", "nearest": "nearest"}
+_NEW_MEANING = {"GroupNormalization": 21, "RoiAlign": 16, "Dropout": 12}
+
+Step = Callable[[], None]
+
+
+class _NoOlderFormError(Exception):
+    pass
+
+
+def newer_opset(scene: Scene) -> Iterator[Fault]:
+    """The parser checks no opset. It fails, or misreads in silence, where a node's form has changed."""
+    known = facts.newest_schema(scene.target)
+    if known is None or scene.opset <= (opset := known[0]):
+        return
+    changed, stuck = [], []
+    for site in _sites(scene):
+        try:
+            if _step(site, opset) and not _parser_keeps_up(site):
+                changed.append(site.origin)
+        except _NoOlderFormError:
+            stuck.append(site)
+    changed += [
+        site.origin for site in stuck if _schema(site.node.op_type, opset) and not _only_types_differ(site, opset)
+    ]
+    fact = facts.opset_fact(scene.opset, blocks=bool(changed))
+    detail = f"it may misread {', '.join(changed[:3])}{' and more' if changed[3:] else ''}" if changed else ""
+    if stuck:
+        remedy = f"opset {opset} has no form of {stuck[0].origin} ({stuck[0].node.op_type}); export with that opset"
+        yield Fault(fact, remedy, detail=detail)
+    else:
+        yield Fault(fact, f"restates the model in opset {opset}", lambda: _lower(scene, opset), detail)
+
+
+def _sites(scene: Scene) -> list[Site]:
+    return [Site(scene, node) for node in scene.model.graph.all_nodes() if not node.domain]
+
+
+def _parser_keeps_up(site: Site) -> bool:
+    """It splits evenly, and from 8.0 takes a sum's axes as an input. Whether it has an op is another rule's."""
+    op = site.node.op_type
+    if op == "Split" and (count := site.attr("num_outputs")) and (shape := site.input(0).shape) is not None:
+        return isinstance(size := shape[site.attr("axis", 0)], int) and size % count == 0
+    is_reduction = op in ("ReduceSum", "ReduceLogSum") and site.optional(1) is not None
+    return (is_reduction and not site.scene.target.is_before((8, 0))) or expansion_of(site) is not None
+
+
+def _only_types_differ(site: Site, opset: int) -> bool:
+    old = _schema(site.node.op_type, opset)
+    return old is not None and not _types_fit(site, old)
+
+
+def _lower(scene: Scene, opset: int) -> None:
+    for site in _sites(scene):
+        if _needs_expansion(site, opset) and (expand := expansion_of(site)):
+            expand()
+    infer_shapes(scene.model)
+    try:
+        steps = [(site, _step(site, opset)) for site in _sites(scene)]
+    except _NoOlderFormError:  # the survey found none such, so an ill-typed node was rewritten
+        raise UnsoundModelError(f"a node has types that opset {opset} does not allow together") from None
+    scene.model.opset_imports[""] = opset
+    for site, step in steps:
+        if step:
+            step()
+        if old := _schema(site.node.op_type, opset):
+            for name in site.node.attributes.keys() - old.attributes.keys():
+                del site.node.attributes[name]
+            site.node.resize_inputs(min(len(site.node.inputs), old.max_input))
+    for node in scene.model.graph.all_nodes():
+        node.version = None
+
+
+@functools.cache
+def _schema(op: str, opset: int) -> defs.OpSchema | None:
+    return defs.get_schema(op, opset) if defs.has(op, opset, "") else None
+
+
+def _needs_expansion(site: Site, opset: int) -> bool:
+    new, old = _schema(site.node.op_type, site.scene.opset), _schema(site.node.op_type, opset)
+    return new is not None and new.since_version > opset and (old is None or not _types_fit(site, old))
+
+
+def _types_fit(site: Site, old: defs.OpSchema) -> bool:
+    for formals, values in ((old.inputs, site.node.inputs), (old.outputs, site.node.outputs)):
+        for formal, value in zip(formals, values, strict=False):
+            if value is not None and value.dtype and f"tensor({value.dtype.name.lower()})" not in formal.types:
+                return False
+    return True
+
+
+def _step(site: Site, opset: int) -> Step | None:
+    """What restates the node. None if it only sheds attributes that are at their defaults."""
+    op = site.node.op_type
+    new, old = _schema(op, site.scene.opset), _schema(op, opset)
+    if new is None or new.since_version <= opset:
+        return None
+    if old is None or not _types_fit(site, old) or len(site.node.inputs) < old.min_input:
+        if expand := expansion_of(site):
+            return expand
+        raise _NoOlderFormError
+    if (
+        new.since_version > _SAME_MEANING.get(op, 0)
+        and _text(new) != _text(_schema(op, min(site.scene.opset, _REVIEWED)) or old)
+        and not _is_plain_gemm(site)
+    ):
+        raise _NoOlderFormError
+    if (
+        site.attr("ceil_mode") and opset < _REVIEWED <= new.since_version
+    ):  # it drops a window that starts in the padding
+        raise _NoOlderFormError
+    step, handled, inputs = _special_step(site, old, opset)
+    for name, attr in site.node.attributes.items():
+        first = _NEWER_VALUES.get(name, {}).get(attr.value, 0) if isinstance(attr.value, str) else 0
+        is_new = name not in old.attributes and name not in (*handled, *_IDLE)
+        if first > opset or (is_new and not _is_default(attr, new)):
+            raise _NoOlderFormError
+    if any(site.node.inputs[max(old.max_input, inputs) :]) or opset < _NEW_MEANING.get(op, 0) <= site.scene.opset:
+        raise _NoOlderFormError
+    return step
+
+
+def _text(schema: defs.OpSchema) -> list[str]:
+    shared = {name: entry for name, entry in schema.attributes.items() if name not in _IDLE}
+    return [schema.doc or "", *(entry.description for _, entry in sorted(shared.items()))]
+
+
+def _is_plain_gemm(site: Site) -> bool:
+    return site.node.op_type == "Gemm" and len(site.input(0).shape or ()) == 2
+
+
+def _is_default(attr: ir.Attr, schema: defs.OpSchema) -> bool:
+    default = schema.attributes[attr.name].default_value if attr.name in schema.attributes else None
+    return default is not None and bool(default.type) and ir.serde.deserialize_attribute(default).value == attr.value
+
+
+def _special_step(site: Site, old: defs.OpSchema, opset: int) -> tuple[Step | None, tuple[str, ...], int]:
+    """The step, the attributes that it takes care of, and how many inputs it does."""
+    node, op = site.node, site.node.op_type
+    if op == "Constant" and not node.attributes.keys() <= old.attributes.keys():
+        tensor = ir.convenience.get_const_tensor(node.outputs[0])
+        return lambda: site.replace(site.op("Constant", value=tensor)), tuple(node.attributes), 0
+    if op == "Split" and site.attr("num_outputs"):
+        return _uneven_split(site, old), ("num_outputs",), 1
+    name = "split" if op == "Split" else "axes"
+    if name in old.attributes and old.max_input == 1 and site.optional(1) is not None:
+        if (values := site.known(1)) is None or (not values.size and site.attr("noop_with_empty_axes")):
+            raise _NoOlderFormError
+        listed = [ir.AttrInt64s(name, values.ravel().tolist())] if values.size else []
+        return lambda: node.attributes.update({attr.name: attr for attr in listed}), ("noop_with_empty_axes",), 2
+    if op in ("Softmax", "LogSoftmax", "Hardmax") and opset < 13:
+        return _last_axis(site), (), 1
+    if op == "Resize" and opset < 13 and None in (site.optional(1), site.optional(2)):
+        return lambda: _fill_resize(site), (), 4
+    if op == "Shape" and opset < 15 and (site.attr("start") or site.attr("end") is not None):
+        return lambda: slice_shape(site), ("start", "end"), 1
+    if op == "GridSample" and opset < 20 <= site.scene.opset:  # the parser takes the new name "linear" as nearest
+        if len(site.input(0).shape or ()) != 4:
+            raise _NoOlderFormError
+        mode = _OLDER_SAMPLING[site.attr("mode", "linear")]
+        is_same = site.attr("mode", mode) == mode
+        return None if is_same else lambda: node.attributes.add(ir.AttrString("mode", mode)), (), 2
+    if op.endswith("Pool") and set(site.attr("dilations", ())) == {1}:
+        return None, ("dilations",), 1
+    if op == "Reshape":  # a computed size of 0 would mean an empty tensor
+        return None, ("allowzero",) if (shape := site.known(1)) is None or shape.all() else (), 2
+    if op in ("QuantizeLinear", "DequantizeLinear") and (scale := site.known(1)) is not None and scale.size == 1:
+        return None, ("axis",), 3
+    return None, (), 0
+
+
+def _uneven_split(site: Site, old: defs.OpSchema) -> Step:
+    shape, count = site.input(0).shape, site.attr("num_outputs")
+    if shape is None or not isinstance(size := shape[site.attr("axis", 0)], int):
+        raise _NoOlderFormError
+    part = -(-size // count)
+    sizes = [part] * (count - 1) + [size - part * (count - 1)]
+
+    def step() -> None:
+        if "split" in old.attributes:
+            site.node.attributes["split"] = ir.AttrInt64s("split", sizes)
+        else:
+            site.node.resize_inputs(2)
+            site.node.replace_input_with(1, site.const(sizes))
+
+    return step
+
+
+def _last_axis(site: Site) -> Step:
+    """Before opset 13 these ops took all axes from `axis` on as one."""
+    if (shape := site.input(0).shape) is None:
+        raise _NoOlderFormError
+    last, axis = len(shape) - 1, site.attr("axis", -1) % max(len(shape), 1)
+    swap = [last if at == axis else axis if at == last else at for at in range(len(shape))]
+
+    def step() -> None:
+        if axis == last:
+            site.node.attributes["axis"] = ir.AttrInt64("axis", last)
+        else:
+            moved = site.again(site.op("Transpose", site.input(0), perm=swap), axis=last)[0]
+            site.replace(site.op("Transpose", moved, perm=swap))
+
+    return step
+
+
+def _fill_resize(site: Site) -> None:
+    for at in (1, 2):
+        if site.optional(at) is None:
+            site.node.replace_input_with(at, site.const([], FLOAT))
+
+
+def raise_opset(scene: Scene) -> Fault | None:
+    """Bring an older model to the opset that the rules write. None if ONNX's converter cannot."""
+    outline, before = Outline(scene.model), scene.opset
+    weights = {stub.external_data[0].value: tensor for stub, tensor in outline.weights}
+    try:
+        graph = ir.serde.deserialize_graph(onnx.version_converter.convert_version(outline.proto, OLDEST_WRITTEN).graph)
+    except (RuntimeError, onnx.version_converter.ConvertError, onnx.shape_inference.InferenceError):
+        return None
+    for value in (value for inner in (graph, *graph.subgraphs()) for value in inner.initializers.values()):
+        if isinstance(value.const_value, ir.ExternalTensor):
+            value.const_value = weights[str(value.const_value.location)]
+    for node in graph.all_nodes():
+        if isinstance(stub := node.attributes.get_tensor("value"), ir.ExternalTensor):
+            node.attributes["value"] = ir.AttrTensor("value", weights[str(stub.location)])
+        if node.op_type == "Resize":  # the converter forgets what the old op meant
+            node.attributes.add(ir.AttrString("coordinate_transformation_mode", "asymmetric"))
+            node.attributes.add(ir.AttrString("nearest_mode", "floor"))
+    graph.opset_imports.update(scene.model.opset_imports | {"": OLDEST_WRITTEN})
+    scene.model.graph, scene.model.ir_version = graph, max(scene.model.ir_version, 6)
+    return Fault(facts.OLD_OPSET, f"restates the model in opset {OLDEST_WRITTEN}", detail=f"it has {before}")

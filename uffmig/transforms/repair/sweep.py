@@ -1,0 +1,207 @@
+"""Run the rules over a model: list what the target refuses, and rewrite until nothing more can be mended."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+from onnx_ir.passes.common import RemoveUnusedNodesPass
+
+import uffmig.transforms.repair.rules  # noqa: F401  (registers them)
+from uffmig.core.errors import InputError
+from uffmig.core.targets import Target
+from uffmig.formats.onnx_graphs import subgraphs
+from uffmig.transforms.repair.constants import stored
+from uffmig.transforms.repair.editing import MODEL_RULES, RULES, Fault, Scene, Site, UnsoundModelError, label_of
+from uffmig.transforms.repair.rules.operators import inline_functions
+from uffmig.transforms.repair.rules.opsets import OLDEST_WRITTEN, newer_opset, raise_opset
+from uffmig.transforms.repair.rules.plugins import foreign_operator
+from uffmig.transforms.repair.shapes import infer_shapes, refine_shapes
+from uffmig.transforms.repair.sizes import check_sizes
+
+_MAX_ROUNDS = 64  # a round opens one level of nested subgraphs, and protobuf allows about 30
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A fault, with what a user needs to find its node after the model has changed."""
+
+    fault: Fault
+    node: str
+    op: str = ""
+    input_types: tuple[str, ...] = ()
+    inside: str = ""
+    outputs: tuple[str, ...] = ()
+
+
+@dataclass
+class Outcome:
+    before: list[Sighting]
+    mended: list[Sighting] = field(default_factory=list)
+    after: list[Sighting] = field(default_factory=list)
+    padded: dict[str, tuple[int, str]] = field(default_factory=dict)
+
+
+def repair(
+    model: ir.Model, target: Target, source: Path, *, has_shapes: bool = False, plugin_libs: Sequence[Path] = ()
+) -> Outcome:
+    """Edit the model in place. What does not block is mended only for a target that was named."""
+    try:
+        with _reading("a node"):
+            return _sweep(Scene(model, target, _faults_in, plugin_libs), source, has_shapes)
+    except UnsoundModelError as error:
+        raise InputError(f"{source} is a damaged ONNX model: {error}. Export it again.") from error
+
+
+def _sweep(scene: Scene, source: Path, has_shapes: bool) -> Outcome:
+    model, target = scene.model, scene.target
+    functions = [Sighting(fault, fault.subject) for fault in inline_functions(scene)]
+    if not has_shapes:
+        infer_shapes(model)
+        check_sizes(model, source)
+    _forget_stray_readers(scene)
+    found = _survey(scene)
+    outcome = Outcome([*(s for s in functions if s.fault.fact.binds(target)), *found], functions, found, scene.padded)
+    if not any(sighting.fault.fact.blocks or _is_due(scene, sighting.fault) for sighting in found):
+        return outcome
+    if scene.opset < OLDEST_WRITTEN and any(_is_due(scene, s.fault) for s in found):
+        if (raised := raise_opset(scene)) is None:
+            return outcome
+        outcome.mended.append(Sighting(raised, ""))
+    for _ in range(_MAX_ROUNDS):
+        _drop_unused(model)
+        if outcome.mended:
+            infer_shapes(model)
+        scene.forget_constants()
+        if mended := _mend_nodes(scene) or _mend_model(scene):
+            outcome.mended += mended
+            continue
+        outcome.after = _survey(scene)
+        is_open = any(s.fault.fact.blocks for s in outcome.after) or any(v.shape is None for v in model.graph.outputs)
+        if not is_open or not refine_shapes(model, scene.opset):
+            return outcome
+    outcome.after = _survey(scene)
+    return outcome
+
+
+def _drop_unused(model: ir.Model) -> None:
+    """TensorRT parses the nodes that nothing reads, too. Unread outputs keep their names, which it needs."""
+    names = {value: value.name for node in model.graph.all_nodes() for value in node.outputs}
+    RemoveUnusedNodesPass()(model)
+    for value, name in names.items():
+        if value.name != name:
+            value.name = name
+
+
+def _forget_stray_readers(scene: Scene) -> None:
+    """Nodes that an earlier pass dropped may still count as readers."""
+    for value in scene.values():
+        for node, at in value.uses():
+            if node.graph is None:
+                node.replace_input_with(at, None)
+
+
+def _is_due(scene: Scene, fault: Fault) -> bool:
+    return fault.mend is not None and (fault.fact.blocks or not scene.target.is_default)
+
+
+def _survey(scene: Scene) -> list[Sighting]:
+    whole = [Sighting(fault, fault.subject) for fault in _model_faults(scene)]
+    sites = _walk(scene, scene.model.graph)
+    return whole + [_sighting(site, inside, fault) for site, inside in sites for fault in _node_faults(site)]
+
+
+def _faults_in(scene: Scene, graph: ir.Graph) -> list[Fault]:
+    return [fault for site, _ in _walk(scene, graph) for fault in _node_faults(site) if fault.fact.blocks]
+
+
+def _mend_nodes(scene: Scene) -> list[Sighting]:
+    """One rewrite for each node: the next round looks at what it wrote."""
+    mended = []
+    for site, inside in _walk(scene, scene.model.graph):
+        fault = next((fault for fault in _node_faults(site) if _is_due(scene, fault)), None)
+        if fault and fault.mend:
+            mended.append(_sighting(site, inside, fault))
+            with _reading(site.origin):
+                fault.mend()
+    return mended
+
+
+def _mend_model(scene: Scene) -> list[Sighting]:
+    """One rule at a time, since each may change every tensor."""
+    for match in (*MODEL_RULES, newer_opset):
+        faults = [fault for fault in match(scene) if fault.fact.binds(scene.target) and _is_due(scene, fault)]
+        for mend in dict.fromkeys(fault.mend for fault in faults if fault.mend):
+            mend()
+        if faults:
+            return [Sighting(fault, fault.subject) for fault in faults]
+    return []
+
+
+def _model_faults(scene: Scene) -> Iterator[Fault]:
+    return (fault for match in (*MODEL_RULES, newer_opset) for fault in match(scene) if fault.fact.binds(scene.target))
+
+
+def _node_faults(site: Site) -> Iterator[Fault]:
+    node, target = site.node, site.scene.target
+    required = _required_inputs(node.op_type, site.scene.opset) if not node.domain else None
+    if required is None:
+        yield from (fault for fault in foreign_operator(site) if fault.fact.binds(target))
+    elif len(node.inputs) >= required and None not in node.inputs[: required if node.op_type != "Loop" else 0]:
+        for fact, match in (*RULES.get(node.op_type, ()), *RULES["*"]):
+            if fact is None or fact.binds(target):
+                with _reading(site.origin):
+                    fault = match(site)
+                if fault and fault.fact.binds(target):
+                    yield fault
+
+
+@contextlib.contextmanager
+def _reading(name: str) -> Iterator[None]:
+    """A damaged attribute can be of any type or length; naming the node serves better than a traceback."""
+    try:
+        yield
+    except (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise UnsoundModelError(f"{name} has unusable attributes or inputs ({cause})") from error
+
+
+@functools.cache
+def _required_inputs(op: str, opset: int) -> int | None:
+    """None if ONNX has no such op. Exporters also write ops from a later opset than they state."""
+    for version in (opset, onnx.defs.onnx_opset_version()):
+        if onnx.defs.has(op, version, ""):
+            formal = onnx.defs.get_schema(op, version).inputs
+            return sum(entry.option != entry.option.Optional for entry in formal)
+    return None
+
+
+def _walk(scene: Scene, graph: ir.Graph) -> Iterator[tuple[Site, str]]:
+    """Every node that the parser would read, with the subgraph that it is in. A replaced node is not entered."""
+    pending = [(graph, "")]
+    for current, inside in pending:  # grows while it is read
+        for node in list(current):
+            if node.graph is not current:
+                continue
+            yield Site(scene, node), inside
+            if node.graph is current:
+                pending += [(inner, f"{inside}{' > ' if inside else ''}{label_of(node)}") for inner in _parsed(node)]
+
+
+def _parsed(node: ir.Node) -> list[ir.Graph]:
+    condition = stored(node.inputs[0]) if node.op_type == "If" and node.inputs else None
+    if condition is None or condition.size != 1:
+        return subgraphs(node)
+    branch = node.attributes.get_graph("then_branch" if condition.numpy().item() else "else_branch")
+    return [] if branch is None else [branch]
+
+
+def _sighting(site: Site, inside: str, fault: Fault) -> Sighting:
+    types = tuple(value.dtype.name if value.dtype else "?" for value in site.inputs)
+    outputs = tuple(value.name for value in site.node.outputs if value.name)
+    return Sighting(fault, site.origin, site.node.op_type, types, inside, outputs)

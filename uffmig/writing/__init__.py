@@ -1,1 +1,0 @@
-"""ONNX models and UFF messages as files."""
