@@ -10,6 +10,7 @@ from pathlib import Path
 
 from uffmig.core.errors import InputError
 from uffmig.core.files import atomic, read_text_bytes
+from uffmig.core.findings import visible
 
 _ODDITIES = {
     "\N{NO-BREAK SPACE}": "It holds no-break spaces, as text from a web page does. Replace them with plain ones.",
@@ -44,7 +45,7 @@ def printable(text: str) -> str:
 
 def shell_word(text: str) -> str:
     """Quoted so that a shell takes it as one word, on one line."""
-    if not _STEERING.search(text):
+    if visible(text) == text:
         return shlex.quote(text)
     content = text.encode("utf-8", "surrogateescape")
     return "$'" + "".join(chr(byte) if bytes([byte]).isalnum() else f"\\x{byte:02x}" for byte in content) + "'"
