@@ -10,7 +10,6 @@ import uffmig
 from scripts import list_ops
 from tests.support.models import assert_same, run_onnx
 from tests.support.samples import ROOT, SPLIT, recording
-from uffmig.frontend.user_plugins import USER_LOWERINGS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
@@ -24,7 +23,6 @@ def test_the_readmes_commands_run(cli, tmp_path, monkeypatch):
     for command in commands:
         outcome = cli(*shlex.split(command))
         assert outcome.status == 0, (command, outcome.err)
-    USER_LOWERINGS.clear()
     feed, expected = recording(SPLIT)
     assert_same(run_onnx(tmp_path / "out/split.onnx", feed), expected)
 

@@ -5,7 +5,6 @@ import pytest
 import uffmig
 from tests.comparison.test_pages import Page
 from tests.support.samples import SPLIT, SPLIT_MAP
-from uffmig.frontend.user_plugins import USER_LOWERINGS
 
 
 def test_a_failed_check_names_the_first_diverging_layer(tmp_path):
@@ -25,6 +24,5 @@ def test_a_failed_check_names_the_first_diverging_layer(tmp_path):
 def test_the_report_draws_the_wiring(tmp_path):
     model = uffmig.convert(SPLIT, tmp_path / "m.uff", plugin_map=SPLIT_MAP).path
     report = uffmig.migrate(model, tmp_path, lowerings=SPLIT.with_name("lowerings.py"))
-    USER_LOWERINGS.clear()
     assert [wiring.node for wiring in uffmig.load_report(tmp_path / "report.json").wirings] == ["Halves"]
     assert not report.traces and "As m.uff wires it" in Page((tmp_path / "report.html").read_text()).text

@@ -7,14 +7,12 @@ import shutil
 import pytest
 
 from tests.support.samples import ROOT
-from uffmig.frontend.user_plugins import USER_LOWERINGS
 
 GUIDES = sorted((ROOT / "docs/guides").glob("*.md"))
 
 
 @pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.stem)
-def test_a_guides_commands_run(page, cli, tmp_path, monkeypatch, request):
-    request.addfinalizer(USER_LOWERINGS.clear)
+def test_a_guides_commands_run(page, cli, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "samples", tmp_path / "samples")
     monkeypatch.chdir(tmp_path)
     script = "".join(re.findall(r"(?ms)^```sh\n(.*?)^```", page.read_text())).replace("\\\n", " ")

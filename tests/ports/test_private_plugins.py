@@ -14,7 +14,7 @@ from uffmig.frontend.user_plugins import USER_LOWERINGS
 @pytest.fixture(autouse=True)
 def forget_lowerings():
     yield
-    USER_LOWERINGS.clear()
+    USER_LOWERINGS.of_program.clear()
 
 
 @pytest.fixture

@@ -14,7 +14,6 @@ from tests.support.frozen import freeze, tf
 from tests.support.models import assert_same, noise, op_counts, run_onnx
 from tests.support.samples import ROOT, SPLIT, SPLIT_MAP
 from uffmig.core.targets import parse_target
-from uffmig.frontend.user_plugins import USER_LOWERINGS
 from uffmig.transforms.repair.rules import booleans
 
 REFUSED = ROOT / "samples/refused"
@@ -157,8 +156,7 @@ def test_convert_refuses_what_its_target_would(tmp_path):
     assert not (tmp_path / "out.onnx").exists()
 
 
-def test_a_uff_file_is_checked_for_the_legacy_parser_and_for_migration(cli, tmp_path, request):
-    request.addfinalizer(USER_LOWERINGS.clear)
+def test_a_uff_file_is_checked_for_the_legacy_parser_and_for_migration(cli, tmp_path):
     uffmig.convert(SPLIT, tmp_path / "split.uff", plugin_map=SPLIT_MAP)
     found = uffmig.check(tmp_path / "split.uff", target="7.2")
     assert rules_of(found.blockers) == {"uff-operation"}

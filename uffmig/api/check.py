@@ -12,11 +12,13 @@ from uffmig.core.files import AnyPath
 from uffmig.core.options import ModelOptions, check_options
 from uffmig.core.progress import Progress, quiet
 from uffmig.core.targets import parse_target
+from uffmig.core.workspace import workspace
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
+@workspace()
 def check(
     model: AnyPath | None = None,
     *,

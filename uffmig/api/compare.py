@@ -15,11 +15,13 @@ from uffmig.core.files import AnyPath
 from uffmig.core.options import ModelOptions
 from uffmig.core.progress import Progress, quiet
 from uffmig.core.results import Reading
+from uffmig.core.workspace import workspace
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
+@workspace()
 def compare(
     models: Sequence[AnyPath],
     *,

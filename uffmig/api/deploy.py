@@ -15,6 +15,7 @@ from uffmig.core.options import ModelOptions, check_options
 from uffmig.core.progress import Progress, quiet
 from uffmig.core.results import Report, Result
 from uffmig.core.text import printable, write_text
+from uffmig.core.workspace import workspace
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -30,6 +31,7 @@ class Deployment(Result):
     notes: tuple[Finding, ...] = ()
 
 
+@workspace()
 def deploy(
     config: AnyPath | None,
     folder: AnyPath,

@@ -12,11 +12,13 @@ from uffmig.core.files import AnyPath
 from uffmig.core.options import ModelOptions
 from uffmig.core.progress import Progress, quiet
 from uffmig.core.results import Conversion
+from uffmig.core.workspace import workspace
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
+@workspace()
 def fix(
     model: AnyPath,
     destination: AnyPath,
@@ -45,7 +47,7 @@ def fix(
     Raises:
         InputError: The file is neither ONNX nor UFF, or some port is still unknown.
     """
-    from uffmig.api.steps.loading import load, protect_external_data, protect_inputs
+    from uffmig.api.steps.loading import load, protect_inputs
     from uffmig.api.steps.mending import mend_onnx
     from uffmig.api.steps.uff_writing import write_uff
     from uffmig.formats.model_files import ONNX, UFF, UFF_TEXT, open_model
@@ -58,7 +60,6 @@ def fix(
     if file.format == ONNX:
         if bind or path.suffix.lower() == ".uff":
             raise InputError(f"{source} is an ONNX model, and fix keeps it one. Give -o an .onnx name, and no --bind.")
-        protect_external_data(path, source)
         return mend_onnx(file, path, options, data, settings, progress)
     if file.format not in (UFF, UFF_TEXT):
         raise InputError(f"fix mends UFF and ONNX files, and {source} is a {file.format} file. Use `uffmig convert`.")

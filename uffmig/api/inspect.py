@@ -9,11 +9,13 @@ from uffmig.core.files import AnyPath
 from uffmig.core.options import ModelOptions, check_options
 from uffmig.core.progress import Progress, quiet
 from uffmig.core.results import Inspection
+from uffmig.core.workspace import workspace
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
+@workspace()
 def inspect(model: AnyPath, *, progress: Progress = quiet, **options: Unpack[ModelOptions]) -> Inspection:
     """Describe any model that `convert` takes, or a UFF file's text dump. Nothing is written.
 

@@ -14,11 +14,13 @@ from uffmig.core.options import ModelOptions
 from uffmig.core.progress import Progress, quiet
 from uffmig.core.results import Report
 from uffmig.core.targets import parse_target
+from uffmig.core.workspace import workspace
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
+@workspace()
 def migrate(
     model: AnyPath,
     folder: AnyPath,

@@ -15,6 +15,7 @@ from uffmig.core.files import AnyPath
 from uffmig.core.options import ModelOptions, check_options
 from uffmig.core.progress import Progress, quiet
 from uffmig.core.results import Report
+from uffmig.core.workspace import workspace
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -65,30 +66,31 @@ def migrate_script(
                 error.args = (f"{error}\n{way_around_uff(converter.conversions[-1], originals, files)}",)
             raise
     request = outcome.request
-    settings = ScriptSettings.of(request, converter, originals, files)
-    batch = request.max_batch if max_batch is None else max_batch
-    # Without either, no plugin node reaches a TensorRT, and today's could not load the old libraries.
-    if (options.get("keep_plugins") or tensorrt) and not plugin_libs:
-        plugin_libs = [path for path in outcome.plugin_libs if path.is_file()]
-    amounts_to = f"The settings amount to: {settings.command(Path(folder), batch, plugin_libs)}"
-    try:
-        report = migrate(
-            settings.model,
-            folder,
-            max_batch=batch,
-            plugin_libs=plugin_libs,
-            tensorrt=tensorrt,
-            inputs=inputs,
-            reference=reference,
-            images=images,
-            progress=progress,
-            **settings.options,
-        )
-    except WriteError:
-        raise
-    except InputError as error:
-        error.args = (f"{error}\n{amounts_to}\nOptions given before the script's name win over its settings.",)
-        raise
+    with workspace():  # not around the script, which may write files and read them again
+        settings = ScriptSettings.of(request, converter, originals, files)
+        batch = request.max_batch if max_batch is None else max_batch
+        # Without either, no plugin node reaches a TensorRT, and today's could not load the old libraries.
+        if (options.get("keep_plugins") or tensorrt) and not plugin_libs:
+            plugin_libs = [path for path in outcome.plugin_libs if path.is_file()]
+        amounts_to = f"The settings amount to: {settings.command(Path(folder), batch, plugin_libs)}"
+        try:
+            report = migrate(
+                settings.model,
+                folder,
+                max_batch=batch,
+                plugin_libs=plugin_libs,
+                tensorrt=tensorrt,
+                inputs=inputs,
+                reference=reference,
+                images=images,
+                progress=progress,
+                **settings.options,
+            )
+        except WriteError:
+            raise
+        except InputError as error:
+            error.args = (f"{error}\n{amounts_to}\nOptions given before the script's name win over its settings.",)
+            raise
     build = build_of(report, batch, plugin_libs, settings.options)
     if request.workspace:
         build = replace(build, flags=[*build.flags, f"--workspace={math.ceil(request.workspace / 2**20)}"])

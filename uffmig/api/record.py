@@ -11,11 +11,13 @@ from uffmig.core.errors import InputError
 from uffmig.core.files import AnyPath
 from uffmig.core.options import ModelOptions
 from uffmig.core.progress import Progress, quiet
+from uffmig.core.workspace import workspace
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
+@workspace()
 def record(
     model: AnyPath,
     destination: AnyPath | None = None,

@@ -16,7 +16,7 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass, ShapeInferencePass
 
 from uffmig.comparison.pairing import common_name
 from uffmig.core.tensors import Array, Feed
-from uffmig.formats.model_files import open_model
+from uffmig.formats.model_files import open_shared
 from uffmig.formats.onnx_model import read_onnx
 from uffmig.runtimes.base import Runtime
 
@@ -76,7 +76,7 @@ class OnnxLayers:
 
     @functools.cached_property
     def _model(self) -> ir.Model:
-        model = ir.external_data.load_to_model(read_onnx(open_model(self.path)))
+        model = ir.external_data.load_to_model(read_onnx(open_shared(self.path)))
         model.graph.sort()
         return ShapeInferencePass(check_type=False, strict_mode=False)(model).model
 

@@ -13,6 +13,7 @@ from google.protobuf import message, text_format
 from uffmig.core.errors import InputError
 from uffmig.core.files import read_model_bytes
 from uffmig.core.findings import Finding
+from uffmig.core.workspace import once
 from uffmig.formats import etlt, lookalikes
 from uffmig.formats.damage import damage, reencoding
 from uffmig.formats.wire import DELIMITED, VARINT, Field, fields
@@ -54,6 +55,7 @@ class ModelFile:
     content: bytes = field(repr=False)
     notes: tuple[Finding, ...] = ()
     encrypted: bool = False
+    is_shared: bool = False  # among the stages of a command, so that each can decode it
     _in_memory: BinaryIO | None = field(default=None, repr=False)
 
     @property
@@ -62,8 +64,10 @@ class ModelFile:
         return self.path if self._in_memory is None else Path(f"/proc/self/fd/{self._in_memory.fileno()}")
 
     def parse(self, kind: type[Message]) -> Message:
-        """Decode the content, and let go of it: a model can be large."""
-        content, self.content = self.content, b""
+        """Decode the content, and let go of it unless it is shared: a model can be large."""
+        content = self.content
+        if not self.is_shared:
+            self.content = b""
         try:
             if self.format in (UFF_TEXT, GRAPHDEF_TEXT):
                 return text_format.Parse(content.decode("utf-8-sig"), kind(), allow_unknown_field=True)
@@ -106,8 +110,15 @@ def open_model(path: Path, key: str | None = None) -> ModelFile:
     return ModelFile(path.parent if found == SAVED_MODEL else path, found, content, _suffix_notes(path, found))
 
 
+def open_shared(path: Path, key: str | None = None) -> ModelFile:
+    """As `open_model`, for a file that several stages of a command ask for. Only the first reads it."""
+    file = once(("file", path), lambda: open_model(path, key))
+    file.is_shared = True
+    return file
+
+
 def open_frozen_graph(path: Path) -> ModelFile:
-    file = open_model(path)
+    file = open_shared(path)
     if file.format not in (GRAPHDEF, GRAPHDEF_TEXT):
         raise InputError(f"--source takes a frozen graph, and {path} is {_KINDS[file.format].what}.")
     return file

@@ -17,9 +17,10 @@ from google.protobuf.message import Message
 from uffmig.core.errors import InputError, UffmigError
 from uffmig.core.findings import group_findings
 from uffmig.core.limits import MAX_FILE_BYTES
+from uffmig.core.workspace import once
 from uffmig.formats import onnx_forms as forms
 from uffmig.formats.lookalikes import lfs_pointer
-from uffmig.formats.model_files import ONNX, ModelFile, open_model
+from uffmig.formats.model_files import ONNX, ModelFile, open_shared
 from uffmig.formats.onnx_graphs import is_plugin
 from uffmig.formats.oversized import without_weights
 
@@ -80,8 +81,9 @@ def data_files(model: ir.Model) -> set[Path]:
 def data_files_of(path: Path) -> set[Path]:
     """Those of the file, if it is a sound ONNX model. Whatever is wrong with it, reading it in earnest reports."""
     with contextlib.suppress(UffmigError):
-        if (file := open_model(path)).format == ONNX:
-            return data_files(read_onnx(file))
+        file = open_shared(path)
+        if file.format == ONNX:
+            return once(("data files", path), lambda: data_files(read_onnx(file)))
     return set()
 
 

@@ -17,6 +17,7 @@ from uffmig.core.errors import InputError
 from uffmig.core.files import AnyPath, atomic, read_bytes
 from uffmig.core.results import Binding
 from uffmig.core.tensors import Array, Feed, Results
+from uffmig.core.workspace import once
 from uffmig.formats.npy import DAMAGE, parse_npy
 
 FORMAT_VERSION = 1
@@ -72,6 +73,10 @@ def save_recording(recording: Recording, path: AnyPath) -> None:
 
 def load_recording(path: AnyPath) -> Recording:
     """Open a recording that this or an earlier release wrote, or that the old host's recorder did."""
+    return once(("recording", Path(path)), lambda: _read(path))
+
+
+def _read(path: AnyPath) -> Recording:
     content = read_bytes(Path(path))
     if not is_recording(path):
         raise InputError(f"{path} is not a recording. Make one with `uffmig record`.")

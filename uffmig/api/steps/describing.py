@@ -14,7 +14,7 @@ from uffmig.core.options import ModelOptions, given_options
 from uffmig.core.progress import Progress
 from uffmig.core.results import Binding, Inspection, PortUse
 from uffmig.formats.etlt import LockedError
-from uffmig.formats.model_files import ETLT, ONNX, SAVED_MODEL, ModelFile, open_model
+from uffmig.formats.model_files import ETLT, ONNX, SAVED_MODEL, ModelFile, open_shared
 from uffmig.formats.onnx_graphs import bindings_of
 from uffmig.formats.onnx_model import plugin_nodes, read_onnx
 from uffmig.frontend.graph import Graph, name_of, readers, spec_of
@@ -23,7 +23,7 @@ from uffmig.frontend.reading.saved_model import read_saved_model
 
 def describe(path: Path, options: ModelOptions, progress: Progress) -> Inspection:
     try:
-        file = open_model(path, options.get("key"))
+        file = open_shared(path, options.get("key"))
     except LockedError as locked:
         return Inspection(
             model=path,
@@ -33,6 +33,10 @@ def describe(path: Path, options: ModelOptions, progress: Progress) -> Inspectio
             ops={},
             blockers=(Finding(message=f"The file holds {locked.holds}. {locked.remedy}"),),
         )
+    return describe_file(file, options, progress)
+
+
+def describe_file(file: ModelFile, options: ModelOptions, progress: Progress) -> Inspection:
     if file.format == SAVED_MODEL and not given_options(options):
         return _describe_signature(file)
     return describe_onnx(file) if file.format == ONNX else describe_source(load(file, options, progress), progress)

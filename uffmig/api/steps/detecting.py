@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,10 +18,9 @@ from uffmig.comparison.verification.images import CENTRED, USUAL_SCALINGS, Scali
 from uffmig.core.stock import BATCHED_NMS, GRID_ANCHORS, TF_SUPPRESSIONS
 from uffmig.core.tensors import Feed, Port, Results
 from uffmig.formats.onnx_graphs import inputs, producer
-from uffmig.frontend.functions import inline_calls
 from uffmig.frontend.graph import Graph, attr, name_of, port_of, spec_of
 from uffmig.frontend.reading.graphdef import read_graphdef
-from uffmig.frontend.reference.freezing import original_graph
+from uffmig.frontend.reference.freezing import OriginalGraph
 from uffmig.frontend.reference.frozen_graph import FrozenGraph
 from uffmig.frontend.surgery.detectors import SUPPRESSORS
 from uffmig.frontend.surgery.inputs import Input
@@ -79,11 +77,11 @@ def detecting(model: Model, translation: Translation) -> Detecting | None:
     detector = None if is_stopped else Detector(is_batched, score, overlap)
     # GridAnchor_TRT was made for exports that centre their pixels.
     scalings = [CENTRED] if set(GRID_ANCHORS) & set(translation.graph.plugins) else USUAL_SCALINGS
-    if (mapped := model.frozen) is None:
+    mapped, stored = model.frozen, model.original
+    if mapped is None or stored is None:
         return Detecting(detector, NO_FROZEN_GRAPH, scalings)
-    path, (proto, file_format) = mapped.path, original_graph(mapped.path)
-    inline_calls(proto, path)
-    original = read_graphdef(proto, path, file_format)
+    path = stored.path
+    original = read_graphdef(stored.inlined(), path, stored.format)
     if (export := find_ssd(original)) is None or is_batched or len(translation.bound) != 1:
         return Detecting(detector, f"{path.name} has no detections in the form of an SSD export", scalings)
     before, entry = export.preprocessing, translation.bound[0]
@@ -101,7 +99,7 @@ def detecting(model: Model, translation: Translation) -> Detecting | None:
     if mismatched := dict.fromkeys(name for finding in translation.differences for name in finding.nodes):
         settings.insert(0, f"the map differs from the graph at {' and '.join(mismatched)}, as the notes tell")
     detector = replace(detector, settings=tuple(settings))
-    return Detecting(detector, ExportedDetections(_frozen(path, original, export, entry), export, nms), scalings)
+    return Detecting(detector, ExportedDetections(_frozen(stored, original, export, entry), export, nms), scalings)
 
 
 def combined_detector(translation: Translation) -> Detector | None:
@@ -157,7 +155,7 @@ def _is_cut_at(result: ir.Value, mapped: Graph, entry: Input) -> bool:
     return replaced is not None and port_of(result).node not in mapped.nodes.keys() - {entry.name}
 
 
-def _frozen(path: Path, original: Graph, export: SsdExport, entry: Input) -> FrozenGraph:
+def _frozen(stored: OriginalGraph, original: Graph, export: SsdExport, entry: Input) -> FrozenGraph:
     before = export.preprocessing
     ports = [*map(Port, DETECTIONS), port_of(export.scores)]
     original.outputs = [(port, original.value(port)) for port in ports]
@@ -165,4 +163,4 @@ def _frozen(path: Path, original: Graph, export: SsdExport, entry: Input) -> Fro
     # Newer exports also read the image itself, for its size alone.
     live = original.live_nodes()
     fed = {name_of(node): entry for node in map(producer, (before.image, before.result)) if node in live}
-    return FrozenGraph(path, fed, ports, before.batch)
+    return FrozenGraph(stored, fed, ports, before.batch)

@@ -15,23 +15,23 @@ import onnx
 import onnx_ir as ir
 from onnx import helper, numpy_helper
 
-from uffmig.api.convert import convert
 from uffmig.api.steps.loading import load, protect_inputs
 from uffmig.api.steps.pipeline import Translation
 from uffmig.api.steps.readings import translate_as_chosen
+from uffmig.api.steps.routes import to_onnx
 from uffmig.comparison.verification.checks import verdict_of
 from uffmig.comparison.verification.images import CENTRED, Pictures
 from uffmig.comparison.verification.judging import TOLERANCE
 from uffmig.compat.deployment.advice import noted
 from uffmig.core.errors import InputError
 from uffmig.core.options import ModelOptions
-from uffmig.core.progress import Progress
+from uffmig.core.progress import Progress, quiet
 from uffmig.core.results import Check, Report, Status
 from uffmig.core.stock import NMS
 from uffmig.core.tensors import Array
 from uffmig.core.text import shell_line
 from uffmig.formats.etlt import scratch_in_memory
-from uffmig.formats.model_files import open_model
+from uffmig.formats.model_files import ModelFile, open_shared
 from uffmig.formats.onnx_file import save_onnx
 from uffmig.formats.onnx_graphs import producer
 from uffmig.frontend.graph import attr
@@ -64,7 +64,7 @@ _AS_FOR_UFF = Feeding((2, 1, 0), np.ones(1, np.float32), np.zeros(1, np.float32)
 @dataclass(frozen=True)
 class Variant:
     source: Path
-    is_encrypted: bool
+    file: ModelFile
     path: Path
     options: ModelOptions
     translation: Translation  # up to the boxes and scores
@@ -80,7 +80,7 @@ class Variant:
         path = folder / f"{source.stem}.detectnet.onnx"
         protect_inputs(path, source, options)
         options = options | {"precision": "fp32", "calibration": None}  # detectNet chooses its own
-        file = open_model(source, options.get("key"))
+        file = open_shared(source, options.get("key"))
         model = load(file, options | {"nms": "none"}, progress)
         translation = translate_as_chosen(model, progress)
         translation.require_no_blockers()
@@ -93,7 +93,7 @@ class Variant:
             raise InputError(f"detectNet feeds one image as 3,H,W and reads one box for all classes; {source} differs.")
         if nms.op_type in NMS:
             rules = attr(nms, "backgroundLabelId"), 0, attr(nms, "confidenceThreshold")
-            return cls(source, file.encrypted, path, options, translation, _AS_FOR_UFF, *rules, progress)
+            return cls(source, file, path, options, translation, _AS_FOR_UFF, *rules, progress)
         # An export without a map was never a UFF file: it gets RGB, scaled as its own graph did.
         export = find_ssd(model.read())
         assert export is not None
@@ -101,7 +101,7 @@ class Variant:
         feeding = Feeding((0, 1, 2), 127.5 * scale, 127.5 * scale + offset)
         has_background = int((translation.outputs()[1].shape or ())[2]) - attr(nms, "classes")
         rules = has_background - 1, attr(nms, "first_class") - has_background, attr(nms, "score_threshold")
-        return cls(source, file.encrypted, path, options, translation, feeding, *rules, progress)
+        return cls(source, file, path, options, translation, feeding, *rules, progress)
 
     @property
     def _shift(self) -> int:
@@ -115,9 +115,10 @@ class Variant:
             save_onnx(ir.from_proto(self._wrapped(onnx.load(raw))), self.path, self.source)
 
     def add_to(self, report: Report, pictures: Pictures | None) -> Report:
-        with scratch_in_memory(self.is_encrypted), tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
+        with scratch_in_memory(self.file.encrypted), tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
             self.write()
-            faithful = convert(self.source, Path(scratch, "faithful.onnx"), **self.options | {"nms": "exact"}).path
+            draft = to_onnx(self.file, self.options | {"nms": "exact"}, quiet)
+            faithful = draft.write_onnx(Path(scratch, "faithful.onnx")).path
             check = self._check(faithful, pictures)
         report = replace(report, checks=(*report.checks, check), commands=(*report.commands, self._command()))
         if check.status != "passed" and report.verdict != "failed":

@@ -7,17 +7,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from uffmig.api.convert import convert
-from uffmig.api.inspect import inspect
+from uffmig.api.steps.describing import describe_file
 from uffmig.api.steps.loading import load
 from uffmig.api.steps.mending import as_given, open_and_repair
 from uffmig.api.steps.parser_verdict import parser_verdict, plain_refusals
 from uffmig.api.steps.repair_proof import try_build
+from uffmig.api.steps.routes import to_onnx
+from uffmig.api.steps.uff_writing import write_uff
 from uffmig.core.diagnoses import Diagnosis, Refusal
 from uffmig.core.errors import InputError, WriteError
 from uffmig.core.findings import Finding
 from uffmig.core.options import ModelOptions
-from uffmig.core.progress import Progress
+from uffmig.core.progress import Progress, quiet
 from uffmig.core.results import Binding, PortUse
 from uffmig.core.targets import parse_target
 from uffmig.formats import model_files as formats
@@ -39,6 +40,7 @@ def diagnose(
     with scratch_in_memory(file.encrypted):
         if file.format == formats.ONNX:
             return _onnx(file, options, settings, progress)
+        file.is_shared = True
         target = parse_target(options.get("target"))
         if file.format in (formats.UFF, formats.UFF_TEXT) and target.is_before(_WITHOUT_UFF) and not target.is_default:
             return parser_verdict(load(file, options, progress), target, bool(settings.plugin_libs), progress), ()
@@ -77,11 +79,11 @@ def _needing_a_profile(inputs: Sequence[Binding]) -> Iterator[Refusal]:
 
 def _source(file: formats.ModelFile, options: ModelOptions, settings: Settings, progress: Progress) -> Diagnosis:
     """What blocks a migration. What the UFF parser would refuse is a warning here."""
-    target, inspection = parse_target(options.get("target")), inspect(file.path, **options)
+    target, inspection = parse_target(options.get("target")), describe_file(file, options, quiet)
     result = Diagnosis(model=file.path, model_format=file.format, target=target.label)
     with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
         try:
-            written = convert(file.path, Path(scratch, "model.onnx"), progress=progress, **options)
+            written = to_onnx(file, options, progress).write_onnx(Path(scratch, "model.onnx"))
         except WriteError:
             raise
         except InputError as error:
@@ -98,31 +100,24 @@ def _source(file: formats.ModelFile, options: ModelOptions, settings: Settings, 
             if options.get("keep_plugins") and (old := old_interface(settings.plugin_libs, is_free)):
                 refused = Refusal(rule=old.fact.name, message=f"{old.fact.says} ({old.detail})", remedy=old.remedy)
                 result = replace(result, blockers=(*result.blockers, refused))
-        legacy = _legacy(file, options, inspection.ports, Path(scratch, "model.uff"), progress)
-    return replace(result, warnings=legacy)
+    return replace(result, warnings=_legacy(file, options, inspection.ports, progress))
 
 
 def _legacy(
-    file: formats.ModelFile, options: ModelOptions, ports: Sequence[PortUse], scratch: Path, progress: Progress
+    file: formats.ModelFile, options: ModelOptions, ports: Sequence[PortUse], progress: Progress
 ) -> tuple[Refusal, ...]:
     if file.format in (formats.UFF, formats.UFF_TEXT):
         return tuple(plain_refusals(nodes_of(file.parse(uff_pb2.MetaGraph)), ports))
     if file.format == formats.SAVED_MODEL:
         return ()
+    for_uff = ModelOptions(
+        outputs=options.get("outputs", ()), shapes=options.get("shapes"), plugin_map=options.get("plugin_map")
+    )
     try:
-        convert(
-            file.path,
-            scratch,
-            progress=progress,
-            outputs=options.get("outputs", ()),
-            shapes=options.get("shapes"),
-            plugin_map=options.get("plugin_map"),
-        )
-    except WriteError:
-        raise
+        written = write_uff(load(file, for_uff, progress), None, progress)
     except InputError as error:
         return _from_findings("uff-writing", error.blockers)
-    return tuple(plain_refusals(nodes_of(formats.open_model(scratch).parse(uff_pb2.MetaGraph)), ()))
+    return tuple(plain_refusals(nodes_of(written.meta), ()))
 
 
 def _from_findings(rule: str, findings: Sequence[Finding], source: str = "") -> tuple[Refusal, ...]:

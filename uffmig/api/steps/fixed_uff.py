@@ -16,12 +16,11 @@ from uffmig.api.steps.subjects import HAS_PLUGINS, Subject
 from uffmig.api.steps.uff_writing import Bind, write_uff
 from uffmig.comparison.verification.checks import FIXED_UFF, FIXED_UFF_ENGINE, FIXED_UFF_WRITTEN, Verifier
 from uffmig.core.errors import InputError, MissingComponentError, WriteError
-from uffmig.core.files import read_bytes
 from uffmig.core.options import ModelOptions
 from uffmig.core.progress import Progress
 from uffmig.core.results import Check, Conversion, Engine, Reading, Status
 from uffmig.core.tensors import Feed
-from uffmig.formats.model_files import open_model
+from uffmig.formats.model_files import open_shared
 from uffmig.formats.schema import uff_pb2
 from uffmig.formats.uff_fields import MARKER, main_graph
 from uffmig.frontend.old_parser.registration import registrations_of
@@ -70,10 +69,10 @@ class FixedUff:
 
     def _read_back(self, model: Model, path: Path, reading: Reading) -> None:
         """The written file is read by the parser's rules alone: the frozen graph only explains its plugins."""
-        file, options = open_model(path), self.options | {"outputs": (), "ports": None, "via": "auto"}
+        file, options = open_shared(path), self.options | {"outputs": (), "ports": None, "via": "auto"}
         options["reading"] = reading
         written = load(file, options | {"source": None, "plugin_map": None, "lowerings": None}, self.progress)
-        written.source, written.trusts_source_ports = model.frozen, False
+        written.source, written.original, written.trusts_source_ports = model.frozen, model.original, False
         with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
             try:
                 translation = translate_as_chosen(written, self.progress)
@@ -91,7 +90,7 @@ class FixedUff:
         """`source` is what the ONNX model was made from, so that both engines take the same bytes."""
         try:
             trt = self._tensorrt()
-            content = read_bytes(uff.path)
+            content = open_shared(uff.path).content
             nodes = main_graph(uff_pb2.MetaGraph.FromString(content)).nodes
             marked = [node.inputs[0] for node in nodes if node.operation == MARKER]
             self.progress(f"Building {path.name} with the UFF parser of {trt.label}")

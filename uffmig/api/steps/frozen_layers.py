@@ -6,7 +6,6 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import onnx_ir as ir
 
@@ -17,7 +16,7 @@ from uffmig.core.tensors import Array, Feed, Port
 from uffmig.formats.onnx_graphs import inputs, producer
 from uffmig.frontend.graph import port_of, spec_of
 from uffmig.frontend.maps.edges import short
-from uffmig.frontend.reference.freezing import original_graph
+from uffmig.frontend.reference.freezing import OriginalGraph
 from uffmig.frontend.reference.frozen_graph import FrozenGraph
 from uffmig.lowering.tensor import BATCH, Tensor
 
@@ -26,7 +25,7 @@ _AT_ONCE = 2**27  # elements. TensorFlow takes seconds to start and fuses nothin
 
 @dataclass
 class FrozenLayers:
-    path: Path
+    original: OriginalGraph
     translation: Translation
     _values: dict[str, ir.Value] = field(default_factory=dict)
     _ports: dict[str, Port] = field(default_factory=dict)
@@ -36,7 +35,7 @@ class FrozenLayers:
     @functools.cached_property
     def all(self) -> Sequence[Layer]:
         graph, known = self.translation.graph, self.translation.lowering.tensors
-        in_file = {node.name for node in original_graph(self.path)[0].node}
+        in_file = {node.name for node in self.original.proto.node}
         nodes, ends = graph.live_nodes(), {value for _, value in graph.outputs}
         has_loops = any(node.op_type == "Enter" for node in nodes)
         places = {entry.value: place for place, entry in enumerate(self.translation.bound)}
@@ -66,7 +65,7 @@ class FrozenLayers:
             )
             fed = {short(_original(entry.value) or Port(entry.name)): entry for entry in self.translation.bound}
             written_batch = self.translation.lowering.builder.freed_batch
-            graph = FrozenGraph(self.path, fed, [self._ports[name] for name in wanted], written_batch)
+            graph = FrozenGraph(self.original, fed, [self._ports[name] for name in wanted], written_batch)
             self._read = dict(zip(wanted, graph.run([feed])[0], strict=True))
         return [self._read[name] for name in names]
 

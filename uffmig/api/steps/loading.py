@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,11 +13,12 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from uffmig.api.steps.map_differences import OriginalSsd, original_ssd
 from uffmig.core.errors import InputError, suspecting
-from uffmig.core.files import check_destination
+from uffmig.core.files import AnyPath, check_destination
 from uffmig.core.findings import Finding, group_findings
 from uffmig.core.options import ModelOptions, check_options
 from uffmig.core.progress import Progress
 from uffmig.core.tensors import Port
+from uffmig.core.workspace import once
 from uffmig.formats import model_files as formats
 from uffmig.formats.onnx_model import data_files_of
 from uffmig.formats.schema import graphdef_pb2, uff_pb2
@@ -26,10 +28,9 @@ from uffmig.frontend.maps.loading import apply_map, map_file
 from uffmig.frontend.maps.user_code import executed
 from uffmig.frontend.old_parser.nodes import Node, nodes_of
 from uffmig.frontend.reading.graphdef import read_graphdef
-from uffmig.frontend.reading.saved_model import SavedModel, read_saved_model
 from uffmig.frontend.reading.uff import read_uff
 from uffmig.frontend.reading.uff_numbering import PortHints
-from uffmig.frontend.reference.freezing import freeze
+from uffmig.frontend.reference.freezing import OriginalGraph, original_graph
 from uffmig.frontend.source_plugins import record_plugins
 from uffmig.frontend.surgery.cuts import cut_at_inputs
 from uffmig.frontend.surgery.plugins import is_private_plugin
@@ -51,7 +52,7 @@ class Model:
     source: Graph | None = None
     notes: list[Finding] = field(default_factory=list)
     trusts_source_ports: bool = True
-    saved: SavedModel | None = None  # the signature, if `proto` is a SavedModel that was frozen
+    original: OriginalGraph | None = None  # `frozen` before its map
     is_etlt: bool = False
     map_remarks: list[Finding] = field(default_factory=list)  # those of the notes that applying the map gave
     functional: graphdef_pb2.GraphDef | None = None  # `proto` before its If and While became switches
@@ -93,9 +94,11 @@ class Model:
     @functools.cached_property
     def original_ssd(self) -> OriginalSsd | None:
         """The frozen graph without its map, if there is one and it is an SSD export."""
-        if isinstance(self.proto, graphdef_pb2.GraphDef):
-            return original_ssd(self.path) if self.options.get("plugin_map") and not self.saved else None
-        return original_ssd(self.source.path) if self.source else None
+        if self.original is None or self.original.saved:
+            return None
+        if self.source is None and not self.options.get("plugin_map"):
+            return None
+        return original_ssd(self.original)
 
     def suspects(self) -> list[Finding]:
         """What a refusal should say of the plugin map."""
@@ -151,8 +154,7 @@ def load(file: formats.ModelFile, options: ModelOptions, progress: Progress) -> 
     if file.format == formats.ONNX:
         raise InputError(f"{file.path} is an ONNX model, and this takes a UFF file or a TensorFlow model.")
     if lowerings := options.get("lowerings"):
-        with executed(Path(lowerings), "uffmig_lowerings"):
-            pass  # its decorators have registered the functions
+        once(("lowerings", Path(lowerings)), lambda: _register(Path(lowerings)))
     source = options.get("source")
     if file.format in (formats.GRAPHDEF, formats.GRAPHDEF_TEXT, formats.SAVED_MODEL):
         if source or options.get("ports"):
@@ -166,27 +168,47 @@ def load(file: formats.ModelFile, options: ModelOptions, progress: Progress) -> 
         frozen = _frozen(formats.open_frozen_graph(Path(source)), options)
         if not options.get("plugin_map"):
             assert isinstance(frozen.proto, graphdef_pb2.GraphDef) and isinstance(model.proto, uff_pb2.MetaGraph)
+            frozen.proto = copy.deepcopy(frozen.proto)
             model.notes += group_findings(record_plugins(frozen.proto, model.proto))
         with suspecting(frozen.suspects):
             model.source, model.map_remarks = frozen.read(), frozen.map_remarks
+        model.original = frozen.original
         model.notes += frozen.notes
     elif options.get("plugin_map"):
         raise InputError(f"A plugin map edits a frozen graph, and {file.path} is a UFF file. Add --source MODEL.pb.")
     return model
 
 
+def _register(lowerings: Path) -> None:
+    with executed(lowerings, "uffmig_lowerings"):
+        pass  # its decorators have registered the functions
+    USER_LOWERINGS.keep_imported()
+
+
 def _frozen(file: formats.ModelFile, options: ModelOptions) -> Model:
-    saved, notes = read_saved_model(file) if file.format == formats.SAVED_MODEL else None, list[Finding]()
-    proto = freeze(file.path, saved) if saved else file.parse(graphdef_pb2.GraphDef)
-    if saved and not options.get("outputs"):
-        options = options | {"outputs": [entry.name for entry in saved.outputs]}
+    original = original_graph(file)
+    if original.saved and not options.get("outputs"):
+        options = options | {"outputs": [entry.name for entry in original.saved.outputs]}
+    proto, remarks = original.proto, list[Finding]()
     if plugin_map := options.get("plugin_map"):
-        proto, notes = apply_map(proto, plugin_map)
-    kept, functional = function_names(proto) if options.get("keep_plugins") else set(USER_LOWERINGS), None
-    inline_calls(proto, file.path, {*kept, *BRANCHES, *LOOPS})
-    if any(node.op in (*BRANCHES, *LOOPS) for node in proto.node):
-        functional = copy.deepcopy(proto)
-        inline_calls(proto, file.path, kept)
-    model = Model(file.path, file.format, proto, options, notes=[*file.notes, *notes], saved=saved)
-    model.functional, model.map_remarks = functional, notes
+        proto, remarks = once(("map", file.path, os.fspath(plugin_map)), lambda: _mapped(original, plugin_map))
+    model = Model(file.path, file.format, proto, options, notes=[*file.notes, *remarks], original=original)
+    model.map_remarks = remarks
+    if proto.library.function:
+        _inline_functions(model, copy.deepcopy(proto))
     return model
+
+
+def _mapped(original: OriginalGraph, plugin_map: AnyPath) -> tuple[graphdef_pb2.GraphDef, list[Finding]]:
+    mapped = apply_map(original.copy(), plugin_map)
+    USER_LOWERINGS.keep_imported()
+    return mapped
+
+
+def _inline_functions(model: Model, proto: graphdef_pb2.GraphDef) -> None:
+    kept = function_names(proto) if model.options.get("keep_plugins") else set(USER_LOWERINGS)
+    inline_calls(proto, model.path, {*kept, *BRANCHES, *LOOPS})
+    if any(node.op in (*BRANCHES, *LOOPS) for node in proto.node):
+        model.functional = copy.deepcopy(proto)
+        inline_calls(proto, model.path, kept)
+    model.proto = proto

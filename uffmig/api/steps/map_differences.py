@@ -18,7 +18,7 @@ from uffmig.core.text import shell_word
 from uffmig.formats.onnx_graphs import producer
 from uffmig.frontend.graph import Graph, attr, name_of
 from uffmig.frontend.reading.graphdef import read_graphdef
-from uffmig.frontend.reference.freezing import original_graph
+from uffmig.frontend.reference.freezing import OriginalGraph
 from uffmig.frontend.surgery.inputs import Input, bind_inputs
 from uffmig.frontend.surgery.prepare import prepare_for_inference
 from uffmig.frontend.surgery.ssd_export import DETECTIONS, SsdExport, cut_ssd, find_ssd
@@ -40,12 +40,12 @@ class OriginalSsd:
     anchors: Array | None  # corners, x first, unless they depend on the input
 
 
-def original_ssd(path: Path) -> OriginalSsd | None:
-    proto, file_format = original_graph(path)
+def original_ssd(original: OriginalGraph) -> OriginalSsd | None:
+    path, proto = original.path, original.proto
     if not set(DETECTIONS) <= {node.name for node in proto.node}:
         return None
     try:
-        graph = read_graphdef(proto, path, file_format)
+        graph = read_graphdef(proto, path, original.format)
         export = find_ssd(graph)
     except InputError:  # a map may mend what cannot be read without it
         return None

@@ -13,6 +13,7 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass
 from uffmig.api.steps.repair_proof import can_be_fed, same_numbers, sized_inputs, try_build
 from uffmig.core.diagnoses import Repair
 from uffmig.core.errors import InputError, suggest
+from uffmig.core.files import check_destination
 from uffmig.core.limits import MAX_FILE_BYTES
 from uffmig.core.options import ModelOptions, given_options, require_onnx_options
 from uffmig.core.progress import Progress
@@ -22,7 +23,7 @@ from uffmig.formats.etlt import scratch_in_memory
 from uffmig.formats.model_files import ModelFile
 from uffmig.formats.onnx_file import save_onnx
 from uffmig.formats.onnx_graphs import Bindings, bindings_of, fix_input_sizes
-from uffmig.formats.onnx_model import read_onnx
+from uffmig.formats.onnx_model import data_files, read_onnx
 from uffmig.runtimes.samples import load_samples
 from uffmig.runtimes.trt.settings import Settings
 from uffmig.transforms.repair import telling
@@ -33,13 +34,15 @@ from uffmig.transforms.repair.sweep import Outcome, Sighting, repair
 
 
 def open_and_repair(
-    file: ModelFile, options: ModelOptions, plugin_libs: Sequence[Path], progress: Progress
+    file: ModelFile, options: ModelOptions, plugin_libs: Sequence[Path], progress: Progress, *destinations: Path
 ) -> tuple[ir.Model, Bindings, Outcome]:
-    """The model as the rules leave it, and its bindings before them."""
+    """The model as the rules leave it, and its bindings before them. No destination may hold its data."""
     require_onnx_options(file.path, options | {"outputs": ()})
     if given_options(options) & {"precision", "calibration"}:
         raise InputError(f"check and fix keep the precision of {file.path}. `uffmig convert --precision` changes it.")
     size, model = len(file.content), read_onnx(file)
+    for path in destinations:
+        check_destination(path, *data_files(model))
     fix_input_sizes(model, options.get("shapes") or {}, file.path)
     if names := options.get("outputs"):
         _end_at(model, names, file.path)
@@ -88,7 +91,7 @@ def mend_onnx(
 ) -> Repair:
     source, target = file.path, parse_target(options.get("target"))
     with scratch_in_memory(file.encrypted), as_given(file, options) as original:
-        model, before, outcome = open_and_repair(file, options, settings.plugin_libs, progress)
+        model, before, outcome = open_and_repair(file, options, settings.plugin_libs, progress, path)
         after = bindings_of(model)
         given = load_samples(data, sized_inputs(before, after)) if data and can_be_fed(after) else None
         save_onnx(model, path, source, validate=False)  # TensorRT takes more than the checker; the checks below decide

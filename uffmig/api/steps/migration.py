@@ -31,7 +31,7 @@ from uffmig.core.targets import older_target, parse_target
 from uffmig.core.tensors import Feed
 from uffmig.core.tolerances import TOLERANCES, coarsest, precision_of
 from uffmig.formats.etlt import scratch_in_memory
-from uffmig.formats.model_files import ONNX, SAVED_MODEL_FILE, UFF, ModelFile, open_model
+from uffmig.formats.model_files import ONNX, SAVED_MODEL_FILE, UFF, ModelFile, open_shared
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.runtimes.refitting import Refitted, retyped
 from uffmig.runtimes.samples import load_samples, random_samples
@@ -63,7 +63,7 @@ class Migration:
     def run(self, data: Path | None, recorded: Path | None, bind: Bind) -> Report:
         wants_uff = bool(self.options.get("plugin_map") or bind)
         destinations = self._destinations(data or recorded, wants_uff)
-        file = open_model(self.path, self.options.get("key"))
+        file = open_shared(self.path, self.options.get("key"))
         if bind and file.format == ONNX:
             raise InputError(f"--bind is for writing UFF, and {self.path} is an ONNX model. Leave it out.")
         with scratch_in_memory(file.encrypted), tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
@@ -96,7 +96,7 @@ class Migration:
 
     def _subject(self, file: ModelFile, destinations: list[Path], recorded: Path | None, scratch: Path) -> Subject:
         trt = uff_parser_in(self.settings) if file.format == UFF else None
-        content = file.content if trt else None  # which loading spends
+        content = file.content if trt else None
         subject = subject_of(file, self.options, self.progress, *destinations)
         if file.format != UFF or subject.model is None:
             return subject

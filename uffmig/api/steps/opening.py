@@ -65,7 +65,7 @@ def opened(
     """Of several files, the first is the reference, and is not converted to a lower precision."""
     check_options(without_tf32_choice(options))
     files = {
-        at: formats.open_model(path, options.get("key"))
+        at: formats.open_shared(path, options.get("key"))
         for at, path in enumerate(paths)
         if not (is_engine(path) or is_npz(path) or is_recording(path))
     }
@@ -244,6 +244,7 @@ def wirings_for(model: Model, translation: Translation) -> list[Wiring]:
 
 def _frozen(model: Model, translation: Translation, reference: Runtime | str) -> Side:
     """TensorFlow also runs what uffmig cannot convert, so only the inputs need to be free of blockers."""
+    assert model.original is not None
     inputs, outputs = translation.inputs(), translation.outputs()
     if any(entry.shape is None for entry in inputs):
         translation.require_no_blockers()
@@ -258,7 +259,7 @@ def _frozen(model: Model, translation: Translation, reference: Runtime | str) ->
         inputs,
         outputs,
         reference,
-        layers=FrozenLayers(model.path, translation),
+        layers=FrozenLayers(model.original, translation),
         constant_outputs=set() if translation.blockers else translation.constant_outputs(),
         input_types=reference.input_types if isinstance(reference, FrozenGraph) else {},
         notes=list(translation.map_notes),

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from uffmig.api.inspect import inspect
+from uffmig.api.steps.describing import describe
 from uffmig.api.steps.loading import protect_external_data, protect_inputs
 from uffmig.api.steps.opening import opened, without_tf32_choice
 from uffmig.comparison.inputs import InputChoice
@@ -18,7 +18,7 @@ from uffmig.comparison.speed import time_sides
 from uffmig.core.errors import InputError, UffmigError
 from uffmig.core.findings import Finding
 from uffmig.core.options import ModelOptions
-from uffmig.core.progress import Progress
+from uffmig.core.progress import Progress, quiet
 from uffmig.core.tolerances import TOLERANCES
 from uffmig.formats.recordings import Recording, save_recording
 from uffmig.runtimes.base import RunError
@@ -105,7 +105,7 @@ class Recorder:
                 "that it was built from, and give the engine to the recorder on the old host."
             ) from why
         try:
-            found = inspect(self.path, **without_tf32_choice(self.options))
+            found = describe(self.path, without_tf32_choice(self.options), quiet)
         except InputError:
             raise why from None
         if any(entry.shape is None or entry.dtype is None for entry in found.inputs):

@@ -29,21 +29,22 @@ def reference_at(
     model: Model, graph: Graph, bound: Sequence[Input], written_batch: int | None
 ) -> FrozenGraph | Signature | str:
     """As `reference_for`, from the parts that it needs."""
-    if (mapped := model.frozen) is None:
+    mapped, original = model.frozen, model.original
+    if mapped is None or original is None:
         return NO_FROZEN_GRAPH
     path, count = mapped.path, len(bound)
     wanted = [*(Port(entry.name) for entry in bound), *(port for port, _ in graph.outputs)]
-    if (saved := model.saved) and not model.options.get("plugin_map"):
+    if (saved := original.saved) and not model.options.get("plugin_map"):
         fed_keys, fetched_keys = ({Port(entry.name) for entry in side} for side in (saved.inputs, saved.outputs))
         if set(wanted[:count]) == fed_keys and set(wanted[count:]) <= fetched_keys:
             return Signature(path, saved.signature, bound, [port.node for port in wanted[count:]], written_batch)
     ports = []
     for port in wanted:
-        if (original := _original(path, mapped, port)) is None:
+        if (before_map := _original(path, mapped, port)) is None:
             return f"the plugin map leaves {port.node} with no one tensor of {path.name} to compare with"
-        ports.append(original)
+        ports.append(before_map)
     fed = {short(port): entry for port, entry in zip(ports, bound, strict=False)}
-    return FrozenGraph(path, fed, ports[count:], written_batch)
+    return FrozenGraph(original, fed, ports[count:], written_batch)
 
 
 def _original(path: Path, mapped: Graph, port: Port) -> Port | None:

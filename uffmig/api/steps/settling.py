@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from typing import cast
 
-from uffmig.api.inspect import inspect
+from uffmig.api.steps.describing import describe
 from uffmig.compat.deployment.legacy import Legacy
 from uffmig.core.errors import InputError
 from uffmig.core.options import ModelOptions
+from uffmig.core.progress import quiet
 from uffmig.core.results import Inspection
 
 
@@ -16,7 +17,7 @@ def settled_options(legacy: Legacy, stated: ModelOptions) -> ModelOptions:
     """The user's own options win."""
     given = cast(ModelOptions, {name: value for name, value in stated.items() if value})
     options = ModelOptions(key=legacy.key) | given
-    found = None if legacy.is_uff and "" not in legacy.inputs else inspect(legacy.model, **options)
+    found = None if legacy.is_uff and "" not in legacy.inputs else describe(legacy.model, options, quiet)
     if found and found.model_format == "etlt":  # it has no key, which `migrate` will say
         return options
     if found and found.model_format == "onnx":
@@ -42,7 +43,7 @@ def _registered(legacy: Legacy, given: ModelOptions, found: Inspection | None) -
 
 
 def _onnx_shapes(legacy: Legacy, found: Inspection) -> ModelOptions:
-    """An ONNX model states its layout and outputs itlegacy. Only sizes that it leaves free need telling."""
+    """An ONNX model states its layout and outputs itself. Only sizes that it leaves free need telling."""
     if len(legacy.inputs) != 1 or len(found.inputs) != 1:
         return ModelOptions()
     (entry,), (sizes,) = found.inputs, legacy.inputs.values()
@@ -56,7 +57,7 @@ def _outputs(legacy: Legacy, options: ModelOptions) -> list[str]:
     numbered = {name: re.fullmatch(r"(.+)_\d+", name) for name in legacy.outputs}
     nodes = [name for name, found in numbered.items() if not found or found[1] not in numbered]
     if len(nodes) < len(numbered):
-        bound = inspect(legacy.model, **options | {"outputs": nodes}).outputs
+        bound = describe(legacy.model, options | {"outputs": nodes}, quiet).outputs
         if numbered.keys() <= {entry.name for entry in bound}:
             return nodes
     return legacy.outputs

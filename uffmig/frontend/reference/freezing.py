@@ -1,28 +1,59 @@
-"""Turn a SavedModel into a frozen graph, whose inputs and outputs bear the signature's names."""
+"""A TensorFlow model as it was before any plugin map. A SavedModel is frozen, and keeps its signature's names."""
 
 from __future__ import annotations
 
+import copy
 import json
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from uffmig.core.errors import InputError, MissingComponentError
 from uffmig.core.tensors import Port
+from uffmig.core.workspace import once
 from uffmig.formats import model_files as formats
 from uffmig.formats.schema import graphdef_pb2 as pb
+from uffmig.frontend.functions import inline_calls
 from uffmig.frontend.reading.graphdef import type_code
 from uffmig.frontend.reading.saved_model import SavedModel, read_saved_model
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.tf_process import INSTALL_TF, is_installed, worked
 
 
-def original_graph(path: Path) -> tuple[pb.GraphDef, str]:
-    """A frozen graph or a SavedModel, as a GraphDef and its format."""
-    file = formats.open_model(path) if path.is_dir() else formats.open_frozen_graph(path)
-    is_saved = file.format == formats.SAVED_MODEL
-    return freeze(file.path, read_saved_model(file)) if is_saved else file.parse(pb.GraphDef), file.format
+@dataclass(frozen=True)
+class OriginalGraph:
+    """All stages of a command share `proto`, so they edit a copy."""
+
+    path: Path
+    format: str
+    proto: pb.GraphDef
+    saved: SavedModel | None  # the signature, if this was a SavedModel
+
+    def copy(self) -> pb.GraphDef:
+        return copy.deepcopy(self.proto)
+
+    def inlined(self) -> pb.GraphDef:
+        """With each call replaced by the function's nodes. That is `proto` itself if it has no functions."""
+        if not self.proto.library.function:
+            return self.proto
+        proto = self.copy()
+        inline_calls(proto, self.path)
+        return proto
+
+
+def original_graph(file: formats.ModelFile) -> OriginalGraph:
+    return once(("graph", file.path), lambda: _decoded(file))
+
+
+def _decoded(file: formats.ModelFile) -> OriginalGraph:
+    if file.format == formats.SAVED_MODEL:
+        saved = read_saved_model(file)
+        return OriginalGraph(file.path, file.format, freeze(file.path, saved), saved)
+    proto = file.parse(pb.GraphDef)
+    file.content = b""  # from here on, the graph is what is shared
+    return OriginalGraph(file.path, file.format, proto, None)
 
 
 def freeze(folder: Path, saved: SavedModel) -> pb.GraphDef:

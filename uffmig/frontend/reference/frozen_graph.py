@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from uffmig.frontend.functions import TF_TRT, inline_calls
 from uffmig.frontend.graph import name_of
 from uffmig.frontend.maps.edges import source
 from uffmig.frontend.reading.graphdef import describe, read_graphdef, type_code
-from uffmig.frontend.reference.freezing import original_graph
+from uffmig.frontend.reference.freezing import OriginalGraph
 from uffmig.frontend.surgery.inputs import Input
 from uffmig.frontend.surgery.outputs import select_outputs
 from uffmig.frontend.surgery.prepare import InferenceMode, prepare_for_inference
@@ -30,17 +29,17 @@ class FrozenGraph:
     name = "TensorFlow"
 
     def __init__(
-        self, path: Path, fed: Mapping[str, Input], outputs: Sequence[Port], written_batch: int | None
+        self, original: OriginalGraph, fed: Mapping[str, Input], outputs: Sequence[Port], written_batch: int | None
     ) -> None:
         """`fed` maps tensors of the graph, as `name` or `name:N`, to the bindings that feed them."""
-        stored, file_format = original_graph(path)
+        path, stored = original.path, original.copy()
         proto = copy.deepcopy(stored) if stored.library.function else stored
         inline_calls(proto, path)
         stored_names, has_engines = {node.name for node in stored.node}, any(n.op == TF_TRT for n in stored.node)
         self._fed, self._written_batch = _with_placeholders(proto, fed), written_batch
         placeholders = [node for node in proto.node if node.name in self._fed]
         self.input_types = {self._fed[node.name].name: describe(node).attrs["dtype"] for node in placeholders}
-        graph = read_graphdef(proto, path, file_format)
+        graph = read_graphdef(proto, path, original.format)
         self._outputs = [f"{port.node}:{port.number}" for port in outputs]
         select_outputs(graph, self._outputs)
         mode = prepare_for_inference(graph)
