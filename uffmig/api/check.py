@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from uffmig.core.diagnoses import Diagnosis
 from uffmig.core.errors import InputError
 from uffmig.core.files import AnyPath
-from uffmig.core.options import ModelOptions, check_options
+from uffmig.core.options import ModelOptions, check_options, without_effect
 from uffmig.core.progress import Progress, quiet
 from uffmig.core.targets import parse_target
 from uffmig.core.workspace import workspace
@@ -42,7 +42,7 @@ def check(
     """
     from dataclasses import replace
 
-    from uffmig.api.steps.diagnosing import diagnose
+    from uffmig.api.steps.diagnosing import diagnose, idle_warnings
     from uffmig.runtimes.trt.settings import Settings
     from uffmig.transforms.repair.logs import explain, read_log, version_in
 
@@ -53,6 +53,8 @@ def check(
     options["target"] = options.get("target") or version_in(lines)
     if model is None:
         target = parse_target(options["target"]).label
-        return Diagnosis(model=None, model_format=None, target=target, explanations=explain(lines, ()))
+        given = {**options, "plugin_libs": plugin_libs, "tensorrt": tensorrt}
+        idle = idle_warnings(without_effect(given, sorted(given.keys() - {"target"}), "there is no model"))
+        return Diagnosis(model=None, model_format=None, target=target, warnings=idle, explanations=explain(lines, ()))
     diagnosis, sightings = diagnose(Path(model), options, Settings.of(plugin_libs, tensorrt, progress), progress)
     return replace(diagnosis, explanations=explain(lines, sightings))

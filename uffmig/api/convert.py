@@ -39,7 +39,7 @@ def convert(
     """
     from uffmig.api.steps.loading import load, protect_inputs
     from uffmig.api.steps.routes import to_onnx
-    from uffmig.api.steps.uff_writing import write_uff
+    from uffmig.api.steps.uff_writing import options_beyond_uff, write_uff
     from uffmig.compat.deployment.advice import with_detectnet_warning
     from uffmig.formats.etlt import scratch_in_memory
     from uffmig.formats.model_files import open_model
@@ -48,10 +48,12 @@ def convert(
     protect_inputs(path, source, options)
     suffix = path.suffix.lower()
     if suffix == ".uff":
-        refuse_onnx_options(path, options)
+        idle = options_beyond_uff(path, options)
         if options.get("via") == "tf2onnx":
             raise InputError(f"tf2onnx writes ONNX, and {path} will be UFF. Leave --via out.")
-        return write_uff(load(open_model(source, options.get("key")), options, progress), bind, progress).save(path)
+        return write_uff(load(open_model(source, options.get("key")), options, progress), bind, progress).save(
+            path, idle
+        )
     if suffix in (".pb", ".engine", ".plan"):
         raise InputError(f"convert writes no {suffix} file. Give -o a name that ends in .onnx or .uff.")
     if bind:
@@ -59,10 +61,3 @@ def convert(
     file = open_model(source, options.get("key"))
     with scratch_in_memory(file.encrypted and options.get("precision") == "fp16"):  # which runs the model
         return with_detectnet_warning(to_onnx(file, options, progress, path).write_onnx(path))
-
-
-def refuse_onnx_options(path: Path, options: ModelOptions) -> None:
-    if options.get("plugin_options") or options.get("nms", "exact") != "exact":
-        raise InputError(
-            f"--plugin-option and --nms shape an ONNX model, and {path} will be UFF. Edit the map instead."
-        )

@@ -6,10 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from uffmig.api.convert import refuse_onnx_options
 from uffmig.core.errors import InputError
 from uffmig.core.files import AnyPath
-from uffmig.core.options import ModelOptions
+from uffmig.core.options import ModelOptions, without_effect
 from uffmig.core.progress import Progress, quiet
 from uffmig.core.results import Conversion
 from uffmig.core.workspace import workspace
@@ -49,7 +48,7 @@ def fix(
     """
     from uffmig.api.steps.loading import load, protect_inputs
     from uffmig.api.steps.mending import mend_onnx
-    from uffmig.api.steps.uff_writing import write_uff
+    from uffmig.api.steps.uff_writing import options_beyond_uff, write_uff
     from uffmig.formats.model_files import ONNX, UFF, UFF_TEXT, open_model
     from uffmig.runtimes.trt.settings import Settings
 
@@ -65,5 +64,7 @@ def fix(
         raise InputError(f"fix mends UFF and ONNX files, and {source} is a {file.format} file. Use `uffmig convert`.")
     if path.suffix.lower() == ".onnx" or data:
         raise InputError(f"fix writes UFF for {source}. For ONNX use `uffmig convert`, or `migrate` to compare too.")
-    refuse_onnx_options(path, options)
-    return write_uff(load(file, options, progress), bind, progress).save(path)
+    idle = options_beyond_uff(path, options)
+    building = {"plugin_libs": plugin_libs, "tensorrt": tensorrt}
+    idle += without_effect(building, building, "fix builds no engine from a UFF file")
+    return write_uff(load(file, options, progress), bind, progress).save(path, idle)

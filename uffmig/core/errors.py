@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import difflib
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from uffmig.core.findings import Finding
 
 _SUSPECTS = "The cause may be in the plugin map:"
+# What code raises when it meets a value that it does not expect. A damaged file can cause any, and so can a bug.
+SLIPS = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
 
 
 class UffmigError(Exception):
@@ -54,6 +58,27 @@ def suspecting(remarks: Callable[[], Sequence[Finding]]) -> Iterator[None]:
         if _SUSPECTS not in str(error) and not isinstance(error, WriteError) and (found := remarks()):
             error.args = ("\n".join([str(error), _SUSPECTS, *(f"  - {remark}" for remark in found)]),)
         raise
+
+
+def is_type_slip(error: Exception) -> bool:
+    """Sizes that do not fit raise none of these. So where the attributes are of their kinds, the fault is ours."""
+    return isinstance(error, AssertionError | AttributeError | TypeError)
+
+
+def describe_slip(error: Exception) -> str:
+    """With the line of uffmig that raised it, for a bug report."""
+    package, place = Path(__file__).parents[1], ""
+    for frame in traceback.extract_tb(error.__traceback__):
+        if Path(frame.filename).is_relative_to(package):
+            place = f" at {Path(frame.filename).relative_to(package).as_posix()}:{frame.lineno}"
+    return f"{type(error).__name__}{place}: {error}"
+
+
+def own_fault(error: Exception) -> str:
+    return (
+        f"uffmig itself failed here ({describe_slip(error)}). It sees nothing wrong with the node, so this is most "
+        "likely a bug in uffmig. Please report it."
+    )
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypedDict
 
 from uffmig.core.errors import InputError
 from uffmig.core.files import AnyPath
+from uffmig.core.findings import Finding
 from uffmig.core.targets import parse_target
 
 # The first of each is the default.
@@ -17,6 +18,18 @@ _CHOICES = {
     "reading": ("auto", "engine", "graph"),
     "precision": ("fp32", "fp16", "int8"),
 }
+# Those that are not the option's own name.
+_FLAGS = {
+    "outputs": "-O",
+    "shapes": "--shape",
+    "plugin_map": "-p",
+    "uff_inputs": "--uff-input",
+    "ports": "--port",
+    "plugin_options": "--plugin-option",
+    "plugin_libs": "--plugin-lib",
+}
+NO_EFFECT = " has no effect: "
+ROUNDING = ("precision", "calibration", "all_layers")
 
 
 class ModelOptions(TypedDict, total=False):
@@ -69,9 +82,19 @@ def check_options(options: ModelOptions) -> None:
     parse_target(options.get("target"))
 
 
-def given_options(options: ModelOptions) -> set[str]:
+def given_options(options: Mapping[str, object]) -> set[str]:
     """The keys that hold something other than their default."""
     return {name for name, value in options.items() if value and value != _CHOICES.get(name, (None,))[0]}
+
+
+def flag_of(name: str) -> str:
+    return _FLAGS.get(name, f"--{name.replace('_', '-')}")
+
+
+def without_effect(options: Mapping[str, object], names: Iterable[str], reason: str) -> list[Finding]:
+    """A note for each of `names` that was given."""
+    given = given_options(options)
+    return [Finding(message=f"{flag_of(name)}{NO_EFFECT}{reason}.") for name in names if name in given]
 
 
 def require_onnx_options(source: Path, options: ModelOptions) -> None:

@@ -13,6 +13,7 @@ from google.protobuf import message, text_format
 from uffmig.core.errors import InputError
 from uffmig.core.files import read_model_bytes
 from uffmig.core.findings import Finding
+from uffmig.core.options import ModelOptions, without_effect
 from uffmig.core.workspace import once
 from uffmig.formats import etlt, lookalikes
 from uffmig.formats.damage import damage, reencoding
@@ -62,6 +63,12 @@ class ModelFile:
     def plain_path(self) -> Path:
         """Where a library can open an ONNX model, for as long as this object lives."""
         return self.path if self._in_memory is None else Path(f"/proc/self/fd/{self._in_memory.fileno()}")
+
+    def notes_given(self, options: ModelOptions) -> tuple[Finding, ...]:
+        """With one on a key that it does not need."""
+        if self.encrypted:
+            return self.notes
+        return (*self.notes, *without_effect(options, ["key"], f"{self.path.name} is not encrypted"))
 
     def parse(self, kind: type[Message]) -> Message:
         """Decode the content, and let go of it unless it is shared: a model can be large."""

@@ -13,10 +13,11 @@ import onnx_ir as ir
 import uffmig.lowering.public_plugins
 import uffmig.lowering.rcnn
 import uffmig.lowering.ssd  # noqa: F401  (all three register handlers)
-from uffmig.core.errors import NodeError, UnsupportedError
+from uffmig.core.errors import SLIPS, NodeError, UnsupportedError
 from uffmig.core.stock import STOCK_PLUGINS
 from uffmig.formats.onnx_graphs import inputs, producer
 from uffmig.formats.uff_names import INDEX_ATTR
+from uffmig.frontend.failures import explain_failure
 from uffmig.frontend.graph import Graph, attr, name_of, port_of, spec_of
 from uffmig.frontend.surgery.control_flow import BRANCH, LOOP, Region
 from uffmig.frontend.surgery.cut_proposals import is_control_flow, reads_training_data
@@ -200,10 +201,9 @@ def _lower_node(result: Lowering, node: ir.Node) -> Sequence[Tensor]:
     try:
         with contextlib.nullcontext() if handler is lower_by_user else every_attribute_read(node):
             lowered = handler(result.builder, node, *given, **regions)
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        # A damaged attribute can be of any type or length; naming the node serves better than a traceback.
-        cause = f"{type(error).__name__}: {error}"
-        raise NodeError(f"{node.op_type} has unusable attributes or inputs ({cause}). Check --shape.") from error
+    except SLIPS as error:  # a blocker, so that the walk goes on to the other nodes
+        spec = spec_of(node)
+        raise NodeError(explain_failure(error, spec.attrs, is_plugin=spec.plugin)) from error
     results = [lowered] if isinstance(lowered, Tensor) else lowered
     index = attr(node, INDEX_ATTR, None)
     return results[index : index + 1] if isinstance(index, int) and len(results) > 1 else results

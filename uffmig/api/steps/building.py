@@ -39,7 +39,7 @@ def build_any(file: ModelFile, path: Path, settings: Settings, options: ModelOpt
         trt = settings.for_onnx()
         progress(f"Building the engine with {trt.label}")
         engine = build_engine(trt, file.plain_path, path, file.path, settings, options.get("shapes") or {})
-        return _with_notes(engine, *file.notes)
+        return _with_notes(engine, *file.notes_given(options))
     trt = settings.for_onnx()  # its absence should show before the long conversion
     if not options.get("target") and not trt.is_rtx:
         options = options | {"target": older_target(trt.version)}
@@ -63,7 +63,7 @@ def _from_uff(file: ModelFile, path: Path, settings: Settings, options: ModelOpt
             raise InputError(f"{said}.\nNor can uffmig convert it:", given.translation.blockers) from refusal
         engine = _through_onnx(given.translation, file.path, path, settings, progress)
         return _with_notes(engine, Finding(message=f"{said}. {_EXPLICIT}."))
-    return _with_notes(engine, *file.notes, Finding(message=_IMPLICIT))
+    return _with_notes(engine, *file.notes_given(options), Finding(message=_IMPLICIT))
 
 
 def _through_onnx(

@@ -10,7 +10,7 @@ from uffmig.api.steps.falling_back import reason_for_tf2onnx
 from uffmig.api.steps.loading import Model, load
 from uffmig.api.steps.readings import translate_as_chosen
 from uffmig.core.findings import Finding
-from uffmig.core.options import ModelOptions, given_options
+from uffmig.core.options import ROUNDING, ModelOptions, given_options, without_effect
 from uffmig.core.progress import Progress
 from uffmig.core.results import Binding, Inspection, PortUse
 from uffmig.formats.etlt import LockedError
@@ -39,12 +39,17 @@ def describe(path: Path, options: ModelOptions, progress: Progress) -> Inspectio
 def describe_file(file: ModelFile, options: ModelOptions, progress: Progress) -> Inspection:
     if file.format == SAVED_MODEL and not given_options(options):
         return _describe_signature(file)
-    return describe_onnx(file) if file.format == ONNX else describe_source(load(file, options, progress), progress)
+    return (
+        describe_onnx(file, options)
+        if file.format == ONNX
+        else describe_source(load(file, options, progress), progress)
+    )
 
 
 def describe_source(model: Model, progress: Progress) -> Inspection:
     translation = translate_as_chosen(model, progress)
     graph, reason = translation.graph, reason_for_tf2onnx(model, translation)
+    idle = without_effect(model.options, ROUNDING, "inspect writes no model")
     resolved = zip(translation.inputs(), translation.declared_inputs(), strict=True)
     return Inspection(
         model=graph.path,
@@ -55,7 +60,7 @@ def describe_source(model: Model, progress: Progress) -> Inspection:
         plugins=graph.plugins,
         ports=tuple(_port_uses(graph)),
         blockers=translation.blockers,
-        notes=(*translation.notes, *_route_notes(reason), *([] if reason else translation.cut_proposals())),
+        notes=(*translation.notes, *idle, *_route_notes(reason), *([] if reason else translation.cut_proposals())),
         readings=translation.readings,
     )
 
@@ -91,9 +96,10 @@ def _port_uses(graph: Graph) -> Iterator[PortUse]:
             yield PortUse(node=name_of(node), port=None if lost else number, readers=tuple(names))
 
 
-def describe_onnx(file: ModelFile) -> Inspection:
+def describe_onnx(file: ModelFile, options: ModelOptions) -> Inspection:
     model = read_onnx(file)
     inputs, outputs = bindings_of(model)
+    idle = sorted(options.keys() - {"key"})
     return Inspection(
         model=file.path,
         model_format=file.format,
@@ -101,7 +107,7 @@ def describe_onnx(file: ModelFile) -> Inspection:
         outputs=outputs,
         ops=_commonest_first(Counter(node.op_type for node in model.graph.all_nodes())),
         plugins=tuple(sorted({node.op_type for node in plugin_nodes(model)})),
-        notes=file.notes,
+        notes=(*file.notes_given(options), *without_effect(options, idle, "an ONNX model is described as it is")),
     )
 
 

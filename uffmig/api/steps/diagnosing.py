@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from uffmig.api.steps.uff_writing import write_uff
 from uffmig.core.diagnoses import Diagnosis, Refusal
 from uffmig.core.errors import InputError, WriteError
 from uffmig.core.findings import Finding
-from uffmig.core.options import ModelOptions
+from uffmig.core.options import NO_EFFECT, ROUNDING, ModelOptions, without_effect
 from uffmig.core.progress import Progress, quiet
 from uffmig.core.results import Binding, PortUse
 from uffmig.core.targets import parse_target
@@ -43,8 +43,21 @@ def diagnose(
         file.is_shared = True
         target = parse_target(options.get("target"))
         if file.format in (formats.UFF, formats.UFF_TEXT) and target.is_before(_WITHOUT_UFF) and not target.is_default:
-            return parser_verdict(load(file, options, progress), target, bool(settings.plugin_libs), progress), ()
+            return _old_parser(file, options, settings, progress), ()
         return _source(file, options, settings, progress), ()
+
+
+def idle_warnings(notes: Iterable[Finding]) -> tuple[Refusal, ...]:
+    """A diagnosis has no notes, so those on options without effect become warnings."""
+    return _from_findings("no-effect", [note for note in notes if NO_EFFECT in note.message])
+
+
+def _old_parser(file: formats.ModelFile, options: ModelOptions, settings: Settings, progress: Progress) -> Diagnosis:
+    model, target = load(file, options, progress), parse_target(options.get("target"))
+    verdict = parser_verdict(model, target, bool(settings.plugin_libs), progress)
+    given = {**options, "tensorrt": settings.pythons}
+    idle = without_effect(given, [*ROUNDING, "tensorrt"], "the UFF parser is predicted, and no engine is built")
+    return replace(verdict, warnings=(*verdict.warnings, *idle_warnings([*model.notes, *idle])))
 
 
 def _onnx(
@@ -58,12 +71,13 @@ def _onnx(
     if error and not blockers:
         said = error.blockers or [Finding(message=built.detail)]
         blockers = _from_findings("tensorrt", said, "the installed TensorRT")
+    idle = [*file.notes_given(options), *without_effect(options, ROUNDING, "check keeps the precision")]
     diagnosis = Diagnosis(
         model=file.path,
         model_format=file.format,
         target=target.label,
         blockers=blockers,
-        warnings=(*warnings, *_needing_a_profile(inputs)),
+        warnings=(*warnings, *_needing_a_profile(inputs), *idle_warnings(idle)),
         checks=(built,),
     )
     return diagnosis, outcome.before
@@ -81,6 +95,7 @@ def _source(file: formats.ModelFile, options: ModelOptions, settings: Settings, 
     """What blocks a migration. What the UFF parser would refuse is a warning here."""
     target, inspection = parse_target(options.get("target")), describe_file(file, options, quiet)
     result = Diagnosis(model=file.path, model_format=file.format, target=target.label)
+    idle: tuple[Refusal, ...] = ()
     with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
         try:
             written = to_onnx(file, options, progress).write_onnx(Path(scratch, "model.onnx"))
@@ -91,6 +106,7 @@ def _source(file: formats.ModelFile, options: ModelOptions, settings: Settings, 
                 result, blockers=_from_findings("migration", error.blockers or [Finding(message=str(error))])
             )
         else:
+            idle = idle_warnings(written.notes)
             built, refusal = try_build(written.path, target, written.inputs, settings, file.path)
             said = [Finding(message=built.detail)] if refusal else []
             result = replace(
@@ -100,7 +116,7 @@ def _source(file: formats.ModelFile, options: ModelOptions, settings: Settings, 
             if options.get("keep_plugins") and (old := old_interface(settings.plugin_libs, is_free)):
                 refused = Refusal(rule=old.fact.name, message=f"{old.fact.says} ({old.detail})", remedy=old.remedy)
                 result = replace(result, blockers=(*result.blockers, refused))
-    return replace(result, warnings=_legacy(file, options, inspection.ports, progress))
+    return replace(result, warnings=(*_legacy(file, options, inspection.ports, progress), *idle))
 
 
 def _legacy(

@@ -84,7 +84,7 @@ def onnx_draft(file: ModelFile, options: ModelOptions, progress: Progress, *dest
     fix_input_sizes(model, shapes, file.path)
     if shapes or any(value.shape is None for value in model.graph.outputs):
         infer_shapes(model)
-    return Draft(model, file.path, file.format, options, before, (*file.notes, *notes))
+    return Draft(model, file.path, file.format, options, before, (*file.notes_given(options), *notes))
 
 
 def _declare_plugins(model: ir.Model) -> tuple[Finding, ...]:

@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from uffmig.core.errors import InputError
 from uffmig.core.findings import Finding
-from uffmig.core.options import ModelOptions
+from uffmig.core.options import ModelOptions, without_effect
 from uffmig.core.results import Binding
 from uffmig.core.targets import parse_target
 from uffmig.core.tensors import Feed
@@ -40,6 +40,8 @@ def finish(model: ir.Model, path: Path, source: Path, options: ModelOptions, fee
         raise InputError(f"{target.label} would refuse {source}, even after the repairs:", left)
     save_onnx(model, path, source)
     after = bindings_of(model)
+    if options.get("precision", "fp32") == "fp32":
+        notes += without_effect(options, ["all_layers"], "it is for --precision fp16 or int8")
     return Finished(
         *after, (*notes, *telling.changes(outcome), *telling.notes(outcome, before, after), *left), outcome.padded
     )

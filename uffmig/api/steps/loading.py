@@ -162,10 +162,10 @@ def load(file: formats.ModelFile, options: ModelOptions, progress: Progress) -> 
         return _frozen(file, options)
     if options.get("via") == "tf2onnx":
         raise InputError(f"tf2onnx cannot read {file.path}, which is UFF. Name its frozen graph, or leave --via out.")
-    model = Model(file.path, file.format, file.parse(uff_pb2.MetaGraph), options, notes=list(file.notes))
+    model = Model(file.path, file.format, file.parse(uff_pb2.MetaGraph), options, notes=list(file.notes_given(options)))
     model.is_etlt = file.encrypted
     if source:
-        frozen = _frozen(formats.open_frozen_graph(Path(source)), options)
+        frozen = _frozen(formats.open_frozen_graph(Path(source)), options | {"key": None})
         if not options.get("plugin_map"):
             assert isinstance(frozen.proto, graphdef_pb2.GraphDef) and isinstance(model.proto, uff_pb2.MetaGraph)
             frozen.proto = copy.deepcopy(frozen.proto)
@@ -192,7 +192,9 @@ def _frozen(file: formats.ModelFile, options: ModelOptions) -> Model:
     proto, remarks = original.proto, list[Finding]()
     if plugin_map := options.get("plugin_map"):
         proto, remarks = once(("map", file.path, os.fspath(plugin_map)), lambda: _mapped(original, plugin_map))
-    model = Model(file.path, file.format, proto, options, notes=[*file.notes, *remarks], original=original)
+    model = Model(
+        file.path, file.format, proto, options, notes=[*file.notes_given(options), *remarks], original=original
+    )
     model.map_remarks = remarks
     if proto.library.function:
         _inline_functions(model, copy.deepcopy(proto))

@@ -15,7 +15,7 @@ from uffmig.core.diagnoses import Repair
 from uffmig.core.errors import InputError, suggest
 from uffmig.core.files import check_destination
 from uffmig.core.limits import MAX_FILE_BYTES
-from uffmig.core.options import ModelOptions, given_options, require_onnx_options
+from uffmig.core.options import ROUNDING, ModelOptions, given_options, require_onnx_options, without_effect
 from uffmig.core.progress import Progress
 from uffmig.core.results import Check
 from uffmig.core.targets import parse_target
@@ -112,7 +112,11 @@ def mend_onnx(
         outputs_before=before[1],
         inputs=after[0],
         outputs=after[1],
-        notes=(*file.notes, *telling.notes(outcome, before, after)),
+        notes=(
+            *file.notes_given(options),
+            *without_effect(options, ROUNDING, "fix keeps the precision"),
+            *telling.notes(outcome, before, after),
+        ),
         target=target.label,
         changes=telling.changes(outcome),
         blockers=blockers,

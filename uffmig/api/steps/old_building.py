@@ -12,7 +12,7 @@ from uffmig.api.steps.reading_notes import finding_of
 from uffmig.api.steps.readings import as_plain, translate_as_chosen
 from uffmig.core.errors import InputError
 from uffmig.core.findings import Finding
-from uffmig.core.options import ModelOptions, given_options
+from uffmig.core.options import ModelOptions, flag_of, given_options
 from uffmig.core.progress import Progress
 from uffmig.core.results import Binding, Engine
 from uffmig.formats.calibration_caches import read_cache
@@ -26,10 +26,7 @@ from uffmig.runtimes.trt.settings import Settings
 from uffmig.runtimes.trt.uff_building import Application, build_from_uff
 
 # These change what uffmig makes of a file. The real parser would ignore them.
-_FOR_CONVERSION = {
-    **{"source": "--source", "ports": "--port", "lowerings": "--lowerings", "keep_plugins": "--keep-plugins"},
-    **{"plugin_options": "--plugin-option", "nms": "--nms"},
-}
+_FOR_CONVERSION = ("source", "ports", "lowerings", "keep_plugins", "plugin_options", "nms")
 _LOST_PORTS = "The file lost its readers' ports, so the UFF parser gives them all output 0. `uffmig fix` mends it."
 _PLANAR = "It is registered as planar, (C, H, W). If the application had another call, give that with --uff-input."
 
@@ -38,7 +35,7 @@ def why_converted(trt: TensorRT, options: ModelOptions) -> str | None:
     """Why a UFF file goes through ONNX, and not through the UFF parser."""
     if not trt.has_uff_parser:
         return f"{trt.label} has no UFF parser"
-    flags = [flag for name, flag in _FOR_CONVERSION.items() if name in given_options(options)]
+    flags = [flag_of(name) for name in _FOR_CONVERSION if name in given_options(options)]
     if options.get("reading") == "graph":
         flags.append("--reading graph")
     return f"the UFF parser cannot apply {' or '.join(flags)}" if flags else None

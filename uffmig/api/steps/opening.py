@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import cast
@@ -27,7 +27,7 @@ from uffmig.comparison.sides import Side
 from uffmig.core.errors import InputError, MissingComponentError
 from uffmig.core.findings import Finding
 from uffmig.core.measurements import Wiring
-from uffmig.core.options import ModelOptions, check_options, given_options
+from uffmig.core.options import NO_EFFECT, ROUNDING, ModelOptions, check_options, flag_of, given_options, without_effect
 from uffmig.core.progress import Progress
 from uffmig.core.results import Binding
 from uffmig.core.tolerances import precision_of
@@ -47,10 +47,8 @@ from uffmig.runtimes.trt.installs import TensorRT
 from uffmig.runtimes.trt.settings import Settings
 from uffmig.transforms.repair.sizes import check_sizes
 
-_ROUNDING = ("precision", "calibration", "all_layers")
-FOR_UFF_ALONE = ("source", "reading", "ports", "keep_plugins", "target", *_ROUNDING)
+FOR_UFF_ALONE = ("source", "reading", "ports", "keep_plugins", "target", *ROUNDING)
 _UFF = (formats.UFF, formats.UFF_TEXT)
-_FLAGS = {"plugin_map": "-p", "uff_inputs": "--uff-input", "ports": "--port", "plugin_options": "--plugin-option"}
 
 
 def without_tf32_choice(options: ModelOptions) -> ModelOptions:
@@ -102,23 +100,47 @@ class _Opener:
             if at not in sides:
                 sides[at] = _recorded(path, "npz", load_plain_recording(path, known))
         if unused := given_options(self.options) - self._used:
-            flag = _FLAGS.get(name := min(unused), f"--{name.replace('_', '-')}")
+            name = min(unused)
             more = " A UFF file takes a map only with --source." if name == "plugin_map" else ""
-            raise InputError(f"{flag} applies to none of these files. Leave it out.{more}")
+            raise InputError(f"{flag_of(name)} applies to none of these files. Leave it out.{more}")
+        if sum(file.format != formats.ONNX for file in files.values()) > 1:  # an option may be meant for another one
+            for side in sides.values():
+                side.notes = [note for note in side.notes if NO_EFFECT not in note.message]
+        sides[0].notes += self._idle_options(sides.values(), files.values(), runtime, builds=bool(tensorrts))
         return _labelled([self._with_chosen_outputs(sides[at]) for at in range(len(paths))])
+
+    def _idle_options(
+        self,
+        sides: Iterable[Side],
+        files: Collection[formats.ModelFile],
+        runtime: str | Sequence[str],
+        *,
+        builds: bool,
+    ) -> list[Finding]:
+        settings, notes = self.settings, []
+        given = {"precise": settings.precise, "plugin_libs": settings.plugin_libs, "tensorrt": settings.pythons}
+        if not builds:
+            notes += without_effect(given, ["precise"], "no engine is built without --runtime tensorrt")
+            if all(side.format != "engine" for side in sides):
+                notes += without_effect(given, ["plugin_libs", "tensorrt"], "none of these files runs on TensorRT")
+        if not any(file.format in (formats.ONNX, *_UFF) for file in files):
+            notes += without_effect({"runtime": runtime}, ["runtime"], "it is for ONNX and UFF files")
+        if not any(file.encrypted for file in files):
+            notes += without_effect(self.options, ["key"], "none of these files is encrypted")
+        return notes
 
     def _model(self, file: formats.ModelFile, trt: TensorRT | None, may_round: bool, *, is_last_uff: bool) -> Side:
         if file.format == formats.ONNX:
             self.progress(f"Reading {file.path}")
             return self._onnx(file, file.path, trt)
         is_uff = file.format in _UFF
-        left_out = {"via"} if is_uff else set(FOR_UFF_ALONE)
+        left_out = {"key", "via"} if is_uff else {"key", *FOR_UFF_ALONE}  # the file is decoded by now
         if is_uff and not self.options.get("source"):
             left_out.add("plugin_map")
         is_parsed = trt is not None and file.format == formats.UFF and not why_converted(trt, self.options)
         may_round = may_round or (is_parsed and is_last_uff)  # the old engine is the reference as it was deployed
         if not may_round or self.options.get("precision") == "tf32":
-            left_out.update(_ROUNDING)
+            left_out.update(ROUNDING)
         options = cast(ModelOptions, {key: value for key, value in self.options.items() if key not in left_out})
         self._used |= options.keys()
         if trt and is_parsed:

@@ -15,7 +15,7 @@ from uffmig.api.steps.reading_notes import finding_of
 from uffmig.core.collector import collector_paused
 from uffmig.core.errors import InputError, suspecting
 from uffmig.core.findings import Finding, group_findings
-from uffmig.core.options import ModelOptions
+from uffmig.core.options import ModelOptions, given_options, without_effect
 from uffmig.core.progress import Progress
 from uffmig.core.results import Binding, Conversion, Readings
 from uffmig.core.stock import GRID_ANCHORS, NMS, STOCK_PLUGINS
@@ -26,7 +26,7 @@ from uffmig.frontend.graph import Graph, port_of, spec_of
 from uffmig.frontend.old_parser.registration import Registration
 from uffmig.frontend.surgery.control_flow import BRANCH, LOOP, gather_control_flow, outermost_holders
 from uffmig.frontend.surgery.cut_proposals import propose_cuts
-from uffmig.frontend.surgery.detectors import settle_detectors, state_defaults
+from uffmig.frontend.surgery.detectors import SUPPRESSORS, settle_detectors, state_defaults
 from uffmig.frontend.surgery.inputs import Input, bind_inputs
 from uffmig.frontend.surgery.outputs import select_outputs
 from uffmig.frontend.surgery.plugin_options import apply_plugin_options
@@ -34,6 +34,7 @@ from uffmig.frontend.surgery.plugins import resolve_plugins
 from uffmig.frontend.surgery.prepare import prepare_for_inference
 from uffmig.frontend.surgery.regions import mark_region_heads
 from uffmig.frontend.surgery.ssd_export import DETECTIONS, cut_ssd, find_ssd
+from uffmig.frontend.user_plugins import USER_LOWERINGS
 from uffmig.lowering.lower import VARIABLES, Lowering, lower, output_names
 from uffmig.lowering.registry import HANDLERS
 from uffmig.lowering.tensor import Dim, Tensor
@@ -191,9 +192,29 @@ def translate(
     lowering = lower(graph, bound)
     ssd = model.original_ssd if any(node.op_type in (*GRID_ANCHORS, *NMS) for node in graph.nodes.values()) else None
     differences = list(map_differences(ssd, graph, bound)) if ssd else []
-    return Translation(
-        graph, bound, lowering, [*model.notes, *differences], options, chosen, differences, model.suspects
-    )
+    notes = [*model.notes, *differences, *_idle_options(model, graph)]
+    return Translation(graph, bound, lowering, notes, options, chosen, differences, model.suspects)
+
+
+def _idle_options(model: Model, graph: Graph) -> list[Finding]:
+    """Notes on the options that find nothing to act on in this model."""
+    options, name = model.options, model.path.name
+    if model.format in (UFF, UFF_TEXT):
+        notes = without_effect(options, ["via"], f"{name} is a UFF file, which tf2onnx never converts")
+    else:
+        notes = without_effect(options, ["reading"], f"{name} is no UFF file")
+    if given_options(options).isdisjoint(("nms", "lowerings", "keep_plugins")):
+        return notes
+    specs = [spec_of(node) for node in graph.live_nodes()]
+    ops = {*graph.op_counts, *graph.plugins, *(spec.op for spec in specs)}
+    if ops.isdisjoint(SUPPRESSORS):
+        notes += without_effect(options, ["nms"], f"{name} has no suppression plugin or SSD postprocessor")
+    if ops.isdisjoint(USER_LOWERINGS):
+        notes += without_effect(options, ["lowerings"], f"{name} has none of the plugins that it registers")
+    known = {*HANDLERS, "Placeholder"}
+    if not graph.plugins and all(spec.op in known and not spec.plugin for spec in specs):
+        notes += without_effect(options, ["keep_plugins"], f"{name} has no plugins")
+    return notes
 
 
 def settle_plugins(graph: Graph, options: ModelOptions, *, keep_plugins: bool) -> dict[str, Sequence[int]]:

@@ -19,6 +19,7 @@ from uffmig.core.errors import InputError
 from uffmig.core.files import atomic
 from uffmig.core.findings import Finding, group_findings
 from uffmig.core.limits import MAX_FILE_BYTES
+from uffmig.core.options import ROUNDING, ModelOptions, without_effect
 from uffmig.core.progress import Progress, quiet
 from uffmig.core.results import Binding, Conversion
 from uffmig.core.tensors import Port
@@ -58,11 +59,25 @@ class WrittenUff:
     def meta(self) -> uff_pb2.MetaGraph:
         return self.editor.whole()
 
-    def save(self, path: Path) -> Conversion:
+    def save(self, path: Path, more_notes: Sequence[Finding] = ()) -> Conversion:
         """Call this once: it spends the weights."""
         with atomic(path) as scratch, scratch.open("wb") as file:
             self.editor.write(file)
-        return replace(self.translation.conversion(path, self.inputs, self.outputs, self.notes), calls=self.calls)
+        return replace(
+            self.translation.conversion(path, self.inputs, self.outputs, [*self.notes, *more_notes]), calls=self.calls
+        )
+
+
+def options_beyond_uff(path: Path, options: ModelOptions) -> list[Finding]:
+    """For a command that writes UFF alone: refuse those that would change the model, and note the others."""
+    if options.get("plugin_options") or options.get("nms", "exact") != "exact":
+        raise InputError(
+            f"--plugin-option and --nms shape an ONNX model, and {path} will be UFF. Edit the map instead."
+        )
+    return [
+        *without_effect(options, ROUNDING, "the precision of a UFF file is chosen when its engine is built"),
+        *without_effect(options, ["target"], "a UFF file is written by the rules of TensorRT 8.5's parser"),
+    ]
 
 
 def graphdef_to_uff(proto: graphdef_pb2.GraphDef, label: Path, outputs: Sequence[str]) -> WrittenUff:

@@ -40,6 +40,7 @@ def show_diagnosis(console: Console, found: Diagnosis) -> None:
         rows = [("says", entry.quote[:300]), ("means", Finding(message=entry.cause, nodes=entry.nodes))]
         section(console, f"Line {entry.line} of the log", rows)
     if found.model is None:
+        _show_refusals(console, "Warnings", found.warnings)
         if not found.explanations:
             console.print("The log shows no error.")
         return

@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from itertools import zip_longest
 
+from uffmig.core.errors import SLIPS
 from uffmig.core.stock import NAMESAKES, stock_port_count
 from uffmig.core.targets import Version
 from uffmig.core.tensors import Port
 from uffmig.formats.uff_fields import MARKER
+from uffmig.frontend.failures import explain_failure
 from uffmig.frontend.old_parser import plugins
 from uffmig.frontend.old_parser.intents import DiffersError
 from uffmig.frontend.old_parser.meanings import Meanings
@@ -75,9 +77,9 @@ class OldParser:
             return replace(self.placer.stand_in(node), refusal=f"the UFF parser {refusal}")
         except UnknownSizeError:
             return replace(self.placer.stand_in(node), is_unchecked=True)
-        except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError) as error:
-            unusable = f"the UFF parser cannot use its fields or inputs ({error})"
-            return replace(self.placer.stand_in(node), refusal=unusable)
+        except SLIPS as error:
+            why = explain_failure(error, node.fields, is_plugin=bool(node.plugin)).removesuffix(".")
+            return replace(self.placer.stand_in(node), refusal=f"the UFF parser cannot be followed, since {why}")
         if not parsed.tensors:
             return Step(parsed)
         try:

@@ -8,13 +8,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from uffmig.core.collector import collector_paused
-from uffmig.core.errors import InputError, NodeError
+from uffmig.core.errors import SLIPS, InputError, NodeError
 from uffmig.core.findings import Finding
 from uffmig.core.limits import MAX_PORTS, check_node_count
 from uffmig.core.tensors import Port
 from uffmig.formats.schema import uff_pb2 as pb
 from uffmig.formats.uff_fields import MARKER, FieldDecoder, main_graph
 from uffmig.formats.uff_names import INDEX_ATTR, source_names
+from uffmig.frontend.failures import explain_failure
 from uffmig.frontend.graph import Graph, Spec, link, spec_of
 from uffmig.frontend.reading.uff_biases import reshape_biases
 from uffmig.frontend.reading.uff_numbering import PortHints, number_ports
@@ -152,5 +153,5 @@ def _translate(node: UffNode, operation: str) -> None:
         check_attributes(node.spec)
     except NodeError as error:
         node.spec.refusal = str(error)
-    except (TypeError, ValueError, IndexError, OverflowError, AttributeError) as error:
-        node.spec.refusal = f"{operation} has a field of the wrong kind ({error}). Copy the file again."
+    except SLIPS as error:
+        node.spec.refusal = explain_failure(error, node.fields, is_plugin=False)

@@ -7,11 +7,12 @@ from typing import Any
 
 import onnx_ir as ir
 
-from uffmig.core.errors import NodeError
+from uffmig.core.errors import SLIPS, NodeError
 from uffmig.core.tensors import Array, Port
 from uffmig.formats.onnx_graphs import inputs, producer
 from uffmig.formats.uff_editor import Editor, new_file
 from uffmig.formats.uff_fields import MARKER
+from uffmig.frontend.failures import explain_failure
 from uffmig.frontend.graph import Graph, constant_of, name_of, port_of, spec_of
 from uffmig.lowering.attributes import every_attribute_read
 from uffmig.lowering.tensor import Tensor
@@ -65,8 +66,8 @@ class Writer:
             except NodeError as error:
                 self.blockers.append((spec.name, str(error)))
                 self.refer(inputs(node))  # so that every blocker is listed
-            except (LookupError, TypeError, ValueError) as error:
-                self.blockers.append((spec.name, f"has unusable attributes or inputs ({error}). Export it again."))
+            except SLIPS as error:
+                self.blockers.append((spec.name, explain_failure(error, spec.attrs, is_plugin=spec.plugin)))
 
     def ref(self, value: ir.Value) -> str:
         """The input text for a value. As in NVIDIA's converter, one Identity is skipped."""

@@ -13,7 +13,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 import uffmig.transforms.repair.rules  # noqa: F401  (registers them)
-from uffmig.core.errors import InputError
+from uffmig.core.errors import SLIPS, InputError, UffmigError, describe_slip, is_type_slip, own_fault
 from uffmig.core.targets import Target
 from uffmig.formats.onnx_graphs import subgraphs
 from uffmig.transforms.repair.constants import stored
@@ -163,12 +163,13 @@ def _node_faults(site: Site) -> Iterator[Fault]:
 
 @contextlib.contextmanager
 def _reading(name: str) -> Iterator[None]:
-    """A damaged attribute can be of any type or length; naming the node serves better than a traceback."""
+    """Reading the file has checked the types of the attributes, but not their lengths or the nodes' inputs."""
     try:
         yield
-    except (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
-        cause = f"{type(error).__name__}: {error}"
-        raise UnsoundModelError(f"{name} has unusable attributes or inputs ({cause})") from error
+    except SLIPS as error:
+        if is_type_slip(error):
+            raise UffmigError(f"{name}: {own_fault(error)}") from error
+        raise UnsoundModelError(f"{name} has unusable attributes or inputs ({describe_slip(error)})") from error
 
 
 @functools.cache
