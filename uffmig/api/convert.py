@@ -46,18 +46,19 @@ def convert(
 
     source, path = Path(model), Path(destination)
     protect_inputs(path, source, options)
-    suffix = path.suffix.lower()
-    if suffix == ".uff":
+    if path.suffix.lower() == ".uff":
         idle = options_beyond_uff(path, options)
-        if options.get("via") == "tf2onnx":
-            raise InputError(f"tf2onnx writes ONNX, and {path} will be UFF. Leave --via out.")
-        return write_uff(load(open_model(source, options.get("key")), options, progress), bind, progress).save(
-            path, idle
-        )
+        loaded = load(open_model(source, options.get("key")), options, progress)
+        return write_uff(loaded, bind, progress).save(path, idle)
+    _require_onnx_output(path, bind)
+    file = open_model(source, options.get("key"))
+    with scratch_in_memory(file.encrypted and options.get("precision") == "fp16"):  # which runs the model
+        return with_detectnet_warning(to_onnx(file, options, progress, path).write_onnx(path))
+
+
+def _require_onnx_output(path: Path, bind: object) -> None:
+    suffix = path.suffix.lower()
     if suffix in (".pb", ".engine", ".plan"):
         raise InputError(f"convert writes no {suffix} file. Give -o a name that ends in .onnx or .uff.")
     if bind:
         raise InputError(f"--bind is for writing UFF, and {path} will be ONNX, which names ports. Leave it out.")
-    file = open_model(source, options.get("key"))
-    with scratch_in_memory(file.encrypted and options.get("precision") == "fp16"):  # which runs the model
-        return with_detectnet_warning(to_onnx(file, options, progress, path).write_onnx(path))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -57,33 +56,39 @@ def migrate(
     """
     from uffmig.api.steps.detectnet import Variant
     from uffmig.api.steps.migration import Migration
-    from uffmig.comparison.verification.images import Pictures
+    from uffmig.comparison.inputs import InputChoice
     from uffmig.compat.deployment.advice import advised, noted
     from uffmig.compat.deployment.building import build_of
     from uffmig.compat.loaders.programs import ENDINGS, require_tensor_api, write_loaders
     from uffmig.runtimes.trt.settings import Settings
 
-    if inputs and images:
-        raise InputError("--inputs and --images both say what to compare on. Give one of them.")
-    if reference and (inputs or images):
-        raise InputError("--reference dictates the inputs. Leave out --inputs and --images.")
-    paths = [Path(images)] if isinstance(images, str | PathLike) else list(map(Path, images))
-    pictures = Pictures.find(paths) if paths else None
+    _refuse_conflicts(inputs, reference, images, application)
+    source, out, recorded = Path(model), Path(folder), Path(reference) if reference else None
+    choice = InputChoice.of(inputs, images, max_batch=max_batch)
     settings = Settings.of(plugin_libs, tensorrt, progress, max_batch, bool(precise))
-    migration = Migration(Path(model), Path(folder), options, settings, precise is None, progress, pictures)
-    if application not in (None, "jetson-inference"):
-        raise InputError(f"--for takes jetson-inference, not {application}.")
+    migration = Migration(source, out, options, settings, precise is None, progress, choice, recorded)
     if loader:
         require_tensor_api(parse_target(options.get("target")))
         migration.further_endings = ENDINGS
-    variant = Variant.prepare(Path(model), Path(folder), options, progress) if application else None
-    with claimed(Path(folder)):
-        report = migration.run(Path(inputs) if inputs else None, Path(reference) if reference else None, bind)
+    variant = Variant.prepare(source, out, options, progress) if application else None
+    with claimed(out):
+        report = migration.run(bind)
         build = build_of(report, max_batch, plugin_libs, options)
         report = noted(replace(report, commands=build.commands()), *build.warnings())
         if loader:
             report = noted(report, write_loaders(report, build.target, max_batch, build.plugin_libs))
-        return save_report(variant.add_to(report, pictures) if variant else advised(report, options))
+        if variant:
+            return save_report(variant.add_to(report, choice.pictures))
+        return save_report(advised(report, options))
+
+
+def _refuse_conflicts(inputs: object, reference: object, images: object, application: str | None) -> None:
+    if inputs and images:
+        raise InputError("--inputs and --images both say what to compare on. Give one of them.")
+    if reference and (inputs or images):
+        raise InputError("--reference dictates the inputs. Leave out --inputs and --images.")
+    if application not in (None, "jetson-inference"):
+        raise InputError(f"--for takes jetson-inference, not {application}.")
 
 
 def save_report(report: Report) -> Report:

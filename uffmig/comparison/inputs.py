@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,12 +18,42 @@ from uffmig.comparison.verification.judging import Flaw
 from uffmig.core.errors import InputError
 from uffmig.core.files import AnyPath
 from uffmig.core.results import Binding
+from uffmig.core.tensors import Results
 from uffmig.core.text import shell_word
 from uffmig.core.tolerances import TOLERANCES
 from uffmig.formats.recordings import Recording, is_recording, load_recording
+from uffmig.runtimes.base import RunError
 from uffmig.runtimes.samples import Samples, load_samples, random_samples
 
 Numbers = float | Sequence[float]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One runtime's results on one candidate, and what keeps each output from being evidence."""
+
+    samples: Samples
+    results: list[Results]
+    flaws: dict[str, Flaw]
+
+
+def most_telling(
+    candidates: Sequence[Samples], attempt: Callable[[Samples], Trial], excused: Collection[str] = ()
+) -> Trial:
+    """A file does not say what range its inputs have. Take the first in which the outputs tell most."""
+    trials, errors = [], []
+    for samples in candidates:
+        try:
+            trial = attempt(samples)
+        except (InputError, RunError) as error:
+            errors.append(error)
+            continue
+        if all(name in excused for name in trial.flaws):
+            return trial
+        trials.append(trial)
+    if not trials:
+        raise errors[0]
+    return min(trials, key=lambda trial: (Flaw.NOT_FINITE in trial.flaws.values(), len(trial.flaws)))
 
 
 @dataclass(frozen=True)
@@ -41,12 +72,12 @@ class InputChoice:
         cls,
         inputs: AnyPath | None,
         images: AnyPath | Sequence[AnyPath],
-        span: Sequence[float] | None,
-        seed: int | None,
-        scale: Numbers | None,
-        offset: Numbers | None,
-        bgr: bool,
-        max_batch: int,
+        span: Sequence[float] | None = None,
+        seed: int | None = None,
+        scale: Numbers | None = None,
+        offset: Numbers | None = None,
+        bgr: bool = False,
+        max_batch: int = 1,
     ) -> InputChoice:
         if bool(inputs) + bool(images) + (span is not None or seed is not None) > 1:
             raise InputError("--inputs, --images, and --range or --seed each say what to run on. Give one kind.")
@@ -74,7 +105,6 @@ class InputChoice:
         return [*([self.file] if self.file else []), *(self.pictures.paths if self.pictures else [])]
 
     def samples(self, sides: Sequence[Side]) -> Samples:
-        """A file does not say what range its inputs have. Take the first in which the outputs tell most."""
         for side in sides:
             if isinstance(recording := side.source, Recording):
                 if self.file or self.pictures or self.span or self.seed is not None:
@@ -84,19 +114,12 @@ class InputChoice:
             return candidates[0]
         quickest = min(sides, key=lambda side: side.runtime_name == "TensorFlow")
         tolerance = max(TOLERANCES[side.precision] for side in sides)
-        ranks, errors = {}, []
-        for at, samples in enumerate(candidates):
-            try:
-                flaws = Run(quickest, samples.feeds, quickest.run(samples.feeds)).flaws(tolerance)
-            except InputError as error:
-                errors.append(error)
-                continue
-            if flaws.keys() <= quickest.constant_outputs:
-                return samples
-            ranks[at] = (Flaw.NOT_FINITE in flaws.values(), len(flaws))
-        if not ranks:
-            raise errors[0]
-        return candidates[min(ranks, key=ranks.__getitem__)]
+
+        def attempt(samples: Samples) -> Trial:
+            results = quickest.run(samples.feeds)
+            return Trial(samples, results, Run(quickest, samples.feeds, results).flaws(tolerance))
+
+        return most_telling(candidates, attempt, quickest.constant_outputs).samples
 
     def candidates(self, sides: Sequence[Side]) -> list[Samples]:
         if self.file:
@@ -109,11 +132,20 @@ class InputChoice:
                 f"{model.path} does not state all sizes of {unsized[0].name}. "
                 f"Give them with --shape {shell_word(unsized[0].name)}:-1x{sizes}."
             )
+        inputs = model.inputs
+        if self.pictures:  # a side takes any batch, in groups
+            inputs = tuple(replace(entry, shape=("batch", *(entry.shape or ())[1:])) for entry in inputs)
+        return self.for_bindings(inputs, min((side.scalings for side in sides), key=len), model.input_types)
+
+    def for_bindings(
+        self, inputs: Sequence[Binding], scalings: Sequence[Scaling], drawn_as: Mapping[str, Any]
+    ) -> list[Samples]:
+        """The candidates for one model. `scalings` are those that it may want of an image."""
+        if self.file:
+            return [load_samples(self.file, inputs, max_batch=self.max_batch)]
         if self.pictures:
-            scalings = [self.scaling] if self.scaling else min((side.scalings for side in sides), key=len)
-            unfixed = [replace(entry, shape=("batch", *(entry.shape or ())[1:])) for entry in model.inputs]
-            return self.pictures.samples(unfixed, self.max_batch, scalings)
-        return random_samples(model.inputs, self.max_batch, model.input_types, self.span, self.seed or 0)
+            return self.pictures.samples(inputs, self.max_batch, [self.scaling] if self.scaling else scalings)
+        return random_samples(inputs, self.max_batch, drawn_as, self.span, self.seed or 0)
 
 
 def _unsized(inputs: Sequence[Binding]) -> list[Binding]:

@@ -49,6 +49,6 @@ def explain_failure(error: Exception, attributes: Mapping[str, Any], *, is_plugi
 def _is_of_its_kind(name: str, value: Any) -> bool:
     if name not in _KINDS:
         return True
-    if isinstance(value, list | tuple) and not all(isinstance(item, int) for item in value):
+    if isinstance(value, list | tuple) and not all(isinstance(item, int | list) for item in value):
         return False
     return isinstance(value, _KINDS[name])

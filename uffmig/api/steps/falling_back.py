@@ -10,13 +10,12 @@ import onnx_ir as ir
 
 from uffmig.api.steps.drafts import Draft
 from uffmig.api.steps.loading import Model, suspects_the_map
-from uffmig.api.steps.pipeline import Translation
+from uffmig.api.steps.pipeline import Translation, declared_binding
 from uffmig.compat.fallback.converting import convert_graphdef
 from uffmig.compat.fallback.graphs import as_graphdef
 from uffmig.core.errors import InputError, MissingComponentError
 from uffmig.core.findings import Finding, group_findings
 from uffmig.core.progress import Progress
-from uffmig.core.results import Binding
 from uffmig.core.stock import STOCK_PLUGINS, TF_SUPPRESSIONS
 from uffmig.formats.model_files import SAVED_MODEL
 from uffmig.formats.onnx_graphs import bindings_of, producer
@@ -44,11 +43,10 @@ _LOWERED_LOOP = Finding(
 )
 
 
-@dataclass(frozen=True)
-class Converted:
+@dataclass(kw_only=True)
+class Converted(Draft):
     """tf2onnx's model, and the graph and inputs that it was given."""
 
-    draft: Draft
     graph: Graph
     bound: list[Input]
 
@@ -134,8 +132,8 @@ def through_tf2onnx(model: Model, translation: Translation, reason: str, progres
     notes = (*model.notes, done, *group_findings([*graph.notes, *_batch_notes(bound)]))
     names = [f"{port.node}:{port.number}" if port.number else port.node for port, _ in graph.outputs]
     results = tuple(replace(new, name=name) for name, new in zip(names, bindings_of(onnx)[1], strict=True))
-    before = tuple(map(_declared, bound)), results
-    return Converted(Draft(onnx, model.path, model.format, model.options, before, notes), graph, bound)
+    before = tuple(map(declared_binding, bound)), results
+    return Converted(onnx, model.path, model.format, model.options, before, notes, graph=graph, bound=bound)
 
 
 def _has_lowered_loop(proto: graphdef_pb2.GraphDef) -> bool:
@@ -191,11 +189,6 @@ def _prepared(model: Model, translation: Translation) -> tuple[Graph, list[Input
             declared = entry.declared[0] if entry.declared and has_batch and not entry.batch_is_stated else -1
             entry.shape = (translation.lowering.builder.freed_batch or declared, *entry.shape[1:])
     return graph, bound
-
-
-def _declared(entry: Input) -> Binding:
-    shape = None if entry.declared is None else tuple(size if size >= 0 else "?" for size in entry.declared)
-    return Binding(name=entry.name, dtype=None if entry.dtype is None else entry.dtype.name, shape=shape)
 
 
 def _batch_notes(bound: Sequence[Input]) -> list[tuple[str, str]]:

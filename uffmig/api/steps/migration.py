@@ -18,8 +18,9 @@ from uffmig.api.steps.uff_writing import Bind
 from uffmig.api.steps.unrolling_check import unrolling_check
 from uffmig.api.steps.witnesses import OLD_ENGINE, Witnesses
 from uffmig.comparison.detecting import drawings_of
+from uffmig.comparison.inputs import InputChoice
 from uffmig.comparison.verification.checks import Verifier, verdict_of
-from uffmig.comparison.verification.images import DRAWN_FROM, Pictures
+from uffmig.comparison.verification.images import DRAWN_FROM
 from uffmig.core.errors import InputError, MissingComponentError, WriteError
 from uffmig.core.files import atomic
 from uffmig.core.findings import Finding
@@ -34,7 +35,7 @@ from uffmig.formats.etlt import scratch_in_memory
 from uffmig.formats.model_files import ONNX, SAVED_MODEL_FILE, UFF, ModelFile, open_shared
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.runtimes.refitting import Refitted, retyped
-from uffmig.runtimes.samples import load_samples, random_samples
+from uffmig.runtimes.samples import Samples
 from uffmig.runtimes.trt.installs import TensorRT
 from uffmig.runtimes.trt.onnx_building import build_engine, require_buildable
 from uffmig.runtimes.trt.settings import Settings
@@ -52,7 +53,8 @@ class Migration:
     settings: Settings
     may_turn_precise: bool
     progress: Progress
-    pictures: Pictures | None = None
+    choice: InputChoice
+    recorded: Path | None  # outputs to compare with, which dictate the inputs
     further_endings: tuple[str, ...] = ()  # of files that the caller will write
     _checks: list[Check] = field(default_factory=list)
     _real_feeds: list[Feed] = field(default_factory=list)  # every ONNX model gets its precision from the same ones
@@ -60,17 +62,17 @@ class Migration:
     _drawings: list[Drawing] = field(default_factory=list)
     _evidence: Evidence = field(init=False)
 
-    def run(self, data: Path | None, recorded: Path | None, bind: Bind) -> Report:
+    def run(self, bind: Bind) -> Report:
         wants_uff = bool(self.options.get("plugin_map") or bind)
-        destinations = self._destinations(data or recorded, wants_uff)
+        destinations = self._destinations(wants_uff)
         file = open_shared(self.path, self.options.get("key"))
         if bind and file.format == ONNX:
             raise InputError(f"--bind is for writing UFF, and {self.path} is an ONNX model. Leave it out.")
         with scratch_in_memory(file.encrypted), tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
-            subject = self._subject(file, destinations, recorded, Path(scratch))
+            subject = self._subject(file, destinations, Path(scratch))
             model, draft = subject.model, subject.draft
             wirings = wirings_for(model, draft) if model and not isinstance(draft, Draft) else []
-            conversion, verifier = self._onnx(subject, data, recorded)
+            conversion, verifier = self._onnx(subject)
             if model and subject.detector and self.options.get("nms") == "unrolled":
                 self._checks.append(unrolling_check(model, verifier.samples, Path(scratch)))
             if subject.second:
@@ -94,51 +96,51 @@ class Migration:
             wirings=tuple(wirings),
         )
 
-    def _subject(self, file: ModelFile, destinations: list[Path], recorded: Path | None, scratch: Path) -> Subject:
+    def _subject(self, file: ModelFile, destinations: list[Path], scratch: Path) -> Subject:
         trt = uff_parser_in(self.settings) if file.format == UFF else None
         content = file.content if trt else None
         subject = subject_of(file, self.options, self.progress, *destinations)
         if file.format != UFF or subject.model is None:
             return subject
         witnesses = Witnesses(subject.model, content, trt, self.settings.max_batch, scratch, self.progress)
-        return witnesses.settle(subject, recorded)
+        return witnesses.settle(subject, self.recorded)
 
     def _file(self, ending: str) -> Path:
         named = self.path.absolute().parent if self.path.name == SAVED_MODEL_FILE else self.path
         return self.folder / f"{named.resolve().name if named.is_dir() else named.stem}{ending}"
 
-    def _destinations(self, data: Path | None, wants_uff: bool) -> list[Path]:
+    def _destinations(self, wants_uff: bool) -> list[Path]:
         """The files to be written, none of which is an input."""
         if self.folder.exists() and not self.folder.is_dir():
             raise InputError(f"{self.folder} is a file. Give -o a folder for the model, the engine and the report.")
         endings = [".onnx", ".engine", *self.further_endings, *([".fixed.uff", ".fixed.engine"] if wants_uff else [])]
         endings += [_SECOND] if self.options.get("via") == "tf2onnx" else []
-        images, drawings = (self.pictures.paths, self.pictures.drawings(self.folder)) if self.pictures else ([], [])
+        drawings = self.choice.pictures.drawings(self.folder) if self.choice.pictures else []
         paths = [*map(self._file, endings), self.folder / "report.json", self.folder / "report.html", *drawings]
         for path in paths:
-            protect_inputs(path, self.path, self.options, data, *self.settings.plugin_libs, *images)
+            protect_inputs(path, self.path, self.options, self.recorded, *self.settings.plugin_libs, *self.choice.files)
         return paths
 
-    def _onnx(self, subject: Subject, data: Path | None, recorded: Path | None) -> tuple[Conversion, Verifier]:
-        """Everything that can refuse the job comes before the first file is written."""
-        inputs, constants, max_batch = subject.draft.inputs(), subject.draft.constant_outputs(), self.settings.max_batch
-        require_buildable(self.path, inputs)
-        precision = "fp16" if subject.uses_half else "fp32"
-        if recorded:
-            stored = load_reference(recorded, self.path, inputs, subject.draft.outputs(), max_batch)
+    def _candidates(self, subject: Subject) -> tuple[list[Samples], str]:
+        """The inputs to choose among, and the precision of what they are compared with."""
+        inputs, precision = subject.draft.inputs(), subject.precision
+        if self.recorded:
+            stored = load_reference(self.recorded, self.path, inputs, subject.draft.outputs(), self.settings.max_batch)
             subject.reference, subject.reference_name = stored, stored.name
             candidates, precision = [stored.samples], coarsest(precision, stored.precision)
-        elif data:
-            candidates = [load_samples(data, inputs, max_batch=max_batch)]
-        elif self.pictures:
-            candidates = self.pictures.samples(inputs, max_batch, subject.scalings)
         else:
-            candidates = random_samples(inputs, max_batch, subject.drawn_as)
-        if data or recorded or self.pictures:
+            candidates = self.choice.for_bindings(inputs, subject.scalings, subject.drawn_as)
+        if self.recorded or self.choice.files:
             self._real_feeds = [feed for samples in candidates for feed in samples.feeds]
         if isinstance(subject.draft, Draft):  # which may be quantized already
             precision = coarsest(precision, precision_of(subject.draft.model))
+        return candidates, precision
 
+    def _onnx(self, subject: Subject) -> tuple[Conversion, Verifier]:
+        """Everything that can refuse the job comes before the first file is written."""
+        constants = subject.draft.constant_outputs()
+        require_buildable(self.path, subject.draft.inputs())
+        candidates, precision = self._candidates(subject)
         conversion = subject.draft.write_onnx(self._file(".onnx"), self._real_feeds)
         self._checks.append(Check(name="ONNX model is valid", status="passed", detail="onnx's full check"))
         candidates = [replace(samples, feeds=retyped(samples.feeds, conversion.inputs)) for samples in candidates]
@@ -157,7 +159,7 @@ class Migration:
         original = subject.model.frozen.path if subject.model and subject.model.frozen else self.path
         if verifier.compared_with in (OnnxRuntime.name, OLD_ENGINE):
             original = conversion.path
-        has_layers = not padded and not recorded
+        has_layers = not padded and not self.recorded
         self._evidence = Evidence(
             original if has_layers else None, self.options, self.settings, verifier, self.progress
         )
@@ -165,14 +167,15 @@ class Migration:
         return self._with_drawings(conversion, verifier), verifier
 
     def _with_drawings(self, conversion: Conversion, verifier: Verifier) -> Conversion:
-        if self.pictures is None or (detector := verifier.detector) is None or not verifier.results:
+        pictures, detector = self.choice.pictures, verifier.detector
+        if pictures is None or detector is None or not verifier.results:
             return conversion
         if detector.is_batched_nms:
             message = "No detections are drawn: the model does not say in which order or unit its corners are."
         else:
             reference, name = verifier.compared_with, conversion.path.name
-            self._drawings = drawings_of(self.pictures, reference, verifier.expected, name, verifier.results)
-            self.pictures.draw(self.folder, [detector.read(results)[0] for results in verifier.results])
+            self._drawings = drawings_of(pictures, reference, verifier.expected, name, verifier.results)
+            pictures.draw(self.folder, [detector.read(results)[0] for results in verifier.results])
             message = (
                 f"Your images, with the detections that score {DRAWN_FROM} or more, are in {self.folder}/detections."
             )

@@ -77,14 +77,7 @@ class Translation:
         return {name: (rows.axis, count) for name, (rows, count) in self.lowering.padded_outputs(self.bound).items()}
 
     def declared_inputs(self) -> tuple[Binding, ...]:
-        return tuple(
-            Binding(
-                name=entry.name,
-                dtype=None if entry.dtype is None else entry.dtype.name,
-                shape=None if entry.declared is None else tuple(s if s >= 0 else "?" for s in entry.declared),
-            )
-            for entry in self.bound
-        )
+        return tuple(map(declared_binding, self.bound))
 
     def inputs(self) -> tuple[Binding, ...]:
         return tuple(self._binding(entry.name, entry.value) for entry in self.bound)
@@ -230,6 +223,11 @@ def settle_plugins(graph: Graph, options: ModelOptions, *, keep_plugins: bool) -
     target = parse_target(options.get("target"))
     settle_detectors(graph, options.get("nms", "exact"), target, for_uff=not keep_plugins)
     return shapes
+
+
+def declared_binding(entry: Input) -> Binding:
+    shape = None if entry.declared is None else tuple(size if size >= 0 else "?" for size in entry.declared)
+    return Binding(name=entry.name, dtype=None if entry.dtype is None else entry.dtype.name, shape=shape)
 
 
 def _public_size(size: Dim) -> int | str:

@@ -7,13 +7,12 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from uffmig.api.steps.engine_reading import engine_translation, old_bindings
 from uffmig.api.steps.loading import Model
 from uffmig.api.steps.pipeline import Translation, translate
 from uffmig.api.steps.predicting import Faults, OldRun, old_run, registrations_to_try
 from uffmig.api.steps.reading_notes import SUSPECTED_BUG
+from uffmig.comparison.verification.judging import distance_between
 from uffmig.core.errors import InputError
 from uffmig.core.findings import group_findings
 from uffmig.core.progress import Progress, quiet
@@ -195,12 +194,4 @@ def _distance(model: Model, run: OldRun) -> float | None:
                 results += OnnxRuntime(Path(scratch, "model.onnx")).run(feeds)
             except RunError:
                 return None
-    return max(_apart(meant, computed) for meant, computed in zip(*results, strict=True))
-
-
-def _apart(meant: np.ndarray, computed: np.ndarray) -> float:
-    if meant.size != computed.size:
-        return math.inf
-    meant, computed = (np.nan_to_num(array.ravel().astype(np.float32)).astype(float) for array in (meant, computed))
-    peak = max(np.abs(meant).max(initial=0), np.abs(computed).max(initial=0))
-    return float(np.abs(meant - computed).max() / peak) if peak else 0.0
+    return max(distance_between(meant, computed) for meant, computed in zip(*results, strict=True))

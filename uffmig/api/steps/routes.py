@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 from uffmig.api.steps.drafts import Draft, onnx_draft
-from uffmig.api.steps.falling_back import reason_for_tf2onnx, through_tf2onnx
-from uffmig.api.steps.loading import load
+from uffmig.api.steps.falling_back import Converted, reason_for_tf2onnx, through_tf2onnx
+from uffmig.api.steps.loading import Model, load
 from uffmig.api.steps.pipeline import Translation
 from uffmig.api.steps.readings import translate_as_chosen
 from uffmig.core.options import ModelOptions
@@ -18,7 +18,13 @@ def to_onnx(file: ModelFile, options: ModelOptions, progress: Progress, *destina
     """`destinations` are the files that the command will write besides, which must not be the model's data."""
     if file.format == ONNX:
         return onnx_draft(file, options, progress, *destinations)
-    model = load(file, options, progress)
+    return source_to_onnx(load(file, options, progress), progress)
+
+
+def source_to_onnx(model: Model, progress: Progress, *, prefers_own: bool = False) -> Translation | Converted:
+    """`prefers_own` is for a caller that will ask tf2onnx too, and hold the two against each other."""
     translation = translate_as_chosen(model, progress)
     reason = reason_for_tf2onnx(model, translation)
-    return through_tf2onnx(model, translation, reason, progress).draft if reason else translation
+    if reason is None or (prefers_own and not translation.blockers):
+        return translation
+    return through_tf2onnx(model, translation, reason, progress)

@@ -9,11 +9,11 @@ from typing import Any
 
 from uffmig.api.steps.detecting import combined_detector, count_outputs, detecting
 from uffmig.api.steps.drafts import Draft, onnx_draft
-from uffmig.api.steps.falling_back import reason_for_tf2onnx, through_tf2onnx
+from uffmig.api.steps.falling_back import Converted, reason_for_tf2onnx, through_tf2onnx
 from uffmig.api.steps.loading import Model, load
 from uffmig.api.steps.pipeline import Translation
-from uffmig.api.steps.readings import translate_as_chosen
 from uffmig.api.steps.reference import reference_at, reference_for
+from uffmig.api.steps.routes import source_to_onnx
 from uffmig.comparison.verification.detections import Detector
 from uffmig.comparison.verification.images import USUAL_SCALINGS, Scaling
 from uffmig.core.errors import InputError
@@ -47,6 +47,10 @@ class Subject:
     scalings: Sequence[Scaling] = USUAL_SCALINGS
     second: Draft | str | None = None  # tf2onnx's model beside ours, or why it has none
 
+    @property
+    def precision(self) -> str:
+        return "fp16" if self.uses_half else "fp32"
+
     def runtime(self, written: Path, feed: Feed) -> Runtime | str:
         """ONNX Runtime on the written model. If it cannot run the original either, that is no fault of ours."""
         if self.has_plugins:
@@ -74,13 +78,10 @@ def subject_of(file: ModelFile, options: ModelOptions, progress: Progress, *dest
 
 
 def source_subject(model: Model, progress: Progress) -> Subject:
-    translation = translate_as_chosen(model, progress)
-    reason = reason_for_tf2onnx(model, translation)
-    wants_both = model.options.get("via") == "tf2onnx" and not translation.blockers
-    if reason and not wants_both:
-        theirs = through_tf2onnx(model, translation, reason, progress)
-        tensorflow = reference_at(model, theirs.graph, theirs.bound, None)
-        return Subject(theirs.draft, tensorflow, theirs.draft.uses_half(), model=model)
+    translation = source_to_onnx(model, progress, prefers_own=model.options.get("via") == "tf2onnx")
+    if isinstance(translation, Converted):
+        tensorflow = reference_at(model, translation.graph, translation.bound, None)
+        return Subject(translation, tensorflow, translation.uses_half(), model=model)
     translation.require_no_blockers()
     lowering, detects = translation.lowering, detecting(model, translation)
     reference = detects.reference if detects else reference_for(model, translation)
@@ -94,15 +95,18 @@ def source_subject(model: Model, progress: Progress) -> Subject:
         detector=detects.detector if detects else combined_detector(translation),
         counts=count_outputs(translation),
         scalings=detects.scalings if detects else USUAL_SCALINGS,
-        second=_second(model, translation, reason, progress, is_detector=bool(detects)) if reason else None,
+        second=_second(model, translation, progress, is_detector=bool(detects)),
     )
 
 
-def _second(model: Model, ours: Translation, reason: str, progress: Progress, *, is_detector: bool) -> Draft | str:
+def _second(model: Model, ours: Translation, progress: Progress, *, is_detector: bool) -> Draft | str | None:
+    reason = reason_for_tf2onnx(model, ours)
+    if reason is None:
+        return None
     if is_detector:
         return "tf2onnx does not pack detections as TensorRT's plugins do"
     try:
-        return through_tf2onnx(model, ours, reason, progress).draft
+        return through_tf2onnx(model, ours, reason, progress)
     except InputError as error:
         return " ".join(map(str, error.blockers)) or str(error)
 

@@ -74,6 +74,8 @@ def options_beyond_uff(path: Path, options: ModelOptions) -> list[Finding]:
         raise InputError(
             f"--plugin-option and --nms shape an ONNX model, and {path} will be UFF. Edit the map instead."
         )
+    if options.get("via") == "tf2onnx":
+        raise InputError(f"tf2onnx writes ONNX, and {path} will be UFF. Leave --via out.")
     return [
         *without_effect(options, ROUNDING, "the precision of a UFF file is chosen when its engine is built"),
         *without_effect(options, ["target"], "a UFF file is written by the rules of TensorRT 8.5's parser"),

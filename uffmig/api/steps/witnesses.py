@@ -141,7 +141,7 @@ def _old_engine(given: UffAsGiven, engine: Engine, trt: TensorRT) -> Runtime:
 
 def _agree(subject: Subject, onnx: Runtime, witness: Runtime) -> bool:
     """Outputs that ignore the input count here, since a misreading can make them so."""
-    precision = "fp16" if subject.uses_half else "fp32"
+    precision = subject.precision
     if isinstance(witness, RecordedReference):
         feeds, precision = witness.samples.feeds, coarsest(precision, witness.precision)
     else:

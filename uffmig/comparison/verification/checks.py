@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from uffmig.comparison.inputs import Trial, most_telling
 from uffmig.comparison.verification.detections import Detector
 from uffmig.comparison.verification.judging import Flaw, flaw_of, worst_difference
 from uffmig.comparison.verification.other_ranges import (
@@ -33,15 +34,6 @@ _MATCHES = " matches "
 
 
 @dataclass
-class _Trial:
-    """One runtime's results on one set of samples."""
-
-    samples: Samples
-    results: list[Results]
-    flaws: dict[str, Flaw] = field(default_factory=dict)
-
-
-@dataclass
 class Verifier:
     """`start` settles the inputs and the reference. Every later comparison uses the same ones."""
 
@@ -55,7 +47,7 @@ class Verifier:
     adapt: Callable[[Runtime], Runtime] = lambda runtime: (
         runtime
     )  # makes the written model answer as the reference does
-    _trial: _Trial | None = None
+    _trial: Trial | None = None
     _reference_name: str = ""  # what it is compared with, once something has run
     _expected: list[Results] = field(default_factory=list)
     _elsewhere: list[InRange] = field(default_factory=list)  # what is expected in the other ranges
@@ -70,7 +62,7 @@ class Verifier:
             return [_not_run(_RESPONDS, first), _not_run(name, str(onnx))]
         self.progress(f"Running {first.name}")
         try:
-            trial = self._best_trial(first, candidates)
+            trial = most_telling(candidates, lambda samples: self._attempt(first, samples))
         except (MissingComponentError, RunError) as error:
             status: Status = "failed" if first is onnx else "not run"
             return [
@@ -145,31 +137,19 @@ class Verifier:
         """Of the converted model on the chosen samples, or of the reference if that alone could run."""
         return self._trial.results if self._trial else []
 
-    def _best_trial(self, runtime: Runtime, candidates: Sequence[Samples]) -> _Trial:
-        """A file does not say what range its inputs have. Take the first in which every output tells something."""
-        trials, errors = [], []
+    def _attempt(self, runtime: Runtime, samples: Samples) -> Trial:
+        results = runtime.run(samples.feeds)
+        if self.detector:
+            flaw = self.detector.flaw_of(results, self.tolerance)
+            return Trial(samples, results, {self.output_names[0]: flaw} if flaw else {})
         exempt = self.constant_outputs if len(self.constant_outputs) < len(self.output_names) else set()
-        for samples in candidates:
-            try:
-                trial = _Trial(samples, runtime.run(samples.feeds))
-            except RunError as error:
-                errors.append(error)
-                continue
-            if self.detector:
-                if flaw := self.detector.flaw_of(trial.results, self.tolerance):
-                    trial.flaws[self.output_names[0]] = flaw
-            else:
-                for name, runs in zip(self.output_names, zip(*trial.results, strict=True), strict=True):
-                    if name not in exempt and (flaw := flaw_of(runs, self.tolerance)):
-                        trial.flaws[name] = Flaw.FLAT if name in self.constant_outputs else flaw
-            if not trial.flaws:
-                return trial
-            trials.append(trial)
-        if not trials:
-            raise errors[0]
-        return min(trials, key=lambda trial: (Flaw.NOT_FINITE in trial.flaws.values(), len(trial.flaws)))
+        flaws = {}
+        for name, runs in zip(self.output_names, zip(*results, strict=True), strict=True):
+            if name not in exempt and (flaw := flaw_of(runs, self.tolerance)):
+                flaws[name] = Flaw.FLAT if name in self.constant_outputs else flaw
+        return Trial(samples, results, flaws)
 
-    def _response(self, trial: _Trial) -> Check:
+    def _response(self, trial: Trial) -> Check:
         if not trial.flaws:
             return Check(name=_RESPONDS, status="passed", detail=f"on {trial.samples.description}")
         status: Status = "failed" if any(flaw.is_failure for flaw in trial.flaws.values()) else "not run"
@@ -179,7 +159,7 @@ class Verifier:
         )
         return Check(name=_RESPONDS, status=status, detail=detail)
 
-    def _compare(self, name: str, trial: _Trial, got: list[Results], runs: Sequence[int], where: str = "") -> Check:
+    def _compare(self, name: str, trial: Trial, got: list[Results], runs: Sequence[int], where: str = "") -> Check:
         sizes = sorted({self._batch(trial.samples.feeds[at]) for at in runs} - {0})
         batches = f", at batch {' and '.join(map(str, sizes))}" if sizes else ""
         match = self._judged(name, got, [self._expected[at] for at in runs], f"{batches}{where}")

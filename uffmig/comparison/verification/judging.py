@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -111,6 +112,15 @@ def difference_over(name: str, got: Sequence[Array], expected: Sequence[Array], 
     if not (whole.passes and whole.error):
         return whole
     return _worst([whole, *_by_channel(name, got, expected, tolerance)])
+
+
+def distance_between(first: Array, second: Array) -> float:
+    """For two of which neither is the reference: a fraction of the higher peak, whatever their shapes."""
+    if first.size != second.size:
+        return math.inf
+    first, second = (np.nan_to_num(array.ravel().astype(np.float32)).astype(float) for array in (first, second))
+    peak = max(np.abs(first).max(initial=0), np.abs(second).max(initial=0))
+    return float(np.abs(first - second).max() / peak) if peak else 0.0
 
 
 def without_masks(got: Sequence[Array], expected: Sequence[Array]) -> tuple[Sequence[Array], Sequence[Array]]:
