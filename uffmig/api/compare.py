@@ -68,22 +68,18 @@ def compare(
     from uffmig.api.pages.markup import save_page
     from uffmig.api.pages.reports import comparison_page
     from uffmig.api.steps.compared_readings import with_reading_evidence
-    from uffmig.api.steps.loading import protect_external_data, protect_inputs
+    from uffmig.api.steps.loading import protect_with_data
     from uffmig.api.steps.opening import opened, without_tf32_choice
     from uffmig.comparison.inputs import InputChoice
     from uffmig.comparison.side_by_side import SideBySide
     from uffmig.runtimes.trt.settings import Settings
 
-    if isinstance(models, str | PathLike) or len(models) < 2:
-        raise InputError("compare takes two models or more. The first is the reference.")
-    if tolerance is not None and not 0 < tolerance < math.inf:
-        raise InputError(f"--tolerance must be a positive fraction of an output's peak, such as 1e-3, not {tolerance}.")
+    _check_arguments(models, tolerance)
     paths, settings = list(map(Path, models)), Settings.of(plugin_libs, tensorrt, progress, max_batch, precise)
     choice = InputChoice.of(inputs, images, value_range, seed, scale, offset, bgr, max_batch)
     if html:
         for path in paths:
-            protect_inputs(Path(html), path, without_tf32_choice(options), *choice.files, *settings.plugin_libs)
-            protect_external_data(Path(html), path)
+            protect_with_data(Path(html), path, without_tf32_choice(options), *choice.files, *settings.plugin_libs)
     with opened(paths, runtime, options, settings, progress) as sides:
         progress("Choosing the inputs")
         steps = SideBySide(sides, tolerance, progress, surveys=bool(html), pictures=choice.pictures)
@@ -99,3 +95,10 @@ def compare(
         return comparison
     save_page(comparison_page(comparison), Path(html))
     return replace(comparison, html=Path(html))
+
+
+def _check_arguments(models: Sequence[AnyPath], tolerance: float | None) -> None:
+    if isinstance(models, str | PathLike) or len(models) < 2:
+        raise InputError("compare takes two models or more. The first is the reference.")
+    if tolerance is not None and not 0 < tolerance < math.inf:
+        raise InputError(f"--tolerance must be a positive fraction of an output's peak, such as 1e-3, not {tolerance}.")

@@ -20,6 +20,8 @@ from uffmig.core.workspace import workspace
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+    from uffmig.compat.deployment.legacy import Legacy
+
 
 @dataclass(frozen=True, kw_only=True)
 class Deployment(Result):
@@ -60,58 +62,87 @@ def deploy(
     Raises:
         InputError: The settings, the model or an option was refused. Nothing was written.
     """
-    from uffmig.api.steps.loading import protect_external_data, protect_inputs
-    from uffmig.api.steps.settling import settled_options
-    from uffmig.compat.deployment import deepstream
-    from uffmig.compat.deployment.advice import without_advice
-    from uffmig.compat.deployment.building import build_of
-    from uffmig.compat.deployment.legacy import Legacy
-    from uffmig.compat.deployment.trtexec import parse_trtexec
-    from uffmig.formats.config_file import read_config
-
     check_options(options)
     if (config is None) == (trtexec is None):
         raise InputError('deploy takes a DeepStream config, or --trtexec "trtexec --uff=...". Give one of them.')
     moved = Path(model) if model else None
+    job = _Job(Path(folder), moved, max_batch, plugin_libs, tensorrt, inputs, reference, images, progress, options)
+    if config is None:
+        return job.from_trtexec(trtexec or "")
+    return job.from_deepstream(Path(config))
 
-    def run(legacy: Legacy) -> tuple[Report, ModelOptions, int]:
-        settled, batch = settled_options(legacy, options), legacy.max_batch if max_batch is None else max_batch
+
+@dataclass(frozen=True)
+class _Job:
+    folder: Path
+    model: Path | None
+    max_batch: int | None
+    plugin_libs: Sequence[AnyPath]
+    tensorrt: AnyPath | Sequence[AnyPath]
+    inputs: AnyPath | None
+    reference: AnyPath | None
+    images: AnyPath | Sequence[AnyPath]
+    progress: Progress
+    options: ModelOptions
+
+    def from_trtexec(self, text: str) -> Deployment:
+        from uffmig.compat.deployment.building import build_of
+        from uffmig.compat.deployment.trtexec import parse_trtexec
+
+        line = parse_trtexec(text)
+        legacy = line.legacy(self.model)
+        report, settled, batch = self._migrate(legacy)
+        commands, notes = line.successor(build_of(report, batch, self.plugin_libs, settled), settled)
+        report = save_report(replace(report, commands=commands))
+        return Deployment(report=report, notes=_findings([*legacy.notes, *notes]))
+
+    def from_deepstream(self, config: Path) -> Deployment:
+        from uffmig.compat.deployment import deepstream
+        from uffmig.compat.deployment.advice import without_advice
+        from uffmig.formats.config_file import read_config
+
+        old = read_config(config)
+        legacy = deepstream.read_legacy(old, self.model)
+        path, diff_path = self._config_paths(config, legacy.model, deepstream.files_of(old))
+        report, settled, batch = self._migrate(legacy)
+        report = save_report(without_advice(report))
+        text, diff = deepstream.rewrite(old, path, report.conversion, settled, batch)
+        write_text(path, text)
+        write_text(diff_path, diff)
+        return Deployment(report=report, config=path, diff=printable(diff), notes=_findings(legacy.notes))
+
+    def _config_paths(self, config: Path, model: Path, named: Sequence[Path]) -> tuple[Path, Path]:
+        """Of the new config and its diff. Nothing that is written may replace a file that the old one names."""
+        from uffmig.api.steps.loading import protect_with_data
+
+        path, diff_path = self.folder / config.name, self.folder / f"{config.name}.diff"
+        others = [*named, *map(Path, filter(None, (self.inputs, self.reference, *self.plugin_libs)))]
+        made = [f"{model.stem}.onnx", f"{model.stem}.engine", "report.json", "report.html"]
+        if path.name in made:
+            raise InputError(f"The new config would replace {path}, which is written too. Rename {config}.")
+        for written in (path, diff_path, *(self.folder / name for name in made)):
+            protect_with_data(written, model, self.options, *others)
+        return path, diff_path
+
+    def _migrate(self, legacy: Legacy) -> tuple[Report, ModelOptions, int]:
+        """With the options and the batch that it ran under."""
+        from uffmig.api.steps.settling import settled_options
+
+        settled = settled_options(legacy, self.options)
+        batch = legacy.max_batch if self.max_batch is None else self.max_batch
         report = migrate(
             legacy.model,
-            folder,
+            self.folder,
             max_batch=batch,
-            plugin_libs=plugin_libs,
-            tensorrt=tensorrt,
-            inputs=inputs,
-            reference=reference,
-            images=images,
-            progress=progress,
+            plugin_libs=self.plugin_libs,
+            tensorrt=self.tensorrt,
+            inputs=self.inputs,
+            reference=self.reference,
+            images=self.images,
+            progress=self.progress,
             **settled,
         )
         return report, settled, batch
-
-    if config is None:
-        line = parse_trtexec(trtexec or "")
-        legacy = line.legacy(moved)
-        report, settled, batch = run(legacy)
-        commands, notes = line.successor(build_of(report, batch, plugin_libs, settled), settled)
-        report = save_report(replace(report, commands=commands))
-        return Deployment(report=report, notes=_findings([*legacy.notes, *notes]))
-    old, path = read_config(Path(config)), Path(folder, Path(config).name)
-    legacy, diff_path = deepstream.read_legacy(old, moved), path.with_name(f"{path.name}.diff")
-    others = [*deepstream.files_of(old), *map(Path, filter(None, (inputs, reference, *plugin_libs)))]
-    made = [f"{legacy.model.stem}.onnx", f"{legacy.model.stem}.engine", "report.json", "report.html"]
-    if path.name in made:
-        raise InputError(f"The new config would replace {path}, which is written too. Rename {old.path}.")
-    for written in (path, diff_path, *(Path(folder, name) for name in made)):
-        protect_inputs(written, legacy.model, options, *others)
-        protect_external_data(written, legacy.model)
-    report, settled, batch = run(legacy)
-    report = save_report(without_advice(report))
-    text, diff = deepstream.rewrite(old, path, report.conversion, settled, batch)
-    write_text(path, text)
-    write_text(diff_path, diff)
-    return Deployment(report=report, config=path, diff=printable(diff), notes=_findings(legacy.notes))
 
 
 def _findings(notes: Sequence[str]) -> tuple[Finding, ...]:

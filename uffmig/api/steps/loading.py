@@ -142,8 +142,9 @@ def protect_inputs(destination: Path, model: Path, options: ModelOptions, *other
         check_destination(path, model, *files, map_file(plugin_map) if plugin_map else None, *others)
 
 
-def protect_external_data(destination: Path, model: Path) -> None:
-    """For a command that does not hold the model whole when it writes. Reads it only if there is a doubt."""
+def protect_with_data(destination: Path, model: Path, options: ModelOptions, *others: Path | None) -> None:
+    """And the model's external data, for a command that has not read it yet. Reads it only if there is a doubt."""
+    protect_inputs(destination, model, options, *others)
     if destination.is_file() and destination.resolve().is_relative_to(model.absolute().parent.resolve()):
         check_destination(destination, *data_files_of(model))
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from uffmig.api.steps.describing import describe
-from uffmig.api.steps.loading import protect_external_data, protect_inputs
+from uffmig.api.steps.loading import protect_with_data
 from uffmig.api.steps.opening import opened, without_tf32_choice
 from uffmig.comparison.inputs import InputChoice
 from uffmig.comparison.judge import Run
@@ -116,5 +116,4 @@ class Recorder:
 
     def _protect(self, destination: Path) -> None:
         others = [*self.choice.files, *self.settings.plugin_libs]
-        protect_inputs(destination, self.path, without_tf32_choice(self.options), *others)
-        protect_external_data(destination, self.path)
+        protect_with_data(destination, self.path, without_tf32_choice(self.options), *others)

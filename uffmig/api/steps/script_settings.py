@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,15 +10,19 @@ from pathlib import Path
 
 from uffmig.api.steps.script_files import ScriptFiles
 from uffmig.api.steps.settling import settled_options
+from uffmig.compat.deployment.advice import advised, noted, without_advice
+from uffmig.compat.deployment.building import build_of
 from uffmig.compat.deployment.legacy import Legacy
 from uffmig.compat.legacy.converter import Converted, Converter
+from uffmig.compat.legacy.scripts import Outcome, take_down
 from uffmig.compat.old_builder.request import Request
 from uffmig.core.errors import InputError
 from uffmig.core.files import AnyPath, read_model_bytes
 from uffmig.core.options import ModelOptions
+from uffmig.core.results import Report
 from uffmig.core.tensors import Port
 from uffmig.core.text import shell_line
-from uffmig.frontend.maps.originals import Original
+from uffmig.frontend.maps.originals import Original, remembering
 from uffmig.frontend.maps.trt_names import UffInputOrder
 
 _NO_CACHE = (
@@ -78,6 +83,46 @@ class ScriptSettings:
         return shell_line(words)
 
 
+@dataclass(frozen=True)
+class Script:
+    """An old script that has run up to its build, and what it did on the way."""
+
+    outcome: Outcome
+    converter: Converter
+    originals: Sequence[Original]
+    files: ScriptFiles
+
+    @classmethod
+    def run(
+        cls, path: Path, arguments: Sequence[str], converter: Converter, folder: Path, options: ModelOptions
+    ) -> Script:
+        files = ScriptFiles(folder, path, options)
+        with remembering() as originals:
+            try:
+                outcome = take_down(path, [os.fspath(argument) for argument in arguments], converter)
+            except InputError as error:
+                if error.blockers and converter.conversions and converter.conversions[-1].content is None:
+                    error.args = (f"{error}\n{_way_around_uff(converter.conversions[-1], originals, files)}",)
+                raise
+        return cls(outcome, converter, originals, files)
+
+    def settings(self) -> ScriptSettings:
+        return ScriptSettings.of(self.outcome.request, self.converter, self.originals, self.files)
+
+    def told_in(
+        self, report: Report, settings: ScriptSettings, batch: int, plugin_libs: Sequence[AnyPath], last_note: str
+    ) -> Report:
+        """The report with the script's workspace in its commands, and notes on what was not carried over."""
+        request, build = self.outcome.request, build_of(report, batch, plugin_libs, settings.options)
+        if request.workspace:
+            build = replace(build, flags=[*build.flags, f"--workspace={math.ceil(request.workspace / 2**20)}"])
+        unused = [path for path in self.outcome.plugin_libs if path not in plugin_libs]
+        # The application used the old calls whatever is migrated, as it did with any plugin map.
+        report = advised(without_advice(report), {"plugin_map": self.files.script})
+        report = noted(report, *_remarks_on(request, unused, bool(self.files.given.get("keep_plugins"))), last_note)
+        return replace(report, commands=build.commands())
+
+
 def _uff_file(request: Request, files: ScriptFiles) -> Path:
     """The script may have deleted the one that it parsed."""
     if request.path and request.path.is_file() and read_model_bytes(request.path) == request.content:
@@ -104,14 +149,14 @@ def _inputs(request: Request, given: ModelOptions) -> tuple[dict[str, tuple[int,
     return images, nhwc, shapes
 
 
-def way_around_uff(conversion: Converted, originals: Sequence[Original], files: ScriptFiles) -> str:
+def _way_around_uff(conversion: Converted, originals: Sequence[Original], files: ScriptFiles) -> str:
     """A graph that UFF cannot hold may still convert to ONNX. But the script has not yet told its settings."""
     model, options = replace(files, sources=[conversion.source]).keep_graph(conversion, originals)
     line = ScriptSettings(model, options | {"outputs": conversion.outputs}).command(files.folder, 1, ())
     return f"The script did not reach its build. To go on without UFF, add its settings to: {line}"
 
 
-def remarks_on(request: Request, unused_libraries: Sequence[Path], keeps_plugins: bool) -> list[str]:
+def _remarks_on(request: Request, unused_libraries: Sequence[Path], keeps_plugins: bool) -> list[str]:
     if request.built_at:
         remarks = [
             f"The script was stopped where it builds its engine ({request.built_at}). It got no engine, wrote none "
