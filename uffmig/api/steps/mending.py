@@ -40,9 +40,7 @@ def open_and_repair(
     require_onnx_options(file.path, options | {"outputs": ()})
     if given_options(options) & {"precision", "calibration"}:
         raise InputError(f"check and fix keep the precision of {file.path}. `uffmig convert --precision` changes it.")
-    size, model = len(file.content), read_onnx(file)
-    for path in destinations:
-        check_destination(path, *data_files(model))
+    size, model = len(file.content), _read(file, destinations)
     fix_input_sizes(model, options.get("shapes") or {}, file.path)
     if names := options.get("outputs"):
         _end_at(model, names, file.path)
@@ -57,6 +55,13 @@ def open_and_repair(
     return model, before, outcome
 
 
+def _read(file: ModelFile, destinations: Sequence[Path]) -> ir.Model:
+    model = read_onnx(file)
+    for path in destinations:
+        check_destination(path, *data_files(model))
+    return model
+
+
 def _end_at(model: ir.Model, names: Sequence[str], source: Path) -> None:
     computed = {value.name or "": value for node in model.graph for value in node.outputs}
     if unknown := next((name for name in names if name not in computed), None):
@@ -67,12 +72,12 @@ def _end_at(model: ir.Model, names: Sequence[str], source: Path) -> None:
 
 
 @contextlib.contextmanager
-def as_given(file: ModelFile, options: ModelOptions) -> Iterator[Path]:
+def as_given(file: ModelFile, options: ModelOptions, *destinations: Path) -> Iterator[Path]:
     """The unmended model as a file that runtimes read. Call this before the file's content is spent."""
     if not options.get("outputs") and len(file.content) <= MAX_FILE_BYTES:
         yield file.plain_path
         return
-    model = read_onnx(ModelFile(file.path, file.format, file.content))
+    model = _read(ModelFile(file.path, file.format, file.content), destinations)
     if names := options.get("outputs"):
         _end_at(model, names, file.path)
     with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
@@ -90,7 +95,7 @@ def mend_onnx(
     progress: Progress,
 ) -> Repair:
     source, target = file.path, parse_target(options.get("target"))
-    with scratch_in_memory(file.encrypted), as_given(file, options) as original:
+    with scratch_in_memory(file.encrypted), as_given(file, options, path) as original:
         model, before, outcome = open_and_repair(file, options, settings.plugin_libs, progress, path)
         after = bindings_of(model)
         given = load_samples(data, sized_inputs(before, after)) if data and can_be_fed(after) else None
