@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from uffmig.api.migrate import migrate, save_report
 from uffmig.core.errors import InputError
 from uffmig.core.files import AnyPath
-from uffmig.core.findings import Finding
+from uffmig.core.findings import Finding, Task
 from uffmig.core.options import ModelOptions, check_options
 from uffmig.core.progress import Progress, quiet
 from uffmig.core.results import Report, Result
@@ -113,4 +113,4 @@ def deploy(
 
 
 def _findings(notes: Sequence[str]) -> tuple[Finding, ...]:
-    return tuple(Finding(message=printable(note)) for note in notes)
+    return tuple(Finding(message=printable(note), is_task=isinstance(note, Task)) for note in notes)

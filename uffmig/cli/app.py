@@ -12,6 +12,7 @@ import typer
 
 import uffmig
 from uffmig.cli import checking, comparing, converting, legacy, migrating, porting
+from uffmig.cli.help import Command
 from uffmig.core.processes import unwinding_when_killed
 
 _COLLECT_AFTER = 1_000_000  # new objects. Imports and graphs make many that all stay alive
@@ -32,13 +33,15 @@ def _root(
 ) -> None:
     """Move TensorRT UFF models and TensorFlow frozen graphs to ONNX and today's TensorRT.
 
+    Start with `uffmig migrate MODEL -o out`. Each command's --help ends with examples.
+
     Exit status: 0 done; 1 a check failed; 2 the input was refused; 3 a needed component is missing.
     """
 
 
 for group in (migrating, converting, checking, comparing, porting):
     for command in group.COMMANDS:
-        app.command()(command)
+        app.command(cls=Command)(command)
 legacy.register(app)
 
 
@@ -50,6 +53,11 @@ def main() -> None:
     try:
         with unwinding_when_killed():
             app(prog_name="uffmig")
+    except uffmig.InputError as error:
+        from uffmig.cli.remedies import rerun
+
+        commands = [f"As a command:\n  {command}" for command in rerun(each.flags for each in error.advice)]
+        _stop("\n".join([str(error), *commands]), error.exit_status)
     except uffmig.UffmigError as error:
         _stop(error, error.exit_status)
     except OSError as error:

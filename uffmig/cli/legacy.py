@@ -11,6 +11,7 @@ import typer
 import uffmig
 from uffmig.api.migrate import exit_status_of
 from uffmig.api.run import convert_to_uff as _convert_to_uff
+from uffmig.cli.help import Command
 from uffmig.cli.migrating import Images, Inputs, Reference
 from uffmig.cli.options import Json, PluginLibs, TensorRTs, takes_model_options
 from uffmig.core.options import ModelOptions
@@ -119,5 +120,5 @@ def convert_to_uff(
 
 def register(app: typer.Typer) -> None:
     # Everything after the script's name is the script's, --help included.
-    app.command("run", context_settings={"allow_interspersed_args": False})(run)
-    app.command("convert-to-uff", context_settings={"help_option_names": ["-h", "--help"]})(convert_to_uff)
+    app.command("run", cls=Command, context_settings={"allow_interspersed_args": False})(run)
+    app.command("convert-to-uff", cls=Command, context_settings={"help_option_names": ["-h", "--help"]})(convert_to_uff)

@@ -25,6 +25,7 @@ class InputError(UffmigError):
     def __init__(self, message: str, blockers: Sequence[Finding] = (), advice: Sequence[Finding] = ()) -> None:
         super().__init__("\n".join([message, *(f"  - {blocker}" for blocker in blockers), *map(str, advice)]))
         self.blockers = tuple(blockers)
+        self.advice = tuple(advice)
 
 
 class WriteError(InputError):

@@ -140,8 +140,10 @@ def _differences(ssd: OriginalSsd, node: ir.Node, values: Mapping[str, Any]) -> 
         if stated.shape != wanted.shape or not np.allclose(stated, wanted, _ALIKE, _ALIKE_NEAR_ZERO):
             found = f"The map's {name} is {_show(stated)}, and that of {ssd.path.name} is {_show(wanted)}."
             flag = f"--plugin-option {shell_word(name_of(node))}.{name}={_show(wanted)}"
-            remedy = "Correct the map." if name == "numLayers" else f"For the graph's, correct the map or give {flag}."
-            yield Finding(message=f"{found} {remedy}", nodes=(name_of(node),))
+            remedy = f"For the graph's, correct the map or give {flag}."
+            if name == "numLayers":
+                remedy, flag = "Correct the map.", ""
+            yield Finding(message=f"{found} {remedy}", nodes=(name_of(node),), flags=flag)
 
 
 def _show(numbers: Any, between: str = ",") -> str:

@@ -45,4 +45,5 @@ def finding_of(readings: Readings) -> Finding:
         said.append(f"On seeded inputs the outputs differ by up to {readings.distance:.2g} of their peak.")
     other = other_reading(readings)
     choice = f"This is {_GIVES[readings.chosen]}, since {readings.why}; --reading {other} gives {_GIVES[other]}."
-    return Finding(nodes=(readings.node,), message=" ".join([*said, *readings.evidence, choice, _OF_8_5]))
+    message = " ".join([*said, *readings.evidence, choice, _OF_8_5])
+    return Finding(nodes=(readings.node,), message=message, is_task=readings.is_miscomputed, flags=f"--reading {other}")

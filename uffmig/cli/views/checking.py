@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
-from uffmig.cli.views.terminal import COLOURS, plain, section, show_changes, show_checks, show_findings
+from uffmig.cli.remedies import fix_command
+from uffmig.cli.views.terminal import COLOURS, plain, section, show_changes, show_checks, show_commands, show_findings
 from uffmig.core.diagnoses import Diagnosis, Refusal, Repair
 from uffmig.core.findings import Finding
 from uffmig.core.results import Check
@@ -53,6 +54,8 @@ def show_diagnosis(console: Console, found: Diagnosis) -> None:
     )
     colour = COLOURS["failed" if count else "passed"]
     console.print(Text.assemble(plain(verdict, colour), plain(f" for {found.target}.{ending}")))
+    if mendable:
+        show_commands(console, fix_command(found))
 
 
 def show_repair(console: Console, repair: Repair) -> None:

@@ -1,16 +1,25 @@
 """Conversions, engines and inspections."""
 
+from collections.abc import Sequence
+
 from rich.console import Console
 
-from uffmig.cli.views.terminal import plain, section, show_bindings, show_changes, show_findings
+from uffmig.cli.remedies import migrate_command
+from uffmig.cli.views.terminal import plain, section, show_bindings, show_changes, show_commands, show_findings
+from uffmig.core.findings import Finding
 from uffmig.core.results import Conversion, Engine, Inspection
 
 
 def show_conversion(console: Console, conversion: Conversion) -> None:
     show_changes(console, conversion)
-    show_findings(console, "Notes", conversion.notes)
+    show_notes(console, conversion.notes)
     show_calls(console, conversion)
     console.print(plain(f"Wrote {conversion.path}"), soft_wrap=True)
+
+
+def show_notes(console: Console, notes: Sequence[Finding]) -> None:
+    show_findings(console, "What you must do", [note for note in notes if note.is_task])
+    show_findings(console, "Notes", [note for note in notes if not note.is_task])
 
 
 def show_calls(console: Console, conversion: Conversion) -> None:
@@ -22,7 +31,7 @@ def show_calls(console: Console, conversion: Conversion) -> None:
 
 def show_engine(console: Console, engine: Engine) -> None:
     show_bindings(console, engine.inputs, engine.outputs)
-    show_findings(console, "Notes", engine.notes)
+    show_notes(console, engine.notes)
     console.print(plain(f"Wrote {engine.path} with {engine.tensorrt}"), soft_wrap=True)
 
 
@@ -38,3 +47,4 @@ def show_inspection(console: Console, found: Inspection) -> None:
     show_findings(console, "What stops a conversion", found.blockers)
     if not found.blockers and found.model_format not in ("onnx", "saved-model"):
         console.print("Nothing stops a conversion.")
+        show_commands(console, migrate_command())

@@ -9,40 +9,93 @@ from rich.text import Text
 
 from uffmig.api.deploy import Deployment
 from uffmig.api.folders.summary import Summary
+from uffmig.cli.remedies import Step, steps_after
 from uffmig.cli.views.comparing import show_speeds
 from uffmig.cli.views.converting import show_calls
-from uffmig.cli.views.terminal import COLOURS, plain, section, show_changes, show_checks, show_findings, show_lines
+from uffmig.cli.views.terminal import (
+    COLOURS,
+    plain,
+    section,
+    show_changes,
+    show_checks,
+    show_commands,
+    show_findings,
+    show_lines,
+)
 from uffmig.core.findings import Finding
-from uffmig.core.results import Report
+from uffmig.core.results import Conversion, Engine, Report
 from uffmig.core.text import printable
 
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "dim"}
 
 
-def show_report(console: Console, report: Report, remarks: Sequence[Finding] = (), files: Sequence[Path] = ()) -> None:
-    show_changes(console, report.conversion)
-    results = [result for result in (report.conversion, report.engine, report.uff, report.uff_engine) if result]
-    notes = dict.fromkeys(note for result in results for note in result.notes)
-    show_findings(console, "Notes", [*remarks, *notes])
-    show_checks(console, report.checks)
-    show_speeds(console, report.speeds)
-    reports = filter(Path.exists, map(report.conversion.path.with_name, ("report.json", "report.html")))
-    written = [*(result.path for result in results), *files, *reports]
-    section(console, "Files", [[path] for path in written])
-    if report.uff:
-        show_calls(console, report.uff)
-    show_lines(console, "On the target device", map(plain, report.commands))
-    verdict = plain(report.verdict.capitalize(), COLOURS[report.verdict])
-    console.print(Text.assemble(verdict, ". ", plain(report.summary)))
+def show_report(console: Console, report: Report, files: Sequence[Path] = ()) -> None:
+    notes = _notes_of(report)
+    steps = list(steps_after(report, notes))
+    _show_verdict(console, report, steps)
+    _show_details(console, report, notes, files)
+    _show_ending(console, report, steps)
 
 
 def show_deployment(console: Console, deployment: Deployment) -> None:
-    if (config := deployment.config) is None:
-        show_report(console, deployment.report, deployment.notes)
-        return
-    lines = deployment.diff.splitlines()
-    show_lines(console, "Config", (plain(line.expandtabs(), _DIFF_COLOURS.get(line[:1], "")) for line in lines))
-    show_report(console, deployment.report, deployment.notes, [config, config.with_name(f"{config.name}.diff")])
+    report, config = deployment.report, deployment.config
+    notes = [*deployment.notes, *_notes_of(report)]
+    steps = list(steps_after(report, notes, builds_itself=config is not None))
+    files = []
+    if config:
+        files = [config, config.with_name(f"{config.name}.diff")]
+        if report.verdict != "failed":
+            steps.append(Step(f"Read the diff below, and point your pipeline at {config}. nvinfer builds the engine."))
+    _show_verdict(console, report, steps)
+    if config:
+        lines = deployment.diff.splitlines()
+        show_lines(console, "Config", (plain(line.expandtabs(), _DIFF_COLOURS.get(line[:1], "")) for line in lines))
+    _show_details(console, report, notes, files)
+    _show_ending(console, report, steps)
+
+
+def _results_of(report: Report) -> list[Conversion | Engine]:
+    return [result for result in (report.conversion, report.engine, report.uff, report.uff_engine) if result]
+
+
+def _notes_of(report: Report) -> list[Finding]:
+    return list(dict.fromkeys(note for result in _results_of(report) for note in result.notes))
+
+
+def _verdict(report: Report) -> Text:
+    return plain(f"{report.verdict.capitalize()}.", COLOURS[report.verdict])
+
+
+def _show_verdict(console: Console, report: Report, steps: Sequence[Step]) -> None:
+    console.print(Text.assemble(_verdict(report), " ", plain(report.summary), "\n"))
+    console.print(plain("What you must do", "bold"))
+    for number, step in enumerate(steps, 1):
+        label = f"{number:3}. "
+        for line in plain(step.text).wrap(console, console.width - len(label)):
+            line.rstrip()
+            console.print(Text.assemble(label, line), soft_wrap=True)
+            label = " " * len(label)
+        show_commands(console, step.commands, len(label) + 2)
+    console.print()
+
+
+def _show_details(console: Console, report: Report, notes: Sequence[Finding], files: Sequence[Path]) -> None:
+    show_checks(console, report.checks)
+    show_speeds(console, report.speeds)
+    show_changes(console, report.conversion)
+    if report.uff:
+        show_calls(console, report.uff)
+    show_findings(console, "Notes", [note for note in notes if not note.is_task])
+    reports = filter(Path.exists, map(report.conversion.path.with_name, ("report.json", "report.html")))
+    written = [*(result.path for result in _results_of(report)), *files, *reports]
+    section(console, "Files", [[path] for path in written])
+
+
+def _show_ending(console: Console, report: Report, steps: Sequence[Step]) -> None:
+    if not any(step.commands == report.commands for step in steps):
+        show_lines(console, "To build the engine yourself, on the target device", map(plain, report.commands))
+    # On a short terminal the verdict has scrolled away by now.
+    console.print(Text.assemble(_verdict(report), ' See "What you must do" above.'))
 
 
 def show_summary(console: Console, summary: Summary) -> None:

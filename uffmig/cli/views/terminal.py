@@ -85,6 +85,11 @@ def show_lines(console: Console, title: str, lines: Iterable[Text]) -> None:
     console.print()
 
 
+def show_commands(console: Console, commands: Iterable[str], indent: int = 2) -> None:
+    for command in commands:
+        console.print(Text.assemble(" " * indent, plain(command, "cyan")), soft_wrap=True)
+
+
 def typed(binding: Binding) -> str:
     if binding is _ABSENT:
         return ""

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from uffmig.core.findings import Finding
+from uffmig.core.findings import Task, as_finding
 from uffmig.core.options import ModelOptions
 from uffmig.core.results import Conversion, Report
 
-_RUNTIME_CALLS = (
+_RUNTIME_CALLS = Task(
     "In your application, the batch is now the first axis of each binding. Set it with setInputShape "
     "(setBindingDimensions before TensorRT 8.5), call executeV2 or enqueueV3 in place of execute or enqueue, "
-    "and find bindings by name. `uffmig port` writes that patch."
+    "and find bindings by name. In its folder, `uffmig port .` writes that patch."
 )
 _DETECTNET = (
     "jetson-inference's detectNet expects raw scores and boxes from an .onnx file, and not these outputs. "
@@ -28,7 +28,7 @@ def advised(report: Report, options: ModelOptions) -> Report:
 def with_detectnet_warning(conversion: Conversion) -> Conversion:
     if not _has_rows_of_seven(conversion):
         return conversion
-    return replace(conversion, notes=(*conversion.notes, Finding(message=_DETECTNET)))
+    return replace(conversion, notes=(*conversion.notes, as_finding(_DETECTNET)))
 
 
 def without_advice(report: Report) -> Report:
@@ -38,7 +38,7 @@ def without_advice(report: Report) -> Report:
 
 
 def noted(report: Report, *messages: str) -> Report:
-    notes = (*report.conversion.notes, *(Finding(message=message) for message in messages))
+    notes = (*report.conversion.notes, *map(as_finding, messages))
     return replace(report, conversion=replace(report.conversion, notes=notes))
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from uffmig.compat.deployment.flags import ALWAYS_TYPED, flags_for, remarks_on
 from uffmig.compat.deployment.precision import NAMES_LAYERS, StatedPrecision, stated_precision
 from uffmig.core.files import AnyPath
+from uffmig.core.findings import Task
 from uffmig.core.options import ModelOptions
 from uffmig.core.results import Conversion, Report
 from uffmig.core.targets import Target, parse_target, release
@@ -56,7 +57,7 @@ class Build:
     def warnings(self) -> list[str]:
         """Where the command builds another engine than the one that was checked."""
         if self.precision.fp32_layers and self.target.is_before(NAMES_LAYERS) and not self._is_beyond_trtexec():
-            return [_UNCONSTRAINED.format(self.target.label, self._our_own())]
+            return [Task(_UNCONSTRAINED.format(self.target.label, self._our_own()))]
         return []
 
     def _is_beyond_trtexec(self) -> bool:

@@ -12,6 +12,7 @@ from pathlib import Path
 from uffmig.compat.deployment.legacy import Legacy
 from uffmig.core.errors import InputError
 from uffmig.core.files import path_from
+from uffmig.core.findings import Task
 from uffmig.core.options import ModelOptions
 from uffmig.core.results import Conversion
 from uffmig.formats.config_file import ConfigFile, Entry
@@ -73,7 +74,7 @@ def _key_in(entry: Entry) -> str:
 
 
 def _check_keys(config: ConfigFile) -> list[str]:
-    notes = [remark for key, remark in _REMARKS.items() if config.entry(key)]
+    notes: list[str] = [Task(remark) for key, remark in _REMARKS.items() if config.entry(key)]
     last = {entry.key: entry for entry in config.entries}
     for entry in config.entries:
         meant = re.split(r"[\s:]", entry.key.lower().replace("_", "-"))[0]

@@ -61,10 +61,10 @@ def propose_cuts(graph: Graph, at_fault: Collection[ir.Node]) -> list[Finding]:
     findings = []
     if _is_usable(starts, looping):
         flags = " ".join(_input_flag(value) for value in dict.fromkeys(starts))
-        findings.append(Finding(message=f"To start the model after its input nodes, give {flags}"))
+        findings.append(Finding(message=f"To start the model after its input nodes, give {flags}", flags=flags))
     if back and _is_usable(ends, looping):
         flags = " ".join(f"-O {_word(value)}" for value in dict.fromkeys(ends))
-        findings.append(Finding(message=f"To end the model before the nodes at fault, give {flags}"))
+        findings.append(Finding(message=f"To end the model before the nodes at fault, give {flags}", flags=flags))
     return findings
 
 

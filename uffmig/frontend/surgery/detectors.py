@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import onnx_ir as ir
 
+from uffmig.core.findings import Task
 from uffmig.core.stock import BATCHED_NMS, DYNAMIC_TWINS, FLATTEN_CONCATS, GRID_ANCHORS, NMS
 from uffmig.core.targets import Target
 from uffmig.core.tensors import Port
@@ -78,4 +79,5 @@ def _end_at_boxes(graph: Graph, node: ir.Node) -> None:
     if node in graph.live_nodes():
         spec_of(node).refusal = "--nms none ends the graph here, but other nodes read its detections. Use --nms exact."
     graph.outputs = [*others, (Port(f"{name}_boxes"), node.outputs[0]), (Port(f"{name}_scores"), node.outputs[1])]
-    graph.notes.append((name, "The model ends at decoded boxes and scores. The application must suppress and clip."))
+    task = Task("The model ends at decoded boxes and scores. The application must suppress and clip.")
+    graph.notes.append((name, task))

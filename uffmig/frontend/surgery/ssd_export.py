@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from uffmig.core.findings import Task
 from uffmig.core.stock import affordable_candidates
 from uffmig.core.tensors import Array, Port
 from uffmig.formats.onnx_graphs import inputs, producer
@@ -84,7 +85,7 @@ def cut_ssd(graph: Graph, export: SsdExport) -> None:
         f"score above {rules['score_threshold']:g}, IoU {rules['iou_threshold']:g}, at most {rules['keepTopK']} "
         "detections. The outputs are those of NMS_TRT: rows of item, class, score, xmin, ymin, xmax, ymax, and a count."
     )
-    graph.notes += [("NMS", found), ("Input", str(before))]
+    graph.notes += [("NMS", found), ("Input", Task(before))]
 
 
 def _read(graph: Graph) -> SsdExport:

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 import onnx_ir as ir
 
 from uffmig.core.errors import NodeError
+from uffmig.core.findings import Task
 from uffmig.core.tensors import Port
 from uffmig.formats.schema import uff_pb2 as pb
 from uffmig.formats.uff_editor import Editor
@@ -125,11 +126,11 @@ class _Binder:
             raise NodeError(f"--bind {method} is not possible: {obstacle}. Use --bind index.")
         if method == "index" or axis is None:
             self._bind_by_index(fork)
-            self.notes.append((
-                name,
+            task = Task(
                 f"Bound as one node for each output, since {'--bind says so' if method else obstacle}. The plugin "
-                f"{fork.node.operation[1:]} must read the int field `{INDEX_ATTR}`, and give that output alone.",
-            ))  # fmt: skip
+                f"{fork.node.operation[1:]} must read the int field `{INDEX_ATTR}`, and give that output alone."
+            )
+            self.notes.append((name, task))
         elif fork.is_splitter and method != "concat":
             self._slice_outputs(fork, fork.node.inputs[_SPLITTERS[fork.node.operation][0]], axis, joined=False)
             self.notes.append((name, "Bound as slices of its input: it only cuts a tensor, so no plugin is needed."))

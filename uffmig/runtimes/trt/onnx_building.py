@@ -61,7 +61,7 @@ def build_engine(
         precise=settings.precise,
         inputs=inputs,
         outputs=as_bindings(built["outputs"]),
-        notes=tuple(Finding(message=note) for note in notes),
+        notes=tuple(Finding(message=note, is_task=note == _RTX_ROUNDS) for note in notes),
     )
 
 
