@@ -1,4 +1,4 @@
-"""Write docs/supported.md from the tables of readers and handlers. A test fails when that page is out of date."""
+"""Write the lists in docs/models.md from the tables of readers and handlers. A test fails when they are out of date."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -8,10 +8,16 @@ from uffmig.core.stock import NAMESAKES, STOCK_PLUGINS, UNSHIPPED
 from uffmig.frontend.reading.uff_ops import TRANSLATORS
 from uffmig.lowering.registry import HANDLERS
 
-PAGE = Path(__file__).parents[1] / "docs/supported.md"
+PAGE = Path(__file__).parents[1] / "docs/models.md"
+_START = "<!-- `python scripts/list_ops.py` writes these lists. -->"
+_END = "<!-- end -->"
 # Steps of uffmig's own, which no TensorFlow graph holds.
 _INTERNAL = {"BiasAddRegions", "Flatten", "FlattenRegions", "KeptPlugin", "PadRegions", "PadSpace", "SsdPostprocessor"}
-_PLUGIN_FAMILIES = {"ops": "Layers", "ssd": "[SSD](detectors.md)", "rcnn": "[R-CNN and YOLOv2](rcnn.md)"}
+_PLUGIN_FAMILIES = {
+    "ops": "Layers",
+    "ssd": "[SSD](guides/detectors.md#ssd)",
+    "rcnn": "[R-CNN and YOLOv2](guides/detectors.md#r-cnn-and-yolov2-plugins)",
+}
 
 
 def _table(families: dict[str, list[str]], what: str) -> str:
@@ -25,34 +31,18 @@ def page() -> str:
     for name, handler in HANDLERS.items():
         package, module = handler.__module__.split(".")[-2:]
         if name in (*UNSHIPPED, *NAMESAKES):
-            plugins["[From public projects](private-plugins.md#plugins-from-public-projects)"].append(name)
+            plugins["[From public projects](guides/plugins.md#plugins-from-public-projects)"].append(name)
         elif name in STOCK_PLUGINS:
             plugins[_PLUGIN_FAMILIES[package]].append(name)
         elif name not in _INTERNAL:
             ops[module.capitalize()].append(name)
-    return f"""# Supported ops and plugins
-
-`python scripts/list_ops.py` writes this page. [Ops](ops.md) tells how they convert.
-
-## UFF operations
-
-{", ".join(sorted(TRANSLATORS))}.
-
-A custom node such as `_AddV2` converts as the TensorFlow op that it is.
-
-## TensorRT's plugins
-
-{_table(plugins, "Plugins")}
-
-For any other, see [private plugins](private-plugins.md).
-
-## TensorFlow ops
-
-{_table(ops, "Ops")}
-
-[Loops, branches and function calls](ops.md#loops-and-branches) convert too.
-A frozen graph with any other op goes through [tf2onnx](sources.md#tf2onnx).
-"""
+    tables = [
+        f"UFF's operations: {', '.join(sorted(TRANSLATORS))}.",
+        _table(plugins, "Plugins"),
+        _table(ops, "TensorFlow's ops"),
+    ]
+    before, _, rest = PAGE.read_text(encoding="utf-8").partition(_START)
+    return "\n\n".join([before + _START, *tables, rest[rest.index(_END) :]])
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ def test_the_list_of_ops_is_up_to_date():
 
 
 def test_every_public_name_is_documented():
-    words = set(re.findall(r"\w+", (ROOT / "docs/python-api.md").read_text()))
+    words = set(re.findall(r"\w+", (ROOT / "docs/commands.md").read_text()))
     assert set(uffmig.__all__) | uffmig.ModelOptions.__annotations__.keys() <= words
 
 

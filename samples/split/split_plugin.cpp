@@ -1,5 +1,5 @@
 // Split_TRT, the plugin that config.py names, for TensorRT 8.0 to 8.6. It cuts a float32 image into equal parts.
-// docs/guides/split-plugin.md has the command that builds it.
+// docs/guides/tensorrt-8.md has the command that builds it.
 //
 //   axis          As TensorFlow counts: 1 is height, 2 width, 3 or -1 channels. The parser hands over C, H, W.
 //   num           How many parts there are. Each is an output.

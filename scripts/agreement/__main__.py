@@ -1,4 +1,4 @@
-"""Measure how often `check` agrees with a real ONNX parser. docs/repairs.md has the figures.
+"""Measure how often `check` agrees with a real ONNX parser. docs/guides/rejected-onnx.md has the figures.
 
 python scripts/agreement make CORPUS.zip [--seed N] [--count N]
 python scripts/agreement/asking.py CORPUS.zip VERDICTS.jsonl       where that TensorRT is

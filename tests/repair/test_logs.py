@@ -81,4 +81,4 @@ def test_symptoms_name_real_rules_and_the_manual_lists_every_rule():
     names = {fact.name for fact in vars(facts).values() if isinstance(fact, facts.Fact)}
     names |= {facts.COMPUTED_PARAMETER, "opset", "ir-version"}
     assert {rule for symptom in logs._SYMPTOMS for rule in symptom.rules} <= names
-    assert names - {"old-opset"} <= set(re.findall(r"`([\w-]+)`", (ROOT / "docs/repairs.md").read_text()))
+    assert names - {"old-opset"} <= set(re.findall(r"`([\w-]+)`", (ROOT / "docs/guides/rejected-onnx.md").read_text()))

@@ -1,4 +1,4 @@
-"""A model's inputs, outputs and timings in one .npz file. docs/recording.md describes the format."""
+"""A model's inputs, outputs and timings in one .npz file. docs/commands.md describes the format."""
 
 from __future__ import annotations
 

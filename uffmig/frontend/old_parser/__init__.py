@@ -1,1 +1,1 @@
-"""One model of TensorRT 8.5's UFF parser. docs/old-parser.md states its rules, and how they were found."""
+"""One model of TensorRT 8.5's UFF parser. docs/guides/tensorrt-8.md states its rules."""
