@@ -53,7 +53,10 @@ def _choices(tasks: Sequence[Finding]) -> Iterator[Step]:
 
 
 def _missing_evidence(report: Report) -> Iterator[Step]:
-    reasons = [check.detail for check in report.checks if check.status == "not run"]
+    reasons: dict[str, str] = {}  # and the first check that each stopped
+    for check in report.checks:
+        if check.status == "not run":
+            reasons.setdefault(check.detail, check.name)
     model = report.conversion.path
     if any("pass --source" in reason for reason in reasons):
         yield Step(
@@ -64,9 +67,9 @@ def _missing_evidence(report: Report) -> Iterator[Step]:
                 shell_line(["uffmig", "compare", "recording.npz", os.fspath(model)]),
             ],
         )
-    for reason in dict.fromkeys(reasons):
+    for reason, name in reasons.items():
         if any(remedy in reason for remedy in _REMEDIES):
-            yield Step(f"A check did not run: {reason}")
+            yield Step(f'"{name}" was not checked: {reason}')
         elif "no GPU" in reason:
             yield Step("Run this command again on a machine with a GPU: no engine was run here.")
 
