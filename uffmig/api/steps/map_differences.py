@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +60,11 @@ def original_ssd(path: Path) -> OriginalSsd | None:
     return OriginalSsd(path, export, found.const.reshape(-1, 4)[:, [1, 0, 3, 2]])
 
 
-def map_differences(ssd: OriginalSsd, mapped: Graph, bound: Sequence[Input]) -> Iterator[Finding]:
+def map_differences(ssd: OriginalSsd, mapped: Graph, bound: Sequence[Input]) -> list[Finding]:
+    return [replace(difference, is_task=True) for difference in _all_differences(ssd, mapped, bound)]
+
+
+def _all_differences(ssd: OriginalSsd, mapped: Graph, bound: Sequence[Input]) -> Iterator[Finding]:
     live = mapped.live_nodes()
     for node in live:
         if node.op_type in GRID_ANCHORS:

@@ -190,7 +190,7 @@ def translate(
     progress("Working out ops and shapes")
     lowering = lower(graph, bound)
     ssd = model.original_ssd if any(node.op_type in (*GRID_ANCHORS, *NMS) for node in graph.nodes.values()) else None
-    differences = [replace(each, is_task=True) for each in map_differences(ssd, graph, bound)] if ssd else []
+    differences = list(map_differences(ssd, graph, bound)) if ssd else []
     return Translation(
         graph, bound, lowering, [*model.notes, *differences], options, chosen, differences, model.suspects
     )
