@@ -14,7 +14,12 @@ from tests.repair.test_nms import detector
 from tests.robustness.commands import contents, write_inputs
 from tests.robustness.test_limits import MILLION, peak_bytes
 from uffmig.core import limits
+from uffmig.core.targets import parse_target
 from uffmig.formats import array_files
+from uffmig.formats.model_files import open_model
+from uffmig.formats.onnx_model import read_onnx
+from uffmig.transforms.repair.editing import RULES
+from uffmig.transforms.repair.sweep import repair
 
 LOOP = """(float[3] a) => (float[3] y) <bool go = {{1}}, int64 n = {{{}}}> {{
     w = {}(a)  y = Loop({}, go, w) <body = b (int64 i, bool c, float[3] s) => (bool d, float[3] t)
@@ -141,3 +146,26 @@ def test_a_log_is_read_in_linear_time(tmp_path):
     start = time.process_time()
     assert uffmig.check(log=tmp_path / "log").explanations
     assert time.process_time() - start < 2
+
+
+def nested_loops(depth):
+    inner = f"t{depth} = Sin(s{depth})"
+    for at in reversed(range(depth)):
+        of = at + 1
+        takes, gives = f"int64 i{of}, bool c{of}, float[3] s{of}", f"bool d{of}, float[3] t{of}"
+        inner = (
+            f"t{at} = Loop(n, go, s{at}) <body = b{of} ({takes}) => ({gives}) {{ d{of} = Identity(c{of}) {inner} }}>"
+        )
+    return f"(float[3] s0) => (float[3] t0) <bool go = {{1}}, int64 n = {{1}}> {{ {inner} }}"
+
+
+def test_a_node_is_looked_at_no_more_often_for_each_loop_around_it(tmp_path, monkeypatch):
+    looks = []
+    monkeypatch.setitem(RULES, "Sin", [(None, looks.append)])
+    counts = []
+    for depth in (1, 4, 10):
+        looks.clear()
+        path = write(tmp_path, nested_loops(depth))
+        assert not repair(read_onnx(open_model(path)), parse_target(None), path).after
+        counts.append(len(looks))
+    assert counts == [2, 2, 2]

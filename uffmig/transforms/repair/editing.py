@@ -51,6 +51,7 @@ class Scene:
     faults_in: Callable[[Scene, ir.Graph], list[Fault]]
     plugin_libs: Sequence[Path]  # which may hold any unknown op
     padded: dict[str, tuple[int, str]] = field(default_factory=dict)  # output: its padded axis, and its count's name
+    surveyed: dict[ir.Graph, list[Fault]] = field(default_factory=dict)  # by `faults_in`, since the last rewrite
     _counters: dict[str, Iterator[int]] = field(default_factory=lambda: defaultdict(lambda: itertools.count(1)))
 
     def __post_init__(self) -> None:
@@ -63,6 +64,7 @@ class Scene:
 
     def forget_constants(self) -> None:
         self.constants = Constants(self.opset)
+        self.surveyed.clear()
 
     @functools.cached_property
     def has_free_sizes(self) -> bool:

@@ -117,7 +117,14 @@ def _survey(scene: Scene) -> list[Sighting]:
 
 
 def _faults_in(scene: Scene, graph: ir.Graph) -> list[Fault]:
-    return [fault for site, _ in _walk(scene, graph) for fault in _node_faults(site) if fault.fact.blocks]
+    """What blocks in a subgraph. Every Loop around it asks, so the answer is kept."""
+    if graph not in scene.surveyed:
+        faults = []
+        for node in graph:
+            faults += [fault for fault in _node_faults(Site(scene, node)) if fault.fact.blocks]
+            faults += [fault for inner in _parsed(node) for fault in _faults_in(scene, inner)]
+        scene.surveyed[graph] = faults
+    return scene.surveyed[graph]
 
 
 def _mend_nodes(scene: Scene) -> list[Sighting]:
@@ -129,6 +136,7 @@ def _mend_nodes(scene: Scene) -> list[Sighting]:
             mended.append(_sighting(site, inside, fault))
             with _reading(site.origin):
                 fault.mend()
+            scene.surveyed.clear()
     return mended
 
 
