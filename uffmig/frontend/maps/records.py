@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict, deque
+import graphlib
+from collections import defaultdict, deque
 from collections.abc import Sequence
 
 from uffmig.core.errors import InputError
@@ -94,25 +95,14 @@ def _refuse_cycle(proto: pb.GraphDef) -> None:
     needs = {
         node.name: [name for text in data_inputs(node) if (name := source(text).node) in names] for node in proto.node
     }
-    readers = defaultdict[str, list[str]](list)
-    for name, needed in needs.items():
-        for other in needed:
-            readers[other].append(name)
-    waiting = Counter({name: len(needed) for name, needed in needs.items()})
-    ready = [name for name, count in waiting.items() if not count]
-    while ready:
-        for reader in readers[ready.pop()]:
-            waiting[reader] -= 1
-            if not waiting[reader]:
-                ready.append(reader)
-    stuck = next((name for name in needs if name in plugins and waiting[name]), None)
-    trail: dict[str, int] = {}
-    while stuck is not None and stuck not in trail:
-        trail[stuck] = len(trail)
-        stuck = next(name for name in needs[stuck] if waiting[name])
-    cycle = list(trail)[trail[stuck] :] if stuck is not None else []
-    if plugin := next((name for name in cycle if name in plugins), None):
-        through = ", ".join([name for name in reversed(cycle) if name != plugin][:5]) or "its own input"
+    try:
+        graphlib.TopologicalSorter(needs).prepare()
+        return
+    except graphlib.CycleError as error:
+        cycle = error.args[1][1:]  # each node feeds the next
+    if plugin := next((name for name in needs if name in plugins and name in cycle), None):
+        at = cycle.index(plugin)
+        through = ", ".join([*cycle[at + 1 :], *cycle[:at]][:5]) or "its own input"
         raise InputError(
             f"The plugin {plugin} would read its own output, through {through}. "
             "Map those nodes to the plugin too, or cut its namespace in two plugins."
