@@ -26,25 +26,20 @@ class Field(NamedTuple):
 def fields(content: bytes, at: int = 0, end: int | None = None) -> Iterator[Field]:
     stop = len(content) if end is None else min(end, len(content))
     while at < stop:
-        tag, start = varint(content, at)
+        tag, start = _varint(content, at)
         number, kind = divmod(tag, 8)
         if not 0 < number <= _LARGEST_NUMBER or kind not in (VARINT, FIXED64, DELIMITED, FIXED32):
             yield Field(0, kind, at, stop)
             return
         if kind == DELIMITED:
-            size, start = varint(content, start)
+            size, start = _varint(content, start)
             at = start + size
         else:
-            at = varint(content, start)[1] if kind == VARINT else start + (8 if kind == FIXED64 else 4)
+            at = _varint(content, start)[1] if kind == VARINT else start + (8 if kind == FIXED64 else 4)
         yield Field(number, kind, start, at)
 
 
-def payloads(content: bytes, number: int) -> list[bytes]:
-    """The strings or messages under one field number."""
-    return [content[f.start : f.end] for f in fields(content) if (f.number, f.kind) == (number, DELIMITED)]
-
-
-def varint(content: bytes, at: int) -> tuple[int, int]:
+def _varint(content: bytes, at: int) -> tuple[int, int]:
     """The value, and where it ends."""
     value = count = 0
     for count, byte in enumerate(content[at : at + 10], 1):
