@@ -19,11 +19,15 @@ _ODDITIES = {
 }
 
 
+def decoded(content: bytes, errors: str = "replace") -> str:
+    """UTF-8, 16 or 32, with or without a BOM."""
+    return content.decode(json.detect_encoding(content), errors)
+
+
 def read_text(path: Path) -> str:
-    """UTF-8, 16 or 32, with or without a BOM. Other bytes, as in a Latin-1 comment, survive `write_text`."""
-    content = read_text_bytes(path)
+    """Bytes that are no UTF-8, as in a Latin-1 comment, survive `write_text`."""
     try:
-        return content.decode(json.detect_encoding(content), "surrogateescape")
+        return decoded(read_text_bytes(path), "surrogateescape")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not a text file. Save it as UTF-8.") from error
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import codecs
 import json
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from uffmig.core.errors import InputError
 from uffmig.core.files import read_bytes
 from uffmig.core.limits import MAX_EXPANSION_BYTES
 from uffmig.core.tensors import Array
+from uffmig.core.text import decoded
 from uffmig.formats.npy import DAMAGE, parse_npy, parse_npz
 
 _SNIFFED = 4096  # bytes
@@ -22,7 +22,7 @@ _SNIFFED = 4096  # bytes
 def load_arrays(path: Path, sole_name: str) -> dict[str, Array]:
     """A .npy file's array gets `sole_name`."""
     content = read_bytes(path)
-    is_json = content[:_SNIFFED].removeprefix(codecs.BOM_UTF8).lstrip()[:1] in (b"[", b"{")
+    is_json = decoded(content[:_SNIFFED]).lstrip().startswith(("[", "{"))
     try:
         arrays = _polygraphy(json.loads(content)) if is_json else _numpy(content, sole_name, MAX_EXPANSION_BYTES)
         if not arrays:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 import struct
 from pathlib import Path
 
 from uffmig.core.errors import InputError
 from uffmig.core.files import read_text_bytes
+from uffmig.core.text import decoded
 
 _HEADER = re.compile(r"TRT-\d+-\w*Calibration\d*|\d")  # a lone digit in the oldest
 _ENTRY = re.compile(r"(.+): *([0-9a-fA-F]{1,8})")
@@ -18,9 +18,7 @@ _USABLE = (1e-20, 1e20)
 
 def read_cache(path: Path) -> dict[str, float]:
     """The usable scales by tensor name. A tensor's range is 127 times its scale."""
-    content = read_text_bytes(path)
-    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    text = content.decode(encoding, "replace").rstrip("\0")
+    text = decoded(read_text_bytes(path)).rstrip("\0")
     lines = [(number, line.strip()) for number, line in enumerate(re.split(r"\r\n?|\n", text), 1) if line.strip()]
     if not lines or not _HEADER.fullmatch(lines[0][1]):
         raise InputError(

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 from collections.abc import Collection
 
 from uffmig.formats.wire import DELIMITED, fields
 
+POWERSHELL_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # no binary model starts so
 _IN_BINARY = "Copy it again in binary mode; in Git, mark it `binary` in .gitattributes."
 _ENOUGH = 3  # occurrences, to rule out chance
 _CRLF_EVERY = 200  # bytes: no model has the pair more often
@@ -14,7 +16,7 @@ _CRLF_EVERY = 200  # bytes: no model has the pair more often
 
 def reencoding(content: bytes) -> str | None:
     """The marks that a tool leaves when it takes binary data for text."""
-    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
+    if content.startswith(POWERSHELL_MARKS):
         return (
             "was rewritten as UTF-16 text, as PowerShell's `>` does, which cannot be undone. "
             "Download it again with `curl -o` or `-OutFile`."

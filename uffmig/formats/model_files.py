@@ -13,8 +13,9 @@ from google.protobuf import message, text_format
 from uffmig.core.errors import InputError
 from uffmig.core.files import read_model_bytes
 from uffmig.core.findings import Finding
+from uffmig.core.text import decoded
 from uffmig.formats import etlt, lookalikes
-from uffmig.formats.damage import damage, reencoding
+from uffmig.formats.damage import POWERSHELL_MARKS, damage, reencoding
 from uffmig.formats.wire import DELIMITED, VARINT, Field, fields
 
 UFF, UFF_TEXT, GRAPHDEF, GRAPHDEF_TEXT, ONNX = "uff", "uff-text", "graphdef", "graphdef-text", "onnx"
@@ -66,7 +67,7 @@ class ModelFile:
         content, self.content = self.content, b""
         try:
             if self.format in (UFF_TEXT, GRAPHDEF_TEXT):
-                return text_format.Parse(content.decode("utf-8-sig"), kind(), allow_unknown_field=True)
+                return text_format.Parse(decoded(content, "strict"), kind(), allow_unknown_field=True)
             return kind.FromString(content)
         except message.DecodeError as error:
             raise _damaged(self.path, content, self.format) from error
@@ -88,8 +89,8 @@ def open_model(path: Path, key: str | None = None) -> ModelFile:
     content = read_model_bytes(path)
     if not content:
         raise InputError(f"{path} is empty. Copy it again.")
-    if content.startswith((b"\xff\xfe", b"\xfe\xff")):  # text, unlike a binary file, survives PowerShell's `>`
-        narrow = content.decode("utf-16", "replace").encode()
+    if content.startswith(POWERSHELL_MARKS):  # text, unlike a binary file, survives PowerShell's `>`
+        narrow = decoded(content).encode()
         content = narrow if lookalikes.is_text(narrow) else content
     if what := lookalikes.by_signature(content):
         raise InputError(f"{path} is {what}")

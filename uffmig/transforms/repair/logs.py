@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 import sys
 from collections.abc import Sequence
@@ -14,6 +13,7 @@ from uffmig.core.errors import InputError
 from uffmig.core.files import read_bytes
 from uffmig.core.limits import MAX_TEXT_BYTES
 from uffmig.core.targets import RELEASES
+from uffmig.core.text import decoded
 from uffmig.transforms.repair.sweep import Sighting
 
 _LINE_WIDTH = 1000  # characters that are matched; a dumped node can be megabytes long
@@ -185,8 +185,7 @@ def read_log(path: Path) -> list[str]:
     if path.is_file() and path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"{path} is too long for a log. Keep the part around the first error.")
     content = sys.stdin.buffer.read(MAX_TEXT_BYTES) if str(path) == "-" else read_bytes(path, MAX_TEXT_BYTES)
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+    text = decoded(content)
     if not text.strip():
         raise InputError(f"The log {path} is empty. Save TensorRT's standard error too, as with `> trtexec.log 2>&1`.")
     return [re.sub(r"\x1b\[[\d;]*m", "", line[:_LINE_WIDTH]).strip() for line in text.splitlines()]
