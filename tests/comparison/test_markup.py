@@ -1,15 +1,21 @@
-"""The page shell keeps text as text."""
+"""A page keeps text as text."""
 
-from uffmig.api.pages.markup import code, section, table, tag
+from pathlib import Path
+
+from uffmig.api.folders.page import summary_page
+from uffmig.api.folders.summary import Outcome, Summary
 
 
-def test_children_and_attributes_are_escaped_and_tags_are_not():
-    assert (
-        tag("p", "<b>", code("a&b"), None, title='"x\x1b')
-        == '<p title="&quot;x\\x1b">&lt;b&gt;<code>a&amp;b</code></p>'
+def test_text_and_links_are_escaped_and_unprintable_characters_shown():
+    outcome = Outcome(
+        model=Path("in/<b>\udce9.uff"),
+        source=None,
+        plugin_map=None,
+        folder=Path('out/a" b'),
+        verdict="crashed",
+        detail="a&b\x1b\u202e",
+        exit_status=1,
     )
-
-
-def test_a_section_with_nothing_to_show_is_left_out():
-    assert section("Notes", table(["name"], [])) is None
-    assert "<td>0</td>" in section("Notes", table(["name"], [[0]]))
+    page = summary_page(Summary(source=Path("in"), folder=Path("out"), models=(outcome,)))
+    assert '<a href="a%22%20b/report.json"><code>&lt;b&gt;\\udce9.uff</code></a>' in page
+    assert ">a&amp;b\\x1b\\u202e<" in page and "<h2>Failed</h2>" in page and "None" not in page

@@ -1,9 +1,13 @@
 """What `migrate` adds to its checks."""
 
+import re
+import shlex
+
 import pytest
 
 import uffmig
 from tests.comparison.test_pages import Page
+from tests.repair.models import write
 from tests.support.samples import SPLIT, SPLIT_MAP
 from uffmig.frontend.user_plugins import USER_LOWERINGS
 
@@ -19,7 +23,19 @@ def test_a_failed_check_names_the_first_diverging_layer(tmp_path):
     assert check.status == "failed" and "First diverging layer: output (Add)" in check.detail
     assert uffmig.load_report(tmp_path / "out/report.json") == report
     page = Page((tmp_path / "out/report.html").read_text())
-    assert page.text.index("Failed") < page.text.index("Checks") < page.text.index("Where m.onnx goes wrong")
+    opening = ("Failed", "Cause", "off by", "First wrong node", "output (Add)", "Remedy", "frozen graph", "Checks")
+    places = [page.text.index(words) for words in (*opening, "Where m.onnx goes wrong")]
+    assert places == sorted(places)
+
+
+def test_the_command_for_an_engine_that_does_not_build_runs(cli, tmp_path):
+    model = write(tmp_path, "(float[3,3] a) => (float y) { y = Det(a) }")
+    report = uffmig.migrate(model, tmp_path / "my models")
+    if report.missing:
+        pytest.skip("no TensorRT")
+    (command,) = re.findall("uffmig check .*", Page((tmp_path / "my models/report.html").read_text()).text)
+    listed = cli(*shlex.split(command)[1:])
+    assert listed.status == 1 and "Det" in listed.out
 
 
 def test_the_report_draws_the_wiring(tmp_path):

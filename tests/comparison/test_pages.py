@@ -48,7 +48,9 @@ def test_names_from_a_model_stay_text(reader, tmp_path):
         markup = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
     page = Page(markup)
     assert f"First diverging layer: {HOSTILE} (Cos)" in page.text and "<i>1.onnx" in page.text
-    assert page.text.index("Differ") < page.text.index("Bindings") < page.text.index("Error by layer")
+    order = ("Differ", "Cause", "First wrong node", f"{HOSTILE} (Cos)", "Remedy", "Bindings", "Error by layer")
+    places = [page.text.index(words) for words in order]
+    assert places == sorted(places)
     assert {"script", "b", "i", "link", "iframe"}.isdisjoint(page.tags) and page.tags.count("circle") >= 3
     assert not [name for name, _ in page.attributes if name in ("href", "src") or name.startswith("on")]
 
