@@ -21,6 +21,7 @@ from uffmig.formats import onnx_forms as forms
 from uffmig.formats.lookalikes import lfs_pointer
 from uffmig.formats.model_files import ONNX, ModelFile, open_model
 from uffmig.formats.onnx_graphs import is_plugin
+from uffmig.formats.onnx_native import crashing_node
 from uffmig.formats.oversized import without_weights
 
 Body = onnx.GraphProto | onnx.FunctionProto
@@ -67,6 +68,12 @@ def read_onnx(file: ModelFile) -> ir.Model:
     except (ir.serde.SerdeError, ValueError, RecursionError) as error:
         cause = " ".join(str(error.__cause__ or error).split())[:200]
         raise InputError(f"{file.path} is a damaged ONNX model ({cause}). Export it again.") from error
+    if node := crashing_node(proto, tensors):
+        name = node.name or ", ".join(node.output)
+        raise InputError(
+            f"{file.path}: onnx's shape inference crashes on the {node.op_type} node {name}. "
+            "Check its attributes and the ranks of its inputs, and export it again. If they are sound, upgrade onnx."
+        )
     for tensor in _external_tensors(model):
         tensor.base_dir = folder
     return model

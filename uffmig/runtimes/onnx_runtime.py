@@ -1,18 +1,18 @@
-"""ONNX Runtime on the CPU, within limits of memory and time."""
+"""ONNX Runtime on the CPU, in a process of its own, within limits of memory and time."""
 
 from __future__ import annotations
 
-import functools
 import mmap
 import os
+import signal
 from collections.abc import Sequence
-from concurrent import futures
 from pathlib import Path
 from typing import Any
 
 import onnxruntime
 
 from uffmig.core import limits
+from uffmig.core.isolation import CrashError, isolated
 from uffmig.core.tensors import Feed, Results
 from uffmig.runtimes.base import RunError
 
@@ -35,30 +35,29 @@ class OnnxRuntime:
         self._path, self._options = path, options or onnxruntime.SessionOptions()
         self._timeout: LimitError | None = None  # one wait is enough
 
-    @functools.cached_property
-    def _session(self) -> Any:
-        _limit_memory()
-        onnxruntime.set_default_logger_severity(3)  # kernels warn of deprecated modes past the session's level
-        self._options.log_severity_level = 4  # failures come back as exceptions
-        self._options.add_session_config_entry("session.use_env_allocators", "1")
-        self._options.add_session_config_entry("session.disable_quant_qdq", "1")  # its INT8 kernels round otherwise
-        self._options.add_session_config_entry("session.x64quantprecision", "1")  # or UINT8 by INT8 saturates on AVX2
-        return onnxruntime.InferenceSession(os.fspath(self._path), self._options, providers=["CPUExecutionProvider"])
-
-    @functools.cached_property
-    def _has_loop(self) -> bool:
-        with self._path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            return content.find(_LOOP) >= 0
-
     def run(self, feeds: Sequence[Feed]) -> list[Results]:
         if self._timeout:
             raise self._timeout
         try:
-            session = self._session
-            return [self._watched(session, feed) if self._has_loop else session.run(None, feed) for feed in feeds]
-        except futures.TimeoutError:
-            self._timeout = LimitError.of_time()
-            raise self._timeout from None
+            return isolated(lambda: self._run(feeds))
+        except CrashError as crash:
+            if crash.number == signal.SIGALRM:
+                self._timeout = LimitError.of_time()
+                raise self._timeout from None
+            if crash.number == signal.SIGKILL:
+                raise LimitError("ONNX Runtime was killed, as happens when memory runs out") from None
+            raise RunError(f"ONNX Runtime crashed on {self._path.name} ({crash}). {_advice(crash)}") from None
+
+    def _run(self, feeds: Sequence[Feed]) -> list[Results]:
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        try:
+            session, has_loop, runs = self._session(), self._has_loop(), []
+            for feed in feeds:
+                if has_loop:
+                    signal.setitimer(signal.ITIMER_REAL, limits.MAX_LOOP_SECONDS)
+                runs.append(session.run(None, feed))
+                signal.setitimer(signal.ITIMER_REAL, 0)
+            return runs
         except Exception as error:  # its exception types share no base
             if any(words in str(error) for words in _ARENA_IS_FULL):
                 most = limits.MAX_RUN_BYTES // 2**30
@@ -67,18 +66,27 @@ class OnnxRuntime:
                 ) from error
             raise RunError(f"ONNX Runtime failed: {' '.join(str(error).split())[:400]}") from error
 
-    def _watched(self, session: Any, feed: Feed) -> Any:
-        """In a thread, so that a timeout or Ctrl-C can end the run."""
-        options = onnxruntime.RunOptions()
-        options.log_severity_level = 4
-        with futures.ThreadPoolExecutor(1) as pool:
-            try:
-                return pool.submit(session.run, None, feed, options).result(limits.MAX_LOOP_SECONDS)
-            finally:
-                options.terminate = True
+    def _session(self) -> Any:
+        _limit_memory()
+        onnxruntime.disable_telemetry_events()  # a fork lacks the threads that would send them
+        onnxruntime.set_default_logger_severity(3)  # kernels warn of deprecated modes past the session's level
+        self._options.log_severity_level = 4  # failures come back as exceptions
+        self._options.add_session_config_entry("session.use_env_allocators", "1")
+        self._options.add_session_config_entry("session.disable_quant_qdq", "1")  # its INT8 kernels round otherwise
+        self._options.add_session_config_entry("session.x64quantprecision", "1")  # or UINT8 by INT8 saturates on AVX2
+        return onnxruntime.InferenceSession(os.fspath(self._path), self._options, providers=["CPUExecutionProvider"])
+
+    def _has_loop(self) -> bool:
+        with self._path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            return content.find(_LOOP) >= 0
 
 
-@functools.cache
+def _advice(crash: CrashError) -> str:
+    if crash.number == signal.SIGFPE:
+        return "An integer Div or Mod that overflows does that. Give other inputs with --inputs"
+    return "Look for a node that leaves out a needed input or output, and export the model again"
+
+
 def _limit_memory() -> None:
     """Only the sessions that ask for it use this arena."""
     place = onnxruntime.OrtMemoryInfo(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+import numpy as np
 import onnx
 from onnx import helper
 
@@ -14,6 +15,8 @@ _ERRORS_ONLY = 3
 
 
 def run_alone(node: onnx.NodeProto, feed: Mapping[str, Array], opset: int) -> list[Array]:
+    if node.op_type in ("Div", "Mod") and _overflows(*(feed[name] for name in node.input)):
+        raise NodeError("divides an integer by zero, or the lowest integer by -1. Check --shape.")
     import onnxruntime
 
     given = [
@@ -30,3 +33,11 @@ def run_alone(node: onnx.NodeProto, feed: Mapping[str, Array], opset: int) -> li
     except Exception as error:  # ONNX Runtime's errors share no base class
         cause = str(error).strip().splitlines()[0][-200:]
         raise NodeError(f"ONNX {node.op_type} fails on its constant inputs ({cause}). Check --shape.") from error
+
+
+def _overflows(dividend: Array, divisor: Array) -> bool:
+    """The processor would end this process. A fork for each constant would be too slow a guard."""
+    if divisor.dtype.kind not in "iu":
+        return False
+    is_lowest = dividend == np.iinfo(divisor.dtype).min
+    return not divisor.all() or (divisor.dtype.kind == "i" and bool((is_lowest & (divisor == -1)).any()))

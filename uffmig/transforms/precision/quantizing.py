@@ -12,7 +12,6 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-import onnx
 import onnx_ir as ir
 
 from uffmig.core.errors import InputError
@@ -22,6 +21,7 @@ from uffmig.core.tensors import Array, Feed, Results
 from uffmig.formats.calibration_caches import read_cache
 from uffmig.formats.onnx_editing import FLOAT, Editor, array_of, infer_types, live_values, names_of, op_of, uses_of
 from uffmig.formats.onnx_graphs import inputs
+from uffmig.formats.onnx_native import in_opset
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.trt.int8_convolutions import round_convolution_weights
 from uffmig.transforms.precision.ranges import run_copy
@@ -109,8 +109,8 @@ def _raise_opset(model: ir.Model, source: Path) -> list[Finding]:
         return []
     try:
         proto = ir.to_proto(model)
-        raised = ir.serde.deserialize_model(onnx.version_converter.convert_version(proto, _PER_CHANNEL_OPSET))
-    except (RuntimeError, ValueError, onnx.version_converter.ConvertError) as error:
+        raised = ir.serde.deserialize_model(in_opset(proto, _PER_CHANNEL_OPSET))
+    except (ValueError, ir.serde.SerdeError) as error:
         raise InputError(
             f"INT8 needs opset {_PER_CHANNEL_OPSET}, and {source} cannot be raised to it from {opset} ({error}). "
             "Export it again with that opset."

@@ -6,10 +6,10 @@ import functools
 import sys
 from collections.abc import Callable, Iterator
 
-import onnx
 import onnx_ir as ir
 from onnx import defs
 
+from uffmig.formats.onnx_native import in_opset
 from uffmig.formats.onnx_outline import Outline
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.editing import FLOAT, Fault, Scene, Site, UnsoundModelError
@@ -255,8 +255,8 @@ def raise_opset(scene: Scene) -> Fault | None:
     outline, before = Outline(scene.model), scene.opset
     weights = {stub.external_data[0].value: tensor for stub, tensor in outline.weights}
     try:
-        graph = ir.serde.deserialize_graph(onnx.version_converter.convert_version(outline.proto, OLDEST_WRITTEN).graph)
-    except (RuntimeError, onnx.version_converter.ConvertError, onnx.shape_inference.InferenceError):
+        graph = ir.serde.deserialize_graph(in_opset(outline.proto, OLDEST_WRITTEN).graph)
+    except (ValueError, ir.serde.SerdeError):
         return None
     for value in (value for inner in (graph, *graph.subgraphs()) for value in inner.initializers.values()):
         if isinstance(value.const_value, ir.ExternalTensor):
