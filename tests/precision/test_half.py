@@ -13,7 +13,7 @@ from tests.rcnn.test_networks import CASES
 from tests.support.models import noise, run_onnx
 from tests.support.samples import CLASSIFIER, ROOT, recording
 from uffmig.comparison.verification.detections import Detector
-from uffmig.formats.onnx_editing import infer_types
+from uffmig.formats.onnx_editor import infer_types
 from uffmig.transforms.precision.ranges import measure_peaks
 
 TOLERANCE = 1e-2

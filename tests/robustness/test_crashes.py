@@ -45,9 +45,7 @@ def test_the_node_that_crashes_inference_is_named(tmp_path, monkeypatch):
 
     monkeypatch.setattr(onnx.shape_inference, "infer_shapes", as_onnx_1_17)
     pool = "pooled = MaxPool<kernel_shape = [2], strides = [0]>(b)"
-    path = write(
-        tmp_path, f"(float[1,2,5] a) => (float[?,?,?] y) {{ b = Sin(a)  {pool}  y = Cos(pooled) }}"
-    )
+    path = write(tmp_path, f"(float[1,2,5] a) => (float[?,?,?] y) {{ b = Sin(a)  {pool}  y = Cos(pooled) }}")
     with pytest.raises(uffmig.InputError, match=r"model\.onnx: .* crashes on the MaxPool node pooled\."):
         uffmig.check(path)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import onnx
@@ -10,7 +10,9 @@ import onnx_ir as ir
 
 from uffmig.core.errors import InputError, suggest
 from uffmig.core.results import Binding
+from uffmig.core.tensors import Array
 
+FLOAT, HALF = ir.DataType.FLOAT, ir.DataType.FLOAT16
 Bindings = tuple[tuple[Binding, ...], tuple[Binding, ...]]
 
 
@@ -65,3 +67,37 @@ def producer(value: ir.Value) -> ir.Node:
     node = value.producer()
     assert node is not None  # inputs and constants are nodes too
     return node
+
+
+def op_of(node: ir.Node | None) -> str:
+    """Empty for a plugin, which may share an op's name."""
+    return node.op_type if node is not None and not node.domain else ""
+
+
+def array_of(value: ir.Value | None) -> Array | None:
+    tensor = None if value is None else ir.convenience.get_const_tensor(value)
+    return None if tensor is None else tensor.numpy()
+
+
+def operands(node: ir.Node) -> list[ir.Value]:
+    """Its inputs, and whatever its branches or its loop body read."""
+    nodes = [node, *(inner for graph in subgraphs(node) for inner in graph.all_nodes())]
+    return [value for reader in nodes for value in reader.inputs if value is not None]
+
+
+def uses_of(value: ir.Value) -> list[tuple[ir.Node, int]]:
+    """`Value.uses` also counts the nodes that lowering made and then left out."""
+    return [(node, index) for node, index in value.uses() if node.graph is not None]
+
+
+def live_values(graph: ir.Graph) -> set[ir.Value]:
+    """The tensors that depend on an input."""
+    live = {value for value in graph.inputs if not value.is_initializer()}
+    for node in graph:
+        if not live.isdisjoint(operands(node)):
+            live.update(node.outputs)
+    return live
+
+
+def names_of(nodes: Iterable[ir.Node]) -> tuple[str, ...]:
+    return tuple(node.outputs[0].name or node.op_type for node in nodes)

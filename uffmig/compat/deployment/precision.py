@@ -7,7 +7,8 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from uffmig.formats.onnx_editing import FLOAT, HALF, infer_types, live_values, op_of, operands
+from uffmig.formats.onnx_editor import infer_types
+from uffmig.formats.onnx_graphs import FLOAT, HALF, live_values, op_of, operands
 
 NAMES_LAYERS = (8, 4)  # the first trtexec with --layerPrecisions
 _PAIR = ("QuantizeLinear", "DequantizeLinear")

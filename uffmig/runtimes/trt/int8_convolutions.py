@@ -9,8 +9,8 @@ import numpy as np
 import onnx_ir as ir
 
 from uffmig.core.tensors import Array
-from uffmig.formats.onnx_editing import Editor, array_of, op_of
-from uffmig.formats.onnx_graphs import inputs, producer
+from uffmig.formats.onnx_editor import Editor
+from uffmig.formats.onnx_graphs import array_of, inputs, op_of
 
 
 def round_convolution_weights(model: ir.Model) -> list[ir.Node]:
@@ -20,10 +20,7 @@ def round_convolution_weights(model: ir.Model) -> list[ir.Node]:
         if op_of(node) in ("Conv", "ConvTranspose") and (rounded := _dequantized(pair := inputs(node)[1])) is not None:
             node.replace_input_with(1, editor.constant(f"{pair.name}/rounded", rounded))
             changed.append(node)
-            for step in (producer(pair), producer(inputs(producer(pair))[0])):
-                if not step.outputs[0].uses() and not step.outputs[0].is_graph_output():
-                    model.graph.remove(step, safe=True)
-    editor.drop_unread_constants()
+    editor.drop_replaced_weights()
     return changed
 
 

@@ -16,6 +16,8 @@ from google.protobuf.message import DecodeError
 
 from uffmig.core.errors import InputError
 from uffmig.core.tensors import Array
+from uffmig.formats.onnx_editor import Editor, Replacement
+from uffmig.formats.onnx_graphs import op_of
 
 _CHANNELS = 8  # in each part
 _MOST_PARTS = 32  # of one op, which bounds the build time
@@ -27,33 +29,32 @@ def write_with_short_sums(source: Path, destination: Path) -> None:
         model = ir.external_data.load_to_model(ir.load(source, format="protobuf"))
     except (DecodeError, OSError, ValueError, ir.serde.SerdeError) as error:
         raise InputError(f"Cannot read {source} or its external data ({error}). Copy it again.") from error
-    for node in list(model.graph) if model.opset_imports.get("", 0) >= _SLICE_TAKES_INPUTS else []:
-        if node.op_type in ("Conv", "MatMul") and not node.domain and node.attributes.get_int("group", 1) == 1:
-            _split(model.graph, node)
+    editor = Editor(model)
+    if editor.opset >= _SLICE_TAKES_INPUTS:
+        for node in list(model.graph):
+            if op_of(node) in ("Conv", "MatMul") and node.attributes.get_int("group", 1) == 1:
+                _split(editor, node)
     ir.save(model, destination, format="protobuf")
 
 
-def _split(graph: ir.Graph, node: ir.Node) -> None:
+def _split(editor: Editor, node: ir.Node) -> None:
     data, weights, *bias = node.inputs
     if weights is None or weights.const_value is None or (array := weights.const_value.numpy()).ndim < 2:
         return
     data_axis, weight_axis = (1, 1) if node.op_type == "Conv" else (-1, -2)
-    length, result = array.shape[weight_axis], node.outputs[0]
+    length = array.shape[weight_axis]
     step = max(_CHANNELS, math.ceil(length / _MOST_PARTS))
     if length <= step:
         return
 
-    def constant(values: Array) -> ir.Value:
-        name = f"{result.name}/short_sum_{len(graph.initializers)}"
-        graph.register_initializer(value := ir.val(name, const_value=ir.tensor(values, name=name)))
-        return value
+    writer, parts = Replacement(editor, node), list[ir.Value]()
 
-    parts = []
+    def constant(values: Array) -> ir.Value:
+        return editor.constant(f"{writer.origin}/short_sum", values)
+
     for start in range(0, length, step):
         end = min(start + step, length)
-        cut = ir.node("Slice", [data, *(constant(np.array([bound], np.int64)) for bound in (start, end, data_axis))])
-        own = constant(array.take(range(start, end), weight_axis))
-        parts.append(ir.node(node.op_type, [cut.outputs[0], own, *(bias if not start else ())], node.attributes))
-        graph.insert_before(node, [cut, parts[-1]])
-    total = ir.node("Sum", [part.outputs[0] for part in parts])
-    ir.convenience.replace_nodes_and_values(graph, node, [node], [total], [result], total.outputs)
+        cut = writer.op("Slice", data, *(constant(np.array([bound], np.int64)) for bound in (start, end, data_axis)))
+        parts += writer.again(cut, constant(array.take(range(start, end), weight_axis)), *bias)
+        bias = []  # only the first part adds it
+    writer.replace(writer.op("Sum", *parts))

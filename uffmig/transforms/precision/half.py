@@ -12,7 +12,8 @@ import onnx_ir as ir
 
 from uffmig.core.findings import Finding
 from uffmig.core.tensors import Array, Feed
-from uffmig.formats.onnx_editing import FLOAT, HALF, Editor, infer_types, names_of, op_of, operands, uses_of
+from uffmig.formats.onnx_editor import Editor, infer_types
+from uffmig.formats.onnx_graphs import FLOAT, HALF, names_of, op_of, operands, uses_of
 from uffmig.runtimes.base import RunError
 from uffmig.transforms.precision.ranges import drawn_feeds, measure_peaks
 from uffmig.transforms.precision.regions import (
@@ -112,7 +113,7 @@ def _rewrite(editor: Editor, half: Mapping[ir.Node, None]) -> None:
             if value.dtype == FLOAT:
                 value.type, narrowed[value] = ir.TensorType(HALF), value
                 _widen_for_others(editor, node, value, half)
-    editor.drop_unread_constants()
+    editor.drop_replaced_weights()
 
 
 def _widen_for_others(editor: Editor, node: ir.Node, value: ir.Value, half: Mapping[ir.Node, None]) -> None:

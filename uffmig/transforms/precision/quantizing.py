@@ -19,8 +19,8 @@ from uffmig.core.findings import Finding
 from uffmig.core.targets import Target
 from uffmig.core.tensors import Array, Feed, Results
 from uffmig.formats.calibration_caches import read_cache
-from uffmig.formats.onnx_editing import FLOAT, Editor, array_of, infer_types, live_values, names_of, op_of, uses_of
-from uffmig.formats.onnx_graphs import inputs
+from uffmig.formats.onnx_editor import Editor, infer_types
+from uffmig.formats.onnx_graphs import FLOAT, array_of, inputs, live_values, names_of, op_of, uses_of
 from uffmig.formats.onnx_native import in_opset
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.trt.int8_convolutions import round_convolution_weights

@@ -13,8 +13,8 @@ import onnxruntime
 
 from uffmig.core.errors import WriteError
 from uffmig.core.tensors import Array, Feed, Results
-from uffmig.formats.onnx_editing import FLOAT, Editor, operands
-from uffmig.formats.onnx_graphs import bindings_of, is_plugin
+from uffmig.formats.onnx_editor import Editor
+from uffmig.formats.onnx_graphs import FLOAT, bindings_of, is_plugin, operands
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.runtimes.samples import random_samples

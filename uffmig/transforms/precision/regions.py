@@ -14,8 +14,7 @@ import numpy as np
 import onnx_ir as ir
 
 from uffmig.core.tensors import Array
-from uffmig.formats.onnx_editing import FLOAT, array_of, live_values, op_of, operands
-from uffmig.formats.onnx_graphs import inputs
+from uffmig.formats.onnx_graphs import FLOAT, array_of, inputs, live_values, op_of, operands
 
 LARGEST, SMALLEST = float(np.finfo(np.float16).max), float(np.finfo(np.float16).smallest_normal)
 READ_ONLY_SIZES = ("Shape", "Size")

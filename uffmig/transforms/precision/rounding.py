@@ -11,7 +11,8 @@ import numpy as np
 import onnx_ir as ir
 
 from uffmig.core.tensors import Feed, Results
-from uffmig.formats.onnx_editing import FLOAT, HALF, Editor
+from uffmig.formats.onnx_editor import Editor
+from uffmig.formats.onnx_graphs import FLOAT, HALF
 from uffmig.transforms.precision.ranges import run_copy
 from uffmig.transforms.precision.regions import data_inputs, stored_inputs
 from uffmig.transforms.precision.sparing import end_before_jumps
@@ -48,5 +49,5 @@ def simulate_half(model: ir.Model, feeds: Sequence[Feed], half: Sequence[ir.Node
                 graph.insert_after(node, steps := there_and_back(value))
                 value.replace_all_uses_with(rounded[value], replace_graph_outputs=True)
                 steps[0].replace_input_with(0, value)
-    editor.drop_unread_constants()
+    editor.drop_replaced_weights()
     return run_copy(copy, feeds) if graph.outputs else []

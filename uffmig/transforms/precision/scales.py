@@ -7,8 +7,7 @@ from collections.abc import Mapping
 
 import onnx_ir as ir
 
-from uffmig.formats.onnx_editing import array_of, op_of
-from uffmig.formats.onnx_graphs import inputs
+from uffmig.formats.onnx_graphs import array_of, inputs, op_of
 
 LEVELS = 127
 _SAME_VALUES = {"DepthToSpace", "Flatten", "Identity", "Reshape", "SpaceToDepth", "Squeeze", "Transpose", "Unsqueeze"}

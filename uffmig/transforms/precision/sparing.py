@@ -11,8 +11,7 @@ import onnx_ir as ir
 
 from uffmig.core.tensors import Array, Results
 from uffmig.core.tolerances import TOLERANCES
-from uffmig.formats.onnx_editing import FLOAT, live_values, op_of, operands
-from uffmig.formats.onnx_graphs import is_plugin
+from uffmig.formats.onnx_graphs import FLOAT, is_plugin, live_values, op_of, operands
 from uffmig.transforms.precision.regions import READ_ONLY_SIZES
 
 Simulation = Callable[[Sequence[ir.Node]], list[Results]]  # the results with these nodes rounded

@@ -6,7 +6,8 @@ import math
 
 import onnx_ir as ir
 
-from uffmig.transforms.repair.editing import Scene, Site, label_of
+from uffmig.formats.onnx_editor import label_of
+from uffmig.transforms.repair.editing import Scene, Site
 
 _ELEMENTWISE = frozenset(
     (

@@ -10,8 +10,8 @@ import onnx_ir as ir
 from uffmig.core.errors import InputError, NodeError
 from uffmig.core.findings import group_findings
 from uffmig.core.limits import MAX_TRIPS, check_tensor
+from uffmig.formats.onnx_editor import label_of
 from uffmig.transforms.repair.constants import stored
-from uffmig.transforms.repair.editing import label_of
 
 
 def check_sizes(model: ir.Model, source: Path) -> None:

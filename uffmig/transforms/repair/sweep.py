@@ -10,14 +10,14 @@ from pathlib import Path
 
 import onnx
 import onnx_ir as ir
-from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 import uffmig.transforms.repair.rules  # noqa: F401  (registers them)
 from uffmig.core.errors import InputError
 from uffmig.core.targets import Target
+from uffmig.formats.onnx_editor import label_of
 from uffmig.formats.onnx_graphs import subgraphs
 from uffmig.transforms.repair.constants import stored
-from uffmig.transforms.repair.editing import MODEL_RULES, RULES, Fault, Scene, Site, UnsoundModelError, label_of
+from uffmig.transforms.repair.editing import MODEL_RULES, RULES, Fault, Scene, Site, UnsoundModelError
 from uffmig.transforms.repair.rules.operators import inline_functions
 from uffmig.transforms.repair.rules.opsets import OLDEST_WRITTEN, newer_opset, raise_opset
 from uffmig.transforms.repair.rules.plugins import foreign_operator
@@ -64,7 +64,7 @@ def _sweep(scene: Scene, source: Path, has_shapes: bool) -> Outcome:
     if not has_shapes:
         infer_shapes(model)
         check_sizes(model, source)
-    _forget_stray_readers(scene)
+    scene.forget_stray_readers()
     found = _survey(scene)
     outcome = Outcome([*(s for s in functions if s.fault.fact.binds(target)), *found], functions, found, scene.padded)
     if not any(sighting.fault.fact.blocks or _is_due(scene, sighting.fault) for sighting in found):
@@ -74,7 +74,7 @@ def _sweep(scene: Scene, source: Path, has_shapes: bool) -> Outcome:
             return outcome
         outcome.mended.append(Sighting(raised, ""))
     for _ in range(_MAX_ROUNDS):
-        _drop_unused(model)
+        scene.drop_unused()
         if outcome.mended:
             infer_shapes(model)
         scene.forget_constants()
@@ -87,23 +87,6 @@ def _sweep(scene: Scene, source: Path, has_shapes: bool) -> Outcome:
             return outcome
     outcome.after = _survey(scene)
     return outcome
-
-
-def _drop_unused(model: ir.Model) -> None:
-    """TensorRT parses the nodes that nothing reads, too. Unread outputs keep their names, which it needs."""
-    names = {value: value.name for node in model.graph.all_nodes() for value in node.outputs}
-    RemoveUnusedNodesPass()(model)
-    for value, name in names.items():
-        if value.name != name:
-            value.name = name
-
-
-def _forget_stray_readers(scene: Scene) -> None:
-    """Nodes that an earlier pass dropped may still count as readers."""
-    for value in scene.values():
-        for node, at in value.uses():
-            if node.graph is None:
-                node.replace_input_with(at, None)
 
 
 def _is_due(scene: Scene, fault: Fault) -> bool:

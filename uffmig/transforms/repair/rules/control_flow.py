@@ -8,10 +8,11 @@ from collections.abc import Sequence
 import numpy as np
 import onnx_ir as ir
 
+from uffmig.formats.onnx_editor import ORIGIN, Writer, label_of
 from uffmig.formats.onnx_graphs import subgraphs
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import Constants, sizes_of, stored
-from uffmig.transforms.repair.editing import BOOL, ORIGIN, Fault, Site, Writer, label_of, rule
+from uffmig.transforms.repair.editing import BOOL, Fault, Site, rule
 from uffmig.transforms.repair.trip_counts import counted_trips, state_trips
 
 _MAX_TRIPS = 512

@@ -10,9 +10,10 @@ import onnx_ir as ir
 
 from uffmig.core.limits import MAX_TABLE_ELEMENTS
 from uffmig.core.text import shell_word
+from uffmig.formats.onnx_editor import Writer
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import sizes_of
-from uffmig.transforms.repair.editing import BOOL, FLOAT, INT32, INT64, Fault, Site, Writer, rule
+from uffmig.transforms.repair.editing import BOOL, FLOAT, INT32, INT64, Fault, Site, rule
 from uffmig.transforms.repair.padding import CountsRowsError, follow_rows
 
 _NATIVE_CANDIDATES = 5000

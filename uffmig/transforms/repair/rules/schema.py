@@ -6,8 +6,9 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
+from uffmig.formats.onnx_editor import label_of
 from uffmig.transforms.repair import facts
-from uffmig.transforms.repair.editing import Fault, Scene, label_of, model_rule
+from uffmig.transforms.repair.editing import Fault, Scene, model_rule
 
 _METADATA_SINCE = 10  # the IR version that gave nodes, graphs and tensors metadata
 

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 import onnx_ir as ir
 
+from uffmig.formats.onnx_editor import Writer, label_of
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import stored
-from uffmig.transforms.repair.editing import FLOAT, INT32, INT64, Fault, Scene, Site, Writer, label_of, model_rule
+from uffmig.transforms.repair.editing import FLOAT, INT32, INT64, Fault, Scene, Site, model_rule
 
 _PAIR = ("QuantizeLinear", "DequantizeLinear")
 _INT8, _UINT8, _DOUBLE = ir.DataType.INT8, ir.DataType.UINT8, ir.DataType.DOUBLE
