@@ -12,6 +12,7 @@ import pickle
 import signal
 import socket
 import threading
+import warnings
 from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
@@ -30,7 +31,10 @@ def isolated(call: Callable[[], Answer]) -> Answer:
     """What `call` returns or raises comes back pickled. Whatever else it changes in memory is lost."""
     ours, theirs = socket.socketpair()
     with ours, theirs:
-        child = os.fork()
+        with warnings.catch_warnings():
+            # Python warns of any other thread, such as the idle one that ONNX Runtime starts on import.
+            warnings.simplefilter("ignore", DeprecationWarning)
+            child = os.fork()
         if child == 0:
             ours.close()
             _answer(call, theirs)
