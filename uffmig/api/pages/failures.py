@@ -67,7 +67,7 @@ def _remedy(report: Report, failed: str) -> tuple[str, str]:
     if failed.startswith("Fixed UFF"):
         return f"Use {conversion.path.name}, or migrate again with another --bind.", ""
     if failed == "Outputs depend on the input":
-        return "Migrate again with real data, in --inputs or --images, and check --shape and --output.", ""
+        return "Migrate again with real data, in --inputs or --images, and check --shape and -O.", ""
     if not failed.startswith("ONNX Runtime matches"):
         return "Do not use the file that this check names. The checks that passed hold for the others.", ""
     advice = []
