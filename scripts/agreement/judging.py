@@ -9,7 +9,7 @@ import onnx
 import onnx_ir as ir
 from asking import digest
 
-from uffmig.api.steps.mending import open_and_repair
+from uffmig.api.steps.repair import open_and_repair
 from uffmig.core.errors import InputError
 from uffmig.core.progress import quiet
 from uffmig.formats.model_files import open_model

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support.models import noise
-from uffmig.comparison.verification.judging import TOLERANCE, worst_difference
+from uffmig.comparison.differences import TOLERANCE, worst_difference
 
 FLOATS, CLASSES = noise(4, 50), np.arange(200).reshape(4, 50)
 

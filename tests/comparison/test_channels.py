@@ -6,7 +6,7 @@ import pytest
 from tests.comparison.models import simple
 from tests.support.models import noise
 from uffmig.api.compare import compare
-from uffmig.comparison.verification.judging import Flaw, difference, flaw_of
+from uffmig.comparison.differences import Flaw, difference, flaw_of
 
 FP32, FP16 = 2e-4, 1e-2
 ROUNDINGS = [(FP32, 2e-5), (FP16, 1e-3)]  # each tolerance, with an engine's error

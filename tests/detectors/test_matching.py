@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from uffmig.comparison.verification.checks import Verifier
-from uffmig.comparison.verification.detections import Detector
+from uffmig.comparison.detections import Detector
+from uffmig.comparison.verifier import Verifier
 from uffmig.core.progress import quiet
 from uffmig.runtimes.samples import Samples
 

@@ -9,7 +9,7 @@ import uffmig
 from tests.old_parser.outcomes import STORED, predicted, prediction_for, registrations
 from tests.old_parser.random_files import RandomFile
 from tests.support.models import run_onnx
-from uffmig.api.steps.predicting import NARROWED
+from uffmig.lowering.engine_reading import NARROWED
 
 
 def test_the_model_gives_the_real_parsers_stored_outcomes(tmp_path):

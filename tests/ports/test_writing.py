@@ -8,8 +8,8 @@ from tests.support.frozen import conv, freeze, tf, weights
 from tests.support.models import assert_same, noise, run_onnx
 from tests.support.parser_rules import nodes_of
 from tests.support.samples import SPLIT
-from uffmig.api.steps.predicting import NARROWED
 from uffmig.formats.schema import uff_pb2
+from uffmig.lowering.engine_reading import NARROWED
 
 VECTORS = [np.abs(weights(6, seed=seed)) + 0.1 for seed in range(4)]
 UNEVEN = [[0, 0], [2, 1], [0, 3], [0, 0]]

@@ -9,7 +9,7 @@ from tests.precision.harness import error_of, measured_ranges, needing_fp32, wri
 from tests.support.gpu import build_as_onnx, installed_target, needs_gpu
 from tests.support.models import noise, run_onnx
 from tests.support.samples import CLASSIFIER, recording
-from uffmig.comparison.verification.detections import Detector
+from uffmig.comparison.detections import Detector
 from uffmig.runtimes.engine import EngineRuntime
 
 pytestmark = needs_gpu

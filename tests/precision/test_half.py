@@ -12,7 +12,7 @@ from tests.precision.harness import error_of, foreign, kernel, measured_ranges, 
 from tests.rcnn.test_networks import CASES
 from tests.support.models import noise, run_onnx
 from tests.support.samples import CLASSIFIER, ROOT, recording
-from uffmig.comparison.verification.detections import Detector
+from uffmig.comparison.detections import Detector
 from uffmig.formats.onnx_editor import infer_types
 from uffmig.transforms.precision.ranges import measure_peaks
 

@@ -187,7 +187,7 @@ def test_a_file_past_protobufs_limit_is_encoded_with_external_data(tmp_path, mon
     model = onnx.load(path := write(tmp_path, "(float[2,40] a) => (float[2,30] y) { y = MatMul(a, w) }"))
     model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
     onnx.save(model, path)
-    for module in ("formats.onnx_model", "api.steps.mending"):
+    for module in ("formats.onnx_model", "api.steps.repair"):
         monkeypatch.setattr(f"uffmig.{module}.MAX_FILE_BYTES", weights.nbytes)
     assert [(r.rule, r.mendable) for r in uffmig.check(path, target="8.6").blockers] == [("file-size", True)]
     repair = uffmig.fix(path, tmp_path / "out/fixed.onnx", target="8.6")

@@ -9,7 +9,7 @@ import uffmig
 from tests.sources.files import WEIGHTS, dense, dense_in_numpy, model_of, save, tensor
 from tests.support.models import assert_same, noise, run_onnx
 from tests.support.samples import ROOT
-from uffmig.api.steps import drafts, finishing
+from uffmig.lowering import draft
 
 EXTERNAL = {"save_as_external_data": True, "location": "weights.bin", "size_threshold": 0}
 COMMANDS = [("inspect",), ("convert", "-o", "out/m.onnx"), ("build", "-o", "out/m.engine"), ("migrate", "-o", "out")]
@@ -63,11 +63,13 @@ def test_migrate_compares_with_the_original(tmp_path):
 
 
 def test_migrate_notices_a_wrong_rewrite(tmp_path, monkeypatch):
+    real_finish = draft.finish
+
     def finish(model, *rest):
         model.graph[-1].op_type = "Abs"
-        return finishing.finish(model, *rest)
+        return real_finish(model, *rest)
 
-    monkeypatch.setattr(drafts, "finish", finish)
+    monkeypatch.setattr(draft, "finish", finish)
     assert uffmig.migrate(save(dense(), tmp_path / "m.onnx"), tmp_path / "out").verdict == "failed"
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from tests.detectors.files import published_ssd, published_ssd_results
 from tests.detectors.test_matching import CAT, DOG, outputs
 from tests.support.models import noise
-from uffmig.comparison.verification.checks import Verifier
-from uffmig.comparison.verification.detections import Detector
+from uffmig.comparison.detections import Detector
+from uffmig.comparison.verifier import Verifier
 from uffmig.core.progress import quiet
 from uffmig.runtimes.samples import Samples
 

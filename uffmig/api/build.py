@@ -43,8 +43,8 @@ def build(
         InputError: The model was refused, by uffmig or by TensorRT.
         MissingComponentError: TensorRT is not installed.
     """
-    from uffmig.api.steps.building import build_any
-    from uffmig.api.steps.loading import protect_inputs
+    from uffmig.api.steps.destinations import protect_inputs
+    from uffmig.api.steps.engine import build_any
     from uffmig.formats.etlt import scratch_in_memory
     from uffmig.formats.model_files import open_model
     from uffmig.runtimes.trt.settings import Settings

@@ -42,7 +42,7 @@ def check(
     """
     from dataclasses import replace
 
-    from uffmig.api.steps.diagnosing import diagnose, idle_warnings
+    from uffmig.api.steps.diagnosis import diagnose, idle_warnings
     from uffmig.runtimes.trt.settings import Settings
     from uffmig.transforms.repair.logs import explain, read_log, version_in
 

@@ -37,12 +37,13 @@ def convert(
     Raises:
         InputError: The model was refused. `blockers` lists every node at fault.
     """
-    from uffmig.api.steps.loading import load, protect_inputs
+    from uffmig.api.steps.destinations import protect_inputs
     from uffmig.api.steps.routes import to_onnx
-    from uffmig.api.steps.uff_writing import options_beyond_uff, write_uff
     from uffmig.compat.deployment.advice import with_detectnet_warning
     from uffmig.formats.etlt import scratch_in_memory
     from uffmig.formats.model_files import open_model
+    from uffmig.lowering.source_model import load
+    from uffmig.lowering.uff.conversion import options_beyond_uff, write_uff
 
     source, path = Path(model), Path(destination)
     protect_inputs(path, source, options)

@@ -113,7 +113,7 @@ class _Job:
 
     def _config_paths(self, config: Path, model: Path, named: Sequence[Path]) -> tuple[Path, Path]:
         """Of the new config and its diff. Nothing that is written may replace a file that the old one names."""
-        from uffmig.api.steps.loading import protect_with_data
+        from uffmig.api.steps.destinations import protect_with_data
 
         path, diff_path = self.folder / config.name, self.folder / f"{config.name}.diff"
         others = [*named, *map(Path, filter(None, (self.inputs, self.reference, *self.plugin_libs)))]
@@ -126,7 +126,7 @@ class _Job:
 
     def _migrate(self, legacy: Legacy) -> tuple[Report, ModelOptions, int]:
         """With the options and the batch that it ran under."""
-        from uffmig.api.steps.settling import settled_options
+        from uffmig.api.steps.deployed_options import settled_options
 
         settled = settled_options(legacy, self.options)
         batch = legacy.max_batch if self.max_batch is None else self.max_batch

@@ -46,10 +46,11 @@ def fix(
     Raises:
         InputError: The file is neither ONNX nor UFF, or some port is still unknown.
     """
-    from uffmig.api.steps.loading import load, protect_inputs
-    from uffmig.api.steps.mending import mend_onnx
-    from uffmig.api.steps.uff_writing import options_beyond_uff, write_uff
+    from uffmig.api.steps.destinations import protect_inputs
+    from uffmig.api.steps.repair import mend_onnx
     from uffmig.formats.model_files import ONNX, UFF, UFF_TEXT, open_model
+    from uffmig.lowering.source_model import load
+    from uffmig.lowering.uff.conversion import options_beyond_uff, write_uff
     from uffmig.runtimes.trt.settings import Settings
 
     source, path = Path(model), Path(destination)

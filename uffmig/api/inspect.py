@@ -25,7 +25,7 @@ def inspect(model: AnyPath, *, progress: Progress = quiet, **options: Unpack[Mod
     Raises:
         InputError: The file is not a model, or is too damaged to describe.
     """
-    from uffmig.api.steps.describing import describe
+    from uffmig.api.steps.inspection import describe
 
     check_options(options)
     return describe(Path(model), options, progress)

@@ -45,7 +45,7 @@ def migrate_script(
     Raises:
         InputError: The script failed, or its model or settings were refused.
     """
-    from uffmig.api.steps.script_settings import Script
+    from uffmig.api.steps.script import Script
 
     check_options(options)
     if Path(folder).exists() and not Path(folder).is_dir():

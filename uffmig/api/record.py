@@ -50,7 +50,7 @@ def record(
         InputError: The model or an option was refused, or the model could not be run.
         MissingComponentError: The model needs TensorFlow, TensorRT or a GPU.
     """
-    from uffmig.api.steps.recording import Recorder
+    from uffmig.api.steps.recorder import Recorder
     from uffmig.comparison.inputs import InputChoice
     from uffmig.runtimes.trt.settings import Settings
 

@@ -25,9 +25,9 @@ def run(script: AnyPath, arguments: Sequence[str] = ()) -> int:
 
 
 def converter_for(script: Path) -> Converter:
-    from uffmig.api.steps.uff_writing import graphdef_to_uff
     from uffmig.compat.legacy.converter import Converter
     from uffmig.frontend.maps.loading import apply_map_here
+    from uffmig.lowering.uff.conversion import graphdef_to_uff
 
     return Converter(graphdef_to_uff, apply_map_here, script.absolute())
 
@@ -46,9 +46,9 @@ def convert_to_uff(
     debug: bool = False,
 ) -> None:
     """Do what NVIDIA's `convert-to-uff` did. `out` is the model's name with `.uff` unless given."""
-    from uffmig.api.steps.uff_writing import graphdef_to_uff
     from uffmig.compat.legacy.converter import Converter
     from uffmig.frontend.maps.loading import apply_map
+    from uffmig.lowering.uff.conversion import graphdef_to_uff
 
     Converter(graphdef_to_uff, apply_map).from_tensorflow_frozen_model(
         model,

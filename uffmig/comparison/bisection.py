@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from uffmig.comparison.differences import Difference, difference
 from uffmig.comparison.layers import Layer, Layers
 from uffmig.comparison.pairing import common_name, orders, without_ones
-from uffmig.comparison.verification.judging import Difference, difference
 from uffmig.core.measurements import LayerError, Trace
 from uffmig.core.progress import Progress
 from uffmig.core.tensors import Array, Feed

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from uffmig.comparison.differences import difference
 from uffmig.comparison.pairing import arranged, orders
-from uffmig.comparison.verification.judging import difference
 from uffmig.core.tensors import Array, Feed
 
 _MOST_CHANNELS = 1024

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from uffmig.comparison.differences import Flaw
+from uffmig.comparison.images import Pictures, Scaling
 from uffmig.comparison.judge import Run
 from uffmig.comparison.sides import Side
-from uffmig.comparison.verification.images import Pictures, Scaling
-from uffmig.comparison.verification.judging import Flaw
 from uffmig.core.errors import InputError
 from uffmig.core.files import AnyPath
 from uffmig.core.results import Binding

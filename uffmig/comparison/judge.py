@@ -8,15 +8,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from uffmig.comparison.detecting import FLOORS, as_detections, unknown_detector
+from uffmig.comparison.detections import FLOORS, Detector, as_detections, unknown_detector
+from uffmig.comparison.differences import Flaw
 from uffmig.comparison.hints import agrees, other_feeds, output_hint
 from uffmig.comparison.metrics import flaw_over, measure
+from uffmig.comparison.other_ranges import detections_part, outputs_part
 from uffmig.comparison.pairing import arranged, common_name, pair, without_ones
 from uffmig.comparison.results import OutputAgreement
 from uffmig.comparison.sides import Side, bindings_for, items_in
-from uffmig.comparison.verification.detections import Detector
-from uffmig.comparison.verification.judging import Flaw
-from uffmig.comparison.verification.other_ranges import detections_part, outputs_part
 from uffmig.core.errors import InputError
 from uffmig.core.findings import Finding
 from uffmig.core.tensors import Array, Feed, Results

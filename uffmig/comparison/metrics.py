@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from uffmig.comparison.differences import Flaw, difference_over, flaw_of, without_masks
 from uffmig.comparison.pairing import without_ones
 from uffmig.comparison.results import OutputAgreement
-from uffmig.comparison.verification.judging import Flaw, difference_over, flaw_of, without_masks
 from uffmig.core.tensors import Array
 
 _TOP = 5

@@ -6,13 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from uffmig.comparison.bisection import Bisection, Probed
-from uffmig.comparison.detecting import drawings_of
+from uffmig.comparison.detections import drawings_of
+from uffmig.comparison.images import Pictures
 from uffmig.comparison.judge import Judge, Run
-from uffmig.comparison.results import Agreement, ComparedModel, Comparison, Outcome, OutputAgreement
-from uffmig.comparison.sides import Side, items_in, items_of
-from uffmig.comparison.speed import time_sides, timing_notes
-from uffmig.comparison.verification.images import Pictures
-from uffmig.comparison.verification.other_ranges import (
+from uffmig.comparison.other_ranges import (
     InRange,
     in_common,
     ranges_remark,
@@ -20,6 +17,9 @@ from uffmig.comparison.verification.other_ranges import (
     run_others,
     suits_other_ranges,
 )
+from uffmig.comparison.results import Agreement, ComparedModel, Comparison, Outcome, OutputAgreement
+from uffmig.comparison.sides import Side, items_in, items_of
+from uffmig.comparison.speed import time_sides, timing_notes
 from uffmig.core.errors import InputError
 from uffmig.core.findings import Finding
 from uffmig.core.measurements import Drawing, Speed, Trace

@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from uffmig.comparison.detecting import FLOORS
+from uffmig.comparison.detections import FLOORS, Detector
+from uffmig.comparison.images import USUAL_SCALINGS, Scaling
 from uffmig.comparison.layers import Layers
 from uffmig.comparison.pairing import arranged, common_name, pair, without_ones
-from uffmig.comparison.verification.detections import Detector
-from uffmig.comparison.verification.images import USUAL_SCALINGS, Scaling
 from uffmig.core.errors import InputError
 from uffmig.core.findings import Finding
 from uffmig.core.limits import check_fill

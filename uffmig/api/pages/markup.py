@@ -11,7 +11,7 @@ import jinja2
 
 from uffmig.api.pages import plots
 from uffmig.comparison import tables
-from uffmig.comparison.verification.images import DRAWN_FROM
+from uffmig.comparison.images import DRAWN_FROM
 from uffmig.core.text import write_text
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

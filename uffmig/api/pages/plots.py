@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uffmig.comparison.verification.images import thumbnail
+from uffmig.comparison.images import thumbnail
 from uffmig.core.measurements import LayerError, Speed, Trace, Wiring
 
 MOST_WIRINGS = 24

@@ -15,13 +15,11 @@ import onnx
 import onnx_ir as ir
 from onnx import helper, numpy_helper
 
-from uffmig.api.steps.loading import load, protect_inputs
-from uffmig.api.steps.pipeline import Translation
-from uffmig.api.steps.readings import translate_as_chosen
+from uffmig.api.steps.destinations import protect_inputs
 from uffmig.api.steps.routes import to_onnx
-from uffmig.comparison.verification.checks import verdict_of
-from uffmig.comparison.verification.images import CENTRED, Pictures
-from uffmig.comparison.verification.judging import TOLERANCE
+from uffmig.comparison.differences import TOLERANCE
+from uffmig.comparison.images import CENTRED, Pictures
+from uffmig.comparison.verifier import verdict_of
 from uffmig.compat.deployment.advice import noted
 from uffmig.core.errors import InputError
 from uffmig.core.options import ModelOptions
@@ -36,6 +34,9 @@ from uffmig.formats.onnx_file import save_onnx
 from uffmig.formats.onnx_graphs import producer
 from uffmig.frontend.graph import attr
 from uffmig.frontend.surgery.ssd_export import find_ssd
+from uffmig.lowering.readings import translate_as_chosen
+from uffmig.lowering.source_model import load
+from uffmig.lowering.translation import Translation
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.runtimes.samples import random_samples

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import cast
 
-from uffmig.api.steps.opening import FOR_UFF_ALONE, opened
+from uffmig.api.steps.sides import FOR_UFF_ALONE, opened
 from uffmig.comparison.side_by_side import SideBySide
 from uffmig.comparison.speed import time_sides, timing_notes
-from uffmig.comparison.verification.checks import Verifier
+from uffmig.comparison.verifier import Verifier
 from uffmig.core.errors import UffmigError
 from uffmig.core.findings import Finding
 from uffmig.core.measurements import Speed, Trace

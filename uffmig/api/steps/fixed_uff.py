@@ -8,13 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from uffmig.api.steps.evidence import Evidence
-from uffmig.api.steps.loading import Model, load
-from uffmig.api.steps.old_building import application_for, uff_parser_in
-from uffmig.api.steps.pipeline import Translation
-from uffmig.api.steps.readings import translate_as_chosen
+from uffmig.api.steps.old_engine import application_for, uff_parser_in
 from uffmig.api.steps.subjects import HAS_PLUGINS, Subject
-from uffmig.api.steps.uff_writing import Bind, write_uff
-from uffmig.comparison.verification.checks import FIXED_UFF, FIXED_UFF_ENGINE, FIXED_UFF_WRITTEN, Verifier
+from uffmig.comparison.verifier import FIXED_UFF, FIXED_UFF_ENGINE, FIXED_UFF_WRITTEN, Verifier
 from uffmig.core.errors import InputError, MissingComponentError, WriteError
 from uffmig.core.options import ModelOptions
 from uffmig.core.progress import Progress
@@ -24,6 +20,10 @@ from uffmig.formats.model_files import open_shared
 from uffmig.formats.schema import uff_pb2
 from uffmig.formats.uff_fields import MARKER, main_graph
 from uffmig.frontend.old_parser.registration import registrations_of
+from uffmig.lowering.readings import translate_as_chosen
+from uffmig.lowering.source_model import SourceModel, load
+from uffmig.lowering.translation import Translation
+from uffmig.lowering.uff.conversion import Bind, write_uff
 from uffmig.runtimes.base import Runtime
 from uffmig.runtimes.old_engine import OldEngine
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
@@ -67,7 +67,7 @@ class FixedUff:
         self._read_back(subject.model, uff.path, uff.readings.chosen if uff.readings else "graph")
         return uff, self._old_engine(subject.draft, uff, engine_path)
 
-    def _read_back(self, model: Model, path: Path, reading: Reading) -> None:
+    def _read_back(self, model: SourceModel, path: Path, reading: Reading) -> None:
         """The written file is read by the parser's rules alone: the frozen graph only explains its plugins."""
         file, options = open_shared(path), self.options | {"outputs": (), "ports": None, "via": "auto"}
         options["reading"] = reading

@@ -6,21 +6,18 @@ import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from uffmig.api.steps.drafts import Draft
+from uffmig.api.steps.destinations import protect_inputs
 from uffmig.api.steps.evidence import Evidence
 from uffmig.api.steps.fixed_uff import FixedUff, staleness
-from uffmig.api.steps.loading import protect_inputs
-from uffmig.api.steps.old_building import uff_parser_in
-from uffmig.api.steps.opening import wirings_for
-from uffmig.api.steps.recorded_reference import load_reference
-from uffmig.api.steps.subjects import Subject, subject_of
-from uffmig.api.steps.uff_writing import Bind
-from uffmig.api.steps.unrolling_check import unrolling_check
+from uffmig.api.steps.old_engine import uff_parser_in
+from uffmig.api.steps.sides import wirings_for
+from uffmig.api.steps.subjects import Subject, subject_of, unrolling_check
 from uffmig.api.steps.witnesses import OLD_ENGINE, Witnesses
-from uffmig.comparison.detecting import drawings_of
+from uffmig.comparison.detections import drawings_of
+from uffmig.comparison.images import DRAWN_FROM
 from uffmig.comparison.inputs import InputChoice
-from uffmig.comparison.verification.checks import Verifier, verdict_of
-from uffmig.comparison.verification.images import DRAWN_FROM
+from uffmig.comparison.recorded_reference import load_reference
+from uffmig.comparison.verifier import Verifier, verdict_of
 from uffmig.core.errors import InputError, MissingComponentError, WriteError
 from uffmig.core.files import atomic
 from uffmig.core.findings import Finding
@@ -33,6 +30,8 @@ from uffmig.core.tensors import Feed
 from uffmig.core.tolerances import TOLERANCES, coarsest, precision_of
 from uffmig.formats.etlt import scratch_in_memory
 from uffmig.formats.model_files import ONNX, SAVED_MODEL_FILE, UFF, ModelFile, open_shared
+from uffmig.lowering.draft import Draft
+from uffmig.lowering.uff.conversion import Bind
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.runtimes.refitting import Refitted, retyped
 from uffmig.runtimes.samples import Samples

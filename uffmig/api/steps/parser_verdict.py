@@ -5,12 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from uffmig.api.steps.loading import Model
-from uffmig.api.steps.pipeline import translate
-from uffmig.api.steps.predicting import NARROWED, OldRun, old_run, registrations_to_try
-from uffmig.api.steps.readings import in_reading
-from uffmig.api.steps.trial_sizes import trial_translations
-from uffmig.api.steps.uff_writing import write_uff
 from uffmig.core.diagnoses import Diagnosis, Refusal
 from uffmig.core.errors import InputError
 from uffmig.core.progress import Progress, quiet
@@ -21,12 +15,17 @@ from uffmig.frontend.old_parser.nodes import Node
 from uffmig.frontend.old_parser.parser import MODELLED
 from uffmig.frontend.old_parser.plugins import REGISTERED
 from uffmig.frontend.old_parser.registration import input_call
+from uffmig.lowering.engine_reading import NARROWED, OldRun, old_run, registrations_to_try
+from uffmig.lowering.readings import in_reading
+from uffmig.lowering.source_model import SourceModel
+from uffmig.lowering.translation import translate
+from uffmig.lowering.uff.conversion import trial_translations, write_uff
 
 _SOURCE = "TensorRT 8.5.3's UFF parser, as run"
 _FOR_TRAINING = ("Switch", "Merge", "RandomUniform")
 
 
-def parser_verdict(model: Model, target: Target, has_plugins: bool, progress: Progress) -> Diagnosis:
+def parser_verdict(model: SourceModel, target: Target, has_plugins: bool, progress: Progress) -> Diagnosis:
     """Every node that the parser would refuse, and as warnings those that it would compute otherwise."""
     translation = translate(model, progress)
     sized = next(trial_translations(model, translation), translation)
@@ -61,7 +60,7 @@ def _missing_plugin(node: Node) -> Refusal:
     return replace(finding, remedy="load one, or use `uffmig migrate`")
 
 
-def _unfit_nodes(model: Model) -> set[str] | None:
+def _unfit_nodes(model: SourceModel) -> set[str] | None:
     """What `fix` would leave as a blocker or as a custom node. None if it writes no file."""
     try:
         written = write_uff(in_reading(model, "graph"), None, quiet)

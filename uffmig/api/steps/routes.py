@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from uffmig.api.steps.drafts import Draft, onnx_draft
-from uffmig.api.steps.falling_back import Converted, reason_for_tf2onnx, through_tf2onnx
-from uffmig.api.steps.loading import Model, load
-from uffmig.api.steps.pipeline import Translation
-from uffmig.api.steps.readings import translate_as_chosen
+from uffmig.compat.fallback.route import Converted, reason_for_tf2onnx, through_tf2onnx
 from uffmig.core.options import ModelOptions
 from uffmig.core.progress import Progress
 from uffmig.formats.model_files import ONNX, ModelFile
+from uffmig.lowering.draft import Draft, onnx_draft
+from uffmig.lowering.readings import translate_as_chosen
+from uffmig.lowering.source_model import SourceModel, load
+from uffmig.lowering.translation import Translation
 
 
 def to_onnx(file: ModelFile, options: ModelOptions, progress: Progress, *destinations: Path) -> Translation | Draft:
@@ -21,7 +21,7 @@ def to_onnx(file: ModelFile, options: ModelOptions, progress: Progress, *destina
     return source_to_onnx(load(file, options, progress), progress)
 
 
-def source_to_onnx(model: Model, progress: Progress, *, prefers_own: bool = False) -> Translation | Converted:
+def source_to_onnx(model: SourceModel, progress: Progress, *, prefers_own: bool = False) -> Translation | Converted:
     """`prefers_own` is for a caller that will ask tf2onnx too, and hold the two against each other."""
     translation = translate_as_chosen(model, progress)
     reason = reason_for_tf2onnx(model, translation)

@@ -3,32 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from uffmig.api.steps.detecting import combined_detector, count_outputs, detecting
-from uffmig.api.steps.drafts import Draft, onnx_draft
-from uffmig.api.steps.falling_back import Converted, reason_for_tf2onnx, through_tf2onnx
-from uffmig.api.steps.loading import Model, load
-from uffmig.api.steps.pipeline import Translation
-from uffmig.api.steps.reference import reference_at, reference_for
+import numpy as np
+
+from uffmig.api.steps.references import combined_detector, count_outputs, detecting, reference_at, reference_for
 from uffmig.api.steps.routes import source_to_onnx
-from uffmig.comparison.verification.detections import Detector
-from uffmig.comparison.verification.images import USUAL_SCALINGS, Scaling
+from uffmig.comparison.detections import Detector
+from uffmig.comparison.images import USUAL_SCALINGS, Scaling
+from uffmig.compat.fallback.route import Converted, reason_for_tf2onnx, through_tf2onnx
 from uffmig.core.errors import InputError
 from uffmig.core.options import ModelOptions
-from uffmig.core.progress import Progress
+from uffmig.core.progress import Progress, quiet
+from uffmig.core.results import Check
 from uffmig.core.tensors import Feed
 from uffmig.core.text import shell_word
 from uffmig.formats.model_files import ONNX, ModelFile
 from uffmig.formats.onnx_model import plugin_nodes
 from uffmig.frontend.reference.frozen_graph import FrozenGraph
+from uffmig.lowering.draft import Draft, onnx_draft
+from uffmig.lowering.source_model import SourceModel, load
+from uffmig.lowering.translation import Translation
 from uffmig.runtimes.base import RunError, Runtime
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.runtimes.original_onnx import OriginalOnnx
+from uffmig.runtimes.samples import Samples
 
 HAS_PLUGINS = "ONNX Runtime cannot run TensorRT plugins"
+_UNROLLED = "Unrolled suppression is exact"
 
 
 @dataclass
@@ -39,7 +43,7 @@ class Subject:
     reference: Runtime | str
     uses_half: bool
     has_plugins: bool = False
-    model: Model | None = None  # of a UFF file or a frozen graph
+    model: SourceModel | None = None  # of a UFF file or a frozen graph
     reference_name: str = "TensorFlow"
     drawn_as: Mapping[str, Any] = field(default_factory=dict)  # the input types of the reference
     detector: Detector | None = None
@@ -77,7 +81,7 @@ def subject_of(file: ModelFile, options: ModelOptions, progress: Progress, *dest
     return source_subject(load(file, options, progress), progress)
 
 
-def source_subject(model: Model, progress: Progress) -> Subject:
+def source_subject(model: SourceModel, progress: Progress) -> Subject:
     translation = source_to_onnx(model, progress, prefers_own=model.options.get("via") == "tf2onnx")
     if isinstance(translation, Converted):
         tensorflow = reference_at(model, translation.graph, translation.bound, None)
@@ -99,7 +103,7 @@ def source_subject(model: Model, progress: Progress) -> Subject:
     )
 
 
-def _second(model: Model, ours: Translation, progress: Progress, *, is_detector: bool) -> Draft | str | None:
+def _second(model: SourceModel, ours: Translation, progress: Progress, *, is_detector: bool) -> Draft | str | None:
     reason = reason_for_tf2onnx(model, ours)
     if reason is None:
         return None
@@ -121,3 +125,22 @@ def _onnx_subject(file: ModelFile, draft: Draft) -> Subject:
     has_plugins = any(not node.domain.startswith("com.microsoft") for node in plugin_nodes(draft.model))
     reference = HAS_PLUGINS if has_plugins else OriginalOnnx(file, draft.before[0])
     return Subject(draft, reference, draft.uses_half(), has_plugins, reference_name=OriginalOnnx.name)
+
+
+def unrolling_check(model: SourceModel, samples: Samples | None, scratch: Path) -> Check:
+    """Both forms are run in FP32, where they are equal to the bit unless a chain is too long."""
+    if samples is None:
+        return Check(name=_UNROLLED, status="not run", detail="the model did not run")
+    results = []
+    for form in ("exact", "unrolled"):
+        options = model.options | {"nms": form, "precision": "fp32", "calibration": None, "all_layers": False}
+        written = source_subject(replace(model, options=options), quiet).draft.write_onnx(scratch / "suppression.onnx")
+        try:
+            results.append(OnnxRuntime(written.path).run(samples.feeds))
+        except RunError as error:
+            return Check(name=_UNROLLED, status="not run", detail=str(error))
+    wrong = sum(not all(map(np.array_equal, *pair)) for pair in zip(*results, strict=True))
+    if wrong:
+        detail = f"{wrong} of {len(samples.feeds)} runs have longer chains of overlaps. Use --nms exact or --nms plugin"
+        return Check(name=_UNROLLED, status="failed", detail=detail)
+    return Check(name=_UNROLLED, status="passed", detail=f"on {samples.description}")

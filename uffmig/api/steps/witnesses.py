@@ -1,23 +1,26 @@
-"""Choose what `migrate` compares a UFF file with, and let that say which of the file's readings is right."""
+"""What a UFF file is compared with, and which of the file's readings that bears out."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from uffmig.api.steps.loading import Model
-from uffmig.api.steps.old_building import UffAsGiven
-from uffmig.api.steps.pipeline import Translation
-from uffmig.api.steps.reading_notes import other_reading, with_evidence
-from uffmig.api.steps.readings import as_plain, in_reading
-from uffmig.api.steps.recorded_reference import RecordedReference, load_reference
+from uffmig.api.steps.old_engine import UffAsGiven
 from uffmig.api.steps.subjects import Subject, source_subject
-from uffmig.comparison.verification.judging import worst_difference
+from uffmig.comparison.differences import worst_difference
+from uffmig.comparison.recorded_reference import RecordedReference, load_reference
+from uffmig.comparison.results import Agreement, Comparison
+from uffmig.comparison.sides import Side
 from uffmig.core.errors import InputError, MissingComponentError
 from uffmig.core.progress import Progress, quiet
 from uffmig.core.results import Engine, Reading
 from uffmig.core.tolerances import TOLERANCES, coarsest
+from uffmig.formats.model_files import ONNX, UFF
+from uffmig.frontend.old_parser.reading_notes import finding_of, other_reading, with_evidence
+from uffmig.lowering.readings import as_plain, in_reading
+from uffmig.lowering.source_model import SourceModel
+from uffmig.lowering.translation import Translation
 from uffmig.runtimes.base import RunError, Runtime
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.runtimes.samples import random_samples
@@ -38,7 +41,7 @@ _NOT_THE_ENGINES = "this is the graph's reading, and the old engine computes ano
 class Witnesses:
     """`content` is the file, and `trt` has the UFF parser. Both are None if no such TensorRT is at hand."""
 
-    model: Model
+    model: SourceModel
     content: bytes | None
     trt: TensorRT | None
     max_batch: int
@@ -151,3 +154,30 @@ def _agree(subject: Subject, onnx: Runtime, witness: Runtime) -> bool:
         return subject.detector.tally(got, expected, TOLERANCES[precision]).passes
     names = [entry.name for entry in subject.draft.outputs()]
     return worst_difference(names, got, expected, TOLERANCES[precision]).passes
+
+
+def with_reading_evidence(
+    comparison: Comparison, sides: Sequence[Side], outcomes_in: Callable[[Reading], Sequence[Agreement]]
+) -> Comparison:
+    """`outcomes_in` compares the same files again. Another conversion is no witness."""
+    reference = sides[0]
+    pairs = [
+        (at, side, witness)
+        for at, subject in enumerate(sides[1:])
+        for side, witness in ((subject, reference), (reference, subject))
+        if witness.format not in (ONNX, UFF)
+    ]
+    for at, side, witness in pairs:
+        if side.readings is None:
+            continue
+        other = other_reading(side.readings)
+        try:
+            outcomes = {side.readings.chosen: comparison.agreements[at], other: outcomes_in(other)[at]}
+        except InputError:
+            break
+        matching = [reading for reading, agreement in outcomes.items() if agreement.verdict != "differ"]
+        is_tensorflow = witness.runtime_name.startswith("TensorFlow")
+        told = finding_of(with_evidence(side.readings, witness.label, matching, is_tensorflow=is_tensorflow))
+        untold = finding_of(side.readings)
+        return replace(comparison, notes=tuple(told if note == untold else note for note in comparison.notes))
+    return comparison

@@ -6,10 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from uffmig.api.steps.loading import Model, load
-from uffmig.api.steps.pipeline import Translation
-from uffmig.api.steps.reading_notes import finding_of
-from uffmig.api.steps.readings import as_plain, translate_as_chosen
 from uffmig.core.errors import InputError
 from uffmig.core.findings import Finding
 from uffmig.core.options import ModelOptions, flag_of, given_options
@@ -18,7 +14,11 @@ from uffmig.core.results import Binding, Engine
 from uffmig.formats.calibration_caches import read_cache
 from uffmig.formats.model_files import ModelFile
 from uffmig.frontend.graph import spec_of
+from uffmig.frontend.old_parser.reading_notes import finding_of
 from uffmig.frontend.old_parser.registration import Registration, registrations_of
+from uffmig.lowering.readings import as_plain, translate_as_chosen
+from uffmig.lowering.source_model import SourceModel, load
+from uffmig.lowering.translation import Translation
 from uffmig.runtimes.old_engine import OldEngine
 from uffmig.runtimes.trt.installs import TensorRT, is_importable
 from uffmig.runtimes.trt.onnx_building import require_buildable
@@ -76,7 +76,7 @@ class UffAsGiven:
     """A user's UFF file. uffmig reads it only for its bindings, so it need not be one that converts."""
 
     content: bytes
-    model: Model
+    model: SourceModel
     translation: Translation
 
     @classmethod

@@ -6,9 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from uffmig.api.steps.falling_back import reason_for_tf2onnx
-from uffmig.api.steps.loading import Model, load
-from uffmig.api.steps.readings import translate_as_chosen
+from uffmig.compat.fallback.route import reason_for_tf2onnx
 from uffmig.core.findings import Finding
 from uffmig.core.options import ROUNDING, ModelOptions, given_options, without_effect
 from uffmig.core.progress import Progress
@@ -19,6 +17,8 @@ from uffmig.formats.onnx_graphs import bindings_of
 from uffmig.formats.onnx_model import plugin_nodes, read_onnx
 from uffmig.frontend.graph import Graph, name_of, readers, spec_of
 from uffmig.frontend.reading.saved_model import read_saved_model
+from uffmig.lowering.readings import translate_as_chosen
+from uffmig.lowering.source_model import SourceModel, load
 
 
 def describe(path: Path, options: ModelOptions, progress: Progress) -> Inspection:
@@ -46,7 +46,7 @@ def describe_file(file: ModelFile, options: ModelOptions, progress: Progress) ->
     )
 
 
-def describe_source(model: Model, progress: Progress) -> Inspection:
+def describe_source(model: SourceModel, progress: Progress) -> Inspection:
     translation = translate_as_chosen(model, progress)
     graph, reason = translation.graph, reason_for_tf2onnx(model, translation)
     idle = without_effect(model.options, ROUNDING, "inspect writes no model")

@@ -7,13 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from uffmig.api.steps.describing import describe_file
-from uffmig.api.steps.loading import load
-from uffmig.api.steps.mending import as_given, open_and_repair
+from uffmig.api.steps.inspection import describe_file
 from uffmig.api.steps.parser_verdict import parser_verdict, plain_refusals
-from uffmig.api.steps.repair_proof import try_build
+from uffmig.api.steps.repair import as_given, open_and_repair
 from uffmig.api.steps.routes import to_onnx
-from uffmig.api.steps.uff_writing import write_uff
 from uffmig.core.diagnoses import Diagnosis, Refusal
 from uffmig.core.errors import InputError, WriteError
 from uffmig.core.findings import Finding
@@ -25,7 +22,10 @@ from uffmig.formats import model_files as formats
 from uffmig.formats.etlt import scratch_in_memory
 from uffmig.formats.schema import uff_pb2
 from uffmig.frontend.old_parser.nodes import nodes_of
+from uffmig.lowering.source_model import load
+from uffmig.lowering.uff.conversion import write_uff
 from uffmig.runtimes.trt.settings import Settings
+from uffmig.runtimes.trt.trial_build import try_build
 from uffmig.transforms.repair.rules.plugins import old_interface
 from uffmig.transforms.repair.sweep import Sighting
 from uffmig.transforms.repair.telling import refusals

@@ -6,9 +6,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from uffmig.api.steps.drafts import Draft
-from uffmig.api.steps.old_building import UffAsGiven, why_converted
-from uffmig.api.steps.pipeline import Translation
+from uffmig.api.steps.old_engine import UffAsGiven, why_converted
 from uffmig.api.steps.routes import to_onnx
 from uffmig.core.errors import InputError
 from uffmig.core.files import check_destination
@@ -19,6 +17,8 @@ from uffmig.core.results import Engine
 from uffmig.core.targets import older_target
 from uffmig.formats.model_files import ONNX, UFF, ModelFile
 from uffmig.formats.onnx_model import data_files, read_onnx
+from uffmig.lowering.draft import Draft
+from uffmig.lowering.translation import Translation
 from uffmig.runtimes.trt.onnx_building import build_engine
 from uffmig.runtimes.trt.settings import Settings
 from uffmig.runtimes.trt.uff_building import OldEngineError

@@ -1,19 +1,14 @@
-"""The steps that end in a UFF file: from a frozen graph, or from a UFF file to be mended."""
+"""The route to a UFF file: from a frozen graph, or from a UFF file to be mended."""
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import uffmig.lowering.uff.ops
 import uffmig.lowering.uff.windows  # noqa: F401  (both register op writers)
-from uffmig.api.steps.loading import Model, suspects_the_map
-from uffmig.api.steps.pipeline import Translation, translate
-from uffmig.api.steps.reading_notes import finding_of
-from uffmig.api.steps.readings import translate_as_chosen
-from uffmig.api.steps.trial_sizes import trial_translations
 from uffmig.core.collector import collector_paused
 from uffmig.core.errors import InputError
 from uffmig.core.files import atomic
@@ -30,20 +25,28 @@ from uffmig.formats.schema import graphdef_pb2, uff_pb2
 from uffmig.formats.uff_editor import Editor
 from uffmig.formats.uff_fields import DTYPES, MARKER
 from uffmig.frontend.graph import Graph, name_of, port_of, spec_of
+from uffmig.frontend.old_parser.reading_notes import finding_of
 from uffmig.frontend.old_parser.registration import Registration, calls_for, usual_registrations
 from uffmig.frontend.surgery.branches import resolve_branches
 from uffmig.frontend.surgery.cuts import cut_inputs
 from uffmig.frontend.surgery.dropout import remove_dropout
-from uffmig.frontend.surgery.layouts import CROPPERS
+from uffmig.frontend.surgery.inputs import Input, Shape
+from uffmig.frontend.surgery.layouts import CROPPERS, first_layer
 from uffmig.frontend.surgery.outputs import select_outputs
 from uffmig.frontend.surgery.plugins import expand_plugin
 from uffmig.frontend.surgery.prepare import prepare_for_inference
+from uffmig.lowering.readings import translate_as_chosen
+from uffmig.lowering.source_model import SourceModel, suspects_the_map
+from uffmig.lowering.tensor import BATCH, has_batch
+from uffmig.lowering.translation import Translation, translate
 from uffmig.lowering.uff.binding import METHODS, Pairs, bind_ports
 from uffmig.lowering.uff.fitting import Policy, fit_to_parser
 from uffmig.lowering.uff.meanings import meanings_of
 from uffmig.lowering.uff.writer import Facts, Writer
 
 Bind = str | Mapping[str, str] | None
+# Unequal, and divisible by 64, as networks that halve and double their maps need.
+_TRIAL_SIZES = ((192, 320), (448, 256))
 
 
 @dataclass
@@ -84,12 +87,12 @@ def options_beyond_uff(path: Path, options: ModelOptions) -> list[Finding]:
 
 def graphdef_to_uff(proto: graphdef_pb2.GraphDef, label: Path, outputs: Sequence[str]) -> WrittenUff:
     """For the legacy API, which holds a graph and not a file. Its users may have plugins for ops that UFF lacks."""
-    return write_uff(Model(label, GRAPHDEF, proto, {"outputs": outputs}), None, quiet, keeps_unknown_ops=True)
+    return write_uff(SourceModel(label, GRAPHDEF, proto, {"outputs": outputs}), None, quiet, keeps_unknown_ops=True)
 
 
 @collector_paused()
 @suspects_the_map
-def write_uff(model: Model, bind: Bind, progress: Progress, *, keeps_unknown_ops: bool = False) -> WrittenUff:
+def write_uff(model: SourceModel, bind: Bind, progress: Progress, *, keeps_unknown_ops: bool = False) -> WrittenUff:
     choices, graph = _choices(bind), model.read()
     is_uff = isinstance(model.proto, uff_pb2.MetaGraph)
     if is_uff and (cuts := cut_inputs(graph)):
@@ -129,7 +132,7 @@ class _Draft:
 
 @dataclass
 class _Job:
-    model: Model
+    model: SourceModel
     choices: dict[str, str]
     translation: Translation  # with the sizes that the user and the file state
     policy: Policy
@@ -192,12 +195,12 @@ class _Job:
         return replace(drafts[0], blockers=drafts[0].blockers or [(name, remedy) for name in owners])
 
 
-def _misread_heads(model: Model, draft: _Draft) -> Finding | None:
+def _misread_heads(model: SourceModel, draft: _Draft) -> Finding | None:
     """An R-CNN's heads have no shapes in TensorFlow's terms to fit them by. So both readings of the file are run."""
     if not any(node.operation[1:] in CROPPERS for node in draft.editor.nodes):
         return None
     options = model.options | {"outputs": (), "ports": None, "reading": "auto"}
-    readings = translate_as_chosen(Model(model.path, UFF, draft.editor.whole(), options), quiet).readings
+    readings = translate_as_chosen(SourceModel(model.path, UFF, draft.editor.whole(), options), quiet).readings
     if readings is None or readings.distance is None or readings.distance <= TOLERANCES["fp32"]:
         return None
     message = f"{readings.difference}, and the outputs differ by {readings.distance:.2g} of their peak."
@@ -270,3 +273,37 @@ def _outputs(editor: Editor, graph: Graph, translation: Translation) -> tuple[Bi
             Binding(name=port.tensor_name if follows else next(names), dtype=binding.dtype, shape=binding.shape)
         )
     return tuple(outputs)
+
+
+def trial_translations(model: SourceModel, translation: Translation) -> Iterator[Translation]:
+    """The old parser's rules need numbers. Where an image's size is free, try the model at sizes of our own.
+
+    None if every size is stated, or if the graph does not work at ours.
+    """
+    free = [entry for entry in translation.bound if entry.shape is None or -1 in entry.shape[1:]]
+    for sizes in _TRIAL_SIZES if free else ():
+        shapes = {entry.name: _filled(entry, sizes) for entry in free}
+        known = {name: shape for name, shape in shapes.items() if shape}
+        if len(known) < len(free):
+            return
+        options = model.options | {"shapes": {**(model.options.get("shapes") or {}), **known}}
+        trial = translate(replace(model, options=options), quiet, keep_plugins=False, graph=model.read())
+        if not _works(trial, translation):
+            return
+        yield trial
+
+
+def _filled(entry: Input, sizes: tuple[int, int]) -> Shape | None:
+    first, shape = first_layer(entry.value), entry.shape
+    if first is None or entry.permutation or len(shape or "NHWC") != 4:
+        return None
+    image = (-1, *sizes, first.channels) if first.channels_last else (-1, first.channels, *sizes)
+    filled = [stated if stated > 0 else ours for stated, ours in zip(shape or (-1,) * 4, image, strict=True)]
+    return None if None in filled else tuple(size or 0 for size in filled)
+
+
+def _works(trial: Translation, stated: Translation) -> bool:
+    """A graph for one size fails at another, or folds the surplus into its batch."""
+    fails = {name for name, _ in trial.lowering.blockers} - {name for name, _ in stated.lowering.blockers}
+    firsts = [tensor.shape[0] for tensor in trial.lowering.tensors.values() if tensor.shape]
+    return not fails and all(size == BATCH or not has_batch(size) for size in firsts)

@@ -14,9 +14,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uffmig.comparison.verification.channels import own_scales
-from uffmig.comparison.verification.detections import Detector
-from uffmig.comparison.verification.judging import HALF_TOLERANCE, TOLERANCE, Flaw, flaw_of, without_masks
+from uffmig.comparison.channels import own_scales
+from uffmig.comparison.detections import Detector
+from uffmig.comparison.differences import HALF_TOLERANCE, TOLERANCE, Flaw, flaw_of, without_masks
 from uffmig.core.errors import InputError
 from uffmig.core.tensors import Array, Feed, Results
 from uffmig.runtimes.base import RunError

@@ -1,4 +1,4 @@
-"""Open a source model together with its plugin map and its frozen graph."""
+"""A source file that is read once, with its plugin map applied once, and its frozen graph."""
 
 from __future__ import annotations
 
@@ -11,20 +11,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
-from uffmig.api.steps.map_differences import OriginalSsd, original_ssd
 from uffmig.core.errors import InputError, suspecting
-from uffmig.core.files import AnyPath, check_destination
+from uffmig.core.files import AnyPath
 from uffmig.core.findings import Finding, group_findings
 from uffmig.core.options import ModelOptions, check_options
 from uffmig.core.progress import Progress
 from uffmig.core.tensors import Port
 from uffmig.core.workspace import once
 from uffmig.formats import model_files as formats
-from uffmig.formats.onnx_model import data_files_of
 from uffmig.formats.schema import graphdef_pb2, uff_pb2
 from uffmig.frontend.functions import BRANCHES, LOOPS, function_names, inline_calls
 from uffmig.frontend.graph import Graph
-from uffmig.frontend.maps.loading import apply_map, map_file
+from uffmig.frontend.maps.loading import apply_map
 from uffmig.frontend.maps.user_code import executed
 from uffmig.frontend.old_parser.nodes import Node, nodes_of
 from uffmig.frontend.reading.graphdef import read_graphdef
@@ -36,13 +34,14 @@ from uffmig.frontend.surgery.cuts import cut_at_inputs
 from uffmig.frontend.surgery.plugins import is_private_plugin
 from uffmig.frontend.user_plugins import USER_LOWERINGS
 from uffmig.lowering.registry import HANDLERS
+from uffmig.lowering.ssd.map_differences import OriginalSsd, original_ssd
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
 
 @dataclass
-class Model:
+class SourceModel:
     """A decoded file. A frozen graph has its plugin map applied."""
 
     path: Path
@@ -114,11 +113,11 @@ class Model:
         return {name: count for count, name in sorted((int(m[2]) + 1, m[1]) for m in numbered if m[1] in shapes)}
 
 
-def suspects_the_map(step: Callable[Concatenate[Model, _P], _R]) -> Callable[Concatenate[Model, _P], _R]:
+def suspects_the_map(step: Callable[Concatenate[SourceModel, _P], _R]) -> Callable[Concatenate[SourceModel, _P], _R]:
     """A refusal by this step also lists the remarks on the model's map, such as the keys that matched nothing."""
 
     @functools.wraps(step)
-    def run(model: Model, /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+    def run(model: SourceModel, /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         with suspecting(model.suspects):
             return step(model, *args, **kwargs)
 
@@ -130,26 +129,7 @@ def _may_be_plugin(graph: Graph, name: str) -> bool:
     return node is not None and (node.op_type not in HANDLERS or is_private_plugin(node, HANDLERS))
 
 
-def protect_inputs(destination: Path, model: Path, options: ModelOptions, *others: Path | None) -> None:
-    check_options(options)
-    plugin_map = options.get("plugin_map")
-    files = [
-        Path(name) for name in (options.get("source"), options.get("lowerings"), options.get("calibration")) if name
-    ]
-    folder = model.parent if model.name == formats.SAVED_MODEL_FILE else model
-    files += [folder / formats.SAVED_MODEL_FILE, *folder.glob("variables/variables.*")]
-    for path in (destination, *[Path(f"{destination}.data")] * (destination.suffix.lower() == ".onnx")):
-        check_destination(path, model, *files, map_file(plugin_map) if plugin_map else None, *others)
-
-
-def protect_with_data(destination: Path, model: Path, options: ModelOptions, *others: Path | None) -> None:
-    """And the model's external data, for a command that has not read it yet. Reads it only if there is a doubt."""
-    protect_inputs(destination, model, options, *others)
-    if destination.is_file() and destination.resolve().is_relative_to(model.absolute().parent.resolve()):
-        check_destination(destination, *data_files_of(model))
-
-
-def load(file: formats.ModelFile, options: ModelOptions, progress: Progress) -> Model:
+def load(file: formats.ModelFile, options: ModelOptions, progress: Progress) -> SourceModel:
     check_options(options)
     progress(f"Reading {file.path}")
     if file.format == formats.ONNX:
@@ -163,7 +143,9 @@ def load(file: formats.ModelFile, options: ModelOptions, progress: Progress) -> 
         return _frozen(file, options)
     if options.get("via") == "tf2onnx":
         raise InputError(f"tf2onnx cannot read {file.path}, which is UFF. Name its frozen graph, or leave --via out.")
-    model = Model(file.path, file.format, file.parse(uff_pb2.MetaGraph), options, notes=list(file.notes_given(options)))
+    model = SourceModel(
+        file.path, file.format, file.parse(uff_pb2.MetaGraph), options, notes=list(file.notes_given(options))
+    )
     model.is_etlt = file.encrypted
     if source:
         frozen = _frozen(formats.open_frozen_graph(Path(source)), options | {"key": None})
@@ -186,14 +168,14 @@ def _register(lowerings: Path) -> None:
     USER_LOWERINGS.keep_imported()
 
 
-def _frozen(file: formats.ModelFile, options: ModelOptions) -> Model:
+def _frozen(file: formats.ModelFile, options: ModelOptions) -> SourceModel:
     original = original_graph(file)
     if original.saved and not options.get("outputs"):
         options = options | {"outputs": [entry.name for entry in original.saved.outputs]}
     proto, remarks = original.proto, list[Finding]()
     if plugin_map := options.get("plugin_map"):
         proto, remarks = once(("map", file.path, os.fspath(plugin_map)), lambda: _mapped(original, plugin_map))
-    model = Model(
+    model = SourceModel(
         file.path, file.format, proto, options, notes=[*file.notes_given(options), *remarks], original=original
     )
     model.map_remarks = remarks
@@ -208,7 +190,7 @@ def _mapped(original: OriginalGraph, plugin_map: AnyPath) -> tuple[graphdef_pb2.
     return mapped
 
 
-def _inline_functions(model: Model, proto: graphdef_pb2.GraphDef) -> None:
+def _inline_functions(model: SourceModel, proto: graphdef_pb2.GraphDef) -> None:
     kept = function_names(proto) if model.options.get("keep_plugins") else set(USER_LOWERINGS)
     inline_calls(proto, model.path, {*kept, *BRANCHES, *LOOPS})
     if any(node.op in (*BRANCHES, *LOOPS) for node in proto.node):

@@ -8,9 +8,6 @@ from dataclasses import dataclass, replace
 
 import onnx_ir as ir
 
-from uffmig.api.steps.drafts import Draft
-from uffmig.api.steps.loading import Model, suspects_the_map
-from uffmig.api.steps.pipeline import Translation, declared_binding
 from uffmig.compat.fallback.converting import convert_graphdef
 from uffmig.compat.fallback.graphs import as_graphdef
 from uffmig.core.errors import InputError, MissingComponentError
@@ -31,8 +28,11 @@ from uffmig.frontend.surgery.dropout import remove_dropout
 from uffmig.frontend.surgery.inputs import Input, bind_inputs
 from uffmig.frontend.surgery.outputs import select_outputs
 from uffmig.frontend.surgery.plugins import expand_plugin, is_private_plugin, resolve_plugins
+from uffmig.lowering.draft import Draft
 from uffmig.lowering.lower import VARIABLES, output_names
 from uffmig.lowering.registry import HANDLERS
+from uffmig.lowering.source_model import SourceModel, suspects_the_map
+from uffmig.lowering.translation import Translation, declared_binding
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.tf_process import INSTALL_TF, is_installed
 
@@ -51,7 +51,7 @@ class Converted(Draft):
     bound: list[Input]
 
 
-def reason_for_tf2onnx(model: Model, translation: Translation) -> str | None:
+def reason_for_tf2onnx(model: SourceModel, translation: Translation) -> str | None:
     """Why tf2onnx converts this model, or None if it does not."""
     via = model.options.get("via", "auto")
     if via == "uffmig" or not isinstance(model.proto, graphdef_pb2.GraphDef):
@@ -104,14 +104,14 @@ def _stops_tf2onnx_too(node: ir.Node) -> bool:
     return reads_training_data(node) or node.op_type.startswith(("KeptPlugin", "SsdPostprocessor", *VARIABLES))
 
 
-def require_tf2onnx(model: Model, blockers: Sequence[Finding]) -> None:
+def require_tf2onnx(model: SourceModel, blockers: Sequence[Finding]) -> None:
     if not is_installed("tensorflow", "tf2onnx"):
         lines = [f"{model.path} needs tf2onnx, which is not installed: {INSTALL_TF}."]
         raise MissingComponentError("\n".join(lines + [f"  - {blocker}" for blocker in blockers]))
 
 
 @suspects_the_map
-def through_tf2onnx(model: Model, translation: Translation, reason: str, progress: Progress) -> Converted:
+def through_tf2onnx(model: SourceModel, translation: Translation, reason: str, progress: Progress) -> Converted:
     """`translation` is our own attempt. Its blockers are listed if tf2onnx fails too."""
     model = _in_tf2onnx_form(model)
     assert isinstance(model.proto, graphdef_pb2.GraphDef)
@@ -140,14 +140,14 @@ def _has_lowered_loop(proto: graphdef_pb2.GraphDef) -> bool:
     return {"Enter", "TensorListReserve"} <= {node.op for node in proto.node}
 
 
-def _refuse_misread_loops(model: Model, translation: Translation) -> None:
+def _refuse_misread_loops(model: SourceModel, translation: Translation) -> None:
     loops = [node for node in nodes_within(translation.graph) if node.op_type == LOOP]
     message = "tf2onnx ignores the index of this write, and would stack the list in the order of the trips."
     if faults := [(name_of(node), message) for loop in loops for node in States(loop).writes_out_of_order()]:
         raise InputError(f"Cannot convert {model.path}:", (*translation.blockers, *group_findings(faults)))
 
 
-def _in_tf2onnx_form(model: Model) -> Model:
+def _in_tf2onnx_form(model: SourceModel) -> SourceModel:
     """tf2onnx does best with If and While as they were written, but only switches let a training flag be fixed."""
     if model.functional is None:
         return model
@@ -158,7 +158,7 @@ def _in_tf2onnx_form(model: Model) -> Model:
     return replace(model, proto=proto)
 
 
-def _prepared(model: Model, translation: Translation) -> tuple[Graph, list[Input]]:
+def _prepared(model: SourceModel, translation: Translation) -> tuple[Graph, list[Input]]:
     """The surgery of `translate`, but for the steps that bring in ops of our own."""
     options, graph = model.options, model.read()
     select_outputs(graph, options.get("outputs", ()))

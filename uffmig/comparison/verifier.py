@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from uffmig.comparison.detections import Detector
+from uffmig.comparison.differences import Flaw, flaw_of, worst_difference
 from uffmig.comparison.inputs import Trial, most_telling
-from uffmig.comparison.verification.detections import Detector
-from uffmig.comparison.verification.judging import Flaw, flaw_of, worst_difference
-from uffmig.comparison.verification.other_ranges import (
+from uffmig.comparison.other_ranges import (
     InRange,
     detections_part,
     in_common,

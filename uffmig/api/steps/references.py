@@ -1,31 +1,83 @@
-"""Find how a detector is to be judged, and TensorFlow's own detections as its reference."""
+"""TensorFlow as a model's reference: its outputs, its detections and its inner tensors, before any plugin map."""
 
 from __future__ import annotations
 
+import functools
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.api.steps.loading import Model
-from uffmig.api.steps.pipeline import Translation
-from uffmig.api.steps.reference import NO_FROZEN_GRAPH
-from uffmig.comparison.verification.detections import Detector
-from uffmig.comparison.verification.images import CENTRED, USUAL_SCALINGS, Scaling
+from uffmig.comparison.detections import Detector
+from uffmig.comparison.images import CENTRED, USUAL_SCALINGS, Scaling
+from uffmig.comparison.layers import Layer, unambiguous
+from uffmig.comparison.sides import items_in
+from uffmig.core.errors import InputError
 from uffmig.core.stock import BATCHED_NMS, GRID_ANCHORS, TF_SUPPRESSIONS
-from uffmig.core.tensors import Feed, Port, Results
+from uffmig.core.tensors import Array, Feed, Port, Results
 from uffmig.formats.onnx_graphs import inputs, producer
+from uffmig.formats.uff_names import source_names
 from uffmig.frontend.graph import Graph, attr, name_of, port_of, spec_of
+from uffmig.frontend.maps.edges import short
 from uffmig.frontend.reading.graphdef import read_graphdef
 from uffmig.frontend.reference.freezing import OriginalGraph
 from uffmig.frontend.reference.frozen_graph import FrozenGraph
+from uffmig.frontend.reference.signature import Signature
 from uffmig.frontend.surgery.detectors import SUPPRESSORS
 from uffmig.frontend.surgery.inputs import Input
 from uffmig.frontend.surgery.ssd_export import DETECTIONS, SsdExport, find_ssd
 from uffmig.lowering.lower import output_names
+from uffmig.lowering.source_model import SourceModel
+from uffmig.lowering.tensor import BATCH, Tensor
+from uffmig.lowering.translation import Translation
+
+NO_FROZEN_GRAPH = "no frozen graph to compare with; if you have it, pass --source"
+_AT_ONCE = 2**27  # elements. TensorFlow takes seconds to start and fuses nothing here, so one run reads all that fit
+
+
+def reference_for(model: SourceModel, translation: Translation) -> FrozenGraph | Signature | str:
+    """TensorFlow on the graph as it was before any plugin map, or the reason why there is no such reference."""
+    return reference_at(model, translation.graph, translation.bound, translation.lowering.builder.freed_batch)
+
+
+def reference_at(
+    model: SourceModel, graph: Graph, bound: Sequence[Input], written_batch: int | None
+) -> FrozenGraph | Signature | str:
+    """As `reference_for`, from the parts that it needs."""
+    mapped, original = model.frozen, model.original
+    if mapped is None or original is None:
+        return NO_FROZEN_GRAPH
+    path, count = mapped.path, len(bound)
+    wanted = [*(Port(entry.name) for entry in bound), *(port for port, _ in graph.outputs)]
+    if (saved := original.saved) and not model.options.get("plugin_map"):
+        fed_keys, fetched_keys = ({Port(entry.name) for entry in side} for side in (saved.inputs, saved.outputs))
+        if set(wanted[:count]) == fed_keys and set(wanted[count:]) <= fetched_keys:
+            return Signature(path, saved.signature, bound, [port.node for port in wanted[count:]], written_batch)
+    ports = []
+    for port in wanted:
+        if (before_map := _original(path, mapped, port)) is None:
+            return f"the plugin map leaves {port.node} with no one tensor of {path.name} to compare with"
+        ports.append(before_map)
+    fed = {short(port): entry for port, entry in zip(ports, bound, strict=False)}
+    return FrozenGraph(original, fed, ports[count:], written_batch)
+
+
+def _original(path: Path, mapped: Graph, port: Port) -> Port | None:
+    if port.node not in mapped.nodes:  # a node that binding added to a UFF file
+        found = re.fullmatch(r"(.+?)(?:/output)?_(\d+)", port.node)
+        port = Port(found[1], int(found[2])) if found else Port(source_names(port.node, None)[-1], port.number)
+    if port.node not in mapped.nodes:
+        raise InputError(f"{path} has no node {port.node}. Is it the model's frozen graph, and does it need -p?")
+    if inner := spec_of(mapped.nodes[port.node]).stands_for:
+        return inner
+    if (replaced := spec_of(mapped.nodes[port.node]).replaced) is None:
+        return port
+    return Port.parse(replaced.outputs[port.number]) if port.number < len(replaced.outputs) else None
 
 
 @dataclass
@@ -64,7 +116,7 @@ class Detecting:
     scalings: Sequence[Scaling]
 
 
-def detecting(model: Model, translation: Translation) -> Detecting | None:
+def detecting(model: SourceModel, translation: Translation) -> Detecting | None:
     """None unless all outputs are those of one suppression."""
     nms = producer(translation.graph.outputs[0][1])
     outputs = [value for _, value in translation.graph.outputs]
@@ -164,3 +216,72 @@ def _frozen(stored: OriginalGraph, original: Graph, export: SsdExport, entry: In
     live = original.live_nodes()
     fed = {name_of(node): entry for node in map(producer, (before.image, before.result)) if node in live}
     return FrozenGraph(stored, fed, ports, before.batch)
+
+
+@dataclass
+class FrozenLayers:
+    original: OriginalGraph
+    translation: Translation
+    _values: dict[str, ir.Value] = field(default_factory=dict)
+    _ports: dict[str, Port] = field(default_factory=dict)
+    _feed: Feed = field(default_factory=dict)
+    _read: dict[str, Array] = field(default_factory=dict)
+
+    @functools.cached_property
+    def all(self) -> Sequence[Layer]:
+        graph, known = self.translation.graph, self.translation.lowering.tensors
+        in_file = {node.name for node in self.original.proto.node}
+        nodes, ends = graph.live_nodes(), {value for _, value in graph.outputs}
+        has_loops = any(node.op_type == "Enter" for node in nodes)
+        places = {entry.value: place for place, entry in enumerate(self.translation.bound)}
+        for node in nodes:
+            if node.op_type != "Shape" and any(value in places for value in inputs(node)):
+                places |= {value: len(places) + at for at, value in enumerate(node.outputs[: spec_of(node).port_count])}
+        # What stands for an expanded plugin may have the name of a node inside it.
+        names = unambiguous(["" if producer(value).op_type == "IdentityN" else value.name or "" for value in places])
+        layers = []
+        for value, name in zip(places, names, strict=True):
+            node, port = producer(value), _original_of_value(value)
+            reads = [inputs(node)[value.index() or 0]] if node.op_type == "IdentityN" else inputs(node)
+            is_readable = self._is_plain(known[value], value in ends) if value in known else not has_loops
+            if name and reads and is_readable and port and port.node in in_file:
+                self._values[name], self._ports[name] = value, port
+            sources = tuple(places[each] for each in reads if each in places)
+            layers.append(Layer(name if name in self._ports else None, node.op_type, sources, is_input=not sources))
+        return layers
+
+    def read(self, names: Sequence[str], feed: Feed) -> list[Array]:
+        if feed.keys() != self._feed.keys() or any(array is not self._feed[name] for name, array in feed.items()):
+            self._feed, self._read = feed, {}
+        if not self._read.keys() >= set(names):
+            # The last tensor keeps every input in use.
+            wanted = (
+                list(self._ports) if self._all_fit(feed) else list(dict.fromkeys([*names, *list(self._ports)[-1:]]))
+            )
+            fed = {
+                short(_original_of_value(entry.value) or Port(entry.name)): entry for entry in self.translation.bound
+            }
+            written_batch = self.translation.lowering.builder.freed_batch
+            graph = FrozenGraph(self.original, fed, [self._ports[name] for name in wanted], written_batch)
+            self._read = dict(zip(wanted, graph.run([feed])[0], strict=True))
+        return [self._read[name] for name in names]
+
+    def _is_plain(self, tensor: Tensor, is_output: bool) -> bool:
+        """A graph that is written for one batch size runs in groups, which are joined along the first axis."""
+        can_be_joined = self.translation.lowering.builder.freed_batch is None or tensor.shape[:1] == (BATCH,)
+        return can_be_joined and (is_output or tensor.dtype.kind == "f")
+
+    def _all_fit(self, feed: Feed) -> bool:
+        known = self.translation.lowering.tensors
+        shapes = [known[value].shape if value in known else (1, None) for value in self._values.values()]
+        if not all(isinstance(size, int) for shape in shapes for size in shape[1:]):
+            return False
+        return max(items_in(feed), 1) * sum(math.prod(shape[1:]) for shape in shapes) <= _AT_ONCE
+
+
+def _original_of_value(value: ir.Value) -> Port | None:
+    """None for a plugin's output that stands for no one tensor. An expanded plugin's own nodes have their names."""
+    port, spec = port_of(value), spec_of(producer(value))
+    if spec.replaced is not None:
+        return Port.parse(spec.replaced.outputs[port.number]) if port.number < len(spec.replaced.outputs) else None
+    return None if spec.plugin else spec.stands_for or port

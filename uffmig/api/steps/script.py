@@ -1,15 +1,16 @@
-"""The model and the options of `migrate` that stand for what a script asked of TensorRT."""
+"""The files and the options of `migrate` that stand for what an old script asked of TensorRT."""
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from uffmig.api.steps.script_files import ScriptFiles
-from uffmig.api.steps.settling import settled_options
+from uffmig.api.steps.deployed_options import settled_options
+from uffmig.api.steps.destinations import protect_inputs
 from uffmig.compat.deployment.advice import advised, noted, without_advice
 from uffmig.compat.deployment.building import build_of
 from uffmig.compat.deployment.legacy import Legacy
@@ -17,18 +18,58 @@ from uffmig.compat.legacy.converter import Converted, Converter
 from uffmig.compat.legacy.scripts import Outcome, take_down
 from uffmig.compat.old_builder.request import Request
 from uffmig.core.errors import InputError
-from uffmig.core.files import AnyPath, read_model_bytes
+from uffmig.core.files import AnyPath, atomic, read_model_bytes
 from uffmig.core.options import ModelOptions
 from uffmig.core.results import Report
 from uffmig.core.tensors import Port
 from uffmig.core.text import shell_line
-from uffmig.frontend.maps.originals import Original, remembering
+from uffmig.frontend.maps.graphs import load_graphdef
+from uffmig.frontend.maps.originals import Original, original_of, remembering
 from uffmig.frontend.maps.trt_names import UffInputOrder
 
+_MAP = '''"""A plugin map that stands for the edits which the script made to the graph."""
+
+from pathlib import Path
+
+import graphsurgeon as gs
+
+
+def preprocess(dynamic_graph):
+    return gs.StaticGraph(Path(__file__).with_suffix(".pb"))
+'''
 _NO_CACHE = (
     "The script asks for INT8, and no calibrator of it gave a cache. Calibrating would take the old TensorRT. "
     "Put the cache where the script reads it, or give --calibration CACHE or --precision fp16 before the script's name."
 )
+
+
+@dataclass
+class ScriptFiles:
+    folder: Path
+    script: Path
+    given: ModelOptions
+    sources: Sequence[Path | None] = ()  # the first names the files
+
+    def keep(self, content: bytes, ending: str) -> Path:
+        stem = next(path.stem for path in (*self.sources, self.script) if path)
+        path = self.folder / "from-script" / f"{stem}{ending}"
+        protect_inputs(path, self.script, self.given, *self.sources)
+        with atomic(path) as scratch:
+            scratch.write_bytes(content)
+        return path
+
+    def keep_graph(self, conversion: Converted, originals: Sequence[Original]) -> tuple[Path, ModelOptions]:
+        """The frozen graph, and a map if the script put plugins in. Then TensorFlow's own results are the reference."""
+        edited = conversion.graph.SerializeToString(deterministic=True)
+        original = original_of(conversion.graph, originals)
+        if original is None:
+            return self.keep(edited, ".pb"), ModelOptions()
+        self.keep(edited, ".edited.pb")
+        options = ModelOptions(plugin_map=self.keep(_MAP.encode(), ".edited.py"))
+        with contextlib.suppress(InputError):
+            if original.path and load_graphdef(original.path) == original.graph:
+                return original.path, options
+        return self.keep(original.graph.SerializeToString(deterministic=True), ".pb"), options
 
 
 @dataclass

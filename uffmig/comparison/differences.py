@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uffmig.comparison.verification.channels import masks_in, own_scales, unequal_channels
+from uffmig.comparison.channels import masks_in, own_scales, unequal_channels
 from uffmig.core.tensors import Array, Results
 from uffmig.core.tolerances import TOLERANCES
 

@@ -1,9 +1,8 @@
-"""Evidence for a repair: the same numbers before and after, and a build where the target is at hand."""
+"""Evidence for a repair: the same numbers before and after."""
 
 from __future__ import annotations
 
 import os
-import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,18 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from uffmig.comparison.verification.judging import HALF_TOLERANCE, TOLERANCE, flaw_of, worst_difference
+from uffmig.comparison.differences import HALF_TOLERANCE, TOLERANCE, flaw_of, worst_difference
 from uffmig.core import limits
-from uffmig.core.errors import InputError, MissingComponentError, WriteError
+from uffmig.core.errors import InputError
 from uffmig.core.results import Binding, Check
-from uffmig.core.targets import Target
 from uffmig.core.tensors import Feed, Results
 from uffmig.formats.onnx_graphs import Bindings
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.onnx_runtime import LimitError, OnnxRuntime
 from uffmig.runtimes.samples import Samples, random_samples
-from uffmig.runtimes.trt.onnx_building import build_engine, require_buildable
-from uffmig.runtimes.trt.settings import Settings
 from uffmig.runtimes.unpadded import Padded, Unpadded
 
 _SAME = "Mended model matches the original"
@@ -139,30 +135,3 @@ def _evaluated(path: Path, feed: Feed) -> Results:
     deadline = time.monotonic() + limits.MAX_LOOP_SECONDS
     with np.errstate(all="ignore"):
         return [np.asarray(array) for array in evaluator.run(None, feed)]
-
-
-def try_build(
-    path: Path, target: Target, inputs: Sequence[Binding], settings: Settings, source: Path
-) -> tuple[Check, InputError | None]:
-    """Ask the real parser and builder, if the target is a TensorRT at hand."""
-    name = "TensorRT builds it"
-    try:
-        require_buildable(source, inputs)
-    except InputError as error:
-        return Check(name=name, status="not run", detail=" ".join(str(error).split())), None
-    shapes = {e.name: [size if isinstance(size, int) else -1 for size in e.shape] for e in inputs if e.shape}
-    try:
-        at_hand = settings.tensorrts()
-        fitting = [trt for trt in at_hand if target.includes(trt.is_rtx, trt.version)]
-        if not fitting:
-            why = f"{' and '.join(trt.label for trt in at_hand)} is installed, and is not the target"
-            return Check(name=name, status="not run", detail=f"{why}. Name the target's Python with --tensorrt"), None
-        with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
-            build_engine(fitting[-1], path, Path(scratch, "trial.engine"), source, settings, shapes)
-    except MissingComponentError as error:
-        return Check(name=name, status="not run", detail=str(error)), None
-    except WriteError:
-        raise
-    except InputError as error:
-        return Check(name=name, status="failed", detail=" ".join(str(error).split())), error
-    return Check(name=name, status="passed", detail=fitting[-1].label), None

@@ -1,4 +1,4 @@
-"""The steps from a source file to ONNX, shared by all commands."""
+"""A source model's way through surgery and lowering, and what came of it."""
 
 from __future__ import annotations
 
@@ -8,10 +8,6 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from uffmig.api.steps.finishing import finish
-from uffmig.api.steps.loading import Model, suspects_the_map
-from uffmig.api.steps.map_differences import map_differences
-from uffmig.api.steps.reading_notes import finding_of
 from uffmig.core.collector import collector_paused
 from uffmig.core.errors import InputError, suspecting
 from uffmig.core.findings import Finding, group_findings
@@ -23,6 +19,7 @@ from uffmig.core.targets import parse_target
 from uffmig.core.tensors import Feed, Port
 from uffmig.formats.model_files import UFF, UFF_TEXT
 from uffmig.frontend.graph import Graph, port_of, spec_of
+from uffmig.frontend.old_parser.reading_notes import finding_of
 from uffmig.frontend.old_parser.registration import Registration
 from uffmig.frontend.surgery.control_flow import BRANCH, LOOP, gather_control_flow, outermost_holders
 from uffmig.frontend.surgery.cut_proposals import propose_cuts
@@ -35,8 +32,11 @@ from uffmig.frontend.surgery.prepare import prepare_for_inference
 from uffmig.frontend.surgery.regions import mark_region_heads
 from uffmig.frontend.surgery.ssd_export import DETECTIONS, cut_ssd, find_ssd
 from uffmig.frontend.user_plugins import USER_LOWERINGS
+from uffmig.lowering.draft import finish
 from uffmig.lowering.lower import VARIABLES, Lowering, lower, output_names
 from uffmig.lowering.registry import HANDLERS
+from uffmig.lowering.source_model import SourceModel, suspects_the_map
+from uffmig.lowering.ssd.map_differences import map_differences
 from uffmig.lowering.tensor import Dim, Tensor
 from uffmig.runtimes.unpadded import Padded
 
@@ -164,7 +164,7 @@ class Translation:
 @collector_paused()
 @suspects_the_map
 def translate(
-    model: Model, progress: Progress, *, keep_plugins: bool = True, graph: Graph | None = None
+    model: SourceModel, progress: Progress, *, keep_plugins: bool = True, graph: Graph | None = None
 ) -> Translation:
     """`keep_plugins` False is for writing UFF: it overrides that option and `nms`. `graph` is a fresh read."""
     options, graph = model.options, graph or model.read()
@@ -189,7 +189,7 @@ def translate(
     return Translation(graph, bound, lowering, notes, options, chosen, differences, model.suspects)
 
 
-def _idle_options(model: Model, graph: Graph) -> list[Finding]:
+def _idle_options(model: SourceModel, graph: Graph) -> list[Finding]:
     """Notes on the options that find nothing to act on in this model."""
     options, name = model.options, model.path.name
     if model.format in (UFF, UFF_TEXT):

@@ -7,12 +7,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from uffmig.api.steps.engine_reading import engine_translation, old_bindings
-from uffmig.api.steps.loading import Model
-from uffmig.api.steps.pipeline import Translation, translate
-from uffmig.api.steps.predicting import Faults, OldRun, old_run, registrations_to_try
-from uffmig.api.steps.reading_notes import SUSPECTED_BUG
-from uffmig.comparison.verification.judging import distance_between
+from uffmig.comparison.differences import distance_between
 from uffmig.core.errors import InputError
 from uffmig.core.findings import group_findings
 from uffmig.core.progress import Progress, quiet
@@ -24,9 +19,20 @@ from uffmig.formats.onnx_file import save_onnx
 from uffmig.formats.schema import uff_pb2
 from uffmig.formats.uff_origin import is_written_by_uffmig
 from uffmig.frontend.old_parser.plugins import CHECKS_FIELDS_FROM
+from uffmig.frontend.old_parser.reading_notes import SUSPECTED_BUG
 from uffmig.frontend.old_parser.registration import registrations_of
 from uffmig.frontend.surgery.cuts import cut_inputs
 from uffmig.frontend.surgery.plugins import is_private_plugin
+from uffmig.lowering.engine_reading import (
+    Faults,
+    OldRun,
+    engine_translation,
+    old_bindings,
+    old_run,
+    registrations_to_try,
+)
+from uffmig.lowering.source_model import SourceModel
+from uffmig.lowering.translation import Translation, translate
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.runtimes.samples import random_samples
@@ -39,7 +45,7 @@ _UNTOLD = (
 )
 
 
-def translate_as_chosen(model: Model, progress: Progress) -> Translation:
+def translate_as_chosen(model: SourceModel, progress: Progress) -> Translation:
     """`translate`, in the reading that the user names or would expect."""
     graph, wanted = translate(model, progress), model.options.get("reading", "auto")
     if model.format != UFF:
@@ -86,17 +92,17 @@ def translate_as_chosen(model: Model, progress: Progress) -> Translation:
     return _with_old_bindings(result, run, chosen)
 
 
-def in_reading(model: Model, reading: Reading) -> Model:
+def in_reading(model: SourceModel, reading: Reading) -> SourceModel:
     return replace(model, options=model.options | {"reading": reading})
 
 
-def as_plain(model: Model) -> Model:
+def as_plain(model: SourceModel) -> SourceModel:
     """Without the options that keep ONNX Runtime from running it, or that round its numbers."""
     options = model.options | {"nms": "exact", "keep_plugins": False, "target": None}
     return replace(model, options=options | {"precision": "fp32", "calibration": None, "all_layers": False})
 
 
-def deployed_run(model: Model, graph: Translation) -> OldRun:
+def deployed_run(model: SourceModel, graph: Translation) -> OldRun:
     """Where the `registerInput` calls are not known, take those under which the parser does best."""
     candidates, as_bound = registrations_to_try(model, graph), registrations_of(graph.bound)
     runs = []
@@ -132,7 +138,7 @@ def _is_users_plugin(run: OldRun, name: str) -> bool:
     return node is not None and (node.op_type in ("IdentityN", "KeptPlugin", *NAMESAKES) or is_private_plugin(node, ()))
 
 
-def choose(model: Model, run: OldRun) -> tuple[Reading, str]:
+def choose(model: SourceModel, run: OldRun) -> tuple[Reading, str]:
     """The reading, and why, for a file that the parser takes."""
     wanted = model.options.get("reading", "auto")
     if wanted != "auto":
@@ -176,7 +182,7 @@ def _with_old_bindings(translation: Translation, run: OldRun, chosen: str) -> Tr
     return translation
 
 
-def _distance(model: Model, run: OldRun) -> float | None:
+def _distance(model: SourceModel, run: OldRun) -> float | None:
     """The largest difference between the readings' outputs on seeded inputs, as a fraction of an output's peak.
 
     It is infinite if their sizes differ, and None if one does not run.

@@ -10,16 +10,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import cast
 
-from uffmig.api.steps.detecting import ExportedDetections, detecting
-from uffmig.api.steps.frozen_layers import FrozenLayers
-from uffmig.api.steps.loading import Model, load
-from uffmig.api.steps.old_building import UffAsGiven, why_converted
-from uffmig.api.steps.pipeline import Translation
-from uffmig.api.steps.readings import translate_as_chosen
-from uffmig.api.steps.reference import reference_for
-from uffmig.api.steps.runtime_choice import tensorrts_for
-from uffmig.api.steps.wirings import wirings_of
-from uffmig.comparison.detecting import FLOORS
+from uffmig.api.steps.old_engine import UffAsGiven, why_converted
+from uffmig.api.steps.references import ExportedDetections, FrozenLayers, detecting, reference_for
+from uffmig.comparison.detections import FLOORS
 from uffmig.comparison.layers import OnnxLayers, moving_values
 from uffmig.comparison.pairing import common_name
 from uffmig.comparison.plain_recordings import is_npz, load_plain_recording
@@ -39,10 +32,15 @@ from uffmig.formats.recordings import Recording, is_recording, load_recording
 from uffmig.formats.schema.graphdef_pb2 import GraphDef
 from uffmig.frontend.graph import spec_of
 from uffmig.frontend.reference.frozen_graph import FrozenGraph
+from uffmig.frontend.wirings import wirings_of
+from uffmig.lowering.readings import translate_as_chosen
+from uffmig.lowering.source_model import SourceModel, load
+from uffmig.lowering.translation import Translation
 from uffmig.runtimes.base import RunError, Runtime
 from uffmig.runtimes.built_engine import BuiltEngine
 from uffmig.runtimes.engine import EngineRuntime, is_engine, loaded_by_any
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
+from uffmig.runtimes.trt.choice import tensorrts_for
 from uffmig.runtimes.trt.installs import TensorRT
 from uffmig.runtimes.trt.settings import Settings
 from uffmig.transforms.repair.sizes import check_sizes
@@ -255,7 +253,7 @@ class _Opener:
         return self.scratch / f"{self._files}{suffix}"
 
 
-def wirings_for(model: Model, translation: Translation) -> list[Wiring]:
+def wirings_for(model: SourceModel, translation: Translation) -> list[Wiring]:
     if isinstance(model.proto, GraphDef):
         return wirings_of(translation.graph, None)
     if not wirings_of(translation.graph, None):
@@ -264,7 +262,7 @@ def wirings_for(model: Model, translation: Translation) -> list[Wiring]:
     return wirings_of(translation.graph, {name for name, node in as_stored.nodes.items() if spec_of(node).ports_lost})
 
 
-def _frozen(model: Model, translation: Translation, reference: Runtime | str) -> Side:
+def _frozen(model: SourceModel, translation: Translation, reference: Runtime | str) -> Side:
     """TensorFlow also runs what uffmig cannot convert, so only the inputs need to be free of blockers."""
     assert model.original is not None
     inputs, outputs = translation.inputs(), translation.outputs()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import cast
 
-from uffmig.api.steps.describing import describe
+from uffmig.api.steps.inspection import describe
 from uffmig.compat.deployment.legacy import Legacy
 from uffmig.core.errors import InputError
 from uffmig.core.options import ModelOptions

@@ -1,4 +1,4 @@
-"""An ONNX model that uffmig did not lower itself, on its way to `finish`."""
+"""An ONNX model that is yet to be written, and the end of every route: precision, repairs and the file."""
 
 from __future__ import annotations
 
@@ -8,19 +8,24 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from uffmig.api.steps.finishing import finish
+from uffmig.core.errors import InputError
 from uffmig.core.files import check_destination
 from uffmig.core.findings import Finding, group_findings
-from uffmig.core.options import ModelOptions, require_onnx_options
+from uffmig.core.options import ModelOptions, require_onnx_options, without_effect
 from uffmig.core.progress import Progress
 from uffmig.core.results import Binding, Conversion
+from uffmig.core.targets import parse_target
 from uffmig.core.tensors import Feed
 from uffmig.formats.model_files import ModelFile
+from uffmig.formats.onnx_file import save_onnx
 from uffmig.formats.onnx_graphs import bindings_of, fix_input_sizes
 from uffmig.formats.onnx_model import data_files, plugin_nodes, read_onnx
 from uffmig.lowering.ops.plugins import PLUGIN_DOMAIN
 from uffmig.runtimes.unpadded import Padded
+from uffmig.transforms.precision.apply import apply_precision
+from uffmig.transforms.repair import telling
 from uffmig.transforms.repair.shapes import infer_shapes
+from uffmig.transforms.repair.sweep import repair
 
 
 @dataclass
@@ -98,3 +103,28 @@ def _declare_plugins(model: ir.Model) -> tuple[Finding, ...]:
         node.domain = node.domain or PLUGIN_DOMAIN
         model.opset_imports.setdefault(node.domain, 1)
     return notes
+
+
+@dataclass(frozen=True)
+class Finished:
+    inputs: tuple[Binding, ...]
+    outputs: tuple[Binding, ...]
+    notes: tuple[Finding, ...]
+    padded: Padded
+
+
+def finish(model: ir.Model, path: Path, source: Path, options: ModelOptions, feeds: Sequence[Feed] = ()) -> Finished:
+    """`source` is the file that the user named. `feeds` are inputs that show the model's ranges, if any are at hand."""
+    notes = apply_precision(model, source, options, feeds)
+    target, before = parse_target(options.get("target")), bindings_of(model)
+    outcome = repair(model, target, source, has_shapes=model.producer_name == "uffmig" and not notes)
+    left = telling.as_findings(telling.left_blockers(outcome))
+    if left and not target.is_default:
+        raise InputError(f"{target.label} would refuse {source}, even after the repairs:", left)
+    save_onnx(model, path, source)
+    after = bindings_of(model)
+    if options.get("precision", "fp32") == "fp32":
+        notes += without_effect(options, ["all_layers"], "it is for --precision fp16 or int8")
+    return Finished(
+        *after, (*notes, *telling.changes(outcome), *telling.notes(outcome, before, after), *left), outcome.padded
+    )

@@ -10,7 +10,7 @@ from pathlib import Path
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
-from uffmig.api.steps.repair_proof import can_be_fed, same_numbers, sized_inputs, try_build
+from uffmig.comparison.repair_proof import can_be_fed, same_numbers, sized_inputs
 from uffmig.core.diagnoses import Repair
 from uffmig.core.errors import InputError, suggest
 from uffmig.core.files import check_destination
@@ -26,6 +26,7 @@ from uffmig.formats.onnx_graphs import Bindings, bindings_of, fix_input_sizes
 from uffmig.formats.onnx_model import data_files, read_onnx
 from uffmig.runtimes.samples import load_samples
 from uffmig.runtimes.trt.settings import Settings
+from uffmig.runtimes.trt.trial_build import try_build
 from uffmig.transforms.repair import telling
 from uffmig.transforms.repair.editing import Fault
 from uffmig.transforms.repair.facts import FILE_SIZE

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from uffmig.comparison.detecting import FLOORS
+from uffmig.comparison.detections import FLOORS
 from uffmig.comparison.pairing import arranged, pair
 from uffmig.comparison.plain_recordings import is_npz, load_plain_recording
 from uffmig.comparison.sides import Side, items_in

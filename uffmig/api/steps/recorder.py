@@ -7,9 +7,9 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from uffmig.api.steps.describing import describe
-from uffmig.api.steps.loading import protect_with_data
-from uffmig.api.steps.opening import opened, without_tf32_choice
+from uffmig.api.steps.destinations import protect_with_data
+from uffmig.api.steps.inspection import describe
+from uffmig.api.steps.sides import opened, without_tf32_choice
 from uffmig.comparison.inputs import InputChoice
 from uffmig.comparison.judge import Run
 from uffmig.comparison.results import Recorded

@@ -1,0 +1,30 @@
+"""Refuse an output that would replace one of the command's inputs."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from uffmig.core.files import check_destination
+from uffmig.core.options import ModelOptions, check_options
+from uffmig.formats import model_files as formats
+from uffmig.formats.onnx_model import data_files_of
+from uffmig.frontend.maps.loading import map_file
+
+
+def protect_inputs(destination: Path, model: Path, options: ModelOptions, *others: Path | None) -> None:
+    check_options(options)
+    plugin_map = options.get("plugin_map")
+    files = [
+        Path(name) for name in (options.get("source"), options.get("lowerings"), options.get("calibration")) if name
+    ]
+    folder = model.parent if model.name == formats.SAVED_MODEL_FILE else model
+    files += [folder / formats.SAVED_MODEL_FILE, *folder.glob("variables/variables.*")]
+    for path in (destination, *[Path(f"{destination}.data")] * (destination.suffix.lower() == ".onnx")):
+        check_destination(path, model, *files, map_file(plugin_map) if plugin_map else None, *others)
+
+
+def protect_with_data(destination: Path, model: Path, options: ModelOptions, *others: Path | None) -> None:
+    """And the model's external data, for a command that has not read it yet. Reads it only if there is a doubt."""
+    protect_inputs(destination, model, options, *others)
+    if destination.is_file() and destination.resolve().is_relative_to(model.absolute().parent.resolve()):
+        check_destination(destination, *data_files_of(model))

@@ -1,1 +1,0 @@
-"""Evidence that a converted model computes what the original did."""
