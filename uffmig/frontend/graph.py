@@ -32,7 +32,7 @@ PORT_COUNT_ATTRS = {"Split": "num_split", "SplitV": "num_split", "Unpack": "num"
 TWO_PORTS = {"TopKV2", "TopK", "ListDiff"}
 
 
-@dataclass
+@dataclass(slots=True)
 class Spec:
     """A node as a reader describes it. `inputs` and `after` are spent once the graph is linked."""
 
@@ -48,7 +48,7 @@ class Spec:
     ports_lost: bool = False
     is_as_it_lay: bool = False  # its result is the old engine's data, in which a feature map is channels-first
     stands_for: Port | None = None  # of an input: the inner tensor of the file that it replaces
-    read_attrs: set[str] = field(default_factory=set)  # since its handler began
+    read_attrs: tuple[str, ...] = ()  # since its handler began
     has_foreign_type: bool = False  # such as strings, which is then its refusal
     # Both are reported only if an output turns out to need the node.
     refusal: str | None = None
@@ -79,6 +79,17 @@ class Spec:
             return max(len(self.inputs), 1)
         count = self.attrs.get(PORT_COUNT_ATTRS.get(self.op, ""), 2 if self.op in TWO_PORTS else 1)
         return count if isinstance(count, int) and count > 0 else 1
+
+
+class SourceNode(ir.Node):
+    """TensorFlow's attributes (bools, types, shapes of unknown rank) do not all fit ONNX's kinds: `spec` has them."""
+
+    __slots__ = ("controls", "spec")
+
+    def __init__(self, spec: Spec, arguments: Iterable[ir.Value], outputs: Sequence[ir.Value]) -> None:
+        super().__init__(DOMAIN, spec.op, arguments, outputs=outputs, name=spec.name)
+        self.spec = spec
+        self.controls: Sequence[ir.Node] = ()
 
 
 @dataclass
@@ -157,13 +168,13 @@ def link(path: Path, file_format: str, specs: Sequence[Spec]) -> Graph:
     check_edge_count(path, max(sum(counts.values()), sum(len(spec.inputs) for spec in specs)))
 
     values = {name: _outputs(name, count) for name, count in counts.items()}
-    nodes = {
-        spec.name: _node(spec, [values[port.node][port.number] for port in spec.inputs], values[spec.name])
+    nodes: dict[str, ir.Node] = {
+        spec.name: SourceNode(spec, [values[port.node][port.number] for port in spec.inputs], values[spec.name])
         for spec in specs
     }
     for spec in specs:
         if spec.after:
-            nodes[spec.name].meta["after"] = [nodes[name] for name in spec.after]
+            as_source(nodes[spec.name]).controls = [nodes[name] for name in spec.after]
     return Graph(path, file_format, nodes, plugins=tuple(sorted({spec.op for spec in specs if spec.plugin})))
 
 
@@ -172,24 +183,21 @@ def new_node(name: str, op: str, arguments: Iterable[ir.Value] = (), **attrs: An
     return new_multi_node(name, op, arguments, 1, **attrs).outputs[0]
 
 
-def new_multi_node(name: str, op: str, arguments: Iterable[ir.Value], count: int, **attrs: Any) -> ir.Node:
-    return _node(Spec(name, op, attrs=attrs, ports=count), list(arguments), _outputs(name, count))
+def new_multi_node(name: str, op: str, arguments: Iterable[ir.Value], count: int, **attrs: Any) -> SourceNode:
+    return SourceNode(Spec(name, op, attrs=attrs, ports=count), arguments, _outputs(name, count))
 
 
 def _outputs(name: str, count: int) -> list[ir.Value]:
     return [ir.Value(name=Port(name, number).tensor_name) for number in range(count)]
 
 
-def _node(description: Spec, arguments: list[ir.Value], outputs: list[ir.Value]) -> ir.Node:
-    node = ir.Node(DOMAIN, description.op, arguments, outputs=outputs, name=description.name)
-    # TensorFlow's attributes (bools, types, shapes of unknown rank) do not all fit ONNX's kinds.
-    node.meta["spec"] = description
+def as_source(node: ir.Node) -> SourceNode:
+    assert isinstance(node, SourceNode)
     return node
 
 
 def spec_of(node: ir.Node) -> Spec:
-    description: Spec = node.meta["spec"]
-    return description
+    return as_source(node).spec
 
 
 def name_of(node: ir.Node) -> str:
@@ -198,17 +206,17 @@ def name_of(node: ir.Node) -> str:
 
 def attr(node: ir.Node, name: str, default: Any = _REQUIRED) -> Any:
     spec = spec_of(node)
-    spec.read_attrs.add(name)
+    if name not in spec.read_attrs:
+        spec.read_attrs += (name,)
     value = spec.attrs.get(name)
     if value is None and default is _REQUIRED:
         raise NodeError(f"{node.op_type} lacks its attribute `{name}`. Convert the frozen graph as it was exported.")
     return default if value is None else value
 
 
-def after(node: ir.Node) -> list[ir.Node]:
+def after(node: ir.Node) -> Sequence[ir.Node]:
     """The node's control inputs."""
-    controls: list[ir.Node] = node.meta.get("after", [])
-    return controls
+    return as_source(node).controls
 
 
 def port_of(value: ir.Value) -> Port:

@@ -35,7 +35,7 @@ _CHOICES = {"padding": ("SAME", "VALID", "EXPLICIT"), "mode": ("REFLECT", "SYMME
 def every_attribute_read(node: ir.Node, unneeded: Collection[str] = ()) -> Iterator[None]:
     """Around a handler. A plugin's fields are exempt, since plugins passed over those that they did not know."""
     spec = spec_of(node)
-    spec.read_attrs = set()
+    spec.read_attrs = ()
     yield
     if spec.plugin or spec.op in STOCK_PLUGINS:
         return

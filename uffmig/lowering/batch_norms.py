@@ -14,7 +14,7 @@ import onnx_ir as ir
 
 from uffmig.core.tensors import Array, is_broadcast
 from uffmig.formats.onnx_graphs import inputs
-from uffmig.lowering.layout import constant_value
+from uffmig.lowering.tensor import constant_value
 
 Step = tuple[Array, Array]  # y = x * first + second, for each channel
 

@@ -41,5 +41,7 @@ def add_with_bodies(
 
 
 def bodies_of(node: ir.Node) -> dict[str, Body]:
+    if node.op_type not in ("If", "Loop"):  # a first look at `meta` allocates it
+        return {}
     bodies: dict[str, Body] = node.meta.get("bodies", {})
     return bodies

@@ -17,8 +17,20 @@ from uffmig.core.errors import NodeError, UnsupportedError
 from uffmig.core.limits import FOLDING_FACTOR, MAX_PORTS, MAX_RANK, MAX_TABLE_ELEMENTS, Allowance, check_tensor
 from uffmig.core.tensors import Array, is_broadcast
 from uffmig.lowering.folding import IN_NUMPY, fold_constants, fold_sizes
-from uffmig.lowering.inference import Sizes, infer, operand
-from uffmig.lowering.tensor import BATCH, Dim, Tensor, has_batch, is_static, plain, show
+from uffmig.lowering.inference import Attributes, Sizes, infer, operand
+from uffmig.lowering.tensor import (
+    BATCH,
+    Dim,
+    Tensor,
+    constant_value,
+    data_type,
+    has_batch,
+    is_static,
+    plain,
+    printed,
+    shared_shape,
+    show,
+)
 
 _MAX_FOLDED_GROWTH = 2**20  # elements: past this, a Tile or Expand is cheaper left as an op
 _MIX_ALONG_AXIS = ("Gather", "GatherElements", "LogSoftmax", "Softmax")
@@ -50,6 +62,8 @@ class Builder:
         self.nodes: list[ir.Node] = []
         self.notes: list[tuple[str, str]] = []
         self.scope = ""  # the source node being lowered
+        self.restored_layouts: set[ir.Value] = set()  # results of the Transposes that `channels_first` ends with
+        self.row_counts: dict[ir.Value, Tensor] = {}  # for a suppression's results: how many of their rows are true
         self._named_sizes: dict[str, Dim] = {}
         self._derived_sizes: dict[Dim, Dim] = {}
         self._vectors: dict[tuple[tuple[int, ...], bytes], Tensor] = {}
@@ -85,7 +99,7 @@ class Builder:
     def tensor(self, dtype: Any, shape: Sequence[Dim], name: str) -> Tensor:
         sizes, dtype = tuple(map(plain, shape)), np.dtype(dtype)
         check_tensor(sizes, dtype.itemsize)
-        value = ir.Value(name=name, shape=ir.Shape(self._spelled(sizes)), type=ir.TensorType(_data_type(dtype)))
+        value = ir.Value(name=name, shape=shared_shape(self._spelled(sizes)), type=ir.TensorType(data_type(dtype)))
         return Tensor(value, dtype, sizes)
 
     def weights(self, array: Array) -> Tensor:
@@ -100,9 +114,8 @@ class Builder:
 
     def _known(self, array: Array) -> Tensor:
         array = array.astype(self.storable(array.dtype), copy=False)
-        tensor = self.tensor(array.dtype, array.shape, f"{self.scope}/const")
-        tensor.const, tensor.value.const_value = array, ir.Tensor(array, _data_type(array.dtype))
-        return tensor
+        check_tensor(array.shape, array.itemsize)
+        return Tensor(constant_value(array, f"{self.scope}/const"), array.dtype, array.shape, array)
 
     def ints(self, values: Any) -> Tensor:
         """Axes, bounds and shapes recur, so equal ones share a tensor."""
@@ -121,21 +134,22 @@ class Builder:
         self, op: str, count: int, *inputs: Tensor | None, shape: Sequence[Dim] | None = None, **attrs: Any
     ) -> list[Tensor]:
         present = [tensor for tensor in inputs if tensor is not None]
-        results = self._infer(op, count, inputs, attrs, shape)
+        attributes = Attributes.of(attrs)
+        results = self._infer(op, count, inputs, attributes, shape)
         if all(tensor.const is not None for tensor in present) and _is_worth_folding(op, results[0][1], present):
             self._allowance.spend(sum(math.prod(sizes) * kind.itemsize for kind, sizes in results if is_static(sizes)))
             arrays = fold_constants(op, [None if tensor is None else tensor.const for tensor in inputs], attrs, count)
             return [self._known(np.asarray(x, dtype)) for x, (dtype, _) in zip(arrays, results, strict=True)]
         outputs = [self.tensor(dtype, sizes, f"{self.scope}/{op}") for dtype, sizes in results]
         known = [tensor.known for tensor in present if tensor.known is not None]
-        is_short = is_static(outputs[0].shape) and math.prod(outputs[0].shape) <= MAX_PORTS
-        if len(known) == len(present) and any(tensor.const is None for tensor in present) and is_short:
+        if len(known) == len(present) and any(tensor.const is None for tensor in present) and _is_short(outputs[0]):
             outputs[0] = self.knowing(outputs[0], fold_sizes(op, known, attrs, outputs[0].dtype))
         if outputs[0].const is None:
             self._check_items_stay_apart(op, present, outputs, attrs)
             values = [None if tensor is None else tensor.value for tensor in inputs]
-            attributes = [_attribute(name, value) for name, value in attrs.items() if value is not None]
-            self.nodes.append(ir.Node("", op, values, attributes, outputs=[tensor.value for tensor in outputs]))
+            self.nodes.append(
+                ir.Node("", op, values, _converted(attributes), outputs=[tensor.value for tensor in outputs])
+            )
         return outputs
 
     def knowing(self, tensor: Tensor, elements: Array | None) -> Tensor:
@@ -147,6 +161,8 @@ class Builder:
 
     def require_equal(self, size: Dim, other: Dim, complaint: str) -> None:
         """Two sizes must agree. Free ones are taken on trust, unless that fixes the batch."""
+        if size == other:  # most do, and sympy is slow to subtract
+            return
         gap = plain(size - other)
         if isinstance(gap, int):
             if gap:
@@ -182,12 +198,12 @@ class Builder:
             self.nodes = outer
 
     def _name(self, size: Dim) -> str:
-        name = _printed(size)
+        name = printed(size)
         self._named_sizes[name] = size
         return name
 
     def _infer(
-        self, op: str, count: int, inputs: Sequence[Tensor | None], attrs: dict[str, Any], shape: Sequence[Dim] | None
+        self, op: str, count: int, inputs: Sequence[Tensor | None], attrs: Attributes, shape: Sequence[Dim] | None
     ) -> list[tuple[np.dtype[Any], Sequence[Dim]]]:
         operands = tuple(None if x is None else operand(op, x.dtype, self._spelled(x.shape), x.const) for x in inputs)
         present = [tensor for tensor in inputs if tensor is not None]
@@ -254,6 +270,10 @@ class Builder:
             raise BatchIsFixedError
 
 
+def _is_short(tensor: Tensor) -> bool:
+    return is_static(tensor.shape) and math.prod(tensor.shape) <= MAX_PORTS
+
+
 def _holds_batch_size(tensor: Tensor) -> bool:
     return tensor.symbolic is not None and any(has_batch(plain(size)) for size in tensor.symbolic.ravel())
 
@@ -275,18 +295,7 @@ def _is_worth_folding(op: str, sizes: Sequence[Dim], inputs: Sequence[Tensor]) -
     return math.prod(sizes) <= max(_MAX_FOLDED_GROWTH, sum(array.size for array in arrays))
 
 
-def _attribute(name: str, value: Any) -> ir.Attr:
-    """`onnx_ir` is slow to tell the kind of a list."""
-    if isinstance(value, list) and value and all(type(item) is int for item in value):
-        return ir.AttrInt64s(name, value)
-    return ir.convenience.convert_attribute(name, value)
-
-
-@functools.lru_cache(maxsize=1024)
-def _printed(size: Dim) -> str:
-    return str(size)
-
-
-@functools.cache
-def _data_type(dtype: np.dtype[Any]) -> ir.DataType:
-    return ir.DataType.from_numpy(dtype)
+@functools.lru_cache(maxsize=4096)
+def _converted(attributes: Attributes) -> Sequence[ir.Attr]:
+    """Nodes share these. A pass replaces an attribute, and never edits one."""
+    return ir.convenience.convert_attributes(attributes.values)

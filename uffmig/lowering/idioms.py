@@ -127,5 +127,5 @@ def channels_first(b: Builder, x: Tensor, channels_last: bool, compute: Callable
     result = compute(transpose(b, x, [0, x.rank - 1, *range(1, x.rank - 1)]))
     restored = transpose(b, result, [0, *range(2, result.rank), 1])
     if restored is not result:
-        restored.value.meta["restores_layout"] = True
+        b.restored_layouts.add(restored.value)
     return restored

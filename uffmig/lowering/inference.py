@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,25 +31,32 @@ class Inferred(NamedTuple):
     sizes: Sizes | None
 
 
+@dataclass(frozen=True)
+class Attributes:
+    """A node's attributes as the key of a cache. `text` tells 1 from 1.0, which Python takes for equal."""
+
+    text: str
+    values: dict[str, Any] = field(compare=False)
+
+    @classmethod
+    def of(cls, given: dict[str, Any]) -> Attributes:
+        values = {name: value for name, value in given.items() if value is not None}
+        return cls(repr(values), values)
+
+
 def operand(op: str, dtype: np.dtype[Any], sizes: Sizes, const: Array | None) -> Operand:
     if const is None or const.size > _SMALL or (dtype.kind == "f" and op not in _READ_FLOATS):
         return Operand(dtype, sizes, None)
     return Operand(dtype, sizes, const.tobytes())
 
 
-def infer(op: str, count: int, operands: tuple[Operand | None, ...], attrs: dict[str, Any]) -> list[Inferred]:
-    """Raises onnx's InferenceError or ValidationError."""
-    encoded = tuple(
-        helper.make_attribute(name, value).SerializeToString() for name, value in attrs.items() if value is not None
-    )
-    return _infer(_INFERRED_AS.get(op, op), count, operands, encoded)
-
-
 @functools.lru_cache(maxsize=4096)
-def _infer(op: str, count: int, operands: tuple[Operand | None, ...], attrs: tuple[bytes, ...]) -> list[Inferred]:
+def infer(op: str, count: int, operands: tuple[Operand | None, ...], attributes: Attributes) -> list[Inferred]:
+    """Raises onnx's InferenceError or ValidationError."""
+    op = _INFERRED_AS.get(op, op)
     names = ["" if given is None else f"in{index}" for index, given in enumerate(operands)]
     node = helper.make_node(op, names, [f"out{index}" for index in range(count)])
-    node.attribute.extend(map(onnx.AttributeProto.FromString, attrs))
+    node.attribute.extend(helper.make_attribute(name, value) for name, value in attributes.values.items())
     types, data = {}, {}
     for name, given in zip(names, operands, strict=True):
         if given is not None:

@@ -13,6 +13,7 @@ import numpy as np
 import onnx_ir as ir
 
 from uffmig.core.tensors import Array
+from uffmig.lowering.tensor import constant_value, shared_shape
 
 Perm = list[int]
 Dims = list[Any]
@@ -40,11 +41,6 @@ def _dims(value: ir.Value) -> Dims:
 
 def _inverse(perm: Perm) -> Perm:
     return sorted(range(len(perm)), key=perm.__getitem__)
-
-
-def constant_value(array: Array, name: str | None) -> ir.Value:
-    tensor = ir.Tensor(array)
-    return ir.Value(name=name, shape=ir.Shape(array.shape), type=ir.TensorType(tensor.dtype), const_value=tensor)
 
 
 def _array(value: ir.Value | None) -> Array | None:
@@ -119,7 +115,7 @@ class _Sweep:
         inputs = [None if value is None else self.settled(value) for value in node.inputs]
         outputs = [self._deferred[value][0] if value in self._deferred else value for value in node.outputs]
         if outputs != list(node.outputs):
-            self._add(node.op_type, inputs, outputs, node.attributes)
+            self.nodes.append(ir.Node("", node.op_type, inputs, node.attributes.values(), outputs=outputs))
             return
         for index, value in enumerate(inputs):
             node.replace_input_with(index, value)
@@ -129,12 +125,13 @@ class _Sweep:
         self.nodes.append(ir.node(op, inputs, attrs, outputs=outputs))
 
     def _like(self, value: ir.Value, dims: Dims, suffix: str = "") -> ir.Value:
-        return ir.Value(name=f"{value.name}{suffix}", shape=ir.Shape(dims), type=value.type)
+        return ir.Value(name=f"{value.name}{suffix}", shape=shared_shape(tuple(dims)), type=value.type)
 
     def _defer_outputs(self, node: ir.Node, perm: Perm) -> None:
         """The node now computes its outputs in another order. They keep their names."""
         for value in node.outputs:
-            self._deferred[value] = (self._like(value, [_dims(value)[axis] for axis in _inverse(perm)]), perm)
+            dims = _dims(value)
+            self._deferred[value] = (self._like(value, [dims[axis] for axis in _inverse(perm)]), perm)
 
     def _arranged(self, value: ir.Value, order: Perm) -> ir.Value:
         """Transpose(value, order), at the least cost. A value of lower rank is first extended as broadcasting does."""

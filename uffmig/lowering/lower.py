@@ -145,7 +145,7 @@ def _walk(result: Lowering, nodes: Sequence[ir.Node]) -> None:
         try:
             for value, tensor in zip(node.outputs, _lower_node(result, node), strict=False):
                 result.tensors[value] = tensor
-                _give_name(tensor.value, value.name, named)
+                _give_name(b, tensor.value, value.name, named)
         except _BlockedInsideError:
             continue
         except NodeError as error:
@@ -174,7 +174,9 @@ def _walk_region(outer: Lowering, region: Region, given: Tensors) -> Tensors:
 
 
 def _follow_spare_rows(result: Lowering, nodes: Sequence[ir.Node]) -> None:
-    result.spare_rows, misled = follow_spare_rows(nodes, result.tensors)
+    if not result.builder.row_counts:
+        return
+    result.spare_rows, misled = follow_spare_rows(nodes, result.tensors, result.builder.row_counts)
     result.blockers += misled
     selectors = dict(misled)
     result.unsupported += [node for node in nodes if name_of(node) in selectors]
@@ -233,9 +235,9 @@ def _input_counts(handler: Handler) -> tuple[int, int | None]:
     return sum(p.default is p.empty for p in single), len(single) if single == parameters else None
 
 
-def _give_name(value: ir.Value, name: str | None, named: set[ir.Value]) -> None:
+def _give_name(b: Builder, value: ir.Value, name: str | None, named: set[ir.Value]) -> None:
     """The name goes to the tensor that outlives the layout pass. Through an Identity, the first name stays."""
-    if value.meta.get("restores_layout") and (transposer := value.producer()) is not None:
+    if value in b.restored_layouts and (transposer := value.producer()) is not None:
         value = inputs(transposer)[0]
     if value not in named:
         value.name = name

@@ -14,8 +14,6 @@ from uffmig.lowering.builder import BatchIsFixedError, Builder
 from uffmig.lowering.registry import HANDLERS
 from uffmig.lowering.tensor import BATCH, Tensor
 
-ROW_COUNT = "row_count"  # in the `meta` of a handler's result: the tensor that says how many of its rows are true
-
 
 @dataclass(frozen=True)
 class SpareRows:
@@ -25,7 +23,7 @@ class SpareRows:
 
 
 def follow_spare_rows(
-    nodes: Sequence[ir.Node], tensors: Mapping[ir.Value, Tensor]
+    nodes: Sequence[ir.Node], tensors: Mapping[ir.Value, Tensor], row_counts: Mapping[ir.Value, Tensor]
 ) -> tuple[dict[ir.Value, SpareRows], list[tuple[str, str]]]:
     """The source graph's values that have spare rows, and a blocker at the first reader that they would mislead."""
     found: dict[ir.Value, SpareRows] = {}
@@ -35,7 +33,7 @@ def follow_spare_rows(
         given = [found[value] for value in inputs(node) if value in found]
         if not given:
             for value in results:
-                if count := tensors[value].value.meta.get(ROW_COUNT):
+                if count := row_counts.get(tensors[value].value):
                     found[value] = SpareRows(name_of(node), count)
         elif axes := _axes_after(node, tensors, found):
             found |= {value: replace(given[0], axis=axis) for value, axis in zip(results, axes, strict=False)}

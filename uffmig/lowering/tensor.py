@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -32,10 +33,32 @@ def has_batch(size: Dim) -> bool:
 
 
 def show(sizes: Iterable[Dim]) -> str:
-    return f"[{', '.join(map(str, sizes))}]"
+    return f"[{', '.join(map(printed, sizes))}]"
 
 
-@dataclass(eq=False)
+@functools.lru_cache(maxsize=1024, typed=True)
+def printed(size: Dim) -> str:
+    """sympy is slow to print."""
+    return str(size)
+
+
+@functools.lru_cache(maxsize=4096)
+def shared_shape(sizes: tuple[int | str | ir.SymbolicDim, ...]) -> ir.Shape:
+    """A network has few shapes and many tensors."""
+    return ir.Shape(sizes, frozen=True)
+
+
+@functools.cache
+def data_type(dtype: np.dtype[Any]) -> ir.DataType:
+    return ir.DataType.from_numpy(dtype)
+
+
+def constant_value(array: Array, name: str | None) -> ir.Value:
+    shape, dtype = shared_shape(array.shape), data_type(array.dtype)
+    return ir.Value(name=name, shape=shape, type=ir.TensorType(dtype), const_value=ir.Tensor(array, dtype, shape=shape))
+
+
+@dataclass(eq=False, slots=True)
 class Tensor:
     value: ir.Value
     dtype: np.dtype[Any]

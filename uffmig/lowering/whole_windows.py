@@ -13,7 +13,7 @@ import onnx_ir as ir
 
 from uffmig.core.tensors import Array
 from uffmig.formats.onnx_graphs import inputs
-from uffmig.lowering.layout import constant_value
+from uffmig.lowering.tensor import constant_value
 
 
 def flatten_whole_windows(nodes: Sequence[ir.Node]) -> list[ir.Node]:

@@ -11,7 +11,7 @@ import onnx_ir as ir
 from uffmig.formats.onnx_graphs import inputs, producer
 from uffmig.formats.replaced import Replaced
 from uffmig.formats.schema import graphdef_pb2 as pb
-from uffmig.frontend.graph import Graph, after, attr, name_of, port_of, spec_of
+from uffmig.frontend.graph import Graph, after, as_source, attr, name_of, port_of, spec_of
 from uffmig.frontend.reading.graphdef import type_code
 from uffmig.frontend.surgery.cuts import UNCUT
 from uffmig.frontend.surgery.inputs import Input
@@ -32,7 +32,7 @@ def as_graphdef(graph: Graph, bound: Sequence[Input], source: pb.GraphDef) -> tu
         return "{}:{}".format(*port_of(value))
 
     for node in graph.live_nodes(controls=True):
-        node.meta["after"] = [control for control in after(node) if control.op_type in _PIVOTS]
+        as_source(node).controls = [control for control in after(node) if control.op_type in _PIVOTS]
     keeps_sizes = all(map(_is_as_declared, bound)) and not any(spec_of(n).replaced for n in graph.nodes.values())
     result = pb.GraphDef(versions=source.versions, library=source.library)
     for node in graph.live_nodes(controls=True):

@@ -116,7 +116,7 @@ def _plugin(g: EngineGraph, layer: Layer) -> Sequence[ir.Value]:
         step = g.prediction.steps[name]
         arguments = [_in_graph_terms(g, x, lies) for x, lies in zip(arguments, step.arrived, strict=True)]
     node = new_multi_node(name, original.op, arguments, len(layer.outputs))
-    node.meta["spec"] = replace(original, attrs=dict(original.attrs), refusal=None, is_as_it_lay=True)
+    node.spec = replace(original, attrs=dict(original.attrs), refusal=None, is_as_it_lay=True)
     if original.op == "PyramidROIAlign_TRT":
         spec_of(node).attrs["legacy"] = 1  # the plugin's own default is 0, but not behind the UFF parser
     g.nodes[name] = node

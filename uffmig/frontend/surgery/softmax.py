@@ -11,6 +11,8 @@ from uffmig.frontend.graph import Graph, constant_of, name_of, new_node, readers
 def unwrap_softmaxes(graph: Graph) -> None:
     """The reshapes need a Slice of the shape, which the UFF parser lacks."""
     nodes = graph.live_nodes()
+    if not any(node.op_type == "Softmax" for node in nodes):
+        return
     users, outputs = readers(nodes), {value for _, value in graph.outputs}
     for outer in nodes:
         if (x := _wrapped_input(outer)) is None:

@@ -15,7 +15,6 @@ from uffmig.frontend.graph import attr, name_of
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import cast, reshape, squeeze, transpose, unsqueeze
 from uffmig.lowering.registry import lowers
-from uffmig.lowering.spare_rows import ROW_COUNT
 from uffmig.lowering.suppression import LOWEST, stable_top_k, suppress, take_rows
 from uffmig.lowering.tensor import Tensor, is_static, show
 
@@ -105,7 +104,7 @@ def one_class(
         columns.append(cast(b, best, scores.dtype))
     if not is_padded:
         for column in columns:
-            column.value.meta[ROW_COUNT] = found
+            b.row_counts[column.value] = found
     return [*columns, squeeze(b, found, [0])]
 
 

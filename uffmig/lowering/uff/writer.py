@@ -131,7 +131,7 @@ def write_custom(writer: Writer, node: ir.Node) -> None:
     spec = spec_of(node)
     if spec.op in ("Switch", "Merge", "Enter", "Exit", "NextIteration") or spec.op.startswith("Var"):
         raise NodeError(f"UFF has no loops, run-time branches or variables, so no {spec.op}. Freeze the graph without.")
-    spec.read_attrs.update(spec.stored_attrs)  # the node keeps them all
+    spec.read_attrs = tuple(spec.stored_attrs)  # the node keeps them all
     is_plain = not spec.plugin and spec.replaced is None and spec.port_count == 1
     if is_plain and (array := writer.known(node.outputs[0])) is not None:  # no plugin is needed for a constant
         writer.editor.constant(spec.name, array)
