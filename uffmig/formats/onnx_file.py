@@ -118,7 +118,7 @@ def _write_whole(outline: Outline, file: BinaryIO, source: Path) -> None:
 
 def _write_weight(name: str, tensor: ir.TensorProtocol, file: BinaryIO, source: Path) -> None:
     start = file.tell()
-    if isinstance(tensor, ir.Tensor) and tensor.dtype.bitwidth >= 8:
+    if isinstance(tensor, ir.Tensor | ir.LazyTensor) and tensor.dtype.bitwidth >= 8:
         file.writelines(chunks(tensor.numpy()))
     elif isinstance(tensor, ir.ExternalTensor):
         try:

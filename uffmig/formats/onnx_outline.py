@@ -33,9 +33,10 @@ class Outline:
                             node.attributes[name] = ir.AttrTensor(name, self._stub(attr.value), attr.doc_string)
             for graph in graphs:
                 for value in graph.initializers.values() if isinstance(graph, ir.Graph) else ():
-                    if value.const_value is not None:
-                        restore.callback(setattr, value, "const_value", value.const_value)
-                        value.const_value = self._stub(value.const_value)
+                    tensor = value.const_value
+                    if tensor is not None and (stub := self._stub(tensor)) is not tensor:
+                        restore.callback(setattr, value, "const_value", tensor)
+                        value.const_value = stub
             self.proto: onnx.ModelProto = ir.to_proto(model)
         self.weights = [(stub, self._tensors[stub.external_data[0].value]) for stub in _stubs(self.proto)]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 from uffmig.core.tensors import Array
 
 VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
-_CHUNK = 2**18  # elements
+_CHUNK = 2**17  # elements
 _LARGEST_NUMBER = 100  # of a field, in any format that matters here
 
 
@@ -67,5 +68,12 @@ def field_header(number: int, length: int) -> bytes:
 
 def chunks(array: Array) -> Iterator[bytes]:
     """The array's bytes in row-major order. A transposed or broadcast view is never copied whole."""
-    for chunk in np.nditer(array, ["external_loop", "buffered", "zerosize_ok"], order="C", buffersize=_CHUNK):
-        yield np.asarray(chunk).tobytes()
+    rows, row_size = np.atleast_1d(array), math.prod(array.shape[1:])
+    if row_size > _CHUNK:
+        for row in rows:
+            yield from chunks(row)
+        return
+    step = _CHUNK // max(row_size, 1)
+    for start in range(0, len(rows), step):
+        # Gathered in the order in which they lie, the rows fit the cache while they are transposed.
+        yield rows[start : start + step].copy(order="K").tobytes()

@@ -38,7 +38,7 @@ def fold_batch_norms(nodes: Sequence[ir.Node], outputs: Sequence[ir.Value]) -> t
             continue
         with contextlib.suppress(FloatingPointError), np.errstate(over="raise"):
             factors = scale.astype(np.float32).reshape(-1, *[1] * (kernel.ndim - 1))
-            _rewrite(conv, last.name, kernel * factors, shift)
+            _rewrite(conv, last.name, _product(kernel, factors), shift)
             stand_ins[last] = conv.outputs[0]
             last.replace_all_uses_with(conv.outputs[0])
             folded.update(run)
@@ -75,8 +75,19 @@ def _step(node: ir.Node, x: ir.Value) -> Step | None:
     return np.ones(1), array.ravel() if node.op_type == "Add" else -array.ravel()
 
 
-def _rewrite(conv: ir.Node, name: str | None, kernel: Array, bias: Array) -> None:
+def _product(kernel: Array, factors: Array) -> ir.LazyTensor:
+    """Computed whenever it is read, since keeping it would hold all of a network's weights twice."""
+
+    def compute() -> ir.Tensor:
+        return ir.Tensor(kernel * factors)
+
+    trial = compute()  # an overflow must raise now, while the fold can be left out
+    return ir.LazyTensor(compute, trial.dtype, trial.shape)
+
+
+def _rewrite(conv: ir.Node, name: str | None, kernel: ir.LazyTensor, bias: Array) -> None:
+    weights = ir.Value(name=f"{name}/weights", shape=kernel.shape, type=ir.TensorType(kernel.dtype), const_value=kernel)
     conv.outputs[0].name = name
     conv.resize_inputs(3)
-    conv.replace_input_with(1, constant_value(kernel, f"{name}/weights"))
+    conv.replace_input_with(1, weights)
     conv.replace_input_with(2, constant_value(bias.astype(np.float32), f"{name}/bias"))

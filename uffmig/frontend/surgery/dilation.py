@@ -14,6 +14,8 @@ _CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative")
 def fuse_dilations(graph: Graph) -> None:
     """Chains of any other form stay, and are lowered op by op."""
     nodes = graph.live_nodes()
+    if not any(node.op_type == "BatchToSpaceND" for node in nodes):
+        return
     users = readers(nodes)
     outputs = {value for _, value in graph.outputs}
     for last in nodes:
