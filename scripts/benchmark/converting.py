@@ -33,8 +33,8 @@ def compare(folder):
             row(f"{name}, `{source.suffix}`", size, *times, memory(ours, source), f"{theirs.megabytes:.0f} MB")
 
 
-def frozen_graphs(folder):
-    paths = {name: folder / f"{name}.pb" for name in OUTPUTS}
+def frozen_graphs(folder, names=OUTPUTS):
+    paths = {name: folder / f"{name}.pb" for name in names}
     if missing := [path for path in paths.values() if not path.exists()]:
         python(Path(__file__).with_name("networks.py"), *missing)
     return paths

@@ -12,8 +12,9 @@ from uffmig.formats.uff_editor import Editor, new_file
 from uffmig.frontend.maps.nodes import create_node
 
 # Blocks and channels. A block has 8 nodes.
+MANY_NODES = (6250, 8)
 SIZES = {
-    "5,000 to 50,000 nodes": [(625, 8), (6250, 8)],
+    "5,000 to 50,000 nodes": [(625, 8), MANY_NODES],
     "100 MB to 1 GB": [(10, 528), (10, 1670)],
 }
 PLUGIN_MAP = """
@@ -36,12 +37,17 @@ def measure(folder):
             row(growth, command, *times, memory(cost, source))
 
 
+def chain(folder, blocks, channels, suffix):
+    path = folder / f"chain-{blocks}x{channels}{suffix}"
+    if not path.exists():
+        make = {".pb": _frozen_graph, ".uff": _uff_with_ports}[suffix]
+        with atomic(path) as partial:
+            partial.write_bytes(make(_blocks(blocks, channels), channels).SerializeToString())
+    return path
+
+
 def _costs(folder, scratch, blocks, channels):
-    frozen, uff = (folder / f"chain-{blocks}x{channels}{suffix}" for suffix in (".pb", ".uff"))
-    for path, make in ((frozen, _frozen_graph), (uff, _uff_with_ports)):
-        if not path.exists():
-            with atomic(path) as partial:
-                partial.write_bytes(make(_blocks(blocks, channels), channels).SerializeToString())
+    frozen, uff = (chain(folder, blocks, channels, suffix) for suffix in (".pb", ".uff"))
     (plugin_map := scratch / "config.py").write_text(PLUGIN_MAP)
     onnx = scratch / "model.onnx"
     commands = {
