@@ -20,6 +20,7 @@ from uffmig.core.tensors import Port
 from uffmig.formats import model_files as formats
 from uffmig.formats.onnx_model import data_files_of
 from uffmig.formats.schema import graphdef_pb2, uff_pb2
+from uffmig.formats.uff_fields import FieldDecoder
 from uffmig.frontend.functions import BRANCHES, LOOPS, function_names, inline_calls
 from uffmig.frontend.graph import Graph
 from uffmig.frontend.maps.loading import apply_map, map_file
@@ -70,13 +71,19 @@ class Model:
             return read_graphdef(self.proto, self.path, self.format)
         self._reset_inputs(self.proto)
         hints = PortHints(self.source if self.trusts_source_ports else None, self.options.get("ports") or {})
-        return read_uff(self.proto, self.path, self.format, self.source, hints, self._stated_counts())
+        return read_uff(self.proto, self._decoder, self.path, self.format, self.source, hints, self._stated_counts())
 
     def stored_nodes(self) -> list[Node]:
         """Of a UFF file, as the old parser sees them."""
         assert isinstance(self.proto, uff_pb2.MetaGraph)
         self._reset_inputs(self.proto)
-        return nodes_of(self.proto)
+        return nodes_of(self.proto, decoder=self._decoder)
+
+    @functools.cached_property
+    def _decoder(self) -> FieldDecoder:
+        """Every reading of a UFF file shares one copy of its weights."""
+        assert isinstance(self.proto, uff_pb2.MetaGraph)
+        return FieldDecoder(self.proto)
 
     def _reset_inputs(self, meta: uff_pb2.MetaGraph) -> None:
         """Reading numbers the inputs in place, so each time starts from those of the file."""

@@ -29,7 +29,6 @@ from uffmig.frontend.old_parser.registration import registrations_of
 from uffmig.frontend.surgery.cuts import cut_inputs
 from uffmig.frontend.surgery.plugins import is_private_plugin
 from uffmig.runtimes.base import RunError
-from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.runtimes.samples import random_samples
 
 # Most deployments ran an older TensorRT than the model's, whose plugins did not yet insist on their fields.
@@ -182,6 +181,8 @@ def _distance(model: Model, run: OldRun) -> float | None:
 
     It is infinite if their sizes differ, and None if one does not run.
     """
+    from uffmig.runtimes.onnx_runtime import OnnxRuntime
+
     plain = as_plain(model)
     graph = translate(plain, quiet)
     readings = [graph, engine_translation(replace(run, model=plain, translation=graph))]

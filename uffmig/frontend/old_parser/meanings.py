@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from uffmig.core.tensors import Array, Port
 from uffmig.frontend.old_parser.network import Dims, Tensor
@@ -14,7 +15,7 @@ from uffmig.frontend.old_parser.network import Dims, Tensor
 Axes = tuple[int | None, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Meaning:
     """A tensor as TensorFlow has it, at a batch of one item."""
 
@@ -33,11 +34,12 @@ class Meaning:
 Meanings = dict[Port, Meaning]
 
 
-def row_major(dims: Sequence[int]) -> Dims:
+@functools.lru_cache(maxsize=4096)
+def row_major(dims: Dims) -> Dims:
     return tuple(math.prod(dims[axis + 1 :]) for axis in range(len(dims)))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Placement:
     """Data of size `dims` that holds a tensor of `shape`. A step along an axis is `strides` elements in the tensor."""
 
@@ -89,7 +91,7 @@ class Placement:
 
     def transposed(self, permutation: Sequence[int]) -> Placement:
         dims, strides = ([row[axis] for axis in permutation] for row in (self.dims, self.strides))
-        return replace(self, dims=tuple(dims), strides=tuple(strides))
+        return Placement(self.shape, tuple(dims), tuple(strides))
 
     def after(self, moved: Tensor) -> Placement | None:
         """The same tensor behind a layer that only moves data. None if that shuffles it."""

@@ -12,7 +12,7 @@ from uffmig.core.errors import NodeError
 from uffmig.core.tensors import Array
 from uffmig.formats.schema import uff_pb2 as pb
 from uffmig.formats.uff_fields import MARKER, FieldDecoder, main_graph
-from uffmig.frontend.old_parser.network import require
+from uffmig.frontend.old_parser.network import RefusedError, require
 from uffmig.frontend.reading.uff_ops import ACTIVATIONS, BINARY, UNARY
 
 # For each operation: how many inputs it takes, or None for any number, and the fields that it must have.
@@ -57,7 +57,7 @@ _FUNCTIONS = {
 }
 
 
-@dataclass
+@dataclass(slots=True)
 class Node:
     """A Const's `values` are bytes, or an array that is yet to be stored."""
 
@@ -80,9 +80,11 @@ class Node:
         return {key.rpartition("_u_")[0]: value for key, value in self.fields.items() if "_u_" in key}
 
 
-def nodes_of(meta: pb.MetaGraph, weights: Mapping[str, Array] | None = None) -> list[Node]:
-    """`weights` has the referenced data that is yet to be stored, by its key."""
-    decoder, nodes = FieldDecoder(meta), []
+def nodes_of(
+    meta: pb.MetaGraph, weights: Mapping[str, Array] | None = None, decoder: FieldDecoder | None = None
+) -> list[Node]:
+    """`weights` has the referenced data that is yet to be stored, by its key. `decoder` may hold the rest already."""
+    decoder, nodes = decoder or FieldDecoder(meta), []
     for stored in main_graph(meta).nodes:
         try:
             fields = decoder.fields(stored)
@@ -129,5 +131,6 @@ def validate(node: Node) -> None:
 def dtype_of(node: Node) -> np.dtype[Any]:
     dtype: np.dtype[Any] = node.fields.get("dtype", np.dtype("float32"))
     require(dtype is not None, "has no type for it (bool, uint8, float64 or string)")
-    require(dtype.name in ("float32", "float16", "int32"), f"has no {dtype}")
+    if dtype.type not in (np.float32, np.float16, np.int32):
+        raise RefusedError(f"has no {dtype}")
     return dtype

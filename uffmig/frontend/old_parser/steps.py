@@ -10,7 +10,7 @@ from uffmig.frontend.old_parser.network import Tensor
 from uffmig.frontend.old_parser.tags import Parsed, is_identity
 
 
-@dataclass
+@dataclass(slots=True)
 class Step:
     """What becomes of one node. After a refusal it stands for a mended node, so that the walk goes on."""
 

@@ -23,7 +23,7 @@ Tag = tuple[int, ...]
 CHANNELS_LAST: Tag = (0, 2, 3, 1)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Parsed:
     """What the parser holds for a node. A Const has a tensor and a value; what it folds has only the value."""
 

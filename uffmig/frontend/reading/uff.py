@@ -34,6 +34,7 @@ _NO_WEIGHTS = (
 @collector_paused()
 def read_uff(
     meta: pb.MetaGraph,
+    decoder: FieldDecoder,
     path: Path,
     file_format: str,
     source: Graph | None,
@@ -44,7 +45,7 @@ def read_uff(
     if not meta.graphs or not main_graph(meta).nodes:
         raise InputError(f"{path} holds no nodes. Copy it again, or convert the frozen graph.")
     check_node_count(path, len(main_graph(meta).nodes))
-    stored, decoder = list(main_graph(meta).nodes), FieldDecoder(meta)
+    stored = list(main_graph(meta).nodes)
     nodes = [_decode(node, decoder, source) for node in stored]
     counts = {node.spec.name: min(node.spec.port_count, MAX_PORTS + 1) for node in nodes}
     counts |= {name: max(count, counts[name]) for name, count in stated_counts.items() if name in counts}

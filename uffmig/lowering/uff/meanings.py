@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -59,6 +60,7 @@ def _meaning(tensor: Tensor, batch: int) -> Meaning | None:
     return replace(meaning, shape=(shape[0] // batch, *shape[1:]), has_batch=True)
 
 
+@functools.lru_cache(maxsize=1024)
 def _for_one_item(size: Dim) -> int | None:
     number = size if isinstance(size, int) else sympy.sympify(size).subs(BATCH, 1)
     return int(number) if isinstance(number, int) or number.is_Integer else None
