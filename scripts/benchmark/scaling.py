@@ -52,7 +52,7 @@ def _costs(folder, scratch, blocks, channels):
     onnx = scratch / "model.onnx"
     commands = {
         "`convert`": ["convert", frozen, "-o", onnx],
-        "`convert -p`, to UFF": ["convert", frozen, "-p", plugin_map, "-o", scratch / "model.uff"],
+        "`convert -p`, to UFF": ["convert", frozen, "-p", plugin_map, "--bind", "slices", "-o", scratch / "model.uff"],
         "`fix`, UFF": ["fix", uff, "-o", scratch / "model.uff"],
         "`fix --target 8.2`, ONNX": ["fix", onnx, "--target", "8.2", "-o", scratch / "fixed.onnx"],
     }

@@ -65,7 +65,7 @@ def test_heavy_packages_load_only_when_needed(tmp_path):
 import sys, uffmig.cli.app
 assert not {{"numpy", "onnx", "rich"}} & sys.modules.keys()
 uffmig.convert({str(SPLIT)!r}, {str(tmp_path / "m.onnx")!r}, plugin_map={str(SPLIT_MAP)!r})
-assert not {{"tensorflow", "tensorrt_rtx"}} & sys.modules.keys()
+assert not {{"tensorflow", "tensorrt_rtx", "onnxruntime", "PIL", "yaml", "libcst", "jinja2"}} & sys.modules.keys()
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
