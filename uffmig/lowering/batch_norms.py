@@ -78,7 +78,7 @@ def _step(node: ir.Node, x: ir.Value) -> Step | None:
 def _product(kernel: Array, factors: Array) -> ir.LazyTensor:
     """Computed whenever it is read, since keeping it would hold all of a network's weights twice."""
 
-    def compute() -> ir.Tensor:
+    def compute() -> ir.TensorProtocol:
         return ir.Tensor(kernel * factors)
 
     trial = compute()  # an overflow must raise now, while the fold can be left out
