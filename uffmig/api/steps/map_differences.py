@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +60,11 @@ def original_ssd(path: Path) -> OriginalSsd | None:
     return OriginalSsd(path, export, found.const.reshape(-1, 4)[:, [1, 0, 3, 2]])
 
 
-def map_differences(ssd: OriginalSsd, mapped: Graph, bound: Sequence[Input]) -> Iterator[Finding]:
+def map_differences(ssd: OriginalSsd, mapped: Graph, bound: Sequence[Input]) -> list[Finding]:
+    return [replace(difference, is_task=True) for difference in _all_differences(ssd, mapped, bound)]
+
+
+def _all_differences(ssd: OriginalSsd, mapped: Graph, bound: Sequence[Input]) -> Iterator[Finding]:
     live = mapped.live_nodes()
     for node in live:
         if node.op_type in GRID_ANCHORS:
@@ -140,8 +144,10 @@ def _differences(ssd: OriginalSsd, node: ir.Node, values: Mapping[str, Any]) -> 
         if stated.shape != wanted.shape or not np.allclose(stated, wanted, _ALIKE, _ALIKE_NEAR_ZERO):
             found = f"The map's {name} is {_show(stated)}, and that of {ssd.path.name} is {_show(wanted)}."
             flag = f"--plugin-option {shell_word(name_of(node))}.{name}={_show(wanted)}"
-            remedy = "Correct the map." if name == "numLayers" else f"For the graph's, correct the map or give {flag}."
-            yield Finding(message=f"{found} {remedy}", nodes=(name_of(node),))
+            remedy = f"For the graph's, correct the map or give {flag}."
+            if name == "numLayers":
+                remedy, flag = "Correct the map.", ""
+            yield Finding(message=f"{found} {remedy}", nodes=(name_of(node),), flags=flag)
 
 
 def _show(numbers: Any, between: str = ",") -> str:
