@@ -82,7 +82,7 @@ def _product(kernel: Array, factors: Array) -> ir.LazyTensor:
         return ir.Tensor(kernel * factors)
 
     trial = compute()  # an overflow must raise now, while the fold can be left out
-    return ir.LazyTensor(compute, trial.dtype, trial.shape)
+    return ir.LazyTensor(compute, trial.dtype, ir.Shape(trial.shape.numpy()))
 
 
 def _rewrite(conv: ir.Node, name: str | None, kernel: ir.LazyTensor, bias: Array) -> None:
