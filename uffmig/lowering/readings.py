@@ -34,7 +34,6 @@ from uffmig.lowering.engine_reading import (
 from uffmig.lowering.source_model import SourceModel
 from uffmig.lowering.translation import Translation, translate
 from uffmig.runtimes.base import RunError
-from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.runtimes.samples import random_samples
 
 # Most deployments ran an older TensorRT than the model's, whose plugins did not yet insist on their fields.
@@ -187,6 +186,8 @@ def _distance(model: SourceModel, run: OldRun) -> float | None:
 
     It is infinite if their sizes differ, and None if one does not run.
     """
+    from uffmig.runtimes.onnx_runtime import OnnxRuntime
+
     plain = as_plain(model)
     graph = translate(plain, quiet)
     readings = [graph, engine_translation(replace(run, model=plain, translation=graph))]
