@@ -35,7 +35,7 @@ from uffmig.frontend.surgery.cuts import cut_at_inputs
 from uffmig.frontend.surgery.plugins import is_private_plugin
 from uffmig.frontend.user_plugins import USER_LOWERINGS
 from uffmig.lowering.registry import HANDLERS
-from uffmig.lowering.ssd.map_differences import OriginalSsd, original_ssd
+from uffmig.lowering.ssd.map_differences import OriginalSsd, has_detections, original_ssd
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -179,20 +179,23 @@ def _frozen(file: formats.ModelFile, options: ModelOptions) -> SourceModel:
     original = original_graph(file)
     if original.saved and not options.get("outputs"):
         options = options | {"outputs": [entry.name for entry in original.saved.outputs]}
-    proto, remarks = original.proto, list[Finding]()
+    model = SourceModel(file.path, file.format, original.proto, options, original=original)
     if plugin_map := options.get("plugin_map"):
-        proto, remarks = once(("map", file.path, os.fspath(plugin_map)), lambda: _mapped(original, plugin_map))
-    model = SourceModel(
-        file.path, file.format, proto, options, notes=[*file.notes_given(options), *remarks], original=original
-    )
-    model.map_remarks = remarks
+        if not file.is_shared and not has_detections(original):
+            model.original = None  # no stage will ask for it, so the map may edit it in place
+        edited = original.copy if model.original else lambda: original.proto
+        key = ("map", file.path, os.fspath(plugin_map))
+        model.proto, model.map_remarks = once(key, lambda: _mapped(edited(), plugin_map))
+    model.notes = [*file.notes_given(options), *model.map_remarks]
+    proto = model.proto
+    assert isinstance(proto, graphdef_pb2.GraphDef)
     if proto.library.function:
         _inline_functions(model, copy.deepcopy(proto))
     return model
 
 
-def _mapped(original: OriginalGraph, plugin_map: AnyPath) -> tuple[graphdef_pb2.GraphDef, list[Finding]]:
-    mapped = apply_map(original.copy(), plugin_map)
+def _mapped(proto: graphdef_pb2.GraphDef, plugin_map: AnyPath) -> tuple[graphdef_pb2.GraphDef, list[Finding]]:
+    mapped = apply_map(proto, plugin_map)
     USER_LOWERINGS.keep_imported()
     return mapped
 

@@ -40,9 +40,13 @@ class OriginalSsd:
     anchors: Array | None  # corners, x first, unless they depend on the input
 
 
+def has_detections(original: OriginalGraph) -> bool:
+    return set(DETECTIONS) <= {node.name for node in original.proto.node}
+
+
 def original_ssd(original: OriginalGraph) -> OriginalSsd | None:
     path, proto = original.path, original.proto
-    if not set(DETECTIONS) <= {node.name for node in proto.node}:
+    if not has_detections(original):
         return None
     try:
         graph = read_graphdef(proto, path, original.format)
