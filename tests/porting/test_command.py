@@ -55,4 +55,4 @@ def test_refusals(cli, tmp_path, arguments, message):
 def test_without_the_extra_it_says_what_to_install(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "libcst", None)
     outcome = cli("port", "good.py")
-    assert outcome.status == 3 and "uffmig[port]" in outcome.err
+    assert outcome.status == 3 and ".[port]" in outcome.err

@@ -21,7 +21,7 @@ _PARTLY = "The parser stumbles here, often over a macro. The rest of the file wa
 
 def require_parsers() -> None:
     if not all(map(importlib.util.find_spec, ("libcst", "tree_sitter", "tree_sitter_cpp"))):
-        raise MissingComponentError('`port` needs LibCST and tree-sitter. Install them: pip install "uffmig[port]"')
+        raise MissingComponentError('`port` needs LibCST and tree-sitter: pip install ".[port]" in the uffmig folder.')
 
 
 def find_sources(paths: Sequence[Path]) -> list[Path]:
