@@ -4,13 +4,13 @@ import functools
 
 import numpy as np
 import onnx
+from asking import FREE_SIZE
 from onnx.reference import ReferenceEvaluator
 
 from uffmig.runtimes.trt.driver.device import Device
 from uffmig.runtimes.trt.driver.execution import LoadedEngine
 from uffmig.runtimes.trt.driver.library import Library
 
-FREE_SIZE = 4
 FAR_OFF = 0.05  # of the peak, which no rounding explains
 
 
