@@ -7,7 +7,7 @@ from tests.precision.harness import error_of, foreign, kernel, measured_ranges, 
 from tests.support.models import noise, run_onnx
 from tests.support.samples import CLASSIFIER, recording
 from uffmig.formats.calibration_caches import read_cache
-from uffmig.transforms.precision.scales import match_scales
+from uffmig.transforms.precision.int8 import match_scales
 
 TOLERANCE = 8e-2
 FEED = {"x": noise(2, 4, 6, 5)}

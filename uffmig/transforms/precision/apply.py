@@ -32,14 +32,15 @@ def apply_precision(model: ir.Model, source: Path, options: ModelOptions, feeds:
 
         return to_half(model, source, feeds, may_spare)
     if precision == "int8":
-        from uffmig.transforms.precision.quantizing import to_int8
+        from uffmig.transforms.precision.int8 import to_int8
 
         if not cache:
             raise InputError(
                 f"INT8 needs the ranges of the tensors of {source}. Give the old deployment's cache "
                 "(trtexec's --calib, DeepStream's int8-calib-file) with --calibration, or use --precision fp16."
             )
-        if (target := parse_target(options.get("target"))).is_before(_READS_QDQ):
+        target = parse_target(options.get("target"))
+        if target.is_before(_READS_QDQ):
             raise InputError(
                 f"{target.label} cannot read INT8 from an ONNX file. Leave --precision and --calibration out, "
                 f"and build there with `trtexec --int8 {shell_word(f'--calib={cache}')}`."

@@ -48,8 +48,9 @@ def run_copy(model: ir.Model, feeds: Sequence[Feed]) -> list[Results]:
     options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
     options.enable_mem_pattern = False
     with tempfile.TemporaryDirectory(prefix="uffmig-") as folder:
+        path = Path(folder, "probed.onnx")
         try:
-            ir.save(model, path := Path(folder, "probed.onnx"), external_data="weights", size_threshold_bytes=4096)
+            ir.save(model, path, external_data="weights", size_threshold_bytes=4096)
         except OSError as error:  # going on would give another model than a disk with room does
             raise WriteError(f"Cannot write in {folder}: {error}. Make room there, or set $TMPDIR.") from error
         except (ValueError, ir.serde.SerdeError) as error:
@@ -79,7 +80,8 @@ def _probe(model: ir.Model) -> list[str]:
         if is_plugin(model, node) or not unknown.isdisjoint(operands(node)):
             unknown.update(node.outputs)
             dropped.append(node)
-        elif floats := [value for value in node.outputs if value.dtype == FLOAT and value.name]:
-            graph.insert_after(node, [step for value in floats for step in probe(value)])
+            continue
+        floats = [value for value in node.outputs if value.dtype == FLOAT and value.name]
+        graph.insert_after(node, [step for value in floats for step in probe(value)])
     graph.remove(dropped)
     return names

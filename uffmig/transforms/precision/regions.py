@@ -7,13 +7,14 @@ suppression and indices computed as floats, whatever their names and whoever wro
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import onnx_ir as ir
 
 from uffmig.core.tensors import Array
+from uffmig.core.walks import reach
 from uffmig.formats.onnx_graphs import FLOAT, array_of, inputs, live_values, op_of, operands
 
 LARGEST, SMALLEST = float(np.finfo(np.float16).max), float(np.finfo(np.float16).smallest_normal)
@@ -57,7 +58,8 @@ def find_regions(graph: ir.Graph) -> Regions:
     others = {node for node in nodes if node not in layers and op_of(node) not in READ_ONLY_SIZES}
     others = {node for node in others if not live.isdisjoint(node.outputs)}
     seeds = {node for node in others if not _is_plain(node, live)}
-    exact = _spread(_spread(seeds, others, _float_sources), others, _float_readers)
+    sources = reach(seeds, lambda node: others.intersection(_float_sources(node)))
+    exact = reach(sources, lambda node: others.intersection(_float_readers(node)))
     floats = [node for node in nodes if (node in layers or node in others) and node.outputs[0].dtype == FLOAT]
     return Regions(
         layers=list(layers),
@@ -75,7 +77,8 @@ def data_inputs(node: ir.Node) -> dict[int, ir.Value]:
 
 def stored_inputs(node: ir.Node) -> dict[int, Array]:
     """The constants among them. A batch norm's become a factor and an offset, since variances outgrow FP16."""
-    arrays = {index: array for index, value in data_inputs(node).items() if (array := array_of(value)) is not None}
+    found = {index: array_of(value) for index, value in data_inputs(node).items()}
+    arrays = {index: array for index, array in found.items() if array is not None}
     if node.op_type != "BatchNormalization":
         return arrays
     scale, offset, mean, variance = (arrays[index].astype(np.float64) for index in range(1, 5))
@@ -96,7 +99,7 @@ def _is_layer(node: ir.Node, live: set[ir.Value], follows_a_layer: bool) -> bool
         return False
     if op != "MatMul":
         return True
-    is_tiny = any((array := array_of(value)) is not None and array.size <= _BOX_MATRIX for value in given)
+    is_tiny = any(array is not None and array.size <= _BOX_MATRIX for array in map(array_of, given))
     return not live.issuperset(given) and not (is_tiny and follows_a_layer)
 
 
@@ -119,15 +122,3 @@ def _float_sources(node: ir.Node) -> Iterable[ir.Node | None]:
 
 def _float_readers(node: ir.Node) -> Iterable[ir.Node | None]:
     return (use.node for value in node.outputs if value.dtype in (FLOAT, None) for use in value.uses())
-
-
-def _spread(
-    start: set[ir.Node], within: set[ir.Node], neighbours: Callable[[ir.Node], Iterable[ir.Node | None]]
-) -> set[ir.Node]:
-    reached, pending = set(start), list(start)
-    while pending:
-        for node in neighbours(pending.pop()):
-            if node is not None and node in within and node not in reached:
-                reached.add(node)
-                pending.append(node)
-    return reached

@@ -46,20 +46,22 @@ class _Partly(NamedTuple):
 
 def stored(value: ir.Value | None) -> ir.TensorProtocol | None:
     """The tensor of an initializer or a Constant node: what TensorRT's parser calls weights."""
-    node = None if value is None else value.producer()
+    if value is None:
+        return None
+    node = value.producer()
     if node is not None and node.op_type == "Constant" and "value" in node.attributes:
         attr = node.attributes["value"]  # read directly, since onnx-ir's accessor checks a protocol, which is slow
         return attr.value if attr.type == ir.AttributeType.TENSOR else None
-    if value is None or (node is not None and not node.attributes.keys() & _LITERALS):
+    if node is not None and not node.attributes.keys() & _LITERALS:
         return None
     return ir.convenience.get_const_tensor(value)
 
 
 def sizes_of(value: ir.Value | None) -> list[int] | None:
     """The shape, if every size is fixed."""
-    return (
-        list(value.shape.numpy()) if value is not None and value.shape is not None and value.shape.is_static() else None
-    )
+    if value is None or value.shape is None or not value.shape.is_static():
+        return None
+    return list(value.shape.numpy())
 
 
 def weights_of(value: ir.Value | None, opset: int) -> Array | None:
@@ -82,14 +84,17 @@ class Constants:
     def partly(self, value: ir.Value | None) -> list[Any] | None:
         """The elements, with None for each that changes from run to run."""
         found = self._find(value)
-        return None if found is None else np.where(found.unknown, np.array(None), found.values).ravel().tolist()
+        if found is None:
+            return None
+        return list(np.where(found.unknown, np.array(None), found.values).ravel().tolist())
 
     def _find(self, value: ir.Value | None) -> _Partly | None:
         if value is None:
             return None
         pending = [value]
         while pending:
-            if (current := pending[-1]) in self._found:
+            current = pending[-1]
+            if current in self._found:
                 pending.pop()
                 continue
             node = current.producer()
@@ -109,7 +114,9 @@ class Constants:
         if len(parts) < len(found) or not parts:
             return None
         op, values = node.op_type, [part.values for part in parts]
-        may_be_unknown = len(parts) if op in _ELEMENTWISE or op == "Concat" else int(op in _MOVING)
+        may_be_unknown = int(op in _MOVING)  # so many inputs, from the first
+        if op in _ELEMENTWISE or op == "Concat":
+            may_be_unknown = len(parts)
         if any(part.unknown.any() for part in parts[may_be_unknown:]):
             return None
         try:
@@ -141,15 +148,17 @@ class Constants:
         return None if array is None or array.size > self._most else _Partly(array, np.zeros(array.shape, bool))
 
     def _source(self, value: ir.Value) -> _Partly | None:
-        if (tensor := stored(value)) is not None:
+        tensor = stored(value)
+        if tensor is not None:
             return self._whole(tensor.numpy()) if tensor.size <= self._most else None
         node = value.producer()
         if node is None or node.op_type not in ("Shape", "Size") or not node.inputs or node.inputs[0] is None:
             return None
-        if (shape := node.inputs[0].shape) is None:
+        shape = node.inputs[0].shape
+        if shape is None or (node.op_type == "Size" and not shape.is_static()):
             return None
         if node.op_type == "Size":
-            return self._whole(np.array(min(math.prod(shape.numpy()), 2**62), np.int64)) if shape.is_static() else None
+            return self._whole(np.array(min(math.prod(shape.numpy()), 2**62), np.int64))
         sizes = list(shape)[node.attributes.get_int("start", 0) : node.attributes.get_int("end")]
         unknown = np.array([not isinstance(size, int) for size in sizes], bool)
         return _Partly(np.array([size if isinstance(size, int) else 1 for size in sizes], np.int64), unknown)
@@ -165,4 +174,6 @@ def _result_size(op: str, values: Sequence[Array]) -> float:
         return float((values[1].item() - values[0].item()) / values[2].item())
     if op in _GROWING:
         return float(math.prod(values[-1].tolist()) * values[0].size)
-    return math.prod(np.broadcast_shapes(*(array.shape for array in values))) if op in _ELEMENTWISE else 0
+    if op in _ELEMENTWISE:
+        return math.prod(np.broadcast_shapes(*(array.shape for array in values)))
+    return 0

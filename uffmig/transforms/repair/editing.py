@@ -18,6 +18,8 @@ from uffmig.transforms.repair.constants import Constants, sizes_of, weights_of
 from uffmig.transforms.repair.facts import Fact
 
 BOOL, FLOAT, INT32, INT64 = ir.DataType.BOOL, ir.DataType.FLOAT, ir.DataType.INT32, ir.DataType.INT64
+INT8, UINT8 = ir.DataType.INT8, ir.DataType.UINT8
+QDQ = ("QuantizeLinear", "DequantizeLinear")
 INEXACT = "integers past 2^24 lose digits in float32"  # the caveat of a rewrite through floats
 NEEDS_SIZES = "it can be rewritten only for fixed sizes; give them with --shape"
 
@@ -84,6 +86,14 @@ class Site(Replacement):
     def inputs(self) -> list[ir.Value]:
         return [value for value in self.node.inputs if value is not None]
 
+    @property
+    def has_more_outputs(self) -> bool:
+        return any(value.name for value in self.node.outputs[1:])
+
+    def rank(self, at: int = 0) -> int | None:
+        shape = self.input(at).shape
+        return None if shape is None else len(shape)
+
     def known(self, at: int) -> Array | None:
         return self.scene.constants.of(self.optional(at))
 
@@ -92,6 +102,11 @@ class Site(Replacement):
 
     def attr(self, name: str, default: Any = None) -> Any:
         return self.node.attributes[name].value if name in self.node.attributes else default
+
+    def replace_by_cast(self, result: ir.Value, computed_in: ir.DataType, wanted: ir.DataType | None) -> None:
+        """End a rewrite that computes in another type than the node's."""
+        result.dtype = computed_in
+        self.replace(self.cast(result, wanted or computed_in))
 
 
 Rule = Callable[[Site], Fault | None]
@@ -118,3 +133,19 @@ def model_rule(match: ModelRule) -> ModelRule:
 
 def is_integer(value: ir.Value) -> bool:
     return value.dtype is not None and value.dtype.is_integer()
+
+
+def inexact_in_floats(dtype: ir.DataType) -> str:
+    """The caveat, if float32 cannot hold every value of the type."""
+    return INEXACT if dtype.is_integer() and dtype.bitwidth > 16 else ""
+
+
+def is_read(value: ir.Value) -> bool:
+    return bool(value.uses()) or value.is_graph_output()
+
+
+def swapping(rank: int, one: int, other: int) -> list[int]:
+    """The permutation that exchanges two axes."""
+    order = list(range(rank))
+    order[one], order[other] = order[other], order[one]
+    return order

@@ -171,6 +171,7 @@ _SYMPTOMS = (
         "An engine runs only on the TensorRT that built it. Build it again there, from the model.",
     ),
 )
+_VERSION = re.compile(r"TensorRT [vV]ersion:? (\d{1,2})\.(\d{1,2})|TensorRT v(?:(\d)(\d)\d\d|(1\d)(\d\d)\d\d)\b")
 _NODE = re.compile(r'While parsing node number \d+ \[(\w+)(?: -> "(.*?)")?\]')
 _ERROR = re.compile(r"\[E\]|\bERROR\b|\bError Code \d|\[TRT\]\s+error|Assertion failed")
 # These follow any failure, and add nothing to it.
@@ -196,9 +197,8 @@ def version_in(lines: Sequence[str]) -> str | None:
     for line in lines:
         if re.search(r"TensorRT[-_ ]RTX", line):
             return "rtx"
-        if found := re.search(
-            r"TensorRT [vV]ersion:? (\d{1,2})\.(\d{1,2})|TensorRT v(?:(\d)(\d)\d\d|(1\d)(\d\d)\d\d)\b", line
-        ):
+        found = _VERSION.search(line)
+        if found:
             major, minor = (int(part) for part in found.groups() if part)
             return f"{major}.{minor}" if (major, minor) in RELEASES else None
     return None
@@ -210,27 +210,39 @@ def explain(lines: Sequence[str], sightings: Sequence[Sighting]) -> tuple[Explan
     unknown: list[Explanation] = []
     op = output = ""
     for number, line in enumerate(lines, 1):
-        if node := _NODE.search(line):
+        node = _NODE.search(line)
+        if node:
             op, output = node[1], node[2] or ""
-        elif matched := next(((s, m) for s in _SYMPTOMS if (m := re.search(s.pattern, line))), None):
-            symptom, match = matched
-            suspects = [s for s in sightings if s.fault.fact.name in symptom.rules]
-            named = [s for s in suspects if output in s.outputs] or suspects
-            cause = symptom.cause.format(*match.groups())
-            if named:
-                types = f" of {' and '.join(named[0].input_types)}" if named[0].input_types else ""
-                cause += f" In this model: {named[0].op or 'the file'}{types}, where {named[0].fault.fact.says}."
-            elif op and symptom.rules:
-                cause += f" The node is of type {op}."
-            nodes = tuple(dict.fromkeys(filter(None, [s.node for s in named] or [output])))
+            continue
+        known = _diagnosed(line, op, output, sightings)
+        if known:
+            cause, nodes = known
             found.setdefault(cause, Explanation(line=number, quote=line, cause=cause, nodes=nodes))
         elif _ERROR.search(line) and not _AFTERMATH.search(line):
-            cause = "uffmig does not know this error." + (
-                "" if sightings else " With the model, `check` may find its cause."
-            )
+            cause = "uffmig does not know this error."
+            if not sightings:
+                cause += " With the model, `check` may find its cause."
             unknown.append(Explanation(line=number, quote=line, cause=cause, nodes=(output,) if output else ()))
     # The parser complains several times of one file: the most telling complaint is enough.
     vague = next((cause for cause in found if cause.startswith(f"{_NOT_BINARY}. `uffmig")), None)
     if vague and sum(cause.startswith(_NOT_BINARY) for cause in found) > 1:
         del found[vague]
     return tuple(found.values()) or tuple(unknown[:_MAX_UNKNOWN])
+
+
+def _diagnosed(line: str, op: str, output: str, sightings: Sequence[Sighting]) -> tuple[str, tuple[str, ...]] | None:
+    """The cause and the nodes. `op` and `output` are those of the node that the log named last."""
+    for symptom in _SYMPTOMS:
+        match = re.search(symptom.pattern, line)
+        if not match:
+            continue
+        suspects = [s for s in sightings if s.fault.fact.name in symptom.rules]
+        named = [s for s in suspects if output in s.outputs] or suspects
+        cause = symptom.cause.format(*match.groups())
+        if named:
+            types = f" of {' and '.join(named[0].input_types)}" if named[0].input_types else ""
+            cause += f" In this model: {named[0].op or 'the file'}{types}, where {named[0].fault.fact.says}."
+        elif op and symptom.rules:
+            cause += f" The node is of type {op}."
+        return cause, tuple(dict.fromkeys(filter(None, [s.node for s in named] or [output])))
+    return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import onnx_ir as ir
 
@@ -29,11 +30,14 @@ def follow_rows(scene: Scene, start: ir.Value, rows: int) -> dict[ir.Value, int]
     axes = {start: 0}
     for node in graph:
         if any(value in axes for value in node.inputs):
-            if (axis := _axis_after(Site(scene, node), axes, rows)) is None:
+            axis = _axis_after(Site(scene, node), axes, rows)
+            if axis is None:
                 raise CountsRowsError(f"{label_of(node)} ({node.op_type})")
             axes.update(dict.fromkeys(node.outputs, axis))
-    if inner := next((node for value in axes for node in value.consumers() if node.graph is not graph), None):
-        raise CountsRowsError(f"{label_of(inner)} ({inner.op_type})")
+    for value in axes:
+        for inner in value.consumers():
+            if inner.graph is not graph:
+                raise CountsRowsError(f"{label_of(inner)} ({inner.op_type})")
     return axes
 
 
@@ -55,7 +59,9 @@ def _axis_after(site: Site, axes: dict[ir.Value, int], rows: int) -> int | None:
         if op == "GatherND":
             return axis if axis < ranks[1] - 1 and not site.attr("batch_dims") else None
         return int(site.attr("axis", 0) % ranks[0] + axis)
-    return _moved(site, axes[padded[0]], ranks, rows) if padded == [site.input(0)] else None
+    if padded != [site.input(0)]:
+        return None
+    return _moved(site, axes[padded[0]], ranks, rows)
 
 
 def _moved(site: Site, axis: int, ranks: list[int], rows: int) -> int | None:
@@ -65,7 +71,9 @@ def _moved(site: Site, axis: int, ranks: list[int], rows: int) -> int | None:
         return list(site.attr("perm", range(rank)[::-1])).index(axis)
     if op in ("Gather", "Split"):
         other = site.attr("axis", 0) % rank
-        return None if other == axis else axis + (ranks[1] - 1 if op == "Gather" and other < axis else 0)
+        if op == "Gather" and other < axis:
+            return axis + ranks[1] - 1
+        return None if other == axis else axis
     if op == "Slice":
         starts, ends, along, steps = (site.known(at) for at in range(1, 5))
         if starts is None or ends is None or any(site.optional(at) and site.known(at) is None for at in (3, 4)):
@@ -74,7 +82,9 @@ def _moved(site: Site, axis: int, ranks: list[int], rows: int) -> int | None:
             if other % rank == axis and (starts[at] or ends[at] < rows or (steps is not None and steps[at] != 1)):
                 return None
         return axis
-    listed = site.attr("axes") or (None if (known := site.known(1)) is None else known.ravel().tolist())
+    listed, known = site.attr("axes"), site.known(1)
+    if not listed and known is not None:
+        listed = known.ravel().tolist()
     if op == "Squeeze" and listed:
         gone = [other % rank for other in listed]
         return None if axis in gone else axis - sum(other < axis for other in gone)
@@ -83,10 +93,12 @@ def _moved(site: Site, axis: int, ranks: list[int], rows: int) -> int | None:
         return [other for other in range(rank + len(listed)) if other not in added][axis]
     if op == "Reshape" and listed and -1 in listed:
         sizes, free = list(site.input(0).shape or ()), listed.index(-1)
-        sides = [(sizes[:axis], listed[:free]), (sizes[axis + 1 :], listed[free + 1 :])]
-        fixed = [[size for size in old if isinstance(size, int)] for old, _ in sides]
-        if sum(map(len, fixed)) == rank - 1 and all(
-            math.prod(a) == math.prod(b) for a, (_, b) in zip(fixed, sides, strict=True)
-        ):
+        if _holds(sizes[:axis], listed[:free]) and _holds(sizes[axis + 1 :], listed[free + 1 :]):
             return int(free)
     return None
+
+
+def _holds(old: Sequence[object], new: Sequence[int]) -> bool:
+    """Whether the old sizes are fixed, and have as many elements as the new."""
+    fixed = [size for size in old if isinstance(size, int)]
+    return len(fixed) == len(old) and math.prod(fixed) == math.prod(new)

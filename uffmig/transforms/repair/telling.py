@@ -16,11 +16,12 @@ def refusals(outcome: Outcome, *, blocking: bool) -> tuple[Refusal, ...]:
     left = {(s.node, s.fault.fact.name): s for s in outcome.after}
     found = []
     for sighting in (s for s in outcome.before if s.fault.fact.blocks == blocking):
-        same = left.get((sighting.node, sighting.fault.fact.name))
-        is_waiting = same and not blocking and same.fault.mend  # for a named target
-        found.append(
-            _refusal(sighting, None if is_waiting else same or (stuck.get(sighting.node) if sighting.op else None))
-        )
+        obstacle = left.get((sighting.node, sighting.fault.fact.name))
+        if obstacle and obstacle.fault.mend and not blocking:
+            obstacle = None  # the rewrite only waits for a named target
+        elif not obstacle and sighting.op:
+            obstacle = stuck.get(sighting.node)
+        found.append(_refusal(sighting, obstacle))
     named = {sighting.node for sighting in outcome.before}
     later = [s for s in outcome.after if blocking and s.fault.fact.blocks and s.node not in named]
     return tuple(dict.fromkeys([*found, *(_refusal(sighting, sighting) for sighting in later)]))
@@ -32,8 +33,10 @@ def left_blockers(outcome: Outcome) -> tuple[Refusal, ...]:
 
 def _refusal(sighting: Sighting, obstacle: Sighting | None) -> Refusal:
     fault = sighting.fault
-    if obstacle is None:
-        remedy = fault.remedy if fault.mend or not sighting.op else "removes the cause by its other changes"
+    if obstacle is None and sighting.op and not fault.mend:
+        remedy = "removes the cause by its other changes"
+    elif obstacle is None:
+        remedy = fault.remedy
     elif obstacle.fault.mend:
         remedy = "the model's opset is too old to rewrite; export it with opset 11 or later"
     else:
@@ -69,14 +72,11 @@ def notes(outcome: Outcome, before: Bindings, after: Bindings) -> tuple[Finding,
         for name, (_, count) in outcome.padded.items()
     ]
     for entry in (*after[0], *after[1]):
-        if entry.name not in old:
-            pairs.append(
-                (entry.name, "This output is new. It counts the true rows of those that have a fixed size now.")
-            )
-        elif old[entry.name] not in (entry.dtype, None):
-            pairs.append(
-                (entry.name, f"This binding changes from {old[entry.name]} to {entry.dtype}. Adapt its buffer.")
-            )
+        name, was = entry.name, old.get(entry.name)
+        if name not in old:
+            pairs.append((name, "This output is new. It counts the true rows of those that have a fixed size now."))
+        elif was not in (entry.dtype, None):
+            pairs.append((name, f"This binding changes from {was} to {entry.dtype}. Adapt its buffer."))
     pairs += [(s.node, f"The rewrite is not exact: {s.fault.caveat}.") for s in outcome.mended if s.fault.caveat]
     return _grouped(pairs)
 

@@ -6,19 +6,20 @@ TensorFlow ends every loop by a condition, and TensorRT cannot size a stacked ou
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import onnx_ir as ir
 
 _EXACT = 2**24  # whole numbers below this survive a cast to any of the next types
 _WIDE = (ir.DataType.INT32, ir.DataType.INT64, ir.DataType.FLOAT, ir.DataType.DOUBLE)
-_State = tuple[ir.Value | None, ir.Value, ir.Value]  # before the loop, at the start of a trip, and at its end
+_Firsts = dict[ir.Value | None, ir.Value | None]  # for a state, its value before the loop
 
 
 def state_trip_counts(model: ir.Model) -> None:
     for index, loop in enumerate([node for node in model.graph.all_nodes() if node.op_type == "Loop"]):
-        if (trips := counted_trips(loop)) is not None:
+        trips = counted_trips(loop)
+        if trips is not None:
             state_trips(model, loop, trips, f"{loop.name}/trips_{index}")
         elif len(loop.outputs) > len(loop.inputs) - 2:
             _compute_trips(loop, f"{loop.name}/trips_{index}")
@@ -38,16 +39,14 @@ def state_trips(model: ir.Model, loop: ir.Node, trips: int, name: str) -> None:
 def _compute_trips(loop: ir.Node, name: str) -> None:
     """For limits that are known before the loop starts, such as the batch size."""
     body = loop.attributes["body"].as_graph()
-    states = list(zip(loop.inputs[2:], body.inputs[2:], body.outputs[1:], strict=False))
-    firsts = {given: first for first, given, result in states if _origin(result, casts=False) is given}
-    starts = _counters(states, lambda value: _number(_origin(value)))
+    unchanged = _unchanged(loop)
+    starts = _counters(loop, lambda value: _number(origin(value)))
     spans: dict[tuple[int | None, ir.Value | None], None] = {}
     for left, right in _comparisons(body.outputs[0]):
-        limit = _origin(right)
-        spans[starts.get(_origin(left)), _origin(firsts[limit]) if limit in firsts else limit] = None
-    at_first = {(_number(_origin(left)), _origin(right)) for left, right in _comparisons(loop.inputs[1])}
+        spans[starts.get(origin(left)), _before_loop(right, unchanged)] = None
+    at_first = {(_number(origin(left)), origin(right)) for left, right in _comparisons(loop.inputs[1])}
     known = [(start, limit) for start, limit in spans if start is not None and limit and limit.dtype in _WIDE[:2]]
-    is_unlimited = (_number(_origin(loop.inputs[0]), limit=2**63) or 0) >= 2**31 - 1
+    is_unlimited = (_number(origin(loop.inputs[0]), limit=2**63) or 0) >= 2**31 - 1
     if not known or set(known) != spans.keys() or at_first != spans.keys() or not is_unlimited:
         return
     if loop.graph is None or body.inputs[1].uses() or all(_number(limit) is not None for _, limit in known):
@@ -69,33 +68,47 @@ def _compute_trips(loop: ir.Node, name: str) -> None:
 def counted_trips(loop: ir.Node) -> int | None:
     """None unless the loop starts, and goes on just while some counters that rise by 1 are below constants."""
     body = loop.attributes["body"].as_graph()
-    states = list(zip(loop.inputs[2:], body.inputs[2:], body.outputs[1:], strict=False))
-    unchanged = {given: first for first, given, result in states if _origin(result, casts=False) is given}
+    unchanged = _unchanged(loop)
 
     def number(value: ir.Value | None) -> int | None:
-        origin = _origin(value)
-        return _number(_origin(unchanged[origin]) if origin in unchanged else origin)
+        return _number(_before_loop(value, unchanged))
 
-    counters = _counters(states, number)
+    counters = _counters(loop, number)
     starts = [(number(left), number(right)) for left, right in _comparisons(loop.inputs[1])]
     if any(left is None or right is None or left >= right for left, right in starts):
         return None
-    most = _number(_origin(loop.inputs[0]), limit=2**63) if loop.inputs[0] is not None else _EXACT
-    bounds = [most]
+    most = _EXACT if loop.inputs[0] is None else _number(origin(loop.inputs[0]), limit=2**63)
+    bounds = []
     for left, right in _comparisons(body.outputs[0]):
-        start, limit = counters.get(_origin(left)), number(right)
-        bounds.append(None if start is None or limit is None else max(limit - start, 1))
-    known = [bound for bound in bounds if bound is not None]
-    return min(known) if known == bounds and len(known) > 1 and min(known) > 0 else None
+        start, limit = counters.get(origin(left)), number(right)
+        if start is None or limit is None:
+            return None
+        bounds.append(max(limit - start, 1))
+    return min(most, *bounds) if most and bounds else None
 
 
-def _counters(states: Sequence[_State], number: Callable[[ir.Value | None], int | None]) -> dict[ir.Value | None, int]:
+def _states(loop: ir.Node) -> Iterator[tuple[ir.Value | None, ir.Value, ir.Value]]:
+    """Each before the loop, at the start of a trip, and at its end."""
+    body = loop.attributes["body"].as_graph()
+    return zip(loop.inputs[2:], body.inputs[2:], body.outputs[1:], strict=False)
+
+
+def _unchanged(loop: ir.Node) -> _Firsts:
+    return {given: first for first, given, result in _states(loop) if origin(result, casts=False) is given}
+
+
+def _before_loop(value: ir.Value | None, unchanged: _Firsts) -> ir.Value | None:
+    source = origin(value)
+    return origin(unchanged.get(source, source))
+
+
+def _counters(loop: ir.Node, number: Callable[[ir.Value | None], int | None]) -> dict[ir.Value | None, int]:
     """Each counter after a trip, and its first value. tf2onnx may let two equal counters feed each other."""
     steps = {}
-    for first, given, result in states:
-        step = _operands(result, "Add")
-        if step and number(step[1]) == 1 and (start := number(first)) is not None:
-            steps[given] = (_origin(step[0]), _origin(result), start)
+    for first, given, result in _states(loop):
+        step, start = _operands(result, "Add"), number(first)
+        if step and number(step[1]) == 1 and start is not None:
+            steps[given] = (origin(step[0]), origin(result), start)
     while wrong := [key for key, (read, _, start) in steps.items() if read not in steps or steps[read][2] != start]:
         for key in wrong:
             del steps[key]
@@ -106,20 +119,25 @@ def _comparisons(condition: ir.Value | None) -> list[tuple[ir.Value | None, ir.V
     """The sides of each Less in a conjunction. Any other term that is not plainly true gives (None, None)."""
     found, pending = [], [condition]
     while pending:
-        if terms := _operands(term := pending.pop(), "And"):
+        term = pending.pop()
+        terms = _operands(term, "And")
+        if terms:
             pending += terms
-        elif _number(_origin(term, casts=False)) != 1:
+        elif _number(origin(term, casts=False)) != 1:
             found.append(_operands(term, "Less") or (None, None))
     return found
 
 
 def _operands(value: ir.Value | None, op: str) -> tuple[ir.Value | None, ir.Value | None] | None:
-    origin = _origin(value)
-    node = origin.producer() if origin else None
-    return (node.inputs[0], node.inputs[1]) if node is not None and node.op_type == op else None
+    source = origin(value)
+    node = source and source.producer()
+    if node is None or node.op_type != op:
+        return None
+    return node.inputs[0], node.inputs[1]
 
 
-def _origin(value: ir.Value | None, *, casts: bool = True) -> ir.Value | None:
+def origin(value: ir.Value | None, *, casts: bool = True) -> ir.Value | None:
+    """The tensor behind any Identity nodes, and behind casts that keep a count."""
     while value is not None and (node := value.producer()) is not None:
         is_harmless_cast = casts and node.op_type == "Cast" and node.attributes.get_int("to") in _WIDE
         if node.op_type != "Identity" and not is_harmless_cast:

@@ -20,20 +20,17 @@ def _as_numbers(site: Site) -> None:
     if site.node.op_type.startswith(("Equal", "Greater", "Less", "Arg")):
         site.replace(result)
         return
-    result.dtype = dtype
     if old.dtype == BOOL and any(value.dtype != BOOL for value in operands) and not old.is_graph_output():
         old.dtype = dtype  # inference took the first input's type
-    site.replace(site.cast(result, old.dtype or dtype))
+    site.replace_by_cast(result, dtype, old.dtype)
 
 
-@rule(facts.EQUAL_ON_BOOL, "Equal")
-def _equal(site: Site) -> Fault | None:
-    return Fault(facts.EQUAL_ON_BOOL, "compares INT32", lambda: _as_numbers(site)) if _has_bool(site) else None
-
-
-@rule(facts.ORDER_ON_BOOL, "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
-def _order(site: Site) -> Fault | None:
-    return Fault(facts.ORDER_ON_BOOL, "compares INT32", lambda: _as_numbers(site)) if _has_bool(site) else None
+@rule(None, "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
+def _comparison(site: Site) -> Fault | None:
+    if not _has_bool(site):
+        return None
+    fact = facts.EQUAL_ON_BOOL if site.node.op_type == "Equal" else facts.ORDER_ON_BOOL
+    return Fault(fact, "compares INT32", lambda: _as_numbers(site))
 
 
 @rule(facts.SUMS_ON_BOOL, "Add", "Sub", "Mul", "Div", "Max", "Min", "Sum", "Pow")

@@ -12,8 +12,8 @@ from uffmig.formats.onnx_editor import ORIGIN, Writer, label_of
 from uffmig.formats.onnx_graphs import subgraphs
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import Constants, sizes_of, stored
-from uffmig.transforms.repair.editing import BOOL, Fault, Site, rule
-from uffmig.transforms.repair.trip_counts import counted_trips, state_trips
+from uffmig.transforms.repair.editing import BOOL, Fault, Site, is_read, rule
+from uffmig.transforms.repair.trip_counts import counted_trips, origin, state_trips
 
 _MAX_TRIPS = 512
 _FEW_TRIPS = 8  # as over a batch. Unrolled, their shapes are known to the other rules
@@ -27,7 +27,9 @@ def _branch(site: Site) -> Fault | None:
     if yes is None or no is None or not len(yes.outputs) == len(no.outputs) == len(site.node.outputs):
         return None
     condition, target = site.known(0), site.scene.target
-    taken, dead = (None, None) if condition is None or condition.size != 1 else (yes, no)[:: 1 if condition else -1]
+    taken = dead = None
+    if condition is not None and condition.size == 1:
+        taken, dead = (yes, no) if condition else (no, yes)
     is_stored = stored(site.input(0)) is not None
     if not is_stored and facts.IF_COMPUTED.binds(target):
         fact = facts.IF_COMPUTED
@@ -62,7 +64,7 @@ def _loop(site: Site) -> Fault | None:
         fact = facts.LOOP_GROWS
     elif len(site.node.outputs) > len(states) and _ends_before_its_count(site, body):
         fact = facts.LOOP_LENGTH
-    elif any(site.optional(at) is None and _is_read(body.inputs[at]) for at in (0, 1)):
+    elif any(site.optional(at) is None and is_read(body.inputs[at]) for at in (0, 1)):
         return _fill_inputs(site, body)
     elif any(f.fact.name == facts.COMPUTED_PARAMETER and not f.mend for f in site.scene.faults_in(site.scene, body)):
         fact = facts.LOOP_CONSTANTS
@@ -72,17 +74,19 @@ def _loop(site: Site) -> Fault | None:
     if fact is facts.LOOP_LENGTH and trips and trips > _FEW_TRIPS:
         state = functools.partial(state_trips, site.scene.model, site.node, trips)
         return Fault(fact, f"states its {trips} trips", lambda: state(site.scene.fresh(f"{site.origin}/trips")))
-    if not trips or trips > _most_trips(body):
-        remedy = f"it can be unrolled only for a fixed number of trips, from 1 to {_MAX_TRIPS}; {_FIX_SIZES}"
-        return None if fact is facts.LOOP_CONSTANTS else Fault(fact, remedy)
-    return Fault(fact, f"unrolls it ({trips} trip{'s' * (trips > 1)})", lambda: _unroll(site, body, trips))
+    if trips and trips <= _most_trips(body):
+        return Fault(fact, f"unrolls it ({trips} trip{'s' * (trips > 1)})", lambda: _unroll(site, body, trips))
+    if fact is facts.LOOP_CONSTANTS:
+        return None
+    return Fault(fact, f"it can be unrolled only for a fixed number of trips, from 1 to {_MAX_TRIPS}; {_FIX_SIZES}")
 
 
 @rule(facts.LOOP_COUNTER, "Loop")
 def _counter(site: Site) -> Fault | None:
     body = site.attr("body")
-    if body is None or not body.inputs or sizes_of(counter := body.inputs[0]) not in ([], None):
+    if body is None or not body.inputs or sizes_of(body.inputs[0]) not in ([], None):
         return None
+    counter = body.inputs[0]
     uses = [(node, at) for node, at in counter.uses() if node.op_type != "Reshape"]
 
     def mend() -> None:
@@ -96,21 +100,17 @@ def _counter(site: Site) -> Fault | None:
 
 def _ends_before_its_count(site: Site, body: ir.Graph) -> bool:
     """TensorRT sizes the scan outputs by the trip count. tf2onnx writes the largest integer for none."""
-    if (limit := site.known(0)) is None or limit.size != 1:
+    limit = site.known(0)
+    if limit is None or limit.size != 1:
         return site.optional(0) is None
     return limit.item() >= np.iinfo(np.int32).max or _trip_count(site, body) not in (None, limit.item())
 
 
-def _is_read(value: ir.Value) -> bool:
-    return bool(value.uses()) or value.is_graph_output()
-
-
 def _grows(first: ir.Value, given: ir.Value, result: ir.Value) -> bool:
-    producer = result.producer()
-    while producer is not None and producer.op_type == "Identity" and producer.inputs[0] is not None:
-        producer = producer.inputs[0].producer()
-    is_appended = producer is not None and producer.op_type == "Concat" and given in producer.inputs
-    return _differ(first, result) or (is_appended and producer is not None and len(producer.inputs) > 1)
+    source = origin(result, casts=False)
+    node = source and source.producer()
+    is_appended = node is not None and node.op_type == "Concat" and given in node.inputs and len(node.inputs) > 1
+    return is_appended or _differ(first, result)
 
 
 def _fill_inputs(site: Site, body: ir.Graph) -> Fault:
@@ -133,7 +133,8 @@ def _most_trips(body: ir.Graph) -> int:
 
 def _trip_count(site: Site, body: ir.Graph) -> int | None:
     """Follow the condition and the counters from trip to trip."""
-    if site.optional(1) is not None and (counted := counted_trips(site.node)):
+    counted = site.optional(1) and counted_trips(site.node)
+    if counted:
         return counted
     limit = np.array(np.inf) if site.optional(0) is None else site.known(0)
     goes_on = np.array(True) if site.optional(1) is None else site.known(1)

@@ -20,8 +20,8 @@ def _training(site: Site) -> Fault | None:
     if site.node.op_type == "Dropout":
         is_training = bool(np.any(site.known(2)))
     else:
-        is_training = bool(site.attr("training_mode")) or any(value.name for value in site.node.outputs[1:])
-    return Fault(facts.FORM, "export the model for inference", detail="in training mode") if is_training else None
+        is_training = bool(site.attr("training_mode")) or site.has_more_outputs
+    return _first_of({"in training mode": is_training}, "export the model for inference")
 
 
 @rule(facts.DECONVOLUTION, "ConvTranspose")
@@ -32,8 +32,7 @@ def _strided_and_dilated(site: Site) -> Fault | None:
 
 @rule(facts.VOLUME_SAMPLING, "GridSample")
 def _volume(site: Site) -> Fault | None:
-    shape = site.input(0).shape
-    return None if shape is None or len(shape) == 4 else Fault(facts.VOLUME_SAMPLING, _REWRITE)
+    return None if site.rank() in (4, None) else Fault(facts.VOLUME_SAMPLING, _REWRITE)
 
 
 @rule(None, "Conv")
@@ -52,10 +51,10 @@ def _kernel_shape(site: Site) -> Fault | None:
 def _output_shape(site: Site) -> Fault | None:
     """Beside `output_shape`, only SAME_UPPER says something: the side that gets the odd padding."""
     mode = site.attr("auto_pad", "NOTSET")
-    if not site.attr("output_shape") or mode == "NOTSET":
+    if not site.attr("output_shape") or mode == "NOTSET" or (mode == "SAME_UPPER" and _has_same_size(site)):
         return None
     if mode == "SAME_UPPER":
-        return None if _has_same_size(site) else Fault(facts.OUTPUT_SHAPE, "state its pads in the source model")
+        return Fault(facts.OUTPUT_SHAPE, "state its pads in the source model")
     return Fault(facts.OUTPUT_SHAPE, "leaves auto_pad out", lambda: site.node.attributes.__delitem__("auto_pad"))
 
 
@@ -71,19 +70,20 @@ def _box_table(site: Site) -> Fault | None:
     shape = site.input(0).shape
     if shape is not None and len(shape) != 3:
         return Fault(facts.FORM, "give it boxes of three axes in the source model", detail=f"with {len(shape)} axes")
-    is_free = shape is not None and site.input(0).is_graph_input() and not isinstance(shape[2], int)
-    return Fault(facts.FREE_SIZE, "give it with --shape", detail="the 4 corners of a box") if is_free else None
+    if shape is not None and site.input(0).is_graph_input() and not isinstance(shape[2], int):
+        return Fault(facts.FREE_SIZE, "give it with --shape", detail="the 4 corners of a box")
+    return None
 
 
 @rule(facts.FORM, "LayerNormalization")
 def _statistics(site: Site) -> Fault | None:
-    has_more = any(value.name for value in site.node.outputs[1:])
-    return Fault(facts.FORM, _REWRITE, detail="with more than one output") if has_more else None
+    return _first_of({"with more than one output": site.has_more_outputs})
 
 
 @rule(facts.FORM, "LpNormalization")
 def _norm(site: Site) -> Fault | None:
-    return None if site.attr("p", 2) in (1, 2) else Fault(facts.FORM, _REWRITE, detail=f"with p = {site.attr('p')}")
+    power = site.attr("p", 2)
+    return _first_of({f"with p = {power}": power not in (1, 2)})
 
 
 @rule(facts.FORM, "Mod")
@@ -94,13 +94,8 @@ def _floored_remainder(site: Site) -> Fault | None:
 
     if site.attr("fmod") or site.input(0).dtype is None or is_integer(site.input(0)):
         return None
-    return Fault(
-        facts.FORM,
-        "divides and rounds down",
-        mend,
-        "floats without fmod",
-        "a large quotient loses digits, and an infinite divisor gives NaN",
-    )
+    caveat = "a large quotient loses digits, and an infinite divisor gives NaN"
+    return Fault(facts.FORM, "divides and rounds down", mend, "floats without fmod", caveat)
 
 
 @rule(None, "ScatterND", "ScatterElements")
@@ -111,11 +106,8 @@ def _scatter(site: Site) -> Fault | None:
     if reduction in (None, "none"):
         return None
     is_known = not is_nd and reduction in ("add", "mul", "max", "min")
-    return Fault(
-        facts.SCATTER_REDUCTION if is_known else facts.SCATTER_ND_REDUCTION,
-        _REWRITE,
-        detail=f"with the reduction {reduction}",
-    )
+    fact = facts.SCATTER_REDUCTION if is_known else facts.SCATTER_ND_REDUCTION
+    return Fault(fact, _REWRITE, detail=f"with the reduction {reduction}")
 
 
 @rule(facts.SHAPE_RANGE, "Shape")
@@ -136,7 +128,8 @@ def _einsum(site: Site) -> Fault | None:
     operands = equation.partition("->")[0].split(",")
     if equation != equation.lower() or "..." in equation:
         fact = facts.EINSUM_FORM if equation == equation.lower() else facts.FORM
-        if plain := _in_lower_case(site, equation):
+        plain = _in_lower_case(site, equation)
+        if plain:
             attribute = ir.AttrString("equation", plain)
             return Fault(fact, f"writes {plain}", lambda: site.node.attributes.add(attribute), equation)
         return Fault(fact, "write its equation in lower case, with every axis", detail=equation)
@@ -156,7 +149,9 @@ def _in_lower_case(site: Site, equation: str) -> str | None:
         before, dots, after = letters.partition("...")
         if dots and value.shape is None:
             return None
-        if dots and (sizes := list(value.shape or ())[len(before) : len(value.shape or ()) - len(after)]):
+        shape = list(value.shape or ())
+        sizes = shape[len(before) : len(shape) - len(after)]
+        if dots and sizes:
             hidden.add(tuple(size if isinstance(size, int) else None for size in sizes))
     spare = [letter for letter in string.ascii_lowercase if letter not in equation]
     capitals, count = sorted({c for c in equation if c.isupper()}), len(next(iter(hidden), ()))
@@ -192,20 +187,23 @@ def _fixed_sizes_only(site: Site) -> Fault | None:
     needed = sizes[2:] if site.node.op_type == "STFT" else sizes[-1:]
     if site.node.op_type == "RotaryEmbedding" and sizes_of(site.optional(3) or site.input(1)):
         needed += sizes[:1]  # the batch must equal that of the positions
-    is_free = site.scene.has_free_sizes and not all(isinstance(size, int) for size in needed)
-    return Fault(facts.FREE_SIZE, "give it with --shape", detail=site.node.op_type) if is_free else None
+    if not site.scene.has_free_sizes or all(isinstance(size, int) for size in needed):
+        return None
+    return Fault(facts.FREE_SIZE, "give it with --shape", detail=site.node.op_type)
 
 
 @rule(facts.FORM, "TensorScatter")
 def _cache(site: Site) -> Fault | None:
-    shape = site.input(0).shape
     reasons = {
         "circular": site.attr("mode", "linear") != "linear",
-        "without four axes": shape is not None and len(shape) != 4,
+        "without four axes": site.rank() not in (4, None),
         "on integers": is_integer(site.input(0)),
     }
     return _first_of(reasons)
 
 
-def _first_of(reasons: dict[str, object]) -> Fault | None:
-    return next((Fault(facts.FORM, _REWRITE, detail=detail) for detail, holds in reasons.items() if holds), None)
+def _first_of(reasons: dict[str, object], remedy: str = _REWRITE) -> Fault | None:
+    for detail, holds in reasons.items():
+        if holds:
+            return Fault(facts.FORM, remedy, detail=detail)
+    return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from uffmig.transforms.repair import facts
-from uffmig.transforms.repair.editing import FLOAT, INEXACT, INT32, Fault, Site, is_integer, rule
+from uffmig.transforms.repair.editing import FLOAT, INEXACT, INT32, Fault, Site, inexact_in_floats, is_integer, rule
 
 _MAX_MULTIPLIED_POWER = 64
 _MAX_K = 3840
@@ -64,25 +64,19 @@ def _relu(site: Site) -> Fault | None:
 
 
 @rule(facts.ARG_ON_INTEGERS, "ArgMax", "ArgMin")
-def _arg(site: Site) -> Fault | None:
-    return _ranked_as_floats(site, facts.ARG_ON_INTEGERS)
-
-
 @rule(facts.TOP_K_ON_INTEGERS, "TopK")
-def _top_k(site: Site) -> Fault | None:
-    return _ranked_as_floats(site, facts.TOP_K_ON_INTEGERS)
-
-
-def _ranked_as_floats(site: Site, fact: facts.Fact) -> Fault | None:
+def _ranked_as_floats(site: Site) -> Fault | None:
     x = site.input(0)
-    if not is_integer(x) or (dtype := x.dtype) is None:
+    dtype = x.dtype
+    if dtype is None or not dtype.is_integer():
         return None
 
     def mend() -> None:
         *values, indices = site.again(site.cast(x, FLOAT), *site.inputs[1:])
         site.replace(*(site.cast(value, dtype) for value in values), indices)
 
-    return Fault(fact, "ranks float32", mend, caveat=INEXACT if dtype.bitwidth > 16 else "")
+    fact = facts.TOP_K_ON_INTEGERS if site.node.op_type == "TopK" else facts.ARG_ON_INTEGERS
+    return Fault(fact, "ranks float32", mend, caveat=inexact_in_floats(dtype))
 
 
 @rule(facts.TOP_K_SMALLEST, "TopK")

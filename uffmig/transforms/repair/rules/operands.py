@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import stored
-from uffmig.transforms.repair.editing import BOOL, FLOAT, INEXACT, INT32, Fault, Site, rule
+from uffmig.transforms.repair.editing import BOOL, FLOAT, INT32, Fault, Site, inexact_in_floats, rule
 
 # Inputs after the first that are positions or sizes, whatever their type.
 _FIRST_ALONE = ("Gather", "GatherElements", "GatherND", "Slice", "Split", "Tile", "Trilu", *facts.REDUCTIONS)
@@ -23,7 +23,7 @@ def _refused_type(site: Site, limit: facts.OperandLimit) -> Fault | None:
         return None
     if dtype == BOOL and op in _ONLY_MOVE:
         return Fault(limit.fact, "moves INT32", lambda: _compute_in(site, INT32), dtype.name)
-    caveat = INEXACT if dtype.is_integer() and dtype.bitwidth > 16 and op != "Sign" else ""
+    caveat = "" if op == "Sign" else inexact_in_floats(dtype)
     return Fault(limit.fact, "computes in float32", lambda: _compute_in(site, FLOAT), dtype.name, caveat)
 
 
@@ -37,10 +37,14 @@ def _is_plain_clip(site: Site, dtype: ir.DataType) -> bool:
 def _compute_in(site: Site, wide: ir.DataType) -> None:
     """The operands that share the first one's type are cast to `wide`, and the results back."""
     dtype, inputs = site.input(0).dtype, list(site.node.inputs)
-    for at in range(1 if site.node.op_type in _FIRST_ALONE else len(inputs)):
-        if (value := inputs[at]) is not None and value.dtype == dtype:
-            array = site.known(at) if at else None  # a parameter must stay stored
-            inputs[at] = site.cast(value, wide) if array is None else site.const(array, wide)
+    for at, value in enumerate(site.node.inputs):
+        if value is None or value.dtype != dtype or (at and site.node.op_type in _FIRST_ALONE):
+            continue
+        array = site.known(at)
+        if at and array is not None:  # a parameter must stay stored
+            inputs[at] = site.const(array, wide)
+        else:
+            inputs[at] = site.cast(value, wide)
     results = site.again(*inputs)
     for result in results:
         result.dtype = wide
@@ -66,9 +70,8 @@ def _mixed(site: Site) -> Fault | None:
         result = site.again(*(site.cast(value, FLOAT) for value in site.inputs))[0]
         if site.node.op_type in ("Equal", "Greater", "Less"):
             site.replace(result)
-            return
-        result.dtype = FLOAT
-        site.replace(site.cast(result, site.node.outputs[0].dtype or FLOAT))
+        else:
+            site.replace_by_cast(result, FLOAT, site.node.outputs[0].dtype)
 
     return Fault(facts.MIXED_TYPES, "computes in float32", mend, detail)
 

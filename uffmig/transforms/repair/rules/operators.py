@@ -13,26 +13,30 @@ from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.editing import BOOL, FLOAT, Fault, Scene, Site, UnsoundModelError, is_integer, rule
 
 Expansion = Callable[..., ir.Value | list[ir.Value]]
-_EXPANSIONS: dict[str, tuple[Expansion, Callable[[Site], object]]] = {}
-_CAVEATS: dict[str, str] = {}
+_EXPANSIONS: dict[str, tuple[Expansion, Callable[[Site], object], str]] = {}  # with when it applies, and its caveat
 
 
 def expansion_of(site: Site) -> Callable[[], None] | None:
     """The rewrite of this node in plainer ops, if there is one."""
-    expand, applies = _EXPANSIONS.get(site.node.op_type, (None, None))
-    if expand is None or applies is None or None in (value.dtype for value in site.inputs) or not applies(site):
+    if site.node.op_type not in _EXPANSIONS or None in (value.dtype for value in site.inputs):
+        return None
+    expand, applies, _ = _EXPANSIONS[site.node.op_type]
+    if not applies(site):
         return None
 
     def mend() -> None:
         results = expand(site, *site.inputs)
-        site.replace(*results if isinstance(results, list) else [results])
+        if isinstance(results, ir.Value):
+            results = [results]
+        site.replace(*results)
 
     return mend
 
 
 def _missing(site: Site, fact: facts.Fact) -> Fault:
-    if mend := expansion_of(site):
-        return Fault(fact, "writes it in simpler ops", mend, caveat=_CAVEATS[site.node.op_type])
+    mend = expansion_of(site)
+    if mend:
+        return Fault(fact, "writes it in simpler ops", mend, caveat=_EXPANSIONS[site.node.op_type][2])
     return Fault(fact, "use a release that has it, a plugin of that name, or other ops in the source model")
 
 
@@ -55,8 +59,7 @@ def expands(
     *ops: str, when: Callable[[Site], object] = lambda site: True, caveat: str = ""
 ) -> Callable[[Expansion], Expansion]:
     def register(expansion: Expansion) -> Expansion:
-        _EXPANSIONS.update(dict.fromkeys(ops, (expansion, when)))
-        _CAVEATS.update(dict.fromkeys(ops, caveat))
+        _EXPANSIONS.update(dict.fromkeys(ops, (expansion, when, caveat)))
         return expansion
 
     return register
@@ -85,7 +88,8 @@ def _extreme(site: Site, *values: ir.Value) -> ir.Value:
 @expands("Clip", when=lambda site: is_integer(site.input(0)))
 def _clip(site: Site, x: ir.Value, *_: ir.Value) -> ir.Value:
     for test, bound in (("Less", site.optional(1)), ("Greater", site.optional(2))):
-        x = x if bound is None else site.op("Where", site.op(test, x, bound), bound, x)
+        if bound is not None:
+            x = site.op("Where", site.op(test, x, bound), bound, x)
     return x
 
 
@@ -99,10 +103,8 @@ def _sign(site: Site, x: ir.Value) -> ir.Value:
 def _round(site: Site, x: ir.Value) -> ir.Value:
     half, one, two = _numbers(site, 0.5, 1, 2)
     below = site.op("Floor", x)
-    rest, odd = (
-        site.op("Sub", x, below),
-        site.op("Sub", below, site.op("Mul", site.op("Floor", site.op("Mul", below, half)), two)),
-    )
+    rest = site.op("Sub", x, below)
+    odd = site.op("Sub", below, site.op("Mul", site.op("Floor", site.op("Mul", below, half)), two))
     up = site.op("Where", site.op("Greater", rest, half), site.op("Add", below, one), below)
     return site.op("Where", site.op("Equal", rest, half), site.op("Add", below, odd), up)
 
@@ -173,9 +175,8 @@ def _layer_norm(site: Site, x: ir.Value, scale: ir.Value, bias: ir.Value | None 
     axes = list(range(rank))[site.attr("axis", -1) :]
     centred = site.op("Sub", wide, site.along("ReduceMean", wide, axes))
     variance = site.along("ReduceMean", site.op("Mul", centred, centred), axes)
-    normal = site.op(
-        "Div", centred, site.op("Sqrt", site.op("Add", variance, site.const(site.attr("epsilon", 1e-5), FLOAT)))
-    )
+    deviation = site.op("Sqrt", site.op("Add", variance, site.const(site.attr("epsilon", 1e-5), FLOAT)))
+    normal = site.op("Div", centred, deviation)
     normal.dtype = FLOAT
     scaled = site.op("Mul", site.cast(normal, x.dtype or FLOAT), scale)
     return scaled if bias is None else site.op("Add", scaled, bias)

@@ -12,7 +12,7 @@ from onnx import defs
 from uffmig.formats.onnx_native import in_opset
 from uffmig.formats.onnx_outline import Outline
 from uffmig.transforms.repair import facts
-from uffmig.transforms.repair.editing import FLOAT, Fault, Scene, Site, UnsoundModelError
+from uffmig.transforms.repair.editing import FLOAT, QDQ, Fault, Scene, Site, UnsoundModelError, swapping
 from uffmig.transforms.repair.rules.forms import slice_shape
 from uffmig.transforms.repair.rules.operators import expansion_of
 from uffmig.transforms.repair.shapes import infer_shapes
@@ -52,8 +52,9 @@ class _NoOlderFormError(Exception):
 def newer_opset(scene: Scene) -> Iterator[Fault]:
     """The parser checks no opset. It fails, or misreads in silence, where a node's form has changed."""
     known = facts.newest_schema(scene.target)
-    if known is None or scene.opset <= (opset := known[0]):
+    if known is None or scene.opset <= known[0]:
         return
+    opset = known[0]
     changed, stuck = [], []
     for site in _sites(scene):
         try:
@@ -61,11 +62,14 @@ def newer_opset(scene: Scene) -> Iterator[Fault]:
                 changed.append(site.origin)
         except _NoOlderFormError:
             stuck.append(site)
-    changed += [
-        site.origin for site in stuck if _schema(site.node.op_type, opset) and not _only_types_differ(site, opset)
-    ]
+    for site in stuck:
+        old = _schema(site.node.op_type, opset)
+        if old and _types_fit(site, old):
+            changed.append(site.origin)
     fact = facts.opset_fact(scene.opset, blocks=bool(changed))
-    detail = f"it may misread {', '.join(changed[:3])}{' and more' if changed[3:] else ''}" if changed else ""
+    detail = f"it may misread {', '.join(changed[:3])}" if changed else ""
+    if len(changed) > 3:
+        detail += " and more"
     if stuck:
         remedy = f"opset {opset} has no form of {stuck[0].origin} ({stuck[0].node.op_type}); export with that opset"
         yield Fault(fact, remedy, detail=detail)
@@ -80,20 +84,26 @@ def _sites(scene: Scene) -> list[Site]:
 def _parser_keeps_up(site: Site) -> bool:
     """It splits evenly, and from 8.0 takes a sum's axes as an input. Whether it has an op is another rule's."""
     op = site.node.op_type
-    if op == "Split" and (count := site.attr("num_outputs")) and (shape := site.input(0).shape) is not None:
-        return isinstance(size := shape[site.attr("axis", 0)], int) and size % count == 0
+    if op == "Split" and site.attr("num_outputs") and site.rank() is not None:
+        size = _split_size(site)
+        return size is not None and size % site.attr("num_outputs") == 0
     is_reduction = op in ("ReduceSum", "ReduceLogSum") and site.optional(1) is not None
     return (is_reduction and not site.scene.target.is_before((8, 0))) or expansion_of(site) is not None
 
 
-def _only_types_differ(site: Site, opset: int) -> bool:
-    old = _schema(site.node.op_type, opset)
-    return old is not None and not _types_fit(site, old)
+def _split_size(site: Site) -> int | None:
+    """Of the axis that a Split cuts, if it is fixed."""
+    shape = site.input(0).shape
+    if shape is None:
+        return None
+    size = shape[site.attr("axis", 0)]
+    return size if isinstance(size, int) else None
 
 
 def _lower(scene: Scene, opset: int) -> None:
     for site in _sites(scene):
-        if _needs_expansion(site, opset) and (expand := expansion_of(site)):
+        expand = _needs_expansion(site, opset) and expansion_of(site)
+        if expand:
             expand()
     infer_shapes(scene.model)
     try:
@@ -104,7 +114,8 @@ def _lower(scene: Scene, opset: int) -> None:
     for site, step in steps:
         if step:
             step()
-        if old := _schema(site.node.op_type, opset):
+        old = _schema(site.node.op_type, opset)
+        if old:
             for name in site.node.attributes.keys() - old.attributes.keys():
                 del site.node.attributes[name]
             site.node.resize_inputs(min(len(site.node.inputs), old.max_input))
@@ -137,24 +148,21 @@ def _step(site: Site, opset: int) -> Step | None:
     if new is None or new.since_version <= opset:
         return None
     if old is None or not _types_fit(site, old) or len(site.node.inputs) < old.min_input:
-        if expand := expansion_of(site):
+        expand = expansion_of(site)
+        if expand:
             return expand
         raise _NoOlderFormError
-    if (
-        new.since_version > _SAME_MEANING.get(op, 0)
-        and _text(new) != _text(_schema(op, min(site.scene.opset, _REVIEWED)) or old)
-        and not _is_plain_gemm(site)
-    ):
+    reviewed = _schema(op, min(site.scene.opset, _REVIEWED)) or old
+    if new.since_version > _SAME_MEANING.get(op, 0) and _text(new) != _text(reviewed) and not _is_plain_gemm(site):
         raise _NoOlderFormError
-    if (
-        site.attr("ceil_mode") and opset < _REVIEWED <= new.since_version
-    ):  # it drops a window that starts in the padding
+    # Since then, a pool drops a window that starts in the padding.
+    if site.attr("ceil_mode") and opset < _REVIEWED <= new.since_version:
         raise _NoOlderFormError
     step, handled, inputs = _special_step(site, old, opset)
     for name, attr in site.node.attributes.items():
-        first = _NEWER_VALUES.get(name, {}).get(attr.value, 0) if isinstance(attr.value, str) else 0
+        has_new_value = isinstance(attr.value, str) and _NEWER_VALUES.get(name, {}).get(attr.value, 0) > opset
         is_new = name not in old.attributes and name not in (*handled, *_IDLE)
-        if first > opset or (is_new and not _is_default(attr, new)):
+        if has_new_value or (is_new and not _is_default(attr, new)):
             raise _NoOlderFormError
     if any(site.node.inputs[max(old.max_input, inputs) :]) or opset < _NEW_MEANING.get(op, 0) <= site.scene.opset:
         raise _NoOlderFormError
@@ -167,12 +175,14 @@ def _text(schema: defs.OpSchema) -> list[str]:
 
 
 def _is_plain_gemm(site: Site) -> bool:
-    return site.node.op_type == "Gemm" and len(site.input(0).shape or ()) == 2
+    return site.node.op_type == "Gemm" and site.rank() == 2
 
 
 def _is_default(attr: ir.Attr, schema: defs.OpSchema) -> bool:
-    default = schema.attributes[attr.name].default_value if attr.name in schema.attributes else None
-    return default is not None and bool(default.type) and ir.serde.deserialize_attribute(default).value == attr.value
+    if attr.name not in schema.attributes:
+        return False
+    default = schema.attributes[attr.name].default_value
+    return bool(default.type) and ir.serde.deserialize_attribute(default).value == attr.value
 
 
 def _special_step(site: Site, old: defs.OpSchema, opset: int) -> tuple[Step | None, tuple[str, ...], int]:
@@ -185,10 +195,11 @@ def _special_step(site: Site, old: defs.OpSchema, opset: int) -> tuple[Step | No
         return _uneven_split(site, old), ("num_outputs",), 1
     name = "split" if op == "Split" else "axes"
     if name in old.attributes and old.max_input == 1 and site.optional(1) is not None:
-        if (values := site.known(1)) is None or (not values.size and site.attr("noop_with_empty_axes")):
+        values = site.known(1)
+        if values is None or (not values.size and site.attr("noop_with_empty_axes")):
             raise _NoOlderFormError
-        listed = [ir.AttrInt64s(name, values.ravel().tolist())] if values.size else []
-        return lambda: node.attributes.update({attr.name: attr for attr in listed}), ("noop_with_empty_axes",), 2
+        listed = {name: ir.AttrInt64s(name, values.ravel().tolist())} if values.size else {}
+        return lambda: node.attributes.update(listed), ("noop_with_empty_axes",), 2
     if op in ("Softmax", "LogSoftmax", "Hardmax") and opset < 13:
         return _last_axis(site), (), 1
     if op == "Resize" and opset < 13 and None in (site.optional(1), site.optional(2)):
@@ -196,23 +207,28 @@ def _special_step(site: Site, old: defs.OpSchema, opset: int) -> tuple[Step | No
     if op == "Shape" and opset < 15 and (site.attr("start") or site.attr("end") is not None):
         return lambda: slice_shape(site), ("start", "end"), 1
     if op == "GridSample" and opset < 20 <= site.scene.opset:  # the parser takes the new name "linear" as nearest
-        if len(site.input(0).shape or ()) != 4:
+        if site.rank() != 4:
             raise _NoOlderFormError
         mode = _OLDER_SAMPLING[site.attr("mode", "linear")]
-        is_same = site.attr("mode", mode) == mode
-        return None if is_same else lambda: node.attributes.add(ir.AttrString("mode", mode)), (), 2
+        if site.attr("mode", mode) == mode:
+            return None, (), 2
+        return lambda: node.attributes.add(ir.AttrString("mode", mode)), (), 2
     if op.endswith("Pool") and set(site.attr("dilations", ())) == {1}:
         return None, ("dilations",), 1
     if op == "Reshape":  # a computed size of 0 would mean an empty tensor
-        return None, ("allowzero",) if (shape := site.known(1)) is None or shape.all() else (), 2
-    if op in ("QuantizeLinear", "DequantizeLinear") and (scale := site.known(1)) is not None and scale.size == 1:
+        shape = site.known(1)
+        if shape is None or shape.all():
+            return None, ("allowzero",), 2
+        return None, (), 2
+    scale = site.known(1) if op in QDQ else None
+    if scale is not None and scale.size == 1:
         return None, ("axis",), 3
     return None, (), 0
 
 
 def _uneven_split(site: Site, old: defs.OpSchema) -> Step:
-    shape, count = site.input(0).shape, site.attr("num_outputs")
-    if shape is None or not isinstance(size := shape[site.attr("axis", 0)], int):
+    size, count = _split_size(site), site.attr("num_outputs")
+    if size is None:
         raise _NoOlderFormError
     part = -(-size // count)
     sizes = [part] * (count - 1) + [size - part * (count - 1)]
@@ -229,15 +245,16 @@ def _uneven_split(site: Site, old: defs.OpSchema) -> Step:
 
 def _last_axis(site: Site) -> Step:
     """Before opset 13 these ops took all axes from `axis` on as one."""
-    if (shape := site.input(0).shape) is None:
+    rank = site.rank()
+    if rank is None:
         raise _NoOlderFormError
-    last, axis = len(shape) - 1, site.attr("axis", -1) % max(len(shape), 1)
-    swap = [last if at == axis else axis if at == last else at for at in range(len(shape))]
+    last, axis = rank - 1, site.attr("axis", -1) % max(rank, 1)
 
     def step() -> None:
         if axis == last:
             site.node.attributes["axis"] = ir.AttrInt64("axis", last)
         else:
+            swap = swapping(rank, axis, last) if rank else []
             moved = site.again(site.op("Transpose", site.input(0), perm=swap), axis=last)[0]
             site.replace(site.op("Transpose", moved, perm=swap))
 
@@ -262,7 +279,8 @@ def raise_opset(scene: Scene) -> Fault | None:
         if isinstance(value.const_value, ir.ExternalTensor):
             value.const_value = weights[str(value.const_value.location)]
     for node in graph.all_nodes():
-        if isinstance(stub := node.attributes.get_tensor("value"), ir.ExternalTensor):
+        stub = node.attributes.get_tensor("value")
+        if isinstance(stub, ir.ExternalTensor):
             node.attributes["value"] = ir.AttrTensor("value", weights[str(stub.location)])
         if node.op_type == "Resize":  # the converter forgets what the old op meant
             node.attributes.add(ir.AttrString("coordinate_transformation_mode", "asymmetric"))

@@ -8,6 +8,7 @@ import itertools
 import numpy as np
 import onnx_ir as ir
 
+from uffmig.core.tensors import Array
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import sizes_of, stored
 from uffmig.transforms.repair.editing import INT64, Fault, Site, rule
@@ -59,13 +60,14 @@ def _computed(site: Site, at: int, fact: facts.Fact) -> Fault | None:
     source = site.input(at).producer()
     if is_weights and at == 1 and source and source.op_type == "DequantizeLinear":
         return None
-    if (array := site.folded(site.input(at)) if is_weights else site.known(at)) is None:
-        if is_weights and at == 2 and site.input(0).shape is not None:
-            return Fault(fact, "adds it afterwards", lambda: _add_bias(site))
-        if is_weights:
-            return Fault(fact, f"it changes at run time; use TensorRT {fact.accepted_from} or later")
+    array = site.folded(site.input(at)) if is_weights else site.known(at)
+    if array is not None:
+        return Fault(fact, "stores its value", lambda: site.node.replace_input_with(at, site.const(array, None)))
+    if not is_weights:
         return Fault(fact, "it changes at run time; if it follows from an input's size, fix that with --shape")
-    return Fault(fact, "stores its value", lambda: site.node.replace_input_with(at, site.const(array, None)))
+    if at == 2 and site.input(0).shape is not None:
+        return Fault(fact, "adds it afterwards", lambda: _add_bias(site))
+    return Fault(fact, f"it changes at run time; use TensorRT {fact.accepted_from} or later")
 
 
 def _add_bias(site: Site) -> None:
@@ -85,7 +87,8 @@ def _inputs_behind(site: Site, value: ir.Value | None) -> list[ir.Value]:
     """The model's inputs from whose values this one is worked out, by the few ops that shapes are computed with."""
     found = [value] if value is not None else []
     for current in itertools.islice(found, _MOST_STEPS):  # grows while it is read
-        if (node := current.producer()) is not None and node.op_type in _KEEPING_SHAPES:
+        node = current.producer()
+        if node is not None and node.op_type in _KEEPING_SHAPES:
             found += filter(None, node.inputs)
     graph = site.scene.model.graph
     return [each for each in found if each.is_graph_input() and each.graph is graph and not each.is_initializer()]
@@ -103,12 +106,11 @@ def _shape_input(site: Site) -> Fault | None:
         return None  # only scan outputs take their size from the trip count
     for at in _SHAPE_INPUTS[site.node.op_type]:
         for value in _inputs_behind(site, site.optional(at)):
+            name = value.name or ""
             if value.dtype and value.dtype.is_floating_point() and sizes_of(value) != [0]:
-                return Fault(
-                    facts.SHAPE_INPUT, "store it, or pass integers, in the source model", detail=value.name or ""
-                )
+                return Fault(facts.SHAPE_INPUT, "store it, or pass integers, in the source model", detail=name)
             if value is _before_cast(site.input(at)) and sizes_of(value) is None:
-                return Fault(facts.SHAPE_INPUT, "give its length with --shape", detail=value.name or "")
+                return Fault(facts.SHAPE_INPUT, "give its length with --shape", detail=name)
     return None
 
 
@@ -132,31 +134,38 @@ def _slice_axes(site: Site) -> Fault | None:
 
 @rule(facts.INT64_VALUE, "*")
 def _wide_constants(site: Site) -> Fault | None:
-    wide = {at: tensor for at, value in enumerate(site.node.inputs) if (tensor := _past_int32(value)) is not None}
+    wide = _past_int32(site.node)
     if not wide:
         return None
     op = site.node.op_type
     dtype = ir.DataType(site.attr("to", 0)) if op == "Cast" else None
     if dtype and dtype.is_floating_point():
-        return Fault(facts.INT64_VALUE, "stores the float", lambda: site.replace(site.const(wide[0].numpy(), dtype)))
+        return Fault(facts.INT64_VALUE, "stores the float", lambda: site.replace(site.const(wide[0], dtype)))
 
     def is_bound(at: int) -> bool:
-        if op in ("Min", "Max"):
-            return bool((wide[at].numpy() >= _INT32.min if op == "Min" else wide[at].numpy() <= _INT32.max).all())
+        if op == "Min":
+            return bool(wide[at].min() >= _INT32.min)
+        if op == "Max":
+            return bool(wide[at].max() <= _INT32.max)
         return at in _BOUNDS.get(op, ()) or (op in _COMPARISONS and len(wide) == 1)
 
     def clamp() -> None:
-        for at, tensor in wide.items():
-            site.node.replace_input_with(at, site.const(tensor.numpy().clip(_INT32.min, _INT32.max)))
+        for at, array in wide.items():
+            site.node.replace_input_with(at, site.const(array.clip(_INT32.min, _INT32.max)))
 
     if all(map(is_bound, wide)):
         return Fault(facts.INT64_BOUND, "stores the clamped bound, which changes no result", clamp)
-    largest = max((int(n) for tensor in wide.values() for n in (tensor.numpy().min(), tensor.numpy().max())), key=abs)
+    largest = max((int(number) for array in wide.values() for number in (array.min(), array.max())), key=abs)
     return Fault(facts.INT64_VALUE, "use TensorRT 10, or smaller numbers in the source model", detail=str(largest))
 
 
-def _past_int32(value: ir.Value | None) -> ir.TensorProtocol | None:
-    if value is None or value.dtype != INT64 or (tensor := stored(value)) is None or not tensor.size:
-        return None
-    array = tensor.numpy()
-    return tensor if array.min() < _INT32.min or array.max() > _INT32.max else None
+def _past_int32(node: ir.Node) -> dict[int, Array]:
+    """The stored inputs that hold such a number, by position."""
+    wide = {}
+    for at, value in enumerate(node.inputs):
+        tensor = stored(value) if value is not None and value.dtype == INT64 else None
+        if tensor is not None and tensor.size:
+            array = tensor.numpy()
+            if array.min() < _INT32.min or array.max() > _INT32.max:
+                wide[at] = array
+    return wide

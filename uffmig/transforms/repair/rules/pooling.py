@@ -11,7 +11,7 @@ import onnx_ir as ir
 from uffmig.core.tensors import Array
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import sizes_of
-from uffmig.transforms.repair.editing import FLOAT, INT32, INT64, NEEDS_SIZES, Fault, Site, rule
+from uffmig.transforms.repair.editing import FLOAT, INT32, INT64, NEEDS_SIZES, Fault, Site, is_read, rule
 from uffmig.transforms.repair.rules.operators import expands
 
 _MAX_POSITIONS = 2**25
@@ -28,8 +28,8 @@ class _Windows:
 
 @rule(facts.POOL_FORM, "MaxPool", "AveragePool", "LpPool")
 def _pool(site: Site) -> Fault | None:
-    op, has_indices = site.node.op_type, any(value.name for value in site.node.outputs[1:])
-    if has_indices:
+    op = site.node.op_type
+    if site.has_more_outputs:
         detail = "with indices"
     elif _is_dilated(site):
         detail = "with dilations"
@@ -39,18 +39,16 @@ def _pool(site: Site) -> Fault | None:
         detail = "with one axis"
     else:
         return None
-    if has_indices and not (site.node.outputs[1].uses() or site.node.outputs[1].is_graph_output()):
-        return Fault(
-            facts.POOL_FORM, "drops the indices, which nothing reads", lambda: site.node.resize_outputs(1), detail
-        )
+    fact = facts.POOL_FORM
+    if site.has_more_outputs and not is_read(site.node.outputs[1]):
+        return Fault(fact, "drops the indices, which nothing reads", lambda: site.node.resize_outputs(1), detail)
     if _is_dilated(site) and site.attr("auto_pad", "").startswith("SAME"):
-        return Fault(
-            facts.POOL_FORM, "runtimes disagree on its padding; state `pads` in the source model", detail=detail
-        )
-    if (windows := _windows(site)) is None:
-        return Fault(facts.POOL_FORM, NEEDS_SIZES, detail=detail)
+        return Fault(fact, "runtimes disagree on its padding; state `pads` in the source model", detail=detail)
+    windows = _windows(site)
+    if windows is None:
+        return Fault(fact, NEEDS_SIZES, detail=detail)
     mend = _largest if op == "MaxPool" else _summed
-    return Fault(facts.POOL_FORM, "gathers each window's elements", lambda: mend(site, windows), detail)
+    return Fault(fact, "gathers each window's elements", lambda: mend(site, windows), detail)
 
 
 def _is_dilated(site: Site) -> bool:
@@ -104,7 +102,7 @@ def _gathered(site: Site, x: ir.Value, windows: _Windows) -> ir.Value:
 def _largest(site: Site, windows: _Windows) -> None:
     elements = _gathered(site, site.input(0), windows)
     values = site.along("ReduceMax", elements, [2], keepdims=0)
-    if not any(value.name for value in site.node.outputs[1:]):
+    if not site.has_more_outputs:
         site.replace(values, *[values] * (len(site.node.outputs) - 1))
         return
     # TensorRT's ArgMax does not promise the first of equal elements, and after a Relu many are equal.
@@ -121,7 +119,8 @@ def _largest(site: Site, windows: _Windows) -> None:
 def _map_starts(site: Site, area: int, rank: int) -> ir.Value:
     """Where each channel of each item begins in the flattened input."""
     x = site.input(0)
-    if (sizes := sizes_of(x)) is not None:
+    sizes = sizes_of(x)
+    if sizes is not None:
         return site.const(np.arange(sizes[0] * sizes[1]).reshape(*sizes[:2], *[1] * rank) * area)
     shape = site.op("Shape", x)
     total = site.op("Mul", site.op("Gather", shape, site.const(0)), site.op("Gather", shape, site.const(1)))
@@ -141,8 +140,7 @@ def _summed(site: Site, windows: _Windows) -> None:
     result = site.along("ReduceSum", terms, [2], keepdims=0)
     if site.node.op_type == "LpPool":
         result = site.op("Pow", result, site.const(1 / power, FLOAT))
-    result.dtype = FLOAT
-    site.replace(site.cast(result, x.dtype or FLOAT))
+    site.replace_by_cast(result, FLOAT, x.dtype)
 
 
 @expands("MaxUnpool", when=lambda site: site.optional(2) is not None or _map_sizes(site))

@@ -7,61 +7,65 @@ import onnx_ir as ir
 
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import sizes_of, stored
-from uffmig.transforms.repair.editing import FLOAT, INT32, Fault, Site, rule
+from uffmig.transforms.repair.editing import FLOAT, INT8, INT32, QDQ, UINT8, Fault, Site, rule
 from uffmig.transforms.repair.rules.operators import expands
 
-_INT8, _UINT8 = ir.DataType.INT8, ir.DataType.UINT8
 _WHOLE = "uffmig.whole"  # in a Cast's `meta`: its input is float32, and fits the integer type as it is
-_PAIR = ("QuantizeLinear", "DequantizeLinear")
 _ROUNDS = "a value halfway between two steps can round the other way, and these layers lose INT8's speed"
 _SUMS = "sums past 2^24 lose digits in float32, they overflow in FP16, and the layer loses INT8's speed"
 
 
-@rule(None, *_PAIR)
+@rule(None, *QDQ)
 def _pair(site: Site) -> Fault | None:
-    dtype, is_down = _integer_type(site), site.node.op_type == "QuantizeLinear"
+    dtype = _integer_type(site)
     if dtype is None or not dtype.is_integer() or dtype.bitwidth < 8:
         return None
     if _is_centred_byte(site):
         return Fault(facts.QUANTIZED_FORM, "shifts it to INT8, which is exact", lambda: _centre(site), "UINT8")
-    if not (detail := _foreign_form(site, dtype)):
+    detail = _foreign_form(site, dtype)
+    if not detail:
         if site.optional(2) is None and facts.ZERO_POINT.binds(site.scene.target):
             return Fault(facts.ZERO_POINT, "states it", lambda: _state_zero_point(site, dtype))
         return None
     if site.attr("block_size") or _layout(site) is None:
         return Fault(facts.QUANTIZED_FORM, "quantize the model again, symmetrically and to INT8", detail=detail)
-    if (
-        all(stored(value) is not None for value in site.inputs)
-        and (result := site.folded(site.node.outputs[0])) is not None
-    ):
+    result = site.folded(site.node.outputs[0]) if all(stored(value) is not None for value in site.inputs) else None
+    if result is not None:
         return Fault(facts.QUANTIZED_FORM, "stores its result", lambda: site.replace(site.const(result, None)), detail)
-    mend, caveat = (_quantize, _ROUNDS) if is_down else (_dequantize, "")
-    return Fault(facts.QUANTIZED_FORM, "does the same arithmetic in float32", lambda: mend(site), detail, caveat)
+    remedy = "does the same arithmetic in float32"
+    if site.node.op_type == "QuantizeLinear":
+        return Fault(facts.QUANTIZED_FORM, remedy, lambda: _quantize(site), detail, _ROUNDS)
+    return Fault(facts.QUANTIZED_FORM, remedy, lambda: _dequantize(site), detail)
 
 
 def _integer_type(site: Site) -> ir.DataType | None:
     if site.node.op_type == "DequantizeLinear":
         return site.input(0).dtype
-    if (zero := site.optional(2)) is not None:
-        return zero.dtype
-    return ir.DataType(site.attr("output_dtype") or _UINT8)
+    if site.optional(2) is not None:
+        return site.input(2).dtype
+    return ir.DataType(site.attr("output_dtype") or UINT8)
 
 
 def _foreign_form(site: Site, dtype: ir.DataType) -> str:
     """What keeps TensorRT from running the node in INT8, if anything."""
-    if dtype != _INT8:
+    if dtype != INT8:
         return dtype.name
     if site.scene.target.is_before((8, 0)):
         return "any, before 8.0"
-    if site.optional(2) is not None and ((zero := stored(site.input(2))) is None or zero.numpy().any()):
-        return "a computed zero point" if zero is None else "a zero point other than 0"
+    zero = stored(site.optional(2))
+    if zero is None and site.optional(2) is not None:
+        return "a computed zero point"
+    if zero is not None and zero.numpy().any():
+        return "a zero point other than 0"
     if stored(site.input(1)) is None:
         return "a computed scale"
     if site.node.op_type == "QuantizeLinear":
         readers = site.node.outputs[0].consumers()
         return next((f"read by {node.op_type}" for node in readers if node.op_type != "DequantizeLinear"), "")
     source = site.input(0).producer()
-    return f"fed by {source.op_type}" if source and source.op_type not in ("QuantizeLinear", "Constant") else ""
+    if source and source.op_type not in ("QuantizeLinear", "Constant"):
+        return f"fed by {source.op_type}"
+    return ""
 
 
 def _is_centred_byte(site: Site) -> bool:
@@ -71,13 +75,13 @@ def _is_centred_byte(site: Site) -> bool:
     readers = site.node.outputs[0].consumers()
     zeros = [stored(node.inputs[2]) if node.inputs[2:] else None for node in (site.node, *readers)]
     is_pair = all(node.op_type == "DequantizeLinear" for node in readers)
-    return is_pair and all(zero is not None and zero.dtype == _UINT8 and (zero.numpy() == 128).all() for zero in zeros)
+    return is_pair and all(zero is not None and zero.dtype == UINT8 and (zero.numpy() == 128).all() for zero in zeros)
 
 
 def _centre(site: Site) -> None:
-    site.node.outputs[0].dtype = _INT8
+    site.node.outputs[0].dtype = INT8
     for node in (site.node, *site.node.outputs[0].consumers()):
-        _state_zero_point(Site(site.scene, node), _INT8)
+        _state_zero_point(Site(site.scene, node), INT8)
         node.attributes.pop("output_dtype", None)
 
 
@@ -90,13 +94,15 @@ def _layout(site: Site) -> list[int] | None:
     """The shape in which the scale and the zero point broadcast along their axis."""
     if sizes_of(site.input(1)) in ([], [1]):
         return []
-    if (shape := site.input(0).shape) is None or not len(shape):
+    rank = site.rank()
+    if not rank:
         return None
-    return [-1] + [1] * (len(shape) - 1 - site.attr("axis", 1) % len(shape))
+    return [-1] + [1] * (rank - 1 - site.attr("axis", 1) % rank)
 
 
 def _as_float(site: Site, value: ir.Value, shape: list[int] | None = None) -> ir.Value:
-    if (tensor := stored(value)) is not None:
+    tensor = stored(value)
+    if tensor is not None:
         return site.const(tensor.numpy() if shape is None else tensor.numpy().reshape(shape), FLOAT)
     source = value.producer()
     floats = source.inputs[0] if source and source.meta.get(_WHOLE) else site.cast(value, FLOAT)
@@ -123,7 +129,7 @@ def _rounded(site: Site, x: ir.Value, scale: ir.Value, zero: ir.Value | None, dt
 
 
 def _quantize(site: Site) -> None:
-    dtype, layout = _integer_type(site) or _UINT8, _layout(site)
+    dtype, layout = _integer_type(site) or UINT8, _layout(site)
     scale, *zero = (_as_float(site, value, layout) for value in site.inputs[1:])
     steps = _rounded(site, site.cast(site.input(0), FLOAT), scale, next(iter(zero), None), dtype)
     site.replace(_as_integers(site, steps, dtype))
@@ -132,15 +138,16 @@ def _quantize(site: Site) -> None:
 def _dequantize(site: Site) -> None:
     steps = _centred(site, site.input(0), site.optional(2), _layout(site))
     result = site.op("Mul", steps, _as_float(site, site.input(1), _layout(site)))
-    result.dtype = FLOAT
-    site.replace(site.cast(result, site.node.outputs[0].dtype or FLOAT))
+    site.replace_by_cast(result, FLOAT, site.node.outputs[0].dtype)
 
 
 def _centred(site: Site, x: ir.Value, zero: ir.Value | None, layout: list[int] | None) -> ir.Value:
     if zero is None:
         return _as_float(site, x)
-    layout = [] if sizes_of(zero) in ([], [1]) else layout
-    if (weights := stored(x)) is not None and (shift := stored(zero)) is not None:
+    if sizes_of(zero) in ([], [1]):
+        layout = []
+    weights, shift = stored(x), stored(zero)
+    if weights is not None and shift is not None:
         shape = shift.shape.numpy() if layout is None else layout
         return site.const(weights.numpy().astype(np.int64) - shift.numpy().reshape(shape), FLOAT)
     return site.op("Sub", _as_float(site, x), _as_float(site, zero, layout))
@@ -148,12 +155,15 @@ def _centred(site: Site, x: ir.Value, zero: ir.Value | None, layout: list[int] |
 
 @rule(facts.INT8_CONVOLUTION, "Conv", "ConvTranspose")
 def _int8_convolution(site: Site) -> Fault | None:
-    sources = [value.producer() for value in site.inputs[:2]]
-    if not all(node and node.op_type == "DequantizeLinear" for node in sources):
-        return None
-    if any(_foreign_form(pair := Site(site.scene, node), _integer_type(pair) or _UINT8) for node in sources if node):
-        return None
-    if (weights := site.folded(site.input(1))) is None:
+    for value in site.inputs[:2]:
+        source = value.producer()
+        if source is None or source.op_type != "DequantizeLinear":
+            return None
+        pair = Site(site.scene, source)
+        if _foreign_form(pair, _integer_type(pair) or UINT8):
+            return None
+    weights = site.folded(site.input(1))
+    if weights is None:
         return Fault(facts.INT8_CONVOLUTION, "use TensorRT itself")
     remedy = "stores the rounded weights as floats; name another --target to keep INT8's speed"
     return Fault(facts.INT8_CONVOLUTION, remedy, lambda: site.node.replace_input_with(1, site.const(weights, None)))
@@ -165,8 +175,8 @@ def _dynamic(site: Site, x: ir.Value) -> list[ir.Value]:
     low = site.op("Min", site.op("ReduceMin", x, keepdims=0), nought)
     high = site.op("Max", site.op("ReduceMax", x, keepdims=0), nought)
     scale = site.op("Where", site.op("Equal", high, low), one, site.op("Div", site.op("Sub", high, low), span))
-    zero = _rounded(site, site.op("Sub", nought, low), scale, None, _UINT8)
-    return [_as_integers(site, _rounded(site, x, scale, zero, _UINT8), _UINT8), scale, _as_integers(site, zero, _UINT8)]
+    zero = _rounded(site, site.op("Sub", nought, low), scale, None, UINT8)
+    return [_as_integers(site, _rounded(site, x, scale, zero, UINT8), UINT8), scale, _as_integers(site, zero, UINT8)]
 
 
 def _knows_ranks(site: Site) -> bool:
@@ -205,9 +215,10 @@ def _between_pairs(site: Site, *inputs: ir.Value) -> ir.Value:
     for bias in inputs[8:]:
         step = site.op("Mul", _as_float(site, inputs[1], []), _as_float(site, inputs[4], [-1]))
         operands.append(site.op("Mul", _as_float(site, bias), step))
-    operands[1:] = [
-        value if (array := site.folded(value)) is None else site.const(array, None) for value in operands[1:]
-    ]
+    for at, value in enumerate(operands[1:], 1):
+        array = site.folded(value)
+        if array is not None:
+            operands[at] = site.const(array, None)
     result = site.op(op, *operands, **site.node.attributes)
     result.dtype = FLOAT
     return site.op("QuantizeLinear", site.cast(result, inputs[6].dtype or FLOAT), *inputs[6:8])

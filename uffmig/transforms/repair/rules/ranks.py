@@ -6,15 +6,11 @@ import numpy as np
 
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import sizes_of
-from uffmig.transforms.repair.editing import NEEDS_SIZES, Fault, Site, is_integer, rule
+from uffmig.transforms.repair.editing import NEEDS_SIZES, Fault, Site, is_integer, rule, swapping
 
 _SQUEEZE_SIZES = "state its axes in the source model, or fix the sizes with --shape"
+_ADDS_AN_AXIS = "adds an axis of size 1 around it"
 _ALONG_AN_AXIS = ("Hardmax", "LogSoftmax", "Softmax")
-
-
-def _rank(site: Site, at: int = 0) -> int | None:
-    shape = site.input(at).shape
-    return None if shape is None else len(shape)
 
 
 def _has_no_axes(site: Site) -> bool:
@@ -29,7 +25,7 @@ def _reduction(site: Site) -> Fault | None:
     def over_a_new_axis() -> None:
         site.replace(site.along(op, site.along("Unsqueeze", site.input(0), [0]), [0], keepdims=0))
 
-    if _rank(site) == 0 and not is_idle:
+    if site.rank() == 0 and not is_idle:
         return Fault(facts.REDUCED_SCALAR, "reduces a vector of one element", over_a_new_axis)
     if is_idle:
         return Fault(facts.EMPTY_AXES, "reduces a new axis of size 1", over_a_new_axis)
@@ -51,7 +47,8 @@ def _reduction(site: Site) -> Fault | None:
 def _too_few_axes(site: Site) -> Fault | None:
     least = {"LRN": 4, "LpNormalization": 1, **dict.fromkeys(_ALONG_AN_AXIS, 2)}.get(site.node.op_type, 3)
     is_flattened = site.node.op_type.endswith("Softmax") and site.scene.opset < 13
-    if (rank := _rank(site)) is None or rank >= least or is_flattened:
+    rank = site.rank()
+    if rank is None or rank >= least or is_flattened:
         return None
 
     def mend() -> None:
@@ -65,80 +62,85 @@ def _too_few_axes(site: Site) -> Fault | None:
 
 @rule(facts.SCALAR_OPERAND, "Celu", "Mod", "PRelu")
 def _scalar(site: Site) -> Fault | None:
-    def mend() -> None:
-        result = site.again(*(site.along("Unsqueeze", value, [0]) for value in site.inputs))[0]
-        site.replace(site.along("Squeeze", result, [0]))
-
-    is_scalar = all(sizes_of(value) == [] and not is_integer(value) for value in site.inputs)
-    return Fault(facts.SCALAR_OPERAND, "adds an axis of size 1 around it", mend, "on scalars") if is_scalar else None
+    if not all(sizes_of(value) == [] and not is_integer(value) for value in site.inputs):
+        return None
+    return Fault(facts.SCALAR_OPERAND, _ADDS_AN_AXIS, lambda: _under_a_new_axis(site), "on scalars")
 
 
 @rule(facts.LAST_OF_VECTOR, "ArgMax", "ArgMin")
 def _last_of_vector(site: Site) -> Fault | None:
-    def mend() -> None:
-        result = site.again(site.along("Unsqueeze", site.input(0), [0]), axis=1)[0]
-        site.replace(site.along("Squeeze", result, [0]))
+    if not site.attr("select_last_index") or site.rank() != 1:
+        return None
+    return Fault(facts.LAST_OF_VECTOR, _ADDS_AN_AXIS, lambda: _under_a_new_axis(site, axis=1))
 
-    is_refused = site.attr("select_last_index") and _rank(site) == 1
-    return Fault(facts.LAST_OF_VECTOR, "adds an axis of size 1 around it", mend) if is_refused else None
+
+def _under_a_new_axis(site: Site, **attributes: int) -> None:
+    result = site.again(*(site.along("Unsqueeze", value, [0]) for value in site.inputs), **attributes)[0]
+    site.replace(site.along("Squeeze", result, [0]))
 
 
 @rule(facts.EARLY_AXIS, "ArgMax", "ArgMin", "TopK")
 def _early_axis(site: Site) -> Fault | None:
-    rank, is_top_k = _rank(site) or 1, site.node.op_type == "TopK"
+    rank, is_top_k = site.rank() or 1, site.node.op_type == "TopK"
     axis = site.attr("axis", -1 if is_top_k else 0) % rank
     if axis >= rank - 4:
         return None
 
     def mend() -> None:
-        swap = list(range(rank))
-        swap[axis], swap[-1] = swap[-1], swap[axis]
-        moved, attributes = site.op("Transpose", site.input(0), perm=swap), {} if is_top_k else {"keepdims": 1}
+        swap = swapping(rank, axis, -1)
+        attributes = {} if is_top_k else {"keepdims": 1}
+        moved = site.op("Transpose", site.input(0), perm=swap)
         ranked = site.again(moved, *site.inputs[1:], axis=rank - 1, **attributes)
         results = [site.op("Transpose", value, perm=swap) for value in ranked]
-        site.replace(*results if site.attr("keepdims", 1) else [site.along("Squeeze", results[0], [axis])])
+        if not site.attr("keepdims", 1):
+            results = [site.along("Squeeze", results[0], [axis])]
+        site.replace(*results)
 
     return Fault(facts.EARLY_AXIS, "moves the axis to the end", mend)
 
 
 @rule(facts.FORM, "MatMul")
 def _vector_by_batch(site: Site) -> Fault | None:
+    rank = site.rank(1) or 0
+    if site.rank() != 1 or rank <= 2:
+        return None
+
     def mend() -> None:
         result = site.again(site.along("Unsqueeze", site.input(0), [0]), site.input(1))[0]
-        site.replace(site.along("Squeeze", result, [(_rank(site, 1) or 0) - 2]))
+        site.replace(site.along("Squeeze", result, [rank - 2]))
 
-    is_refused = _rank(site) == 1 and (_rank(site, 1) or 0) > 2
-    return Fault(facts.FORM, "makes the vector a row", mend, "a vector times a batch") if is_refused else None
+    return Fault(facts.FORM, "makes the vector a row", mend, "a vector times a batch")
 
 
 @rule(facts.FORM, "Gemm")
 def _gemm(site: Site) -> Fault | None:
-    if _rank(site) in (2, None):
+    if site.rank() in (2, None):
         return None
 
     def mend() -> None:
         a, b, *bias = site.inputs
-        result = site.op("MatMul", a, site.op("Transpose", b, perm=[1, 0]) if site.attr("transB") else b)
-        result = site.op("Mul", result, site.const(site.attr("alpha", 1), a.dtype))
+        if site.attr("transB"):
+            b = site.op("Transpose", b, perm=[1, 0])
+        result = site.op("Mul", site.op("MatMul", a, b), site.const(site.attr("alpha", 1), a.dtype))
         for value in bias:
             result = site.op("Add", result, site.op("Mul", value, site.const(site.attr("beta", 1), a.dtype)))
         site.replace(result)
 
     if site.attr("transA"):
-        return Fault(facts.FORM, "use MatMul in the source model", detail=f"with {_rank(site)} axes")
-    return Fault(facts.FORM, "uses MatMul", mend, f"with {_rank(site)} axes")
+        return Fault(facts.FORM, "use MatMul in the source model", detail=f"with {site.rank()} axes")
+    return Fault(facts.FORM, "uses MatMul", mend, f"with {site.rank()} axes")
 
 
 @rule(facts.TRILU_RANK, "Trilu")
 def _trilu(site: Site) -> Fault | None:
-    if (_rank(site) or 0) <= 3:
+    if (site.rank() or 0) <= 3:
         return None
     return Fault(facts.TRILU_RANK, "merges the leading axes around it", lambda: _on_a_stack(site))
 
 
 def _on_a_stack(site: Site) -> None:
     shape = site.op("Shape", site.input(0))
-    last = site.op("Gather", shape, site.const(np.arange(_rank(site) or 0)[-2:]))
+    last = site.op("Gather", shape, site.const(np.arange(site.rank() or 0)[-2:]))
     stack = site.op("Reshape", site.input(0), site.op("Concat", site.const([-1]), last, axis=0))
     site.replace(site.op("Reshape", site.again(stack, *site.inputs[1:])[0], shape))
 
@@ -165,5 +167,6 @@ def _free_lengths(site: Site) -> Fault | None:
     shape = site.input(0).shape
     if shape is None or not site.scene.has_free_sizes or sizes_of(site.input(1)) is not None:
         return None
-    is_fixed = isinstance(shape[site.attr("batch_axis", 1)], int)
-    return None if is_fixed else Fault(facts.FREE_LENGTHS, "give it with --shape", detail="ReverseSequence's batch")
+    if isinstance(shape[site.attr("batch_axis", 1)], int):
+        return None
+    return Fault(facts.FREE_LENGTHS, "give it with --shape", detail="ReverseSequence's batch")

@@ -89,7 +89,8 @@ def _split(site: Site, names: list[str], meant: dict[str, list[float]]) -> None:
         settings: dict[str, Any] = {k: attr for k, attr in site.node.attributes.items() if k not in _DEFAULTS}
         settings |= {"direction": direction, "activations": names[own]}
         for key, defaults in _DEFAULTS.items():
-            if values := [value for name, value in zip(names[own], meant[key][own], strict=True) if name in defaults]:
+            values = [value for name, value in zip(names[own], meant[key][own], strict=True) if name in defaults]
+            if values:
                 settings[key] = values
         inputs = [_side_of(site, at, side) for at in range(len(site.node.inputs))]
         halves.append(site.add(ir.node(site.node.op_type, inputs, settings, num_outputs=len(site.node.outputs))))
@@ -101,6 +102,7 @@ def _side_of(site: Site, at: int, side: int) -> ir.Value | None:
     value = site.optional(at)
     if value is None or at in (0, 4):  # the data and their lengths
         return value
-    if (array := site.folded(value)) is not None:
+    array = site.folded(value)
+    if array is not None:
         return site.const(array[side : side + 1], None)
     return site.op("Slice", value, *(site.const([number]) for number in (side, side + 1, 0)))

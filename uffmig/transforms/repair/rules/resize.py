@@ -10,7 +10,18 @@ from uffmig.core.errors import NodeError
 from uffmig.core.tensors import Array
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import sizes_of, stored
-from uffmig.transforms.repair.editing import BOOL, FLOAT, INEXACT, INT32, INT64, NEEDS_SIZES, Fault, Site, rule
+from uffmig.transforms.repair.editing import (
+    BOOL,
+    FLOAT,
+    INT32,
+    INT64,
+    NEEDS_SIZES,
+    Fault,
+    Site,
+    inexact_in_floats,
+    rule,
+    swapping,
+)
 from uffmig.transforms.single_nodes import run_alone
 
 _MAX_SIDE = 4096  # the weights of one axis are a dense matrix
@@ -36,11 +47,9 @@ def _integer_data(site: Site) -> Fault | None:
 
     def mend() -> None:
         result = site.again(site.cast(site.input(0), FLOAT), *site.node.inputs[1:])[0]
-        result.dtype = FLOAT
-        site.replace(site.cast(result, dtype))
+        site.replace_by_cast(result, FLOAT, dtype)
 
-    caveat = "" if dtype == BOOL else INEXACT
-    return Fault(facts.RESIZE_TYPE, "resizes float32", mend, caveat=caveat)
+    return Fault(facts.RESIZE_TYPE, "resizes float32", mend, caveat=inexact_in_floats(dtype))
 
 
 @rule(None, "Resize")
@@ -65,9 +74,11 @@ def _mode(site: Site) -> Fault | None:
         fact = facts.RESIZE_MODE_7
     else:
         return None
-    detail = ", ".join(filter(None, (mode, transform, rounding, "antialias" if site.attr("antialias") else "")))
     if not fact.binds(site.scene.target):
         return None
+    detail = ", ".join(filter(None, (mode, transform, rounding)))
+    if site.attr("antialias"):
+        detail += ", antialias"
     if is_shifted and rounding == "floor" and not is_7:
         # floor(x + 1/2) is x rounded half up, so the indices are the same.
         same = {_TRANSFORM: "half_pixel", "nearest_mode": "round_prefer_ceil"}
@@ -75,7 +86,8 @@ def _mode(site: Site) -> Fault | None:
         return Fault(fact, remedy, lambda: site.replace(*site.again(*site.node.inputs, **same)), detail)
     if transform == "tf_crop_and_resize" or keeps_aspect:
         return Fault(fact, "export the model with another mode", detail=detail)
-    if (weights := _weights(site)) is None:
+    weights = _weights(site)
+    if weights is None:
         return Fault(fact, NEEDS_SIZES, detail=detail)
     remedy = "gathers the pixels" if mode == "nearest" else "multiplies by its weights, axis by axis"
     return Fault(fact, remedy, lambda: _apply(site, weights), detail)
@@ -88,7 +100,8 @@ def _is_out_of_reach(site: Site, mode: str) -> bool:
         return False
     if rank and list(site.attr("axes", range(rank))) != list(range(rank)):
         return True
-    return mode != "nearest" and scales is not None and bool((scales[: -2 if mode == "cubic" else -3] != 1).any())
+    blended = 2 if mode == "cubic" else 3
+    return mode != "nearest" and scales is not None and bool((scales[:-blended] != 1).any())
 
 
 def _weights(site: Site) -> dict[int, Array] | None:
@@ -105,30 +118,31 @@ def _weights(site: Site) -> dict[int, Array] | None:
         old = shape[axis]
         is_batch = by_size and amount is None and axis == 0 and not isinstance(old, int)
         may_shift = axis >= 2 and site.attr(_TRANSFORM) == "tf_half_pixel_for_nn"
-        if is_batch or (amount == (old if by_size else 1) and not may_shift):
+        unchanged = old if by_size else 1
+        if is_batch or (amount == unchanged and not may_shift):
             continue
-        if (
-            amount is None
-            or not isinstance(old, int)
-            or not 0 < max(old, amount * (1 if by_size else old)) <= _MAX_SIDE
-        ):
+        if amount is None or not isinstance(old, int):
             return None
-        if (matrix := _resized_identity(site, old, amount, by_size)) is None:
+        new = amount if by_size else amount * old
+        if not 0 < max(old, new) <= _MAX_SIDE:
             return None
-        weights[axis] = matrix
+        try:
+            weights[axis] = _resized_identity(site, old, amount, by_size)
+        except NodeError:  # the attributes are invalid
+            return None
     return weights
 
 
-def _resized_identity(site: Site, old: int, amount: float, by_size: bool) -> Array | None:
+def _resized_identity(site: Site, old: int, amount: float, by_size: bool) -> Array:
     # Each channel holds one unit vector, as a column: the shape for which every mode has a kernel.
     feed = {"x": np.eye(old, dtype=np.float32).reshape(1, old, old, 1)}
-    feed["to"] = np.array([1, old, amount, 1], np.int64) if by_size else np.array([1, 1, amount, 1], np.float32)
-    node = onnx.helper.make_node("Resize", ["x", "", *([""] if by_size else []), "to"], ["y"])
+    if by_size:
+        feed["to"], inputs = np.array([1, old, amount, 1], np.int64), ["x", "", "", "to"]
+    else:
+        feed["to"], inputs = np.array([1, 1, amount, 1], np.float32), ["x", "", "to"]
+    node = onnx.helper.make_node("Resize", inputs, ["y"])
     node.attribute.extend(ir.serde.serialize_attribute(a) for name, a in site.node.attributes.items() if name != "axes")
-    try:
-        return np.asarray(run_alone(node, feed, _HAS_EVERY_MODE)[0][0, :, :, 0].T)
-    except NodeError:  # the attributes are invalid
-        return None
+    return np.asarray(run_alone(node, feed, _HAS_EVERY_MODE)[0][0, :, :, 0].T)
 
 
 def _apply(site: Site, weights: dict[int, Array]) -> None:
@@ -142,15 +156,19 @@ def _apply(site: Site, weights: dict[int, Array]) -> None:
         elif axis == rank - 1:
             x = site.op("MatMul", x, site.const(np.ascontiguousarray(matrix.T), dtype))
         else:
-            swap = [*range(axis), rank - 1, *range(axis + 1, rank - 1), axis]
+            swap = swapping(rank, axis, -1)
             moved = site.op("Transpose", x, perm=swap)
             x = site.op("Transpose", site.op("MatMul", moved, site.const(matrix.T.copy(), dtype)), perm=swap)
     site.replace(x)
 
 
+def _pads(site: Site) -> Array | None:
+    return np.array(site.attr("pads")) if site.attr("pads") else site.known(1)
+
+
 @rule(facts.NEGATIVE_PADS, "Pad")
 def _crop(site: Site) -> Fault | None:
-    pads = np.array(site.attr("pads")) if site.attr("pads") else site.known(1)
+    pads = _pads(site)
     if pads is None or pads.min(initial=0) >= 0:
         return None
 
@@ -167,15 +185,15 @@ def _crop(site: Site) -> Fault | None:
 @rule(None, "Pad")
 def _pad(site: Site) -> Fault | None:
     x, mode = site.input(0), site.attr("mode", "constant")
-    pads = np.array(site.attr("pads")) if site.attr("pads") else site.known(1)
+    pads = _pads(site)
     fill = np.array(site.attr("value", 0)) if site.optional(2) is None else site.known(2)
     if pads is None or fill is None or site.optional(3) or pads.size % 2 or stored(x) is not None:
         return None
     fact = facts.PAD_WRAP if mode == "wrap" else facts.PAD_MODE
     amounts = {axis: pair for axis, pair in enumerate(pads.reshape(2, -1).T.tolist()) if any(pair)}
-    in_reach = (
-        len(amounts) <= 2 if not site.scene.target.is_before((8, 0)) else min(amounts, default=9) >= pads.size // 2 - 2
-    )
+    in_reach = len(amounts) <= 2
+    if site.scene.target.is_before((8, 0)):  # it pads the last two axes only
+        in_reach = min(amounts, default=9) >= pads.size // 2 - 2
     if mode == "constant" and not fill.any() and in_reach:
         return None
     sizes = {axis: size for axis, size in enumerate(x.shape or ()) if isinstance(size, int) and 0 < size <= 2**20}

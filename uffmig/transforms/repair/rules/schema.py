@@ -16,9 +16,10 @@ _METADATA_SINCE = 10  # the IR version that gave nodes, graphs and tensors metad
 @model_rule
 def _ir_version(scene: Scene) -> Iterator[Fault]:
     known, model = facts.newest_schema(scene.target), scene.model
-    if known is None or model.ir_version <= (version := known[1]):
+    if known is None or model.ir_version <= known[1]:
         return
-    annotated = [item for item in _parts(scene) if item.metadata_props] if version < _METADATA_SINCE else []
+    version = known[1]
+    annotated = [item for item in _parts(scene) if version < _METADATA_SINCE and item.metadata_props]
 
     def mend() -> None:
         model.ir_version = version
@@ -49,4 +50,6 @@ def _parts(scene: Scene) -> Iterator[Any]:
     yield from scene.model.graphs()
     yield from scene.model.graph.all_nodes()
     for value in scene.values():
-        yield from (value,) if value.const_value is None else (value, value.const_value)
+        yield value
+        if value.const_value is not None:
+            yield value.const_value

@@ -11,10 +11,9 @@ import onnx_ir as ir
 from uffmig.formats.onnx_editor import Writer, label_of
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import stored
-from uffmig.transforms.repair.editing import FLOAT, INT32, INT64, Fault, Scene, Site, model_rule
+from uffmig.transforms.repair.editing import FLOAT, INT8, INT32, INT64, QDQ, UINT8, Fault, Scene, Site, model_rule
 
-_PAIR = ("QuantizeLinear", "DequantizeLinear")
-_INT8, _UINT8, _DOUBLE = ir.DataType.INT8, ir.DataType.UINT8, ir.DataType.DOUBLE
+_DOUBLE = ir.DataType.DOUBLE
 _WIDER = {ir.DataType.INT16: INT32, ir.DataType.UINT16: INT32, ir.DataType.UINT32: INT64}
 _KNOWN = ("BOOL", "DOUBLE", "FLOAT", "FLOAT16", "INT8", "INT32", "INT64", "UINT8", "UNDEFINED")
 _MAX_RANK = 8
@@ -42,34 +41,32 @@ def _of_type(scene: Scene, dtype: ir.DataType) -> list[ir.Value]:
 def _obstacle(values: list[ir.Value]) -> str | None:
     for node in (node for value in values for node in (*value.consumers(), value.producer()) if node):
         is_nearest = node.op_type == "Resize" and node.attributes.get_string("mode", "nearest") == "nearest"
-        if node.op_type in _PAIR:
+        if node.op_type in QDQ:
             return "quantize the model again, symmetrically and to INT8"
         if node.op_type not in _KEEP_VALUES and not is_nearest:
-            return (
-                f"{label_of(node)} ({node.op_type}) would wrap or round otherwise; cast before it in the source model"
-            )
+            culprit = f"{label_of(node)} ({node.op_type})"
+            return f"{culprit} would wrap or round otherwise; cast before it in the source model"
     return None
 
 
 @model_rule
 def _bytes(scene: Scene) -> Iterator[Fault]:
-    if not (values := _of_type(scene, _UINT8)):
-        return
+    values = _of_type(scene, UINT8)
     bound, keeps_bindings = set(_bindings(scene)), not facts.UINT8_BINDING.binds(scene.target)
     obstacle = _obstacle(values)
-    mend = None if obstacle else functools.partial(_retype, scene, _UINT8, FLOAT, keeps_bindings)
+    mend = None if obstacle else functools.partial(_retype, scene, UINT8, FLOAT, keeps_bindings)
     for value in values:
+        name = value.name or ""
         if value in bound and not keeps_bindings:
-            yield Fault(
-                facts.UINT8_BINDING, obstacle or "makes it float32, from 0 to 255", mend, subject=value.name or ""
-            )
+            yield Fault(facts.UINT8_BINDING, obstacle or "makes it float32, from 0 to 255", mend, subject=name)
         elif not _is_only_cast(value, value in bound) or (value in bound and _skips_floats(scene, value)):
-            yield Fault(facts.UINT8_INSIDE, obstacle or "carries the bytes as float32", mend, subject=value.name or "")
+            yield Fault(facts.UINT8_INSIDE, obstacle or "carries the bytes as float32", mend, subject=name)
 
 
 def _is_only_cast(value: ir.Value, is_bound: bool) -> bool:
     """Bytes may come in, or be stored, to be cast; and may be cast to go out."""
-    if (producer := value.producer()) is None or producer.op_type == "Constant":
+    producer = value.producer()
+    if producer is None or producer.op_type == "Constant":
         if value.is_graph_output() and stored(value) is not None:
             return False
         is_source = is_bound or value.is_initializer() or producer is not None
@@ -88,20 +85,20 @@ def _skips_floats(scene: Scene, value: ir.Value) -> bool:
 @model_rule
 def _small_integers(scene: Scene) -> Iterator[Fault]:
     """To TensorRT, INT8 is a quantized float, whose range the builder asks for."""
-    values = _of_type(scene, _INT8)
+    values = _of_type(scene, INT8)
     plain = [value for value in values if not _is_quantized(value)]
     fact = facts.INT8_INSIDE
     if scene.target.version is None:
         fact, plain = facts.INT8_STORED, [value for value in plain if stored(value) is not None]
     obstacle = _obstacle(values)
-    mend = None if obstacle else functools.partial(_retype, scene, _INT8, INT32, False)
+    mend = None if obstacle else functools.partial(_retype, scene, INT8, INT32, False)
     yield from (Fault(fact, obstacle or "makes it INT32", mend, subject=value.name or "") for value in plain)
 
 
 def _is_quantized(value: ir.Value) -> bool:
     neighbours = [node for node in (value.producer(), *value.consumers()) if node and node.op_type != "Constant"]
     is_unused = not neighbours and not value.is_graph_output()
-    return is_unused or any(node.op_type in _PAIR or node.domain for node in neighbours)
+    return is_unused or any(node.op_type in QDQ or node.domain for node in neighbours)
 
 
 @model_rule
@@ -115,9 +112,12 @@ def _unknown_types(scene: Scene) -> Iterator[Fault]:
         fact = facts.LATER_TYPES.get(dtype.name, facts.UNKNOWN_TYPE)
         if wider == INT64 and scene.target.is_before((9, 0)):
             wider = None
-        obstacle = _obstacle(values) if wider else "no type there holds all its values; change it in the source model"
-        mend = functools.partial(_retype, scene, dtype, wider, False) if wider and not obstacle else None
-        remedy = obstacle or f"makes it {wider.name if wider else ''}"
+        mend, remedy = None, "no type there holds all its values; change it in the source model"
+        obstacle = _obstacle(values)
+        if wider and obstacle:
+            remedy = obstacle
+        elif wider:
+            mend, remedy = functools.partial(_retype, scene, dtype, wider, False), f"makes it {wider.name}"
         yield from (Fault(fact, remedy, mend, dtype.name, subject=value.name or "") for value in values)
 
 
@@ -149,7 +149,8 @@ def _ranks(scene: Scene) -> Iterator[Fault]:
 def _retype(scene: Scene, old: ir.DataType, new: ir.DataType, keeps_bindings: bool) -> None:
     bound = [value for value in dict.fromkeys(_bindings(scene)) if value.dtype == old]
     for node in list(scene.model.graph.all_nodes()):
-        if (tensor := node.attributes.get_tensor("value")) is not None and tensor.dtype == old:
+        tensor = node.attributes.get_tensor("value")
+        if tensor is not None and tensor.dtype == old:
             node.attributes["value"] = ir.AttrTensor("value", _converted(tensor, new))
         if node.attributes.get_int("dtype") == old:
             node.attributes["dtype"] = ir.AttrInt64("dtype", int(new))
@@ -161,8 +162,9 @@ def _retype(scene: Scene, old: ir.DataType, new: ir.DataType, keeps_bindings: bo
         value.type = ir.TensorType(new)
         if value.const_value is not None:
             value.const_value = _converted(value.const_value, new)
-    for value in bound if keeps_bindings else ():
-        _rebind(scene, value, old)
+    if keeps_bindings:
+        for value in bound:
+            _rebind(scene, value, old)
 
 
 def _converted(tensor: ir.TensorProtocol, dtype: ir.DataType) -> ir.TensorProtocol:

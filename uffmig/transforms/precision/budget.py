@@ -49,7 +49,8 @@ def choose(
     expected, errors = simulate([]), []
     places = {node: place for place, node in enumerate(nodes)}
     starts = [0, *[places[layer] for layer in layers if layer in places][1:]]
-    for start in dict.fromkeys(starts[int(share * len(starts))] for share in (_SHARES if may_spare else _SHARES[:1])):
+    shares = _SHARES if may_spare else [0]
+    for start in dict.fromkeys(starts[int(share * len(starts))] for share in shares):
         runs = zip(simulate(nodes[start:]), expected, strict=True)
         errors.append(max((_error(*pair) for run in runs for pair in zip(*run, strict=True)), default=0))
         if errors[-1] <= _BUDGET * TOLERANCES[precision]:

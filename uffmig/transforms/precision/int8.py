@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
@@ -24,10 +25,9 @@ from uffmig.formats.onnx_graphs import FLOAT, array_of, inputs, live_values, nam
 from uffmig.formats.onnx_native import in_opset
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.trt.int8_convolutions import round_convolution_weights
+from uffmig.transforms.precision.budget import choose, end_before_jumps
 from uffmig.transforms.precision.ranges import run_copy
 from uffmig.transforms.precision.regions import find_regions
-from uffmig.transforms.precision.scales import LEVELS, match_scales
-from uffmig.transforms.precision.sparing import choose, end_before_jumps
 
 _PER_CHANNEL_OPSET = 13
 _TRIED_RUNS = 8
@@ -35,6 +35,13 @@ _ROUNDED_ONLY = (
     "TensorRT-RTX has no INT8 convolution, so this one rounds as INT8 does but runs no faster than FP32. "
     "For INT8 speed on TensorRT itself, name its version with --target."
 )
+_LEVELS = 127
+_SAME_VALUES = {"DepthToSpace", "Flatten", "Identity", "Reshape", "SpaceToDepth", "Squeeze", "Transpose", "Unsqueeze"}
+_NO_LARGER = {
+    *_SAME_VALUES,
+    *("AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool", "ReduceMax", "ReduceMean"),
+    *("Expand", "Gather", "Relu", "Resize", "Slice", "Split", "Tile"),
+}
 
 
 def to_int8(
@@ -46,7 +53,7 @@ def to_int8(
     notes = _raise_opset(model, source)
     infer_types(model)
     scales, layers = match_scales(model.graph, cache), find_regions(model.graph).layers
-    weights = {node: array for node in layers if (array := array_of(node.inputs[1])) is not None and array.ndim > 1}
+    weights = {node: array for node, array in _stored_weights(layers).items() if array.ndim > 1}
     if not weights:
         raise InputError(f"{source} has no float32 layer with stored weights to quantize. Leave --precision out.")
     covered = {node: array for node, array in weights.items() if node.inputs[0] in scales}
@@ -64,20 +71,27 @@ def to_int8(
             simulate = functools.partial(_simulate, model, feeds[:_TRIED_RUNS], scales)
             chosen = choose(simulate, list(covered), layers, "int8", may_spare)
             covered, effect = dict(list(covered.items())[len(chosen.spared) :]), chosen.effect("the sample inputs")
-            notes += [Finding(message=chosen.reason, nodes=names_of(chosen.spared))] if chosen.spared else []
+            if chosen.spared:
+                notes.append(Finding(message=chosen.reason, nodes=names_of(chosen.spared)))
     _quantize(model, covered, scales)
 
     notes.insert(0, Finding(message=f"INT8: {len(covered)} of {len(layers)} layers with weights.{effect}"))
-    if target.includes_rtx and (rounded := round_convolution_weights(model)):
+    rounded = round_convolution_weights(model) if target.includes_rtx else []
+    if rounded:
         notes.append(Finding(message=_ROUNDED_ONLY, nodes=names_of(rounded)))
     if uncovered:
         message = f"{cache_path.name} has no range for this tensor, so the layers that read it stay FP32."
         notes.append(Finding(message=message, nodes=uncovered))
-    if computed := names_of(node for node in layers if node not in weights):
-        notes.append(
-            Finding(message="Kept in FP32: its second input is not a stored matrix or kernel.", nodes=computed)
-        )
+    computed = names_of(node for node in layers if node not in weights)
+    if computed:
+        message = "Kept in FP32: its second input is not a stored matrix or kernel."
+        notes.append(Finding(message=message, nodes=computed))
     return notes
+
+
+def _stored_weights(layers: Sequence[ir.Node]) -> dict[ir.Node, Array]:
+    arrays = {node: array_of(node.inputs[1]) for node in layers}
+    return {node: array for node, array in arrays.items() if array is not None}
 
 
 def _quantize(model: ir.Model, layers: Mapping[ir.Node, Array], scales: Mapping[ir.Value, float]) -> None:
@@ -87,8 +101,10 @@ def _quantize(model: ir.Model, layers: Mapping[ir.Node, Array], scales: Mapping[
         if node in layers:
             pairs.insert(node, 0, np.array(scales[inputs(node)[0]]))
             pairs.insert(node, 1, *_weight_scales(node, layers[node]))
-        elif node in residuals and (value := inputs(node)[residuals[node]]) in scales:
-            pairs.insert(node, residuals[node], np.array(scales[value]))
+        elif node in residuals:
+            value = inputs(node)[residuals[node]]
+            if value in scales:
+                pairs.insert(node, residuals[node], np.array(scales[value]))
 
 
 def _simulate(
@@ -98,14 +114,14 @@ def _simulate(
     end_before_jumps(copy)
     by_name = {value.name: scale for value, scale in scales.items()}
     values = (*copy.graph.inputs, *(value for node in copy.graph for value in node.outputs))
-    twins = [node for node in copy.graph if node.outputs[0].name in chosen]
-    weights = {node: array for node in twins if (array := array_of(node.inputs[1])) is not None}
+    weights = _stored_weights([node for node in copy.graph if node.outputs[0].name in chosen])
     _quantize(copy, weights, {value: by_name[value.name] for value in values if value.name in by_name})
     return run_copy(copy, feeds) if copy.graph.outputs else []
 
 
 def _raise_opset(model: ir.Model, source: Path) -> list[Finding]:
-    if (opset := model.opset_imports.get("", _PER_CHANNEL_OPSET)) >= _PER_CHANNEL_OPSET:
+    opset = model.opset_imports.get("", _PER_CHANNEL_OPSET)
+    if opset >= _PER_CHANNEL_OPSET:
         return []
     try:
         proto = ir.to_proto(model)
@@ -116,8 +132,8 @@ def _raise_opset(model: ir.Model, source: Path) -> list[Finding]:
             "Export it again with that opset."
         ) from error
     for old in model.graph.initializers.values():  # external weights are found relative to the source
-        if new := raised.graph.initializers.get(old.name or ""):
-            new.const_value = old.const_value
+        if old.name in raised.graph.initializers:
+            raised.graph.initializers[old.name].const_value = old.const_value
     model.graph, model.ir_version = raised.graph, max(model.ir_version, 7)
     return [Finding(message=f"The opset rises from {opset} to {_PER_CHANNEL_OPSET}, for a scale on each channel.")]
 
@@ -132,7 +148,7 @@ def _weight_scales(node: ir.Node, weights: Array) -> tuple[Array, int | None]:
         axis = 1 if weights.ndim == 2 else None
     peaks = np.abs(weights).max(axis=tuple(other for other in range(weights.ndim) if other != axis), initial=0)
     # A scale must be positive, also for a channel that training has pruned.
-    return np.where(peaks > 1e-20, peaks, peaks.max() + 1e-20) / LEVELS, axis
+    return np.where(peaks > 1e-20, peaks, peaks.max() + 1e-20) / _LEVELS, axis
 
 
 def _residual_inputs(graph: ir.Graph, layers: Collection[ir.Node]) -> dict[ir.Node, int]:
@@ -168,3 +184,50 @@ class _Pairs:
             editor.graph.insert_before(reader, [down, up])
             self._made[value, axis] = up.outputs[0]
         reader.replace_input_with(index, self._made[value, axis])
+
+
+def match_scales(graph: ir.Graph, cache: Mapping[str, float]) -> dict[ir.Value, float]:
+    """A cache names tensors as the UFF parser did. One that it lacks takes the range that its neighbours imply."""
+    values = [*graph.inputs, *(value for node in graph for value in node.outputs)]
+    by_node = {name.removesuffix(":0"): scale for name, scale in cache.items()} | dict(cache)
+    own_names = {(value.name or "").removesuffix(":0") for value in values}
+    scales = {}
+    for value in values:
+        name = (value.name or "").removesuffix(":0")
+        # Output k of a node was `name_k`, which can also be the name of another node.
+        numbered = re.sub(r":(\d+)$", r"_\1", name)
+        if name not in by_node and numbered not in own_names:
+            name = numbered
+        if name in by_node:
+            scales[value] = by_node[name]
+    for node in reversed(graph):
+        if _keeps_the_range(node) and node.outputs[0] in scales:
+            scales.setdefault(inputs(node)[0], scales[node.outputs[0]])
+    for node in graph:
+        implied = _implied(node, scales)
+        if implied is not None:
+            scales |= {value: implied for value in node.outputs if value not in scales}
+    return scales
+
+
+def _keeps_the_range(node: ir.Node) -> bool:
+    if op_of(node) != "Pad":
+        return op_of(node) in _SAME_VALUES
+    amounts, filler = (array_of(value) for value in (*node.inputs, None, None)[1:3])
+    has_zeros = len(inputs(node)) < 3 or (filler is not None and not filler.any())
+    return has_zeros and amounts is not None and bool((amounts >= 0).all())
+
+
+def _implied(node: ir.Node, scales: Mapping[ir.Value, float]) -> float | None:
+    op, given = op_of(node), inputs(node)
+    if not given or given[0] not in scales:
+        return None
+    if op == "Concat":
+        return max(scales[value] for value in given) if all(value in scales for value in given) else None
+    if op == "Clip":
+        low, high = (array_of(value) for value in (*node.inputs, None, None)[1:3])
+        if low is None or high is None or not low.item() <= 0 < high.item():
+            return None
+        return min(scales[given[0]], float(max(-low.item(), high.item())) / _LEVELS)
+    is_leaky = op == "LeakyRelu" and abs(node.attributes.get_float("alpha", 0.01)) <= 1
+    return scales[given[0]] if op in _NO_LARGER or is_leaky or _keeps_the_range(node) else None
