@@ -32,7 +32,7 @@ def assert_ours(message):
     ids=["lowering", "writing", "reading", "repair"],
 )
 def test_a_type_error_on_a_sound_node_is_ours(table, op, entry, model, output, tmp_path, monkeypatch):
-    import uffmig.lowering.uff.windows  # which would otherwise register over the entry
+    import uffmig.lowering.uff.ops  # which would otherwise register over the entry
 
     monkeypatch.setitem(table, op, entry)
     with pytest.raises(uffmig.UffmigError) as refusal:

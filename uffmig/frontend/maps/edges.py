@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Container, Iterable
 
 from uffmig.core.tensors import Port
 from uffmig.formats.schema import graphdef_pb2 as pb
@@ -14,6 +14,11 @@ def is_control(text: str) -> bool:
 
 def source(text: str) -> Port:
     return Port.parse(text.removeprefix("^"))
+
+
+def port_among(text: str, names: Container[str]) -> Port:
+    """A node's own name may end like a port."""
+    return Port(text) if text in names else Port.parse(text)
 
 
 def short(port: Port) -> str:

@@ -14,6 +14,7 @@ import numpy as np
 import onnx_ir as ir
 
 from uffmig.core.errors import NodeError
+from uffmig.core.registry import Registry
 from uffmig.core.stock import GRID_ANCHORS
 from uffmig.formats.onnx_graphs import producer
 from uffmig.frontend.graph import Graph, new_multi_node, new_node, spec_of
@@ -22,8 +23,10 @@ from uffmig.frontend.old_parser.network import Layer, Tensor
 from uffmig.frontend.old_parser.prediction import Prediction
 from uffmig.frontend.old_parser.rules.windows import Window
 from uffmig.frontend.reading.uff_ops import BINARY
+from uffmig.frontend.surgery.layouts import TO_CHANNELS_FIRST, TO_CHANNELS_LAST
 
-_TO_CHANNELS_LAST, _TO_CHANNELS_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
+_LAYERS: Registry[Callable[..., ir.Value]] = Registry()
+_says = _LAYERS.register
 
 
 class EngineGraph:
@@ -44,7 +47,7 @@ class EngineGraph:
         stack = [wanted]
         while stack:
             layer = stack[-1].layer
-            needs = [] if _ignores_inputs(layer) else [x for x in layer.inputs if x not in self._values]
+            needs = [x for x in _read_by(layer) if x not in self._values]
             if needs:
                 stack += needs
             elif stack.pop() not in self._values:
@@ -61,7 +64,7 @@ class EngineGraph:
         else:
             results = [_LAYERS[layer.kind](self, layer, *map(self.data, layer.inputs))]
         self._values |= dict(zip(layer.outputs, results, strict=True))
-        if layer.kind != "input" and (_ignores_inputs(layer) or self._constant.issuperset(layer.inputs)):
+        if layer.kind != "input" and self._constant.issuperset(_read_by(layer)):
             self._constant.update(layer.outputs)
         if first in self._owners and layer.kind not in ("input", "plugin"):
             results[0].name = self._owners[first]
@@ -95,13 +98,16 @@ class EngineGraph:
     def transpose(self, x: ir.Value, permutation: Sequence[int]) -> ir.Value:
         return self.op("Transpose", x, self.ints(permutation))
 
-    def for_each_item(self, x: ir.Value, dims: Sequence[int], items: ir.Value) -> ir.Value:
-        batch = self.op("Slice", self.op("Shape", items), self.ints([0]), self.ints([1]))
-        return self.op("BroadcastTo", x, self.op("ConcatV2", batch, self.ints(dims), self.ints(0)))
+    def batch_of(self, x: ir.Value, dims: Sequence[int]) -> ir.Value:
+        """The shape of as many items of these sizes as `x` has."""
+        batch = self.op("Slice", self.op("Shape", x), self.ints([0]), self.ints([1]))
+        return self.op("ConcatV2", batch, self.ints(dims), self.ints(0))
 
 
-def _ignores_inputs(layer: Layer) -> bool:
-    return layer.kind == "plugin" and layer.settings["node"].plugin in GRID_ANCHORS
+def _read_by(layer: Layer) -> Sequence[Tensor]:
+    if layer.kind == "plugin" and layer.settings["node"].plugin in GRID_ANCHORS:
+        return ()
+    return layer.inputs
 
 
 def _plugin(g: EngineGraph, layer: Layer) -> Sequence[ir.Value]:
@@ -109,7 +115,7 @@ def _plugin(g: EngineGraph, layer: Layer) -> Sequence[ir.Value]:
     name = layer.settings["node"].id
     original = spec_of(g.source.nodes[name])
     is_stock = original.is_stock
-    arguments = [] if _ignores_inputs(layer) else [g.data(x) for x in layer.inputs]
+    arguments = [g.data(x) for x in _read_by(layer)]
     if original.op == "CropAndResize":
         arguments[1] = _first_boxes(g, arguments[1], layer.inputs[1].dims)
     if not is_stock:
@@ -130,8 +136,7 @@ def _first_boxes(g: EngineGraph, boxes: ir.Value, dims: Sequence[int]) -> ir.Val
     """The plugin counts the boxes on the first axis, and reads four numbers for each from the start of the batch."""
     if math.prod(dims[1:]) == 4:
         return boxes
-    batch = g.op("Slice", g.op("Shape", boxes), g.ints([0]), g.ints([1]))
-    sizes = g.op("ConcatV2", batch, g.ints([dims[0], 4]), g.ints(0))
+    sizes = g.batch_of(boxes, [dims[0], 4])
     return g.op("Slice", g.reshape(boxes, [dims[0], 4]), g.ints([0, 0, 0]), sizes)
 
 
@@ -143,7 +148,7 @@ def _is_planar(placement: Placement | None) -> bool:
 
 def _in_graph_terms(g: EngineGraph, x: ir.Value, placement: Placement | None) -> ir.Value:
     if _is_planar(placement):
-        result = g.transpose(x, _TO_CHANNELS_LAST)
+        result = g.transpose(x, TO_CHANNELS_LAST)
         spec_of(producer(result)).is_as_it_lay = False
         return result
     assert placement is not None
@@ -151,18 +156,7 @@ def _in_graph_terms(g: EngineGraph, x: ir.Value, placement: Placement | None) ->
 
 
 def _as_it_lies(g: EngineGraph, x: ir.Value, placement: Placement | None) -> ir.Value:
-    return g.transpose(x, _TO_CHANNELS_FIRST) if _is_planar(placement) else x
-
-
-_LAYERS: dict[str, Callable[..., ir.Value]] = {}
-
-
-def _says(kind: str) -> Callable[[Callable[..., ir.Value]], Callable[..., ir.Value]]:
-    def register(function: Callable[..., ir.Value]) -> Callable[..., ir.Value]:
-        _LAYERS[kind] = function
-        return function
-
-    return register
+    return g.transpose(x, TO_CHANNELS_FIRST) if _is_planar(placement) else x
 
 
 @_says("constant")
@@ -223,11 +217,12 @@ def _arg_extreme(g: EngineGraph, layer: Layer, x: ir.Value) -> ir.Value:
 
 @_says("concat")
 def _concat(g: EngineGraph, layer: Layer, *parts: ir.Value) -> ir.Value:
-    pairs = list(zip(layer.inputs, parts, strict=True))
-    live = [x for tensor, x in pairs if not g.is_constant(tensor)]
-    if live:
-        parts = tuple(g.for_each_item(x, each.dims, live[0]) if g.is_constant(each) else x for each, x in pairs)
-    return g.op("ConcatV2", *parts, g.ints(layer.settings["axis"] + 1))
+    joined = list(parts)
+    live = [x for tensor, x in zip(layer.inputs, parts, strict=True) if not g.is_constant(tensor)]
+    for at, tensor in enumerate(layer.inputs):
+        if live and g.is_constant(tensor):
+            joined[at] = g.op("BroadcastTo", parts[at], g.batch_of(live[0], tensor.dims))
+    return g.op("ConcatV2", *joined, g.ints(layer.settings["axis"] + 1))
 
 
 @_says("slice")
@@ -242,7 +237,9 @@ def _pad(g: EngineGraph, layer: Layer, x: ir.Value) -> ir.Value:
     dims, rows = layer.outputs[0].dims, np.array(layer.settings["rows"])
     rows = np.pad(rows, [(len(dims) - 1, 0), (0, 0)])
     x = g.op("Pad", x, g.ints(rows.clip(0)))
-    return g.op("Slice", x, g.ints((-rows[:, 0]).clip(0)), g.ints([-1, *dims])) if rows.min() < 0 else x
+    if rows.min() >= 0:
+        return x
+    return g.op("Slice", x, g.ints((-rows[:, 0]).clip(0)), g.ints([-1, *dims]))
 
 
 @_says("gather")
@@ -266,7 +263,9 @@ def _dense(g: EngineGraph, layer: Layer, x: ir.Value) -> ir.Value:
 def _on_maps(g: EngineGraph, layer: Layer, x: ir.Value, compute: Callable[[ir.Value], ir.Value]) -> ir.Value:
     """Axes before the last three count as more batch."""
     dims = layer.inputs[0].dims
-    return compute(x) if len(dims) == 3 else g.reshape(compute(g.reshape(x, dims[-3:])), layer.outputs[0].dims)
+    if len(dims) == 3:
+        return compute(x)
+    return g.reshape(compute(g.reshape(x, dims[-3:])), layer.outputs[0].dims)
 
 
 def _window_attrs(window: Window) -> dict[str, Any]:
@@ -313,6 +312,6 @@ def _lrn(g: EngineGraph, layer: Layer, x: ir.Value) -> ir.Value:
 
     def compute(maps: ir.Value) -> ir.Value:
         attrs = {"depth_radius": width // 2, "alpha": alpha / width, "beta": beta, "bias": bias}
-        return g.transpose(g.op("LRN", g.transpose(maps, _TO_CHANNELS_LAST), **attrs), _TO_CHANNELS_FIRST)
+        return g.transpose(g.op("LRN", g.transpose(maps, TO_CHANNELS_LAST), **attrs), TO_CHANNELS_FIRST)
 
     return _on_maps(g, layer, x, compute)

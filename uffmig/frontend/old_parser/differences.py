@@ -11,7 +11,7 @@ import numpy as np
 from uffmig.formats.uff_fields import MARKER
 from uffmig.frontend.old_parser.intents import Actions, DiffersError, done, meant
 from uffmig.frontend.old_parser.meanings import Axes, Meaning, Placement
-from uffmig.frontend.old_parser.network import Dims, Layer, Tensor, UnknownSizeError
+from uffmig.frontend.old_parser.network import Dims, Layer, Tensor, UnknownSizeError, with_rank
 from uffmig.frontend.old_parser.nodes import Node
 
 _MOVES = ("transpose", "reshape", "identity")
@@ -69,12 +69,14 @@ class Judgement:
 
     def _arriving(self, tensor: Tensor) -> Placement:
         """How an operand lies after this node's moves."""
-        if operand := self._operand_of(tensor):
+        operand = self._operand_of(tensor)
+        if operand:
             if operand.placement is None:
                 raise UnknownSizeError
             return operand.placement
         before = self._arriving(tensor.layer.inputs[0])
-        if (placement := before.after(tensor)) is None:
+        placement = before.after(tensor)
+        if placement is None:
             raise DiffersError(f"reshapes {_show(before.shape)}", f"reshapes the data as it lies, {_show(before.dims)}")
         return placement
 
@@ -82,6 +84,14 @@ class Judgement:
         if placement is None:
             raise DiffersError(f"gives {_show(self.meaning.shape)}", f"gives data of size {_show(self.result.dims)}")
         return placement
+
+    def _in_order(self) -> Placement:
+        return self._sized(Placement.in_order(self.meaning.shape, self.result.dims))
+
+    def _as_result(self, x: Placement, sizes: Dims) -> Placement:
+        """The same data in the result's shape, if that has as many elements as `sizes`."""
+        fits = math.prod(sizes) == math.prod(self.meaning.shape)
+        return self._sized(replace(x, shape=self.meaning.shape) if fits else None)
 
     def _moved(self) -> Placement:
         x, operation = self._arriving(self.result), self.node.operation
@@ -92,8 +102,7 @@ class Judgement:
         if operation == "Transpose" and self.node.fields["permutation"][0] and self.meaning.has_batch:
             raise DiffersError("moves the batch axis", "treats each item alone")
         if operation != "Transpose":
-            fits = math.prod(x.dims) == math.prod(self.meaning.shape)
-            return self._sized(replace(x, shape=self.meaning.shape) if fits else None)
+            return self._as_result(x, x.dims)
         for axes in x.axes():
             moved = tuple(axes[axis] for axis in self.node.fields["permutation"])
             return self._sized(Placement.along(moved, self.meaning.shape, x.dims))
@@ -107,13 +116,11 @@ class Judgement:
             raise DiffersError("computes with the batch size", "takes -1 for that")
         if self.meaning.has_batch and wanted.ndim == len(self.meaning.shape) and len(wanted) > 1:
             raise DiffersError("has another constant for each item of a batch", "treats each item alike")
-        x = self._sized(
-            replace(x, shape=self.meaning.shape) if math.prod(x.shape) == math.prod(self.meaning.shape) else None
-        )
+        x = self._as_result(x, x.shape)
         if wanted.size == 1 or (x.is_in_order and wanted.size == spread.size == math.prod(x.dims)):
             is_same = wanted.size == spread.size and _are_close(wanted.ravel(), spread.ravel())
         else:
-            wanted = wanted.reshape((1,) * (len(x.shape) - wanted.ndim) + wanted.shape)
+            wanted = with_rank(wanted, len(x.shape))
             is_same = any(_are_close(_laid_out(wanted, axes, len(x.dims)), spread) for axes in x.axes())
         if not is_same:
             raise DiffersError(
@@ -150,7 +157,7 @@ class Judgement:
         x = self._arriving(layer.inputs[0])
         if not x.is_in_order:
             raise DiffersError(f"flattens in the order of {_show(x.shape)}", f"flattens as it lies, {_show(x.dims)}")
-        return self._sized(Placement.in_order(self.meaning.shape, self.result.dims))
+        return self._in_order()
 
     def _looked_up(self, layer: Layer) -> Placement:
         """A table, or indices that add or drop axes."""
@@ -162,7 +169,7 @@ class Judgement:
             raise DiffersError(
                 f"gathers on axis {axis} of {_show(table.shape)}", f"gathers on axis {at} of the data, {_show(dims)}"
             )
-        return self._sized(Placement.in_order(self.meaning.shape, self.result.dims))
+        return self._in_order()
 
     def _along_axes(self, layer: Layer) -> Placement:
         tensors = layer.inputs if layer.kind == "concat" else layer.inputs[:1]
@@ -175,7 +182,7 @@ class Judgement:
         if layer.kind == "concat" and wanted and all(x.is_in_order for x in (first, *others)):
             (axis,), (at,) = wanted, actual
             if math.prod(first.shape[:axis]) == math.prod(first.dims[:at]):
-                return self._sized(Placement.in_order(self.meaning.shape, self.result.dims))
+                return self._in_order()
         for axes in first.axes():
             if {axes[axis]: action for axis, action in wanted.items()} != actual:
                 continue
@@ -194,9 +201,9 @@ class Judgement:
             shape = self.meaning.shape
         made = self.result if layer.kind == "deconv" else layer.outputs[0]
         placement = self._sized(Placement.along(axes, shape, made.dims) if len(axes) == len(shape) else None)
-        return replace(
-            self._sized(placement if made is self.result else placement.after(self.result)), shape=self.meaning.shape
-        )
+        if made is not self.result:
+            placement = self._sized(placement.after(self.result))
+        return replace(placement, shape=self.meaning.shape)
 
 
 def mixes_items(operands: Sequence[Meaning], result: Meaning) -> bool:

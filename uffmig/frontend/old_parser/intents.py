@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from uffmig.frontend.old_parser.meanings import Meaning
 from uffmig.frontend.old_parser.network import Dims, Layer
-from uffmig.frontend.old_parser.nodes import Node
+from uffmig.frontend.old_parser.nodes import Node, slice_bounds
 from uffmig.frontend.old_parser.rules.windows import Window
 from uffmig.frontend.old_parser.tags import inverse, layout_of
 
@@ -32,7 +32,8 @@ def ints_of(meaning: Meaning) -> list[int]:
 def softmax_axis(node: Node, rank: int) -> int:
     """Axis 0 is the converter's filler for the last one."""
     is_channels_first = bool(node.get("inputs_orders", [])) and layout_of(node, 0)[1] == 1
-    return int(node.get("axis", 0) or (1 if is_channels_first else -1)) % rank
+    default = 1 if is_channels_first else -1
+    return int(node.get("axis", 0) or default) % rank
 
 
 def slice_ranges(node: Node, x: Meaning, vectors: Sequence[Meaning]) -> list[range]:
@@ -40,13 +41,14 @@ def slice_ranges(node: Node, x: Meaning, vectors: Sequence[Meaning]) -> list[ran
     shape = x.shape
     ranges = [range(size) for size in shape]
     for axis, (begin, end, stride) in enumerate(zip(*map(ints_of, vectors), strict=True)):
-        from_start, to_end = node.fields["begin_mask"] >> axis & 1, node.fields["end_mask"] >> axis & 1
+        start, stop = slice_bounds(node.fields, axis, begin, end)
         if axis == 0 and x.has_batch:
-            ranges[0] = ranges[0] if stride == 1 else range(0)  # other cuts of the batch show in the result's shape
+            if stride != 1:  # other cuts of the batch show in the result's shape
+                ranges[0] = range(0)
         elif node.fields["shrink_axis_mask"] >> axis & 1:
             ranges[axis] = range(begin % shape[axis], begin % shape[axis] + 1)
         else:
-            ranges[axis] = ranges[axis][None if from_start else begin : None if to_end else end : stride]
+            ranges[axis] = ranges[axis][start:stop:stride]
     return ranges
 
 
@@ -65,7 +67,7 @@ def meant(node: Node, layer: Layer, operands: Sequence[Meaning], result: Meaning
         case "Softmax":
             return {softmax_axis(node, rank): "normalizes"}
         case "Reduce":
-            return {axis % rank: "reduces" for axis in node.fields["axes"] if _matters(operands[0], axis % rank)}
+            return {axis % rank: "reduces" for axis in node.fields["axes"] if operands[0].spans(axis % rank)}
         case "ArgMax" | "ArgMin":
             return {node.fields["axis"] % rank: "searches"}
         case "Concat":
@@ -128,10 +130,6 @@ def done(layer: Layer) -> Actions:
     return _convolves((channels, height, width))
 
 
-def _matters(x: Meaning, axis: int) -> bool:
-    return x.shape[axis] > 1 or (axis == 0 and x.has_batch)
-
-
 def _slices(ranges: Sequence[range], sizes: Dims) -> Actions:
     actions = {}
     for axis, (taken, size) in enumerate(zip(ranges, sizes, strict=True)):
@@ -153,9 +151,10 @@ def _pools(layer: Layer, axes: tuple[int, int], *, counts_zeros: bool) -> Action
     window: Window = layer.settings["window"]
     actions = {}
     for axis, size, stride, amount in zip(axes, window.size, window.strides, window.padding, strict=True):
-        zeros = (" with the zeros around" if counts_zeros else " without the zeros around") if amount else ""
         if (size, stride, amount) != (1, 1, 0):
-            actions[axis] = f"pools {size} at a time in steps of {stride}{zeros}"
+            actions[axis] = f"pools {size} at a time in steps of {stride}"
+        if amount:
+            actions[axis] += " with the zeros around" if counts_zeros else " without the zeros around"
     return actions
 
 

@@ -30,6 +30,14 @@ class Meaning:
     # Of a plugin, for each input: whether it takes a channels-last map as C,H,W. None is for either.
     takes_planar: tuple[bool | None, ...] = ()
 
+    @property
+    def item_shape(self) -> Dims:
+        return self.shape[1:] if self.shape[:1] == (1,) else self.shape
+
+    def spans(self, axis: int) -> bool:
+        """Whether the axis can hold more than one element."""
+        return self.shape[axis] > 1 or (axis == 0 and self.has_batch)
+
 
 Meanings = dict[Port, Meaning]
 
@@ -56,10 +64,11 @@ class Placement:
         """None if the sizes do not fit."""
         strides = [0] * len(dims)
         for axis, size, stride in zip(axes, shape, row_major(shape), strict=True):
-            if size != (1 if axis is None else dims[axis]):
+            if axis is None and size == 1:
+                continue
+            if axis is None or size != dims[axis]:
                 return None
-            if axis is not None:
-                strides[axis] = stride
+            strides[axis] = stride
         return cls(shape, dims, tuple(strides)) if math.prod(shape) == math.prod(dims) else None
 
     @property

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from uffmig.core.errors import NodeError
 from uffmig.core.tensors import Array
+from uffmig.core.walks import inputs_first
 from uffmig.formats.schema import uff_pb2 as pb
 from uffmig.formats.uff_fields import MARKER, FieldDecoder, main_graph
 from uffmig.frontend.old_parser.network import RefusedError, require
@@ -96,20 +97,17 @@ def nodes_of(
     return nodes
 
 
-def in_parsing_order(nodes: list[Node]) -> list[Node]:
+def in_parsing_order(nodes: Sequence[Node]) -> list[Node]:
     """As in the file, but each after its inputs. A node on a loop comes before an input, which it then lacks."""
     by_id = {node.id: node for node in nodes}
-    done: dict[str, Node] = {}
-    entered: set[str] = set()
-    stack = nodes[::-1]
-    while stack:
-        node = stack.pop()
-        if node.id in entered:
-            done.setdefault(node.id, node)
-        else:
-            entered.add(node.id)
-            stack += [node, *(by_id[name] for name in reversed(node.inputs) if name in by_id and name not in entered)]
-    return list(done.values())
+    order = inputs_first(list(by_id), lambda name: [each for each in by_id[name].inputs if each in by_id])
+    return [by_id[name] for name in order]
+
+
+def slice_bounds(masks: Mapping[str, Any], axis: int, begin: int, end: int) -> tuple[int | None, int | None]:
+    """Of a StridedSlice. None runs to the edge."""
+    from_start, to_end = masks["begin_mask"] >> axis & 1, masks["end_mask"] >> axis & 1
+    return None if from_start else begin, None if to_end else end
 
 
 def validate(node: Node) -> None:

@@ -17,10 +17,9 @@ from uffmig.frontend.old_parser.intents import DiffersError
 from uffmig.frontend.old_parser.meanings import Meanings
 from uffmig.frontend.old_parser.network import Dims, Layer, RefusedError, Tensor, UnknownSizeError, add_layer, require
 from uffmig.frontend.old_parser.nodes import Node, dtype_of, validate
-from uffmig.frontend.old_parser.placing import Placer
 from uffmig.frontend.old_parser.registration import Registration
 from uffmig.frontend.old_parser.rules import RULES
-from uffmig.frontend.old_parser.steps import Step
+from uffmig.frontend.old_parser.steps import Placer, Step, dims_of
 from uffmig.frontend.old_parser.tags import Parsed
 
 MODELLED: Version = (8, 5)
@@ -103,8 +102,7 @@ class OldParser:
 
     def _input(self, node: Node) -> Parsed:
         is_int, registration = dtype_of(node).kind == "i", self.registered.get(node.id)
-        is_known = registration is not None and min(registration.dims) > 0
-        tensor = add_layer("input", (), registration.dims if registration and is_known else None)
+        tensor = add_layer("input", (), registration.dims if registration and min(registration.dims) > 0 else None)
         tensor.is_int = is_int
         if registration and registration.order == "NHWC":
             rank = len(registration.dims) + 1
@@ -137,5 +135,4 @@ class OldParser:
         count = stock_port_count(name, node.plugin_fields) or 1
         while Port(node.id, count) in self.meanings:
             count += 1
-        placements = [self.placer.like_first_input(node, number) for number in range(count)]
-        return [placement.dims if placement else None for placement in placements]
+        return [dims_of(self.placer.like_first_input(node, number)) for number in range(count)]

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from uffmig.core.registry import Registry
 from uffmig.core.stock import STOCK_PLUGINS, UNSHIPPED, UPSAMPLING_FACTOR
 from uffmig.frontend.old_parser.network import Dims, require
 
@@ -31,15 +32,8 @@ UNUSABLE = (
     *("ProposalDynamic", "Split"),
 )
 REGISTERED = (STOCK_PLUGINS | set(UNUSABLE)) - UNSHIPPED
-OUTPUT_SHAPES: dict[str, Shapes] = {}
-
-
-def _shapes(*names: str) -> Callable[[Shapes], Shapes]:
-    def register(function: Shapes) -> Shapes:
-        OUTPUT_SHAPES.update(dict.fromkeys(names, function))
-        return function
-
-    return register
+OUTPUT_SHAPES: Registry[Shapes] = Registry()
+_shapes = OUTPUT_SHAPES.register
 
 
 def _expect(given: Sequence[Dims], *patterns: Sequence[int | None]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -28,11 +28,14 @@ class Prediction:
 
     @property
     def refusals(self) -> list[tuple[Node, str]]:
-        return [(node, refusal) for node in self.nodes if (refusal := self.steps[node.id].refusal)]
+        return [(node, step.refusal) for node, step in self._in_order() if step.refusal]
 
     @property
     def differences(self) -> list[tuple[Node, str]]:
-        return [(node, difference) for node in self.nodes if (difference := self.steps[node.id].difference)]
+        return [(node, step.difference) for node, step in self._in_order() if step.difference]
+
+    def _in_order(self) -> Iterator[tuple[Node, Step]]:
+        return ((node, self.steps[node.id]) for node in self.nodes)
 
     @cached_property
     def marked(self) -> dict[str, Node]:
@@ -49,13 +52,15 @@ class Prediction:
 
     def binding(self, port: Port) -> Tensor | None:
         """What an application gets that registers this output. A node with no marker is bound as it lies."""
-        step = self.steps.get(self.marked[port.node].id if port.node in self.marked else port.node)
-        tensors = () if step is None else step.parsed.tensors
-        return tensors[port.number] if port.number < len(tensors) else None
+        marker = self.marked.get(port.node)
+        step = self.steps.get(marker.id if marker else port.node)
+        if step is None or port.number >= len(step.parsed.tensors):
+            return None
+        return step.parsed.tensors[port.number]
 
     def lies_in_order(self, port: Port) -> bool:
         tensor = self.binding(port)
-        placement = self.steps[port.node].placement_of(tensor) if tensor else None
+        placement = tensor and self.steps[port.node].placement_of(tensor)
         return placement is None or placement.is_in_order
 
     @property
@@ -73,7 +78,7 @@ class Prediction:
 def predict(
     nodes: Sequence[Node], registered: Mapping[str, Registration], meanings: Meanings, version: Version = MODELLED
 ) -> Prediction:
-    parser, ordered = OldParser(registered, meanings, version), in_parsing_order(list(nodes))
+    parser, ordered = OldParser(registered, meanings, version), in_parsing_order(nodes)
     for node in ordered:
         parser.read(node)
     return Prediction(ordered, parser.steps, registered)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
+from uffmig.frontend.old_parser.network import padded
 from uffmig.frontend.surgery.inputs import Input
 
 
@@ -20,12 +21,10 @@ class Registration:
 _UNSIZED = Registration((-1, -1, -1))
 
 
-def registration_of(shape: Sequence[int], *, is_interleaved: bool = False) -> Registration:
+def _registration_of(shape: Sequence[int]) -> Registration:
     """The call under which the old engine takes the bytes of a tensor of this shape, batch included."""
     dims = tuple(shape[1:])
-    if len(dims) < 2:  # a dense layer needs three axes
-        dims = (*dims, 1, 1, 1)[:3]
-    return Registration(dims, "NHWC" if is_interleaved else "NCHW")
+    return Registration(padded(dims) if len(dims) < 2 else dims)  # a dense layer needs three axes
 
 
 def usual_registrations(bound: Sequence[Input], given: Collection[str] = ()) -> list[dict[str, Registration]]:
@@ -42,7 +41,7 @@ def _usual_pair(entry: Input, is_given: bool) -> tuple[Registration, Registratio
     if len(shape) == 4 and entry.is_interleaved != bool(entry.permutation) and entry.dtype != "int32":
         _, height, width, channels = in_graph
         return Registration((channels, height, width), is_transposed=True), Registration(in_graph[1:], "NHWC")
-    plain = registration_of(in_graph)
+    plain = _registration_of(in_graph)
     if is_given or len(shape) > 3:
         return plain, plain
     return plain, Registration((1,) * (4 - len(shape)) + shape[1:], "NHWC")
@@ -50,13 +49,12 @@ def _usual_pair(entry: Input, is_given: bool) -> tuple[Registration, Registratio
 
 def registrations_of(bound: Sequence[Input]) -> dict[str, Registration]:
     """For each input whose shape is known, the call that takes the same bytes as its ONNX binding."""
-    return {
-        entry.name: replace(
-            registration_of(entry.shape, is_interleaved=entry.is_interleaved), is_transposed=bool(entry.permutation)
-        )
-        for entry in bound
-        if entry.shape is not None
-    }
+    calls = {}
+    for entry in bound:
+        if entry.shape is not None:
+            dims = _registration_of(entry.shape).dims
+            calls[entry.name] = Registration(dims, "NHWC" if entry.is_interleaved else "NCHW", bool(entry.permutation))
+    return calls
 
 
 def calls_for(

@@ -6,12 +6,13 @@ then get the moved data, under the old tag.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from uffmig.core.errors import NodeError
+from uffmig.core.registry import Registry
 from uffmig.core.tensors import Array
 from uffmig.formats.uff_fields import expand_order
 from uffmig.frontend.old_parser.network import Dims, RefusedError, Tensor, require, transpose
@@ -57,6 +58,11 @@ class Parsed:
     def tagged_dims(self) -> Dims:
         """The sizes in the order that the parser takes to be the graph's."""
         return restore(self.holding(self.tensor)).dims
+
+
+# A rule takes a node, and what the parser holds for each of its inputs.
+RULES: Registry[Callable[..., Parsed]] = Registry()
+parses = RULES.register
 
 
 def is_identity(tag: Sequence[int]) -> bool:

@@ -102,12 +102,14 @@ def _input_named(name: str, known: Sequence[str]) -> str:
     return port.tensor_name if port.tensor_name in known else port.node
 
 
+def is_float_cast(node: ir.Node) -> bool:
+    return node.op_type == "Cast" and attr(node, "DstT", None) == np.float32
+
+
 def _settle_type(entry: Input, node: ir.Node, users: dict[ir.Value, list[ir.Node]]) -> None:
     if entry.dtype is not None:
         return
-    if not all(
-        user.op_type == "Cast" and attr(user, "DstT", None) == np.float32 for user in users.get(entry.value, [])
-    ):
+    if not all(map(is_float_cast, users.get(entry.value, []))):
         raise NodeError("the file does not say whether this input is uint8, bool or float64. Convert the frozen graph.")
     entry.dtype = np.dtype("float32")
     spec_of(node).notes.append(

@@ -12,6 +12,7 @@ from uffmig.formats.onnx_graphs import inputs, producer
 from uffmig.formats.uff_names import INDEX_ATTR
 from uffmig.frontend.graph import attr, constant_of, name_of, spec_of
 
+TO_CHANNELS_LAST, TO_CHANNELS_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
 _CONVOLUTIONS = ("Conv2D", "DepthwiseConv2dNative")
 _HAVE_A_LAYOUT = (
     *_CONVOLUTIONS,

@@ -7,8 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import uffmig.lowering.uff.ops
-import uffmig.lowering.uff.windows  # noqa: F401  (both register op writers)
+import uffmig.lowering.uff.ops  # noqa: F401  (it registers the op writers)
 from uffmig.core.collector import collector_paused
 from uffmig.core.errors import InputError
 from uffmig.core.files import atomic
@@ -25,6 +24,7 @@ from uffmig.formats.schema import graphdef_pb2, uff_pb2
 from uffmig.formats.uff_editor import Editor
 from uffmig.formats.uff_fields import DTYPES, MARKER
 from uffmig.frontend.graph import Graph, name_of, port_of, spec_of
+from uffmig.frontend.maps.edges import full
 from uffmig.frontend.old_parser.reading_notes import finding_of
 from uffmig.frontend.old_parser.registration import Registration, calls_for, usual_registrations
 from uffmig.frontend.surgery.branches import resolve_branches
@@ -39,10 +39,10 @@ from uffmig.lowering.readings import translate_as_chosen
 from uffmig.lowering.source_model import SourceModel, suspects_the_map
 from uffmig.lowering.tensor import BATCH, has_batch
 from uffmig.lowering.translation import Translation, translate
-from uffmig.lowering.uff.binding import METHODS, Pairs, bind_ports
-from uffmig.lowering.uff.fitting import Policy, fit_to_parser
+from uffmig.lowering.uff.fitter import Policy, fit_to_parser
 from uffmig.lowering.uff.meanings import meanings_of
-from uffmig.lowering.uff.writer import Facts, Writer
+from uffmig.lowering.uff.ports import METHODS, bind_ports
+from uffmig.lowering.uff.writer import Facts, Pairs, Writer
 
 Bind = str | Mapping[str, str] | None
 # Unequal, and divisible by 64, as networks that halve and double their maps need.
@@ -95,7 +95,8 @@ def graphdef_to_uff(proto: graphdef_pb2.GraphDef, label: Path, outputs: Sequence
 def write_uff(model: SourceModel, bind: Bind, progress: Progress, *, keeps_unknown_ops: bool = False) -> WrittenUff:
     choices, graph = _choices(bind), model.read()
     is_uff = isinstance(model.proto, uff_pb2.MetaGraph)
-    if is_uff and (cuts := cut_inputs(graph)):
+    cuts = cut_inputs(graph)
+    if is_uff and cuts:
         raise InputError(f"{model.path} can start at its inner tensor {cuts[0].name} only as ONNX. Write that.")
     # Lowering to ONNX tells the shapes. Where it stops short, UFF may still do without them.
     translation = translate(model, progress, keep_plugins=False, graph=graph.copy())
@@ -108,17 +109,21 @@ def write_uff(model: SourceModel, bind: Bind, progress: Progress, *, keeps_unkno
     if draft.blockers or draft.graph.blockers:
         blockers = [*draft.graph.blockers, *group_findings(draft.blockers)]
         raise InputError(f"Cannot write {model.path} as UFF:", blockers, translation.cut_proposals())
-    if not policy.keeps_differences and (misread := _misread_heads(model, draft)):
+    misread = not policy.keeps_differences and _misread_heads(model, draft)
+    if misread:
         raise InputError(f"Cannot write {model.path} as UFF:", [misread])
-    if (size := draft.editor.size()) > MAX_FILE_BYTES:
+    size = draft.editor.size()
+    if size > MAX_FILE_BYTES:
         raise InputError(f"The constants of {model.path} take {size} bytes, and a UFF file holds 2 GiB. Write ONNX.")
     unstored = "--plugin-option changes nothing in a UFF file. Give it again when converting this one, or edit the map."
     notes = [*draft.graph.notes, *draft.notes, *((key, unstored) for key in model.options.get("plugin_options") or {})]
-    inputs, outputs = _inputs(draft.editor), _outputs(draft.editor, draft.graph, translation)
     marked = [node.inputs[0] for node in draft.editor.nodes if node.operation == MARKER]
+    inputs, outputs = _inputs(draft.editor), _outputs(marked, draft.graph, translation)
     calls = calls_for([entry.name for entry in inputs], job.registrations(translation), marked)
     translation.readings = readings
-    findings = (*([finding_of(readings)] if readings else []), *translation.map_notes, *group_findings(notes))
+    findings = (*translation.map_notes, *group_findings(notes))
+    if readings:
+        findings = (finding_of(readings), *findings)
     return WrittenUff(draft.editor, inputs, outputs, findings, calls, translation)
 
 
@@ -145,7 +150,8 @@ class _Job:
         choices, facts = dict(self.choices), sized.facts()
         select_outputs(graph, self.model.options.get("outputs", ()))
         if isinstance(self.model.proto, uff_pb2.MetaGraph):
-            draft = _mend(self._numbered(), graph)
+            self.model.read()  # which numbers the ports that are known
+            draft = _mend(copy.deepcopy(self.model.proto), graph)
         else:
             draft = self._from_frozen_graph(graph, facts, choices)
         if draft.blockers:
@@ -165,12 +171,6 @@ class _Job:
         fit = fit_to_parser(draft.editor, meanings, self.registrations(sized), policy)
         return replace(draft, notes=[*draft.notes, *bound.notes, *fit.notes], blockers=fit.blockers)
 
-    def _numbered(self) -> uff_pb2.MetaGraph:
-        """A copy of the file, with the port numbers that are known."""
-        assert isinstance(self.model.proto, uff_pb2.MetaGraph)
-        self.model.read()
-        return copy.deepcopy(self.model.proto)
-
     def _from_frozen_graph(self, graph: Graph, facts: Facts, choices: dict[str, str]) -> _Draft:
         for node in graph.live_nodes():
             wants_no_plugin = len(node.outputs) > 1 and choices.get(name_of(node), choices.get("")) == "slices"
@@ -183,9 +183,7 @@ class _Job:
 
     def for_any_size(self) -> _Draft | None:
         """Where an image's size is free, write the file for two sizes. If that gives one file, it serves all."""
-        drafts = []
-        for trial in trial_translations(self.model, self.translation):
-            drafts.append(self.write(self.model.read(), trial))
+        drafts = [self.write(self.model.read(), trial) for trial in trial_translations(self.model, self.translation)]
         if len(drafts) < 2:
             return None
         first, second = (draft.editor.contents() for draft in drafts)
@@ -216,7 +214,8 @@ def _owner(name: str, graph: Graph) -> str:
 
 def _choices(bind: Bind) -> dict[str, str]:
     choices = {"": bind} if isinstance(bind, str) else dict(bind or {})
-    if unknown := set(choices.values()) - set(METHODS):
+    unknown = set(choices.values()) - set(METHODS)
+    if unknown:
         raise InputError(f"--bind takes {', '.join(METHODS)} or NODE=one of those, not {min(unknown)}.")
     return choices
 
@@ -228,7 +227,7 @@ def _mend(meta: uff_pb2.MetaGraph, graph: Graph) -> _Draft:
     remove_dropout(graph)
 
     def text(port: Port) -> str:
-        return f"{port.node}:{port.number}" if spec_of(graph.nodes[port.node]).port_count > 1 else port.node
+        return full(port) if spec_of(graph.nodes[port.node]).port_count > 1 else port.node
 
     pruned = {name_of(producer(old)): text(port_of(new)) for old, new in graph.rerouted.items()}
     for name, target in pruned.items():  # dropout may follow a pruned branch
@@ -236,8 +235,9 @@ def _mend(meta: uff_pb2.MetaGraph, graph: Graph) -> _Draft:
     bindings = {port.node for port, _ in graph.outputs}
     for node in editor.nodes:
         # The reader has refused any that carry data, so these were control edges.
-        if dangling := {text for text in node.inputs if graph.nodes.keys().isdisjoint((text, Port.parse(text).node))}:
-            node.inputs[:] = [text for text in node.inputs if text not in dangling]
+        present = [text for text in node.inputs if text in graph.nodes or Port.parse(text).node in graph.nodes]
+        if len(present) < len(node.inputs):
+            node.inputs[:] = present
         if node.operation == MARKER:
             editor.discard(node)
         elif node.id in pruned and node.id in bindings:
@@ -262,16 +262,14 @@ def _inputs(editor: Editor) -> tuple[Binding, ...]:
     return tuple(bindings)
 
 
-def _outputs(editor: Editor, graph: Graph, translation: Translation) -> tuple[Binding, ...]:
+def _outputs(marked: Sequence[str], graph: Graph, translation: Translation) -> tuple[Binding, ...]:
     """A marker names one binding, or all of a multi-output node's."""
-    marked = [node.inputs[0] for node in editor.nodes if node.operation == MARKER]
     names = iter(marked)
     outputs = []
     for (port, _), binding in zip(graph.outputs, translation.outputs(), strict=True):
         follows = port.number and port.node in marked and len(marked) < len(graph.outputs)
-        outputs.append(
-            Binding(name=port.tensor_name if follows else next(names), dtype=binding.dtype, shape=binding.shape)
-        )
+        name = port.tensor_name if follows else next(names)
+        outputs.append(Binding(name=name, dtype=binding.dtype, shape=binding.shape))
     return tuple(outputs)
 
 
@@ -281,7 +279,9 @@ def trial_translations(model: SourceModel, translation: Translation) -> Iterator
     None if every size is stated, or if the graph does not work at ours.
     """
     free = [entry for entry in translation.bound if entry.shape is None or -1 in entry.shape[1:]]
-    for sizes in _TRIAL_SIZES if free else ():
+    if not free:
+        return
+    for sizes in _TRIAL_SIZES:
         shapes = {entry.name: _filled(entry, sizes) for entry in free}
         known = {name: shape for name, shape in shapes.items() if shape}
         if len(known) < len(free):

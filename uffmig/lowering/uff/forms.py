@@ -18,7 +18,7 @@ from uffmig.core.tensors import Array, Port
 from uffmig.formats.uff_editor import ORDERS, Editor
 from uffmig.formats.uff_names import PLANAR
 from uffmig.frontend.old_parser.meanings import Meaning, Meanings
-from uffmig.frontend.old_parser.network import Dims
+from uffmig.frontend.old_parser.network import Dims, padded, with_rank, with_size
 from uffmig.frontend.old_parser.nodes import Node
 from uffmig.frontend.old_parser.parser import OldParser
 from uffmig.frontend.old_parser.steps import Step
@@ -42,11 +42,6 @@ class Value:
 
 def layouts(*names: str) -> list[list[int]]:
     return [ORDERS[name] for name in names]
-
-
-def padded(shape: Sequence[int]) -> Dims:
-    """The parser's layers want three axes."""
-    return (*shape, *[1] * (3 - len(shape)))
 
 
 class Forms:
@@ -74,8 +69,8 @@ class Forms:
             self.meanings[Port(node.id)] = meaning
         steps = self.predict(node)
         for step in steps:
-            if fault := step.refusal or step.difference:
-                raise NodeError(fault)
+            if step.refusal or step.difference:
+                raise NodeError(step.refusal or step.difference)
         self.accept(node, steps)
 
     def const(self, values: Any, name: str | None = None) -> str:
@@ -91,10 +86,9 @@ class Forms:
 
     def op(self, operation: str, inputs: Sequence[Value | str], shape: Sequence[int], **fields: Any) -> Value:
         """Raises NodeError unless the node is right under every registration."""
-        first = inputs[0]
-        is_int = first.is_int if isinstance(first, Value) else self.meanings[Port(first)].is_int
-        result = Value(self.editor.fresh(f"{self.scope}/{operation}"), tuple(shape), is_int or operation[:3] == "Arg")
         names = [each if isinstance(each, str) else each.id for each in inputs]
+        is_int = inputs[0].is_int if isinstance(inputs[0], Value) else self.meanings[Port(names[0])].is_int
+        result = Value(self.editor.fresh(f"{self.scope}/{operation}"), tuple(shape), is_int or operation[:3] == "Arg")
         self.add(Node(result.id, operation, names, fields), Meaning((1, *shape), result.is_int, has_batch=True))
         return result
 
@@ -140,8 +134,9 @@ class Forms:
         )
 
     def reshape(self, x: Value, shape: Sequence[int]) -> Value:
-        is_there = self.meanings[Port(x.id)].shape == (1, *shape)
-        return Value(x.id, tuple(shape), x.is_int) if is_there else self._reshape(x, shape)
+        if self.meanings[Port(x.id)].shape == (1, *shape):
+            return Value(x.id, tuple(shape), x.is_int)
+        return self._reshape(x, shape)
 
     def _reshape(self, x: Value, shape: Sequence[int]) -> Value:
         return self.op("Reshape", [x, self.const([-1, *shape])], shape)
@@ -161,7 +156,9 @@ class Forms:
     def order_of(self, x: Value) -> Order:
         """The axes as they lie. `x` is settled."""
         tag = self.steps(x.id)[0].parsed.tag
-        return tuple(range(max(x.rank, 3))) if is_identity(tag) else inverse([axis - 1 for axis in tag[1:]])
+        if is_identity(tag):
+            return tuple(range(max(x.rank, 3)))
+        return inverse([axis - 1 for axis in tag[1:]])
 
     def turned(self, x: Value, order: Order) -> Value:
         """With three axes or more, and those in `order`."""
@@ -169,7 +166,9 @@ class Forms:
 
     def laid(self, x: Value, order: Order) -> Value:
         """As `turned`, and the data lies that way too."""
-        x = self.turned(x, order)
+        return self._untagged(self.turned(x, order))
+
+    def _untagged(self, x: Value) -> Value:
         return x if is_identity(self.steps(x.id)[0].parsed.tag) else self._reshape(x, x.shape)
 
     def turned_back(self, x: Value, order: Order, rank: int) -> Value:
@@ -187,13 +186,13 @@ class Forms:
                 return self.binary("add", self.binary("mul", right, -1.0), left)
             if func != "div" and func != "pow":
                 return self.binary(func, right, left)
-            left = self.live(_with_rank(np.asarray(left), right.rank))
+            left = self.live(with_rank(np.asarray(left), right.rank))
         if not isinstance(right, Value):
             array, left = np.asarray(right), self.settled(left)
             shape = np.broadcast_shapes(left.shape, array.shape)
             with contextlib.suppress(NodeError):  # a scale layer, where one will do
                 return self.op("Binary", [left, self.const(array)], shape, func=func)
-            right = self.live(_with_rank(array, left.rank))
+            right = self.live(with_rank(array, left.rank))
         shape = np.broadcast_shapes(left.shape, right.shape)
         sides = [self.settled(self.reshape(x, (1,) * (len(shape) - x.rank) + x.shape)) for x in (left, right)]
         with contextlib.suppress(NodeError):
@@ -220,7 +219,7 @@ class Forms:
         parts = [self.settled(x) for x in parts]
         order = self.order_of(parts[0])
         laid, at = [self.laid(x, order) for x in parts], order.index(axis)
-        shape = (*laid[0].shape[:at], sum(x.shape[at] for x in laid), *laid[0].shape[at + 1 :])
+        shape = with_size(laid[0].shape, at, sum(x.shape[at] for x in laid))
         return self.turned_back(self.op("Concat", laid, shape, axis=at + 1), order, parts[0].rank)
 
     def take(self, x: Value, picks: Mapping[int, Sequence[int]]) -> Value:
@@ -262,8 +261,7 @@ class Forms:
         return self.gather(self.const(table), self.laid_in_order(indices), 0, (*indices.shape, *table.shape[1:]))
 
     def laid_in_order(self, x: Value) -> Value:
-        x = self.settled(x)
-        return x if is_identity(self.steps(x.id)[0].parsed.tag) else self._reshape(x, x.shape)
+        return self._untagged(self.settled(x))
 
     def pad(self, x: Value, rows: Mapping[int, tuple[int, int]]) -> Value:
         """With zeros. The parser pads the last two of three axes."""
@@ -287,11 +285,8 @@ class Forms:
 
     def conv(self, x: Value, kernel: Array) -> Value:
         """Mix the last axis by a matrix."""
-        data = self.settled(self.reshape(x, x.shape if x.rank == 3 else (int(np.prod(x.shape[:-1])), 1, x.shape[-1])))
+        grid = x.shape if x.rank == 3 else (int(np.prod(x.shape[:-1])), 1, x.shape[-1])
+        data = self.settled(self.reshape(x, grid))
         weights, shape = self.const(kernel[None, None]), (*data.shape[:2], kernel.shape[1])
         mixed = self.op("Conv", [data, weights], shape, strides=[1, 1], inputs_orders=layouts("N+C", "+CK"))
         return self.reshape(mixed, (*x.shape[:-1], kernel.shape[1]))
-
-
-def _with_rank(array: Array, rank: int) -> Array:
-    return array.reshape((1,) * (rank - array.ndim) + array.shape)

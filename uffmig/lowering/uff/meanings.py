@@ -62,5 +62,5 @@ def _meaning(tensor: Tensor, batch: int) -> Meaning | None:
 
 @functools.lru_cache(maxsize=1024)
 def _for_one_item(size: Dim) -> int | None:
-    number = size if isinstance(size, int) else sympy.sympify(size).subs(BATCH, 1)
-    return int(number) if isinstance(number, int) or number.is_Integer else None
+    number = sympy.sympify(size).subs(BATCH, 1)
+    return int(number) if number.is_Integer else None

@@ -1,46 +1,46 @@
-"""TensorFlow's ops as UFF's built-in operations, other than those with a window."""
+"""TensorFlow's ops as UFF's built-in operations."""
 
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
 from uffmig.core.errors import NodeError
+from uffmig.core.tensors import Array
 from uffmig.formats.onnx_graphs import inputs, producer
 from uffmig.frontend.graph import attr, name_of, origin
+from uffmig.frontend.old_parser.nodes import slice_bounds
 from uffmig.frontend.reading.uff_ops import ACTIVATIONS, BINARY, UNARY
+from uffmig.frontend.surgery.inputs import is_float_cast
 from uffmig.lowering.uff.writer import TO_ONNX, Writer, write_custom, writes
 
 _BINARY = {op: func for func, op in BINARY.items()} | {"Add": "add", "RealDiv": "div"}
 
 
-def data_order(node: ir.Node) -> str:
+def _data_order(node: ir.Node) -> str:
     return "NC+" if attr(node, "data_format", "NHWC") == "NCHW" else "N+C"
 
 
 @writes("Placeholder")
 def _placeholder(w: Writer, node: ir.Node) -> None:
     dtype = attr(node, "dtype", np.dtype("float32"))
-    if dtype == np.uint8 and all(_is_float_cast(reader) for reader in node.successors()):
+    if dtype == np.uint8 and all(is_float_cast(reader) for reader in node.successors()):
         dtype = np.dtype("float32")
         w.notes.append((name_of(node), "UFF has no uint8: this input takes the same values as float32."))
     shape = w.input_shapes.get(name_of(node)) or attr(node, "shape", ())
     w.emit(node, "Input", (), dtype=dtype, shape=list(shape))
 
 
-def _is_float_cast(node: ir.Node) -> bool:
-    return node.op_type == "Cast" and attr(node, "DstT", None) == np.float32
-
-
 @writes("Cast")
 def _cast(w: Writer, node: ir.Node) -> None:
     source, before = attr(node, "SrcT", None), producer(inputs(node)[0])
     is_round_trip = before.op_type == "Cast" and attr(before, "SrcT", None) == np.float32
-    if source == np.uint8 and before.op_type == "Placeholder" and _is_float_cast(node):
+    if source == np.uint8 and before.op_type == "Placeholder" and is_float_cast(node):
         w.emit(node, "Identity", w.refer(inputs(node)))
-    elif source in (np.int32, np.int64) and is_round_trip and _is_float_cast(node):
+    elif source in (np.int32, np.int64) and is_round_trip and is_float_cast(node):
         _truncate(w, node, inputs(before)[0])
     else:
         write_custom(w, node)
@@ -78,11 +78,12 @@ def _binary(w: Writer, node: ir.Node) -> None:
 @writes("BiasAdd")
 def _bias_add(w: Writer, node: ir.Node) -> None:
     x, bias = inputs(node)
-    if data_order(node) == "N+C":
+    if _data_order(node) == "N+C":
         term = w.ref(bias)
     else:
-        shape = [-1] + [1] * ((fact.rank if (fact := w.fact(x)) else 4) - 2)
-        if (array := w.known(bias)) is not None:
+        shape = [-1] + [1] * (w.rank(x, default=4) - 2)
+        array = w.known(bias)
+        if array is not None:
             term = w.editor.constant(w.editor.fresh(f"{name_of(node)}/bias"), array.reshape(shape))
         else:
             term = w.helper(node, "Reshape", [w.ref(bias), w.editor.ints(f"{name_of(node)}/shape", shape)], None)
@@ -116,7 +117,7 @@ def _lrn(w: Writer, node: ir.Node) -> None:
 def _batch_norm(w: Writer, node: ir.Node) -> None:
     if attr(node, "is_training", True):
         raise NodeError(f"it was frozen in training mode, and UFF's BatchNorm takes no batch statistics. {TO_ONNX}")
-    orders = w.editor.orders(data_order(node))
+    orders = w.editor.orders(_data_order(node))
     w.emit(node, "BatchNorm", w.refer(inputs(node)), epsilon=attr(node, "epsilon", 1e-4), inputs_orders=orders)
 
 
@@ -154,7 +155,8 @@ def _reshape(w: Writer, node: ir.Node) -> None:
         if before and after:
             is_flat = after.shape == (*before.shape[:1], math.prod(before.shape[1:]))
         else:
-            is_flat = (fact := w.fact(target)) is not None and fact.shape == (2,)
+            fact = w.fact(target)
+            is_flat = fact is not None and fact.shape == (2,)
             is_flat = is_flat or (origin(target).op_type == "Pack" and len(origin(target).inputs) == 2)
         if is_flat:
             return w.emit(node, "Flatten", [w.ref(x)])
@@ -217,7 +219,104 @@ def _strided_slice(w: Writer, node: ir.Node) -> None:
             rows.append((None, None, 1))
         else:
             shrink |= (masks["shrink_axis_mask"] >> at & 1) << len(rows)
-            from_start, to_end = masks["begin_mask"] >> at & 1, masks["end_mask"] >> at & 1
-            rows.append((None if from_start else begin, None if to_end else end, stride))
+            rows.append((*slice_bounds(masks, at, begin, end), stride))
     w.editor.strided_slice(name_of(node), data, rows, shrink)
     return None
+
+
+def _spatial_axes(node: ir.Node) -> list[int]:
+    return [2, 3] if _data_order(node) == "NC+" else [1, 2]
+
+
+def _spatial(node: ir.Node, name: str) -> list[int]:
+    values = attr(node, name, [1, 1, 1, 1])
+    spatial = [values[axis] for axis in _spatial_axes(node)]
+    if np.prod(values) != np.prod(spatial):
+        raise NodeError(f"UFF's windows slide over height and width only, and its {name} is {values}. {TO_ONNX}")
+    return spatial
+
+
+def _common_fields(node: ir.Node) -> dict[str, Any]:
+    return {
+        "strides": _spatial(node, "strides"),
+        "implicit_padding": "same" if attr(node, "padding") == "SAME" else None,
+    }
+
+
+def _pad_amounts(w: Writer, node: ir.Node) -> Array | None:
+    """The rows of (before, after) by which a node pads with zeros, if that is what it does."""
+    if node.op_type not in ("Pad", "PadSpace"):
+        return None
+    amounts = w.known(inputs(node)[1])
+    if amounts is None or node.op_type == "Pad":
+        return amounts
+    return np.pad(amounts, [(1, w.rank(inputs(node)[0], default=4) - 1 - len(amounts)), (0, 0)])
+
+
+@writes("PadSpace")
+def _pad_space(w: Writer, node: ir.Node) -> None:
+    amounts = _pad_amounts(w, node)
+    if amounts is None:
+        raise NodeError("UFF needs the padding of a dilated convolution to be constant. Give its size with --shape.")
+    w.emit(node, "Pad", [w.ref(inputs(node)[0]), w.editor.ints(f"{name_of(node)}/amounts", amounts)])
+
+
+def _padded_input(w: Writer, node: ir.Node) -> tuple[str, list[int] | None]:
+    """The data input and the `padding` field, which can only add the same zeros on both sides of height and width."""
+    x, padding = inputs(node)[0], attr(node, "padding")
+    found = _pad_amounts(w, origin(x)) if padding == "VALID" else None
+    if padding == "EXPLICIT":
+        amounts, unpadded = np.reshape(attr(node, "explicit_paddings"), (4, 2)), x
+    elif found is not None:
+        amounts, unpadded = found, inputs(origin(x))[0]
+    else:
+        return w.ref(x), None
+    spatial = amounts[_spatial_axes(node)]
+    if (spatial[:, 0] == spatial[:, 1]).all() and amounts.min() >= 0 and spatial.sum() == amounts.sum():
+        return w.ref(unpadded), spatial[:, 0].tolist()
+    if padding == "EXPLICIT":
+        fact = w.fact(x)
+        fact = fact and fact.resized(size + sum(row) for size, row in zip(fact.shape, amounts.tolist(), strict=True))
+        return w.helper(node, "Pad", [w.ref(x), w.editor.ints(f"{name_of(node)}/paddings", amounts)], fact), None
+    return w.ref(x), None
+
+
+@writes("Conv2D", "DepthwiseConv2dNative")
+def _conv(w: Writer, node: ir.Node) -> None:
+    x, weights = inputs(node)
+    data, padding = _padded_input(w, node)
+    fields = _common_fields(node) | {"padding": padding, "number_groups": _groups(w, node, x, weights)}
+    if attr(node, "dilations", None):
+        fields["dilation"] = _spatial(node, "dilations")
+    w.emit(node, "Conv", [data, w.ref(weights)], inputs_orders=w.editor.orders(_data_order(node), "+CK"), **fields)
+
+
+def _groups(w: Writer, node: ir.Node, x: ir.Value, weights: ir.Value) -> int | None:
+    kernel, data = w.fact(weights), w.fact(x)
+    if node.op_type == "DepthwiseConv2dNative":
+        if kernel is None:
+            raise NodeError("UFF needs the shape of its weights. Give the input's size with --shape.")
+        return int(kernel.shape[2])
+    if kernel is None or data is None or data.rank != 4:
+        return None
+    channels = data.shape[1 if _data_order(node) == "NC+" else -1]
+    if isinstance(channels, int) and channels > kernel.shape[2] and channels % kernel.shape[2] == 0:
+        raise NodeError(f"UFF's grouped convolution is the depthwise one only. {TO_ONNX}")
+    return None
+
+
+@writes("Conv2DBackpropInput")
+def _conv_transpose(w: Writer, node: ir.Node) -> None:
+    if attr(node, "padding") == "EXPLICIT" or _spatial(node, "dilations") != [1, 1]:
+        raise NodeError(f"UFF's ConvTranspose has neither dilation nor explicit padding. {TO_ONNX}")
+    orders = w.editor.orders(_data_order(node), "+KC")
+    w.emit(node, "ConvTranspose", w.refer(inputs(node)[::-1]), inputs_orders=orders, **_common_fields(node))
+
+
+@writes("MaxPool", "AvgPool")
+def _pool(w: Writer, node: ir.Node) -> None:
+    if attr(node, "padding") == "EXPLICIT":
+        raise NodeError(f"what the UFF parser does with a pool's explicit padding is not known. {TO_ONNX}")
+    # A Pad in front stays a node: folded into `padding`, its zeros would not take part.
+    fields = _common_fields(node) | {"func": node.op_type[:3].lower(), "kernel": _spatial(node, "ksize")}
+    w.emit(node, "Pool", w.refer(inputs(node)), inputs_orders=w.editor.orders(_data_order(node)), **fields)

@@ -34,12 +34,14 @@ def fit_plugin(f: Forms, node: Node, meanings: Meanings, *, keeps_differences: b
         f.accept(node, steps)
         return []
     meaning = meanings.get(Port(node.id))
-    wishes = [*(meaning.takes_planar if meaning else ()), *[None] * len(node.inputs)]
-    names = [_prepared(f, name, wish, meanings) for name, wish in zip(node.inputs, wishes, strict=False)]
+    wishes = dict(enumerate(meaning.takes_planar)) if meaning else {}
+    names = [_prepared(f, name, wishes.get(at), meanings) for at, name in enumerate(node.inputs)]
     if node.plugin == "NMS_TRT" and len(names) == 3 and any(step.refusal for step in steps):
         for at in node.plugin_fields.get("inputOrder", [0, 2, 1])[:2]:
             names[at] = _as_vector(f, names[at])
-    f.add(node if names == node.inputs else replace(node, inputs=names), None)
+    if names != node.inputs:
+        node = replace(node, inputs=names)
+    f.add(node, None)
     return [] if node.plugin in STOCK_PLUGINS else _private_notes(f, node.id)
 
 

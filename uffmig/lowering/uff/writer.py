@@ -8,29 +8,25 @@ from typing import Any
 import onnx_ir as ir
 
 from uffmig.core.errors import SLIPS, NodeError
+from uffmig.core.registry import Registry
 from uffmig.core.tensors import Array, Port
 from uffmig.formats.onnx_graphs import inputs, producer
 from uffmig.formats.uff_editor import Editor, new_file
 from uffmig.formats.uff_fields import MARKER
 from uffmig.frontend.failures import explain_failure
 from uffmig.frontend.graph import Graph, constant_of, name_of, port_of, spec_of
+from uffmig.frontend.maps.edges import full
 from uffmig.lowering.attributes import every_attribute_read
 from uffmig.lowering.tensor import Tensor
 
 Facts = dict[Port, Tensor]  # shapes and constants, as far as lowering could tell
+Pairs = list[tuple[str, str]]  # a node's name, and what is said of it
 OpWriter = Callable[["Writer", ir.Node], None]
 
-OP_WRITERS: dict[str, OpWriter] = {}
+OP_WRITERS: Registry[OpWriter] = Registry()
+writes = OP_WRITERS.register
 _INTEGER_WIDTHS = ("out_type", "output_type")  # UFF has one kind of integer
 TO_ONNX = "Convert to ONNX instead, or put this node inside a plugin."
-
-
-def writes(*ops: str) -> Callable[[OpWriter], OpWriter]:
-    def register(writer: OpWriter) -> OpWriter:
-        OP_WRITERS.update(dict.fromkeys(ops, writer))
-        return writer
-
-    return register
 
 
 class Writer:
@@ -39,8 +35,8 @@ class Writer:
     def __init__(self, graph: Graph, facts: Facts, input_shapes: Mapping[str, tuple[int, ...] | None]) -> None:
         self.graph, self.facts, self.input_shapes = graph, facts, input_shapes
         self.editor = Editor(new_file(), [*graph.nodes, *(port.node for port in facts)])
-        self.notes: list[tuple[str, str]] = []
-        self.blockers: list[tuple[str, str]] = []
+        self.notes: Pairs = []
+        self.blockers: Pairs = []
         self._pending: list[ir.Node] = []
         self._seen: set[ir.Node] = set()
 
@@ -61,8 +57,9 @@ class Writer:
                 if spec.refusal:
                     raise NodeError(spec.refusal)
                 is_builtin = node.op_type in OP_WRITERS and (not spec.plugin or spec.op in ("ConcatV2", "Placeholder"))
+                write = OP_WRITERS[node.op_type] if is_builtin else write_custom
                 with every_attribute_read(node, _INTEGER_WIDTHS):
-                    (OP_WRITERS[node.op_type] if is_builtin else write_custom)(self, node)
+                    write(self, node)
             except NodeError as error:
                 self.blockers.append((spec.name, str(error)))
                 self.refer(inputs(node))  # so that every blocker is listed
@@ -73,7 +70,9 @@ class Writer:
         """The input text for a value. As in NVIDIA's converter, one Identity is skipped."""
         value = _through_stand_ins(value)
         node = producer(value)
-        return self._name(_through_stand_ins(inputs(node)[0]) if node.op_type == "Identity" and node.inputs else value)
+        if node.op_type == "Identity" and node.inputs:
+            value = _through_stand_ins(inputs(node)[0])
+        return self._name(value)
 
     def refer(self, values: Iterable[ir.Value]) -> list[str]:
         return [self.ref(value) for value in values]
@@ -98,14 +97,18 @@ class Writer:
 
     def constant(self, value: ir.Value, what: str) -> Any:
         """A value that UFF stores in a field, as a number or a list."""
-        if (array := self.known(value)) is None:
+        array = self.known(value)
+        if array is None:
             raise NodeError(f"UFF needs its {what} to be constant. Give the input's size with --shape. {TO_ONNX}")
         return array.tolist()
 
-    def rank(self, value: ir.Value) -> int:
-        if (fact := self.fact(value)) is None:
+    def rank(self, value: ir.Value, default: int | None = None) -> int:
+        fact = self.fact(value)
+        if fact:
+            return fact.rank
+        if default is None:
             raise NodeError("UFF can express it only where the shapes are known. Give them with --shape.")
-        return fact.rank
+        return default
 
     def _name(self, value: ir.Value) -> str:
         node = producer(value)
@@ -113,17 +116,13 @@ class Writer:
             self._seen.add(node)
             self._pending.append(node)
         port = port_of(value)
-        return f"{port.node}:{port.number}" if len(node.outputs) > 1 and _has_ports(node, port) else port.node
-
-
-def _has_ports(node: ir.Node, port: Port) -> bool:
-    """A batch norm's further outputs serve only training."""
-    return bool(port.number) or not node.op_type.startswith("FusedBatchNorm")
+        is_plain_norm = node.op_type.startswith("FusedBatchNorm") and not port.number  # the others serve only training
+        return port.node if len(node.outputs) == 1 or is_plain_norm else full(port)
 
 
 def _through_stand_ins(value: ir.Value) -> ir.Value:
-    while (node := producer(value)).op_type == "IdentityN":
-        value = inputs(node)[value.index() or 0]
+    while producer(value).op_type == "IdentityN":
+        value = inputs(producer(value))[value.index() or 0]
     return value
 
 
@@ -134,7 +133,8 @@ def write_custom(writer: Writer, node: ir.Node) -> None:
         raise NodeError(f"UFF has no loops, run-time branches or variables, so no {spec.op}. Freeze the graph without.")
     spec.read_attrs = tuple(spec.stored_attrs)  # the node keeps them all
     is_plain = not spec.plugin and spec.replaced is None and spec.port_count == 1
-    if is_plain and (array := writer.known(node.outputs[0])) is not None:  # no plugin is needed for a constant
+    array = writer.known(node.outputs[0]) if is_plain else None
+    if array is None:
+        writer.editor.add(spec.name, f"_{spec.op}", writer.refer(inputs(node)), spec.stored_attrs)
+    else:  # no plugin is needed for a constant
         writer.editor.constant(spec.name, array)
-        return
-    writer.editor.add(spec.name, f"_{spec.op}", writer.refer(inputs(node)), spec.stored_attrs)

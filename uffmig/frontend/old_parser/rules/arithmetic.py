@@ -10,8 +10,7 @@ import numpy as np
 from uffmig.core.tensors import Array
 from uffmig.frontend.old_parser.network import Tensor, add_layer, constant, require, require_float, require_map
 from uffmig.frontend.old_parser.nodes import Node, dtype_of
-from uffmig.frontend.old_parser.rules.registry import parses
-from uffmig.frontend.old_parser.tags import Parsed
+from uffmig.frontend.old_parser.tags import Parsed, parses
 
 _FOLDED_BINARY: dict[str, Any] = {
     "add": np.add,
@@ -91,7 +90,10 @@ def _fold(func: str, left: Array, right: Array) -> Array:
     require(left.dtype == right.dtype, "cannot combine constants of two types")
     if left.shape != right.shape:
         require(1 in (left.size, right.size), f"cannot broadcast constants of shapes {left.shape} and {right.shape}")
-        left, right = (left, right.reshape(())) if right.size == 1 else (left.reshape(()), right)
+        if right.size == 1:
+            right = right.reshape(())
+        else:
+            left = left.reshape(())
     with np.errstate(all="ignore"):
         return np.asarray(_FOLDED_BINARY[func](left, right)).astype(left.dtype)
 

@@ -6,9 +6,8 @@ import numpy as np
 
 from uffmig.core.tensors import Array
 from uffmig.frontend.old_parser.network import Tensor, add_layer, constant, require, require_float, reshape, with_size
-from uffmig.frontend.old_parser.nodes import Node
-from uffmig.frontend.old_parser.rules.registry import parses
-from uffmig.frontend.old_parser.tags import Parsed, Tag, inverse, is_identity, only_tensor, permute, restore
+from uffmig.frontend.old_parser.nodes import Node, slice_bounds
+from uffmig.frontend.old_parser.tags import Parsed, Tag, inverse, is_identity, only_tensor, parses, permute, restore
 
 
 def _require_axis(x: Tensor, axis: int) -> None:
@@ -101,12 +100,7 @@ def _strided_slice(node: Node, x: Parsed, *vectors: Parsed) -> Parsed:
     """Axes count as the data lies. The size is end minus begin whatever the stride, and nothing is clamped."""
     begins, ends, strides = (vector.ints("the bounds are") for vector in vectors)
     require(len(begins) == len(ends) == len(strides), "wants begin, end and strides of one length")
-    rows = [
-        slice(
-            None if node.fields["begin_mask"] >> at & 1 else begin, None if node.fields["end_mask"] >> at & 1 else end
-        )
-        for at, (begin, end) in enumerate(zip(begins, ends, strict=True))
-    ]
+    rows = [slice(*slice_bounds(node.fields, at, begin, ends[at])) for at, begin in enumerate(begins)]
     if x.value is not None:
         return Parsed(value=_slice_constant(x.value, rows, begins, strides, node.fields["shrink_axis_mask"]))
     require(not node.fields["shrink_axis_mask"], "cannot drop an axis by slicing")
@@ -116,8 +110,11 @@ def _strided_slice(node: Node, x: Parsed, *vectors: Parsed) -> Parsed:
     require(len(rows) == len(data.dims) + 1, f"wants bounds for the batch and for each axis of {list(data.dims)}")
     ranges = []
     for row, stride, size in zip(rows[1:], strides[1:], data.dims, strict=True):
-        start, stop = row.start or 0, size if row.stop is None else row.stop
-        count = (stop + size if stop < 0 else stop) - start
+        start = row.start or 0
+        stop = size if row.stop is None else row.stop
+        if stop < 0:
+            stop += size
+        count = stop - start
         fits = count > 0 and stride and 0 <= start < size and 0 <= start + (count - 1) * stride < size
         require(fits, f"takes {count} elements from {start} in steps of {stride}, out of {size} in {list(data.dims)}")
         ranges.append(range(start, start + count * stride, stride))
@@ -171,11 +168,12 @@ def padding(x: Tensor, rows: list[tuple[int, int]]) -> Tensor:
 def _gather(node: Node, x: Parsed, indices: Parsed) -> Parsed:
     """The axis counts as the data lies, and the tag stays. Gather takes axis 1, and so the columns of a table."""
     axis = node.get("axis", 1)
-    data = x.tensor if x.value is None else constant(x.value)
+    if x.value is None:
+        data, axis = x.tensor, axis - 1
+    else:
+        data = constant(x.value)
     chosen = only_tensor(indices) if indices.value is None else constant(indices.value)
     require(chosen.is_int, "wants integers as indices")
-    if x.value is None:
-        axis -= 1
     _require_axis(data, axis)
     dims = (*data.dims[:axis], *chosen.dims, *data.dims[axis + 1 :])
     return x.holding(add_layer("gather", [data, chosen], dims, axis=axis))

@@ -7,10 +7,9 @@ import math
 import numpy as np
 
 from uffmig.formats.uff_fields import MARKER
-from uffmig.frontend.old_parser.network import add_layer, require, reshape
+from uffmig.frontend.old_parser.network import add_layer, padded, require, reshape
 from uffmig.frontend.old_parser.nodes import Node
-from uffmig.frontend.old_parser.rules.registry import parses
-from uffmig.frontend.old_parser.tags import Parsed, is_identity, only_tensor, restore
+from uffmig.frontend.old_parser.tags import Parsed, is_identity, only_tensor, parses, restore
 
 
 @parses("Reshape")
@@ -24,7 +23,7 @@ def _reshape(node: Node, x: Parsed, target: Parsed) -> Parsed:
     dims = [size or data.dims[axis] for axis, size in enumerate(dims)]
     if -1 in dims:
         dims[dims.index(-1)] = math.prod(data.dims) // -math.prod(dims)
-    return Parsed((reshape(data, [*dims, *[1] * (3 - len(dims))]),), tuple(range(len(shape))))
+    return Parsed((reshape(data, padded(dims)),), tuple(range(len(shape))))
 
 
 @parses("Transpose")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,8 +12,7 @@ from uffmig.frontend.old_parser.network import Dims, Tensor, add_layer, require,
 from uffmig.frontend.old_parser.nodes import Node
 from uffmig.frontend.old_parser.rules.arithmetic import scale
 from uffmig.frontend.old_parser.rules.axes import padding
-from uffmig.frontend.old_parser.rules.registry import parses
-from uffmig.frontend.old_parser.tags import CHANNELS_LAST, Parsed, channels_first, inverse, layout_of, restore
+from uffmig.frontend.old_parser.tags import CHANNELS_LAST, Parsed, channels_first, inverse, layout_of, parses, restore
 
 _WIDEST_LRN = 15
 
@@ -113,7 +112,7 @@ def _pool(node: Node, x: Parsed) -> Parsed:
     size = tuple(node.fields["kernel"])
     require(len(size) == 2 and min(size) > 0, "pools over two axes only")
     data, window = _feature_map(node, x), Window.of(node, size)
-    window = Window(size, window.strides, (1, 1), window.padding, window.is_same)
+    window = replace(window, dilation=(1, 1))
     dims = None if data.known_dims is None else (*data.dims[:-2], *window.slid_over(data))
     return _tagged(node, add_layer("pool", [data], dims, func=node.fields["func"], window=window))
 

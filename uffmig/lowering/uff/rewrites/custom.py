@@ -9,12 +9,13 @@ import numpy as np
 from uffmig.core.errors import NodeError
 from uffmig.core.limits import check_table
 from uffmig.core.tensors import Port
+from uffmig.core.walks import reach
 from uffmig.formats.uff_names import INDEX_ATTR
 from uffmig.lowering.uff.forms import Forms, Value
-from uffmig.lowering.uff.rewrites.built_in import pad_amounts, sliced
+from uffmig.lowering.uff.rewrites.built_in import IN_TRAINING_MODE, batch_norm, pad_amounts, sliced
 from uffmig.lowering.uff.rewrites.site import Site, rewrites
-from uffmig.lowering.uff.rewrites.windows import IN_TRAINING_MODE, batch_norm
 
+_MOVES = ("Identity", "Reshape", "Transpose", "StridedSlice")
 _LARGEST_K = 64  # each place costs four layers
 
 
@@ -65,27 +66,28 @@ def _log_softmax(f: Forms, site: Site) -> Value:
 def _cast(f: Forms, site: Site) -> Value:
     """Indices become floats by a table."""
     x, wanted = site.input(0), site.node.get("DstT", None)
-    if wanted in ((np.int32, np.int64) if x.is_int else (np.float32,)):
+    same_kind = (np.int32, np.int64) if x.is_int else (np.float32,)
+    if wanted in same_kind:
         return x
-    if wanted == np.float32 and (count := _index_range(f, x.id)):
+    count = wanted == np.float32 and _index_range(f, x.id)
+    if count:
         return f.look_up(np.arange(count, dtype=np.float32), x)
     raise NodeError("the UFF parser converts no types")
 
 
 def _index_range(f: Forms, name: str) -> int | None:
     """If a tensor holds nothing but the results of searches: the length of the longest axis searched."""
-    pending, seen, count = [name], {name}, 0
-    while pending:
-        node = f.nodes[pending.pop()]
-        if node.operation in ("ArgMax", "ArgMin"):
-            count = max(count, f.meanings[Port(node.inputs[0])].shape[node.fields["axis"]])
-        elif node.operation in ("Identity", "Reshape", "Transpose", "StridedSlice", "Concat"):
-            sources = set(node.inputs if node.operation == "Concat" else node.inputs[:1]) - seen
-            seen |= sources
-            pending += sources
-        else:
-            return None
-    return count
+
+    def moved(name: str) -> list[str]:
+        node = f.nodes[name]
+        if node.operation == "Concat":
+            return node.inputs
+        return node.inputs[:1] if node.operation in _MOVES else []
+
+    sources = [f.nodes[each] for each in reach([name], moved) if not moved(each)]
+    if any(node.operation not in ("ArgMax", "ArgMin") for node in sources):
+        return None
+    return max(f.meanings[Port(node.inputs[0])].shape[node.fields["axis"]] for node in sources)
 
 
 @rewrites("_Slice")
@@ -125,14 +127,15 @@ def _pad_with_value(f: Forms, site: Site) -> Value:
 def _move_blocks(f: Forms, site: Site) -> Value:
     x, block = site.feature_map(), site.node.fields["block_size"]
     is_first = site.node.get("data_format", "NHWC") == "NCHW"
-    x = f.transpose(x, (1, 2, 0) if is_first else (0, 1, 2))
+    if is_first:
+        x = f.transpose(x, (1, 2, 0))
     height, width, channels = x.shape
     if site.node.operation == "_DepthToSpace":
         blocks, shape = (height, width, block, block, channels // block**2), (height * block, width * block)
     else:
         blocks, shape = (height // block, block, width // block, block, channels), (height // block, width // block)
     moved = f.reshape(f.transpose(f.reshape(x, blocks), (0, 2, 1, 3, 4)), (*shape, site.shape[0 if is_first else 2]))
-    return f.transpose(moved, (2, 0, 1) if is_first else (0, 1, 2))
+    return f.transpose(moved, (2, 0, 1)) if is_first else moved
 
 
 def _positions(site: Site, old: int, new: int) -> np.ndarray:
@@ -181,7 +184,10 @@ def _top_k(f: Forms, site: Site) -> Value:
     for place in range(count):
         index = f.arg_extreme("ArgMax", x, axis)
         wants_indices = site.node.plugin_fields.get(INDEX_ATTR)
-        found.append(f.reshape(index, (*x.shape[:-1], 1)) if wants_indices else f.reduce("max", x, [axis]))
+        if wants_indices:
+            found.append(f.reshape(index, (*x.shape[:-1], 1)))
+        else:
+            found.append(f.reduce("max", x, [axis]))
         if place + 1 < count:
             x = f.binary("min", x, f.look_up(strikes, index))
     return f.concat(found, axis)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from uffmig.core.errors import NodeError
+from uffmig.core.registry import Registry
 from uffmig.core.tensors import Array
 from uffmig.frontend.old_parser.meanings import Meaning
 from uffmig.frontend.old_parser.network import Dims
@@ -50,7 +51,9 @@ class Site:
             if meaning.has_batch and len(meaning.shape) < len(self.result.shape):
                 raise NodeError(MIXES_ITEMS)
             return self.input(index)
-        return self._item_of(meaning.value) if meaning.value.ndim == len(self.result.shape) else meaning.value
+        if meaning.value.ndim == len(self.result.shape):
+            return self._item_of(meaning.value)
+        return meaning.value
 
     def _item_of(self, array: Array) -> Array:
         if self.result.has_batch and len(array) > 1:
@@ -87,16 +90,6 @@ class Site:
         return self.forms.settled(x)
 
 
-Rewrite = Callable[[Forms, Site], Value]
-
-REWRITES: dict[str, Rewrite] = {}
-
-
-def rewrites(*operations: str) -> Callable[[Rewrite], Rewrite]:
-    """The function may return its result in any shape that has the elements in order."""
-
-    def register(rewrite: Rewrite) -> Rewrite:
-        REWRITES.update(dict.fromkeys(operations, rewrite))
-        return rewrite
-
-    return register
+# A rewrite may return its result in any shape that has the elements in order.
+REWRITES: Registry[Callable[[Forms, Site], Value]] = Registry()
+rewrites = REWRITES.register

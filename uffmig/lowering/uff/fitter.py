@@ -12,6 +12,7 @@ import numpy as np
 from uffmig.core.errors import NodeError
 from uffmig.core.stock import STOCK_PLUGINS
 from uffmig.core.tensors import Port
+from uffmig.core.walks import reach
 from uffmig.formats.uff_editor import Editor
 from uffmig.formats.uff_fields import MARKER
 from uffmig.frontend.old_parser.differences import mixes_items
@@ -27,8 +28,7 @@ from uffmig.lowering.uff.forms import Forms, Value
 from uffmig.lowering.uff.plugin_nodes import fit_plugin
 from uffmig.lowering.uff.rewrites import REWRITES, Site
 from uffmig.lowering.uff.rewrites.site import MIXES_ITEMS
-
-Pairs = list[tuple[str, str]]
+from uffmig.lowering.uff.writer import Pairs
 
 _EACH_ELEMENT = ("Identity", "Activation", "Unary", "LeakyRelu")
 _UNCHECKED = (
@@ -61,7 +61,8 @@ def fit_to_parser(
     forms = Forms(editor, [OldParser(registered, written) for registered in registrations], written)
     fitter = _Fitter(forms, meanings, nodes, policy)
     for node in nodes:
-        if missing := [name for name in node.inputs if name not in forms.nodes]:
+        missing = [name for name in node.inputs if name not in forms.nodes]
+        if missing:
             return Fit(blockers=[(node.id, f"reads {missing[0]}, which {_DAMAGED}")])
         fitter.fit(node)
     fitted = _with_private_inputs(forms, nodes)
@@ -84,14 +85,9 @@ def fit_to_parser(
 
 def _with_private_inputs(forms: Forms, originals: Sequence[Node]) -> dict[str, Node]:
     """The nodes that are needed. One that would change an input for its other readers gets a copy of its own."""
-    needed: dict[str, Node] = {}
-    pending = [node.id for node in originals if node.operation == MARKER]
-    while pending:
-        name = pending.pop()
-        if name not in needed:
-            needed[name] = forms.nodes[name]
-            pending += needed[name].inputs
-    reads = Counter(name for node in needed.values() for name in node.inputs)
+    markers = [node.id for node in originals if node.operation == MARKER]
+    needed = reach(markers, lambda name: forms.nodes[name].inputs)
+    reads = Counter(name for reader in needed for name in forms.nodes[reader].inputs)
     fitted = {}
     for node in (node for node in forms.nodes.values() if node.id in needed):
         shared = {name for step in forms.steps(node.id) for name in step.touched if reads[name] > 1}
@@ -242,7 +238,7 @@ class _Fitter:
             raise NodeError(MIXES_ITEMS)
         before = len(forms.nodes)
         result = REWRITES[node.operation](forms, Site(self._with_planar_images(node), known, meaning, forms))
-        result = forms.reshape(result, meaning.shape[1:] if meaning.shape[:1] == (1,) else meaning.shape)
+        result = forms.reshape(result, meaning.item_shape)
         if not all(step.tag_is_true for step in forms.steps(result.id)):
             raise NodeError("the UFF parser loses track of its layout")
         if len(forms.nodes) == before or next(reversed(forms.nodes)) != result.id or forms.is_shared(result):
@@ -257,7 +253,9 @@ class _Fitter:
             return Meaning(parsed.value.shape, parsed.value.dtype.kind == "i", parsed.value)
         meaning = self.meanings.get(Port(name))
         is_placed = all(step.placement for step in self.forms.steps(name))
-        return meaning if meaning and (is_placed or meaning.value is not None or meaning.is_sizes) else None
+        if meaning and (is_placed or meaning.value is not None or meaning.is_sizes):
+            return meaning
+        return None
 
     def _without_rewrite(self, node: Node) -> None:
         if node.plugin:
@@ -278,7 +276,8 @@ class _Fitter:
                 return
         follows_blocker = node.operation == MARKER and node.inputs[0] in self.blockers
         if not follows_blocker:
-            self.blockers[node.id] = f"{cause}. {_AS_PLUGIN if is_custom else 'Convert to ONNX instead.'}"
+            remedy = _AS_PLUGIN if is_custom else "Convert to ONNX instead."
+            self.blockers[node.id] = f"{cause}. {remedy}"
         if meaning and meaning.is_sizes:
             self._unusable.add(node.id)
         forms.accept(node, [parser.placer.stand_in(node) for parser in forms.parsers])

@@ -21,15 +21,14 @@ from uffmig.formats.uff_editor import Editor
 from uffmig.formats.uff_fields import MARKER
 from uffmig.formats.uff_names import INDEX_ATTR, port_node, renamed
 from uffmig.frontend.graph import Graph, name_of, spec_of
+from uffmig.frontend.maps.edges import port_among
 from uffmig.frontend.surgery.layouts import takes_planar
 from uffmig.lowering.tensor import Tensor
-from uffmig.lowering.uff.writer import Facts
+from uffmig.lowering.uff.writer import Facts, Pairs
 
 METHODS = ("concat", "index", "slices")
 # Which inputs hold the data and the axis.
 _SPLITTERS = {"_Split": (1, 0), "_SplitV": (0, 2), "_Unpack": (0, None)}
-
-Pairs = list[tuple[str, str]]
 
 
 @dataclass
@@ -119,7 +118,8 @@ class _Binder:
             return
         if method is None and not fork.is_splitter and self._bind_directly(fork):
             return
-        axis, obstacle = self._cut_axis(fork) if fork.is_splitter and method != "concat" else self._join_axis(fork)
+        is_cut = fork.is_splitter and method != "concat"
+        axis, obstacle = self._cut_axis(fork) if is_cut else self._join_axis(fork)
         if method == "slices" and not fork.is_splitter:
             raise NodeError("--bind slices needs a plain Split, SplitV or Unpack. Convert the frozen graph with it.")
         if method in ("slices", "concat") and axis is None:
@@ -131,7 +131,7 @@ class _Binder:
                 f"{fork.node.operation[1:]} must read the int field `{INDEX_ATTR}`, and give that output alone."
             )
             self.notes.append((name, task))
-        elif fork.is_splitter and method != "concat":
+        elif is_cut:
             self._slice_outputs(fork, fork.node.inputs[_SPLITTERS[fork.node.operation][0]], axis, joined=False)
             self.notes.append((name, "Bound as slices of its input: it only cuts a tensor, so no plugin is needed."))
         else:
@@ -196,13 +196,14 @@ class _Binder:
     def _slice_outputs(self, fork: _Fork, data: str, axis: int, *, joined: bool) -> None:
         outputs = [output for output in fork.outputs if output is not None]
         drops_axis = fork.node.operation == "_Unpack" and not joined
-        ends = list(itertools.accumulate(1 if drops_axis else output.shape[axis] for output in outputs))
+        sizes = [1 if drops_axis else output.shape[axis] for output in outputs]
+        edges = list(itertools.accumulate(sizes, initial=0))
         base = fork.node.id
         if not joined:
             self._editor.discard(fork.node)
         for number in fork.used:
             rows: list[tuple[int | None, int | None, int]] = [(None, None, 1)] * (outputs[0].rank + drops_axis)
-            rows[axis] = (ends[number - 1] if number else 0, ends[number], 1)
+            rows[axis] = (edges[number], edges[number + 1], 1)
             # With the node gone, its slices can take the names that the parser would have given its outputs.
             name = Port(base, number).tensor_name
             if joined or (number and name in self._ids):
@@ -210,16 +211,17 @@ class _Binder:
             self.targets[f"{base}:{number}"] = self._editor.strided_slice(name, data, rows, drops_axis << axis)
             self._record(Port(name), fork.outputs[number])
 
-    def _input_fact(self, fork: _Fork, index: int) -> Tensor | None:
-        text = fork.node.inputs[index] if index < len(fork.node.inputs) else ""
-        return self._facts.get(Port(text) if text in self._ids else Port.parse(text))
+    def _input_fact(self, fork: _Fork, index: int | None) -> Tensor | None:
+        if index is None or index >= len(fork.node.inputs):
+            return None
+        return self._facts.get(port_among(fork.node.inputs[index], self._ids))
 
     def _cut_axis(self, fork: _Fork) -> tuple[int | None, str]:
         data_at, axis_at = _SPLITTERS[fork.node.operation]
-        data, stated = self._input_fact(fork, data_at), None if axis_at is None else self._input_fact(fork, axis_at)
+        data, stated = self._input_fact(fork, data_at), self._input_fact(fork, axis_at)
         if data is None or None in fork.outputs:
             return None, "its shapes are not known (give them with --shape)"
-        unpack_axis = fork.node.fields["axis"].i if "axis" in fork.node.fields else 0
+        unpack_axis = fork.node.fields.get("axis", pb.Data()).i
         axis = data.axis(unpack_axis if stated is None else stated.integer("axis"))
         if not isinstance(data.shape[axis], int):
             return None, "it cuts an axis of free size (fix it with --shape)"
