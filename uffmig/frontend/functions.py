@@ -91,11 +91,12 @@ class _Inliner:
         for node, callers in self.pending:  # grows while it is read
             if node.op in self.kept:
                 continue
+            called = self._called(node)
             if self._is_plain_branch(node):
                 self._spell_out_branch(node, callers)
             elif self._is_plain_loop(node):
                 self._spell_out_loop(node, callers)
-            elif (called := self._called(node)) and self._fits(called.name, len(data_inputs(node))):
+            elif called and self._fits(called.name, len(data_inputs(node))):
                 if called.name in callers:
                     raise InputError(f"{self.path}: {node.name} calls {called.name} from within itself. Use a loop.")
                 self._inline(node, called, callers)
@@ -106,13 +107,15 @@ class _Inliner:
         if node.op in self.functions:
             return pb.NamedFunction(name=node.op, attr=node.attr)
         for value in (node.attr[key] for key in _CALLS.get(node.op, ()) if key in node.attr):
-            if name := value.func.name or value.s.decode(errors="replace"):
+            name = value.func.name or value.s.decode(errors="replace")
+            if name:
                 return pb.NamedFunction(name=name, attr=value.func.attr)
         return None
 
     def _fits(self, name: str, argument_count: int) -> bool:
         """Whether the function is there, and each of its tensors can be told."""
-        if (function := self.functions.get(name)) is None:
+        function = self.functions.get(name)
+        if function is None:
             return False
         takes, gives = function.signature.input_arg, function.signature.output_arg
         if len(takes) != argument_count or any(each.number_attr or each.type_list_attr for each in (*takes, *gives)):
@@ -133,7 +136,9 @@ class _Inliner:
             names = OUTPUT_NAMES[ops[node]].split()
         else:
             names = [name for name in FIRST_OUTPUT_NAMES.split() if name == output_name]
-        return Port(node, names.index(output_name) + int(index[:9] or 0)) if output_name in names else None
+        if output_name not in names:
+            return None
+        return Port(node, names.index(output_name) + int(index[:9] or 0))
 
     def _scope_for(self, node: pb.NodeDef) -> str:
         scope = node.name

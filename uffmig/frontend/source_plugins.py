@@ -38,7 +38,8 @@ def record_plugins(proto: pb.GraphDef, meta: uff_pb2.MetaGraph) -> list[tuple[st
         return []
     notes = []
     for node in (stored[name] for name in order if name in stored):
-        if search.is_foreign(node) and (record := search.record_of(node)):
+        record = search.is_foreign(node) and search.record_of(node)
+        if record:
             search.replace(node, record)
             tensors = ", ".join(short(Port.parse(text)) for text in record.outputs)
             notes.append((node.id, f"By its place in the file, this node stands for {tensors} of the frozen graph."))
@@ -66,11 +67,13 @@ class _Search:
         return name in self.stored and name in self.nodes and not self.is_foreign(self.stored[name])
 
     def record_of(self, plugin: uff_pb2.Node) -> Replaced | None:
-        if not (ends := self._ends(plugin)):
+        ends = self._ends(plugin)
+        if not ends:
             return None
         if plugin.operation == "Input":
             return Replaced([], [], [full(ends[0])]) if len(ends) == 1 else None
-        if (found := self._behind(ends, plugin)) is None:
+        found = self._behind(ends, plugin)
+        if found is None:
             return None
         members, given = found
         if (plugin.id in self.nodes and plugin.id not in members) or f"{INDEX_ATTR}_u_int" in plugin.fields:
@@ -97,8 +100,10 @@ class _Search:
                     return []
             elif reader.operation != MARKER and not self.is_foreign(reader):
                 return []  # a node that the map added may do part of the namespace's work
-            elif not (found := self._leaving(plugin.id)):
-                return []
+            else:
+                found = self._leaving(plugin.id)
+                if not found:
+                    return []
             ends += found
         return list(dict.fromkeys(ends))
 
@@ -107,13 +112,12 @@ class _Search:
         ports = [source(text) for text in data_inputs(self.nodes[reader.id])]
         if reader.operation == "Flatten":
             ports = ports[:1]
-        amounts = {
-            name: list(reader.fields[name].i_list.val) for name in ("padding", "dilation") if name in reader.fields
-        }
-        if ports and (any(amounts.get("padding", ())) or max(amounts.get("dilation") or [1]) > 1):
+        padding, dilation = (reader.fields.get(name, uff_pb2.Data()).i_list.val for name in ("padding", "dilation"))
+        if ports and (any(padding) or max(dilation, default=1) > 1):
             port = ports[0]
             for _ in range(len(_FOLDED_INTO_WINDOWS)):
-                if (node := self.nodes.get(port.node)) is None or node.op not in _FOLDED_INTO_WINDOWS or not node.input:
+                node = self.nodes.get(port.node)
+                if node is None or node.op not in _FOLDED_INTO_WINDOWS or not node.input:
                     break
                 port = source(node.input[0])
                 if node.op in ("Pad", "SpaceToBatchND"):
@@ -156,7 +160,8 @@ class _Search:
         given: dict[Port, None] = {}
         pending = list(ends)
         for port in pending:  # grows while it is read
-            if (node := self.nodes.get(port.node)) is None:
+            node = self.nodes.get(port.node)
+            if node is None:
                 return None
             if port.node in wanted:
                 given[port] = None
@@ -175,8 +180,8 @@ class _Search:
 
     def replace(self, plugin: uff_pb2.Node, record: Replaced) -> None:
         """The nodes that it stood for stay, since others may read them too. Only a namesake has to go."""
-        is_input = plugin.operation == "Input"
-        new = pb.NodeDef(name=plugin.id, op="Placeholder" if is_input else plugin.operation[1:], input=record.inputs)
+        op = "Placeholder" if plugin.operation == "Input" else plugin.operation[1:]
+        new = pb.NodeDef(name=plugin.id, op=op, input=record.inputs)
         record.store(new)
         numbers = {Port.parse(text): number for number, text in enumerate(record.outputs)}
         inside = {node.name for node in record.nodes}
@@ -184,8 +189,7 @@ class _Search:
             for at, text in enumerate(node.input):
                 if source(text) in numbers and not is_control(text) and node.name not in inside:
                     node.input[at] = short(Port(plugin.id, numbers[source(text)]))
-        if plugin.id in self.nodes:
-            delete_nodes(self.proto, {plugin.id})
+        delete_nodes(self.proto, {plugin.id})
         self.proto.node.append(new)
         self.nodes[plugin.id] = self.proto.node[-1]
 

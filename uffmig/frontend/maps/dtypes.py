@@ -75,14 +75,17 @@ def make_tensor_proto(values: Any, dtype: Any = None, shape: Iterable[int] | Non
     array = np.asarray(values)
     if dtype is None:
         # TensorFlow takes Python's numbers as 32 bits wide.
-        narrow = {} if isinstance(values, np.ndarray | np.generic) else {"f": "float32", "i": "int32"}
-        dtype = narrow.get(array.dtype.kind, array.dtype)
+        dtype = array.dtype
+        if not isinstance(values, np.ndarray | np.generic):
+            dtype = {"f": "float32", "i": "int32"}.get(array.dtype.kind, array.dtype)
     kind = as_dtype(dtype)
     if kind.name == "string":
         raise InputError("TensorRT has no string tensors. Give the constant a numeric type.")
     array = array.astype(kind.as_numpy_dtype)
-    if shape is not None:
-        array = np.full(tuple(shape), array.item(), array.dtype) if array.size == 1 else array.reshape(tuple(shape))
+    if shape is not None and array.size == 1:
+        array = np.full(tuple(shape), array.item(), array.dtype)
+    elif shape is not None:
+        array = array.reshape(tuple(shape))
     return pb.TensorProto(
         dtype=kind.as_datatype_enum, tensor_shape=shape_proto(array.shape), tensor_content=array.tobytes()
     )

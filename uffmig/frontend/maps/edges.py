@@ -33,6 +33,11 @@ def data_inputs(node: pb.NodeDef) -> list[str]:
     return [text for text in node.input if not is_control(text)]
 
 
+def sources_of(node: pb.NodeDef) -> list[str]:
+    """The node behind each input, control inputs too."""
+    return [source(text).node for text in node.input]
+
+
 def controls_last(texts: Iterable[str]) -> list[str]:
     """Inputs in the order that TensorFlow demands, without the control inputs that others imply."""
     texts = list(texts)
@@ -42,11 +47,12 @@ def controls_last(texts: Iterable[str]) -> list[str]:
 
 
 def read_nodes(proto: pb.GraphDef) -> set[str]:
-    return {source(text).node for node in proto.node for text in node.input}
+    return {name for node in proto.node for name in sources_of(node)}
 
 
 def delete_nodes(proto: pb.GraphDef, names: Collection[str]) -> None:
     """Delete in one step and in place, so that the nodes a script still holds stay part of the graph."""
-    if count := sum(node.name in names for node in proto.node):
+    count = sum(node.name in names for node in proto.node)
+    if count:
         proto.node.sort(key=lambda node: node.name in names)
         del proto.node[-count:]

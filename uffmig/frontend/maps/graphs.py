@@ -16,9 +16,8 @@ from uffmig.core.errors import InputError, UffmigError, suggest
 from uffmig.core.files import AnyPath, atomic, check_destination
 from uffmig.formats.model_files import GRAPHDEF, GRAPHDEF_TEXT, open_model
 from uffmig.formats.schema import graphdef_pb2 as pb
-from uffmig.frontend.maps import editing, records
-from uffmig.frontend.maps.collapsing import collapse
-from uffmig.frontend.maps.edges import read_nodes, source
+from uffmig.frontend.maps import edits, records
+from uffmig.frontend.maps.edges import read_nodes, source, sources_of
 from uffmig.frontend.maps.nodes import Nodes, copy_as, is_message, listed, names_of
 from uffmig.frontend.maps.originals import remember
 
@@ -113,7 +112,8 @@ class StaticGraph:
 
     @property
     def node_map(self) -> dict[str, pb.NodeDef]:
-        if (key := ("nodes", len(self))) not in self._cache:
+        key = ("nodes", len(self))
+        if key not in self._cache:
             self._cache[key] = _NodeMap((node.name, node) for node in self._proto.node)
         nodes: dict[str, pb.NodeDef] = self._cache[key]
         return nodes
@@ -121,10 +121,11 @@ class StaticGraph:
     @property
     def node_outputs(self) -> dict[str, list[pb.NodeDef]]:
         """The readers of each node that has any, whichever port they read."""
-        if (key := ("readers", len(self))) not in self._cache:
+        key = ("readers", len(self))
+        if key not in self._cache:
             self._cache[key] = defaultdict(list)
             for node in self._proto.node:
-                for name in dict.fromkeys(source(text).node for text in node.input):
+                for name in dict.fromkeys(sources_of(node)):
                     self._cache[key][name].append(node)
         readers: dict[str, list[pb.NodeDef]] = self._cache[key]
         return readers
@@ -151,8 +152,7 @@ class StaticGraph:
 
     def find_node_inputs(self, node: pb.NodeDef | str) -> list[pb.NodeDef]:
         nodes = self.node_map
-        names = (source(text).node for text in self._node(node).input)
-        return [nodes[name] for name in names if name in nodes]
+        return [nodes[name] for name in sources_of(self._node(node)) if name in nodes]
 
     def find_node_inputs_by_name(self, node: pb.NodeDef | str, name: Patterns) -> list[pb.NodeDef]:
         return _by_name(self.find_node_inputs(node), name)
@@ -166,9 +166,11 @@ class StaticGraph:
         for index, op in enumerate(listed(chain)):
             before, ending = ending, {}
             for node in self.find_nodes_by_op(op):
-                starts = (before[name] for text in node.input if (name := source(text).node) in before)
-                if (start := next(starts, None) if index else []) is not None:
-                    ending[node.name] = [*start, node]
+                runs = [before[name] for name in sources_of(node) if name in before]
+                if index == 0:
+                    ending[node.name] = [node]
+                elif runs:
+                    ending[node.name] = [*runs[0], node]
         return list(ending.values())
 
     def _node(self, node: pb.NodeDef | str) -> pb.NodeDef:
@@ -186,11 +188,11 @@ class DynamicGraph(StaticGraph):
 
     def remove(self, nodes: Nodes, remove_exclusive_dependencies: bool = False) -> None:
         names = names_of(nodes)
-        editing.remove(self._internal_graphdef, names, remove_exclusive_dependencies)
+        edits.remove(self._internal_graphdef, names, remove_exclusive_dependencies)
 
     def forward_inputs(self, nodes: Nodes) -> None:
         names = names_of(nodes)
-        editing.forward_inputs(self._internal_graphdef, names)
+        edits.forward_inputs(self._internal_graphdef, names)
 
     def collapse_namespaces(
         self,
@@ -207,7 +209,7 @@ class DynamicGraph(StaticGraph):
         plugins = {key: copy_as(pb.NodeDef, self._node(node)) for key, node in namespace_map.items()}
         excluded = {source(name).node for name in names_of(exclude_nodes)}
         stated = {name: names_of(tensors) for name, tensors in (outputs or {}).items()}
-        collapse(self._internal_graphdef, plugins, excluded, unique_inputs, stated)
+        edits.collapse(self._internal_graphdef, plugins, excluded, unique_inputs, stated)
 
 
 class _NoSuchNodeError(KeyError, UffmigError):

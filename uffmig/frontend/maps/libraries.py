@@ -35,7 +35,9 @@ def plugin_libraries() -> Iterator[list[Path]]:
                 super().__init__(self._name, *self._how[0], **self._how[1])
                 for path in self._paths:
                     unused.remove(path)
-            return vars(self)[name] if name in vars(self) else super().__getattr__(name)
+            if name in vars(self):
+                return vars(self)[name]
+            return super().__getattr__(name)
 
     stand_in = ModuleType("ctypes")
     vars(stand_in).update(vars(ctypes), CDLL=Library, cdll=ctypes.LibraryLoader(Library))

@@ -70,7 +70,9 @@ def apply_map_here(proto: pb.GraphDef, plugin_map: AnyPath) -> tuple[pb.GraphDef
 def _parts(plugin_map: AnyPath) -> tuple[Path, str | None]:
     text = os.fspath(plugin_map)
     file, _, function = text.rpartition(":")
-    return (Path(file), function) if Path(file).suffix and function.isidentifier() else (Path(text), None)
+    if Path(file).suffix and function.isidentifier():
+        return Path(file), function
+    return Path(text), None
 
 
 def _refuse(name: str) -> InputError:
@@ -87,9 +89,9 @@ def _apply_python(graph: DynamicGraph, path: Path, function: str) -> pb.GraphDef
         raise InputError(f"{path} exited ({stop.code}) before it had edited the graph. {_USE_RUN}") from None
     finally:
         sys.argv = arguments
-    if isinstance(result, StaticGraph):
-        return result.as_graph_def()
-    return (StaticGraph(result) if is_message(result, pb.GraphDef) else graph).as_graph_def()
+    if is_message(result, pb.GraphDef):
+        result = StaticGraph(result)
+    return result.as_graph_def() if isinstance(result, StaticGraph) else graph.as_graph_def()
 
 
 def _function(module: ModuleType, name: str, path: Path) -> Any:

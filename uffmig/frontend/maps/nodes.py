@@ -84,8 +84,10 @@ def type_inputs(nodes: Iterable[pb.NodeDef]) -> None:
 def _set_attribute(node: pb.NodeDef, key: str, value: Any, plugin: bool) -> None:
     if key == "dtype" or hasattr(value, "as_datatype_enum") or isinstance(value, np.dtype | type):
         stored = pb.AttrValue(type=as_dtype(value).as_datatype_enum)
+    elif key == "shape" and value is None:
+        stored = pb.AttrValue(shape=pb.TensorShapeProto(unknown_rank=True))
     elif key == "shape":
-        stored = pb.AttrValue(shape=pb.TensorShapeProto(unknown_rank=True) if value is None else shape_proto(value))
+        stored = pb.AttrValue(shape=shape_proto(value))
     elif isinstance(value, np.ndarray):
         stored = pb.AttrValue(tensor=make_tensor_proto(value))
         key = key if plugin else "value"
@@ -105,7 +107,8 @@ def _set_attribute(node: pb.NodeDef, key: str, value: Any, plugin: bool) -> None
 
 def _plain(value: Any, plugin: bool) -> tuple[pb.AttrValue, str]:
     is_list = isinstance(value, list | tuple | range)
-    items = [item.item() if isinstance(item, np.generic) else item for item in (value if is_list else [value])]
+    given = value if is_list else [value]
+    items = [item.item() if isinstance(item, np.generic) else item for item in given]
     if isinstance(value, bool | np.bool_) and not plugin:
         return pb.AttrValue(b=bool(value)), ""
     if all(isinstance(item, int) for item in items):

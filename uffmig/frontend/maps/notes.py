@@ -13,7 +13,8 @@ _collected: ContextVar[list[Finding] | None] = ContextVar("findings", default=No
 
 
 def note(message: str) -> None:
-    if (findings := _collected.get()) is None:
+    findings = _collected.get()
+    if findings is None:
         print(f"note: {message}", file=sys.stderr)
     else:
         findings.append(Finding(message=message))

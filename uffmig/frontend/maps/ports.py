@@ -52,7 +52,8 @@ def number_outputs(group: Group, stated: Sequence[str] | None, read: Collection[
         group.outputs = _checked(group, stated)
         exact = {port: number for number, port in enumerate(group.outputs)}
         by_root = {_root(group, port, roots): number for port, number in reversed(exact.items())}
-        if missing := sorted(short(port) for port in group.leaving if _root(group, port, roots) not in by_root):
+        missing = sorted(short(port) for port in group.leaving if _root(group, port, roots) not in by_root)
+        if missing:
             raise InputError(
                 f"The outputs given for {group.plugin.name} leave out {', '.join(missing)}, which other nodes read. "
                 "Add them to the list."
@@ -68,10 +69,12 @@ def number_outputs(group: Group, stated: Sequence[str] | None, read: Collection[
             )
     else:
         origins = {_root(group, port, roots).node for port in tensors}
-        only = origins.pop() if len(origins) == 1 else None
-        if only is not None and only not in divided and (count := _port_count(group.members[only])):
+        only = min(origins, default="")
+        count = len(origins) == 1 and only not in divided and _port_count(group.members[only])
+        if count:
             group.numbers = {port: _root(group, port, roots).number for port in tensors}
-            if (highest := max(group.numbers.values())) >= count:
+            highest = max(group.numbers.values())
+            if highest >= count:
                 raise InputError(f"A node reads {only}:{highest}, but {only} has {count} outputs. Export it again.")
             group.outputs = [Port(only, number) for number in range(count)]
         else:
@@ -81,9 +84,11 @@ def number_outputs(group: Group, stated: Sequence[str] | None, read: Collection[
 
 def _port_count(node: pb.NodeDef) -> int | None:
     """The number of outputs, for a node whose numbering a plugin takes over."""
-    if has_record(node) and (record := Replaced.load(node)):
+    record = has_record(node) and Replaced.load(node)
+    if record:
         return len(record.outputs) if len(record.outputs) > 1 else None
-    if (key := PORT_COUNT_ATTRS.get(node.op, "")) in node.attr:
+    key = PORT_COUNT_ATTRS.get(node.op, "")
+    if key in node.attr:
         return node.attr[key].i if 0 < node.attr[key].i <= MAX_PORTS else None
     return 2 if node.op in TWO_PORTS else None
 
@@ -100,7 +105,8 @@ def _root(group: Group, port: Port, roots: dict[Port, Port]) -> Port:
     while port not in roots and port not in trail:
         trail[port] = None
         node = group.members[port.node]
-        if node.op == "Identity" and (inputs := data_inputs(node)) and source(inputs[0]).node in group.members:
+        inputs = data_inputs(node)
+        if node.op == "Identity" and inputs and source(inputs[0]).node in group.members:
             port = source(inputs[0])
     root = roots.get(port, port)
     roots.update(dict.fromkeys(trail, root))
@@ -116,6 +122,7 @@ def _checked(group: Group, stated: Sequence[str]) -> list[Port]:
         if port.node not in group.members:
             hint = suggest(port.node, group.members)
             raise InputError(f"{prefix} name {port.node}, which is not among the nodes that it replaces.{hint}")
-        if (count := _port_count(group.members[port.node])) and port.number >= count:
+        count = _port_count(group.members[port.node])
+        if count and port.number >= count:
             raise InputError(f"{prefix} name {short(port)}, but {port.node} has {count} outputs, counted from 0.")
     return ports

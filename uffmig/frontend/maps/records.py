@@ -31,11 +31,12 @@ def rewire(node: pb.NodeDef, replacements: Sequence[Sequence[str]]) -> None:
     record = _current(node)
     if record:
         of_data = [new for old, new in zip(node.input, replacements, strict=True) if not is_control(old)]
-        record.inputs = [
-            full(source(text)) if index else meaning
-            for meaning, new in zip(record.inputs, of_data, strict=True)
-            for index, text in enumerate(text for text in new if not is_control(text))
-        ]
+        meanings = []
+        for meaning, new in zip(record.inputs, of_data, strict=True):
+            tensors = [full(source(text)) for text in new if not is_control(text)]
+            if tensors:
+                meanings += [meaning, *tensors[1:]]
+        record.inputs = meanings
     node.input[:] = controls_last(text for new in replacements for text in new)
     if record:
         store(node, record)
@@ -47,7 +48,8 @@ def _described(node: pb.NodeDef) -> list[str]:
 
 def _current(node: pb.NodeDef) -> Replaced | None:
     """The record, with its inputs following those of the node wherever they were moved."""
-    if not has_record(node) or not (record := Replaced.load(node)):
+    record = has_record(node) and Replaced.load(node)
+    if not record:
         return None
     before, now = ([source(text) for text in texts] for texts in (_described(node), data_inputs(node)))
     places = defaultdict[object, deque[int]](deque)
@@ -67,7 +69,8 @@ def refresh(proto: pb.GraphDef) -> None:
     for node in filter(has_record, proto.node):
         if node.op == "Placeholder":
             del node.input[:]
-        if _described(node) != data_inputs(node) and (record := _current(node)):
+        record = _described(node) != data_inputs(node) and _current(node)
+        if record:
             store(node, record)
 
 
@@ -77,7 +80,8 @@ def finish(proto: pb.GraphDef) -> None:
     read = read_nodes(proto)
     idle = set()
     for node in filter(has_record, proto.node):
-        if (record := Replaced.load(node)) and not record.nodes:
+        record = Replaced.load(node)
+        if record and not record.nodes:
             for key in [key for key in node.attr if key.startswith("_uffmig_")]:
                 del node.attr[key]
             # Its keys matched nothing. Left alone, it would pass for an output.
@@ -92,15 +96,16 @@ def _refuse_cycle(proto: pb.GraphDef) -> None:
     if not plugins:
         return
     names = {node.name for node in proto.node if node.op != "NextIteration"}
-    needs = {
-        node.name: [name for text in data_inputs(node) if (name := source(text).node) in names] for node in proto.node
-    }
+    needs = {}
+    for node in proto.node:
+        needs[node.name] = [port.node for port in map(source, data_inputs(node)) if port.node in names]
     try:
         graphlib.TopologicalSorter(needs).prepare()
         return
     except graphlib.CycleError as error:
         cycle = error.args[1][1:]  # each node feeds the next
-    if plugin := next((name for name in needs if name in plugins and name in cycle), None):
+    plugin = next((name for name in needs if name in plugins and name in cycle), None)
+    if plugin:
         at = cycle.index(plugin)
         through = ", ".join([*cycle[at + 1 :], *cycle[:at]][:5]) or "its own input"
         raise InputError(

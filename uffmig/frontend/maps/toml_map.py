@@ -77,8 +77,9 @@ def _node(table: dict[str, Any], where: str) -> pb.NodeDef:
     attributes = table.get("attributes", {})
     if not isinstance(attributes, dict):
         raise InputError(f"{where}: write its attributes as a table, such as `attributes = {{ axis = 3 }}`.")
-    if reserved := sorted(_RESERVED & attributes.keys()):
-        raise InputError(f"{where} cannot have an attribute named {reserved[0]}. Rename or remove it.")
+    reserved = _RESERVED & attributes.keys()
+    if reserved:
+        raise InputError(f"{where} cannot have an attribute named {min(reserved)}. Rename or remove it.")
     return create_node(table["name"], table["op"], table["op"] not in TENSORFLOW_OPS, **attributes)
 
 

@@ -16,6 +16,7 @@ from uffmig.core.workspace import once
 from uffmig.formats import model_files as formats
 from uffmig.formats.schema import graphdef_pb2 as pb
 from uffmig.frontend.functions import inline_calls
+from uffmig.frontend.maps.edges import source
 from uffmig.frontend.reading.graphdef import type_code
 from uffmig.frontend.reading.saved_model import SavedModel, read_saved_model
 from uffmig.runtimes.base import RunError
@@ -59,7 +60,8 @@ def _decoded(file: formats.ModelFile) -> OriginalGraph:
 def freeze(folder: Path, saved: SavedModel) -> pb.GraphDef:
     if not is_installed("tensorflow", "tf2onnx"):
         raise MissingComponentError(f"{folder} is a SavedModel, which needs TensorFlow and tf2onnx: {INSTALL_TF}.")
-    if both := {entry.name for entry in saved.inputs} & {entry.name for entry in saved.outputs}:
+    both = {entry.name for entry in saved.inputs} & {entry.name for entry in saved.outputs}
+    if both:
         raise InputError(f"{folder} has an input and an output named {min(both)}. Save it with distinct names.")
     try:
         with worked({"task": "freeze", "model": os.fspath(folder), "signature": saved.signature}) as done:
@@ -89,5 +91,5 @@ def _require_variables(folder: Path) -> None:
 
 
 def _renamed(text: str, names: dict[str, str]) -> str:
-    node = Port.parse(text.lstrip("^")).node
+    node = source(text).node
     return text.replace(node, names.get(node, node), 1)

@@ -9,10 +9,11 @@ import numpy as np
 
 from uffmig.core.errors import InputError, MissingComponentError
 from uffmig.core.tensors import Feed, Port, Results
+from uffmig.core.walks import reach
 from uffmig.formats.schema import graphdef_pb2 as pb
 from uffmig.frontend.functions import TF_TRT, inline_calls
 from uffmig.frontend.graph import name_of
-from uffmig.frontend.maps.edges import source
+from uffmig.frontend.maps.edges import full, port_among, source, sources_of
 from uffmig.frontend.reading.graphdef import describe, read_graphdef, type_code
 from uffmig.frontend.reference.freezing import OriginalGraph
 from uffmig.frontend.surgery.inputs import Input
@@ -40,7 +41,7 @@ class FrozenGraph:
         placeholders = [node for node in proto.node if node.name in self._fed]
         self.input_types = {self._fed[node.name].name: describe(node).attrs["dtype"] for node in placeholders}
         graph = read_graphdef(proto, path, original.format)
-        self._outputs = [f"{port.node}:{port.number}" for port in outputs]
+        self._outputs = list(map(full, outputs))
         select_outputs(graph, self._outputs)
         mode = prepare_for_inference(graph)
         needed = [name_of(node) for node in graph.live_nodes() if node.op_type == "Placeholder"]
@@ -74,12 +75,13 @@ def _with_placeholders(proto: pb.GraphDef, fed: Mapping[str, Input]) -> dict[str
     nodes, placeholders = {node.name: node for node in proto.node}, {}
     has_ports = {port.node for node in proto.node for port in map(source, node.input) if port.number}
     for text, entry in fed.items():
-        port = Port(text) if text in nodes else Port.parse(text)
-        if (node := nodes.get(port.node)) is None:
+        port = port_among(text, nodes)
+        if port.node not in nodes:
             continue
+        name, node = port.node, nodes[port.node]
         dtype = node.attr["dtype"].type if node.op.startswith("Placeholder") else type_code(entry.dtype)
-        name = f"{port.node}/fed_{port.number}" if port.node in has_ports else port.node
         if port.node in has_ports:
+            name = f"{port.node}/fed_{port.number}"
             for reader in proto.node:
                 reader.input[:] = [name if Port.parse(read) == port else read for read in reader.input]
             node = proto.node.add()
@@ -99,13 +101,8 @@ def _for_inference(proto: pb.GraphDef, mode: InferenceMode, outputs: Sequence[Po
         attrs = {"dtype": pb.AttrValue(type=dtype), "value": pb.AttrValue(tensor=tensor)}
         nodes[name] = pb.NodeDef(name=name, op="Const", attr=attrs)
     for name, kept in mode.dropouts.items():
-        source = f"{kept.node}:{kept.number}"
-        nodes[name] = pb.NodeDef(name=name, op="Identity", input=[source], attr={"T": nodes[name].attr["T"]})
-    needed, pending = set(), [port.node for port in outputs]
-    while pending:
-        if (name := pending.pop()) not in needed:
-            needed.add(name)
-            pending += [Port.parse(text.lstrip("^")).node for text in nodes[name].input]
+        nodes[name] = pb.NodeDef(name=name, op="Identity", input=[full(kept)], attr={"T": nodes[name].attr["T"]})
+    needed = reach([port.node for port in outputs], lambda name: sources_of(nodes[name]))
     kept_nodes = [node for name, node in nodes.items() if name in needed]
     result = pb.GraphDef(versions=proto.versions, library=proto.library, node=kept_nodes)
     for node in result.node:

@@ -37,7 +37,9 @@ def resolve_branches(graph: Graph) -> dict[str, bool]:
 def _condition(node: ir.Node) -> ir.Value | None:
     if node.op_type == "Switch" and len(node.inputs) > 1:
         return node.inputs[1]
-    return node.inputs[0] if node.op_type in ("Select", "SelectV2") and len(node.inputs) == 3 else None
+    if node.op_type in ("Select", "SelectV2") and len(node.inputs) == 3:
+        return node.inputs[0]
+    return None
 
 
 def _root(condition: ir.Value) -> tuple[ir.Node, bool]:
@@ -93,23 +95,22 @@ def _propagate(nodes: list[ir.Node], flags: Flags) -> dict[ir.Value, ir.Value]:
     replacements: dict[ir.Value, ir.Value] = {}
     dead: set[ir.Value] = set()
     for node in nodes:
-        arguments = inputs(node)
+        arguments, condition = inputs(node), _condition(node)
         alive = [replacements.get(value, value) for value in arguments if value not in dead]
         if node.op_type == "Merge" and alive:
             if len(alive) == 1:
                 replacements[node.outputs[0]] = alive[0]
         elif len(alive) < len(arguments) or any(control.outputs[0] in dead for control in after(node)):
             dead.update(node.outputs)
-        elif node.op_type == "Switch" and (condition := _condition(node)) is not None:
+        elif condition is not None:
             root, inverted = _root(condition)
             truth = flags.get(root, _stated(root))
-            for port, value in enumerate(node.outputs if truth is not None else ()):
-                if port == (truth != inverted):
-                    replacements[value] = alive[0]
-                else:
-                    dead.add(value)
-        elif (condition := _condition(node)) is not None:
-            root, inverted = _root(condition)
-            if root in flags:
-                replacements[node.outputs[0]] = alive[1 if flags[root] != inverted else 2]
+            if node.op_type == "Switch" and truth is not None:
+                for port, value in enumerate(node.outputs):
+                    if port == (truth != inverted):
+                        replacements[value] = alive[0]
+                    else:
+                        dead.add(value)
+            elif node.op_type != "Switch" and root in flags:
+                replacements[node.outputs[0]] = alive[1 if truth != inverted else 2]
     return replacements

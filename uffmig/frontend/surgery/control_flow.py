@@ -12,6 +12,7 @@ from typing import NamedTuple
 import onnx_ir as ir
 
 from uffmig.core.limits import MAX_CONTROL_NESTING, MAX_LOOP_NESTING
+from uffmig.core.walks import inputs_first
 from uffmig.formats.onnx_graphs import inputs, producer
 from uffmig.frontend.graph import Graph, after, attr, name_of, new_multi_node, spec_of, unaliased
 
@@ -76,7 +77,8 @@ def gather_control_flow(graph: Graph) -> None:
         # Two conds may share a condition, and one may read the other.
         count = max((merges_before.get(source, 0) for source in node.predecessors()), default=0)
         merges_before[node] = count + (node.op_type == "Merge")
-        if node.op_type == "Merge" and len(node.inputs) == 2 and (frame := _frame_of(node, places)):
+        frame = node.op_type == "Merge" and len(node.inputs) == 2 and _frame_of(node, places)
+        if frame:
             groups.setdefault((frame.key, 0 if frame.side is None else count), []).append(node)
 
     def place_of(merges: list[ir.Node]) -> _Place:
@@ -96,8 +98,9 @@ def _bypass_bundles(graph: Graph) -> None:
     """An IdentityN would keep all results of a call or a loop alive, even those that serve only training."""
     replacements: dict[ir.Value, ir.Value] = {}
     for node in graph.live_nodes():
-        for result, given in zip(node.outputs, inputs(node) if node.op_type == "IdentityN" else (), strict=False):
-            replacements[result] = replacements.get(given, given)
+        if node.op_type == "IdentityN":
+            for result, given in zip(node.outputs, inputs(node), strict=False):
+                replacements[result] = replacements.get(given, given)
     graph.reroute(replacements)
 
 
@@ -137,32 +140,30 @@ def _frame_of(merge: ir.Node, places: dict[ir.Value, _Place]) -> _Frame | None:
 
 def _region(results: list[ir.Value], is_given: Callable[[ir.Value], bool]) -> tuple[Region, list[ir.Value]]:
     """The nodes between the given values and the results, and those of the given values that they read."""
-    done: dict[ir.Node, None] = {}
-    entered: set[ir.Node] = set()
-    given = dict.fromkeys(filter(is_given, results))
-    stack = [producer(value) for value in reversed(results) if value not in given]
-    while stack:
-        if (node := stack.pop()) in entered:
-            done[node] = None
-            continue
-        entered.add(node)
-        given |= dict.fromkeys(filter(is_given, inputs(node)))
-        stack += [node, *(producer(v) for v in reversed(inputs(node)) if v not in given and producer(v) not in entered)]
-    return Region(list(done), results), list(given)
+    given: dict[ir.Value, None] = {}
+
+    def producers(values: list[ir.Value]) -> list[ir.Node]:
+        given.update(dict.fromkeys(filter(is_given, values)))
+        return [producer(value) for value in values if value not in given]
+
+    nodes = inputs_first(producers(results), lambda node: producers(inputs(node)))
+    return Region(nodes, results), list(given)
 
 
 def _gather_loop(merges: list[ir.Node], live: set[ir.Node]) -> None:
     frame = _frame_name(producer(inputs(merges[0])[0]))
-    switches = {}
-    for merge in merges:
+    switches = {}  # by the state's number
+    for at, merge in enumerate(merges):
         for reader in merge.successors():
             if reader in live and reader.op_type == "Switch" and producer(inputs(reader)[-1]).op_type == "LoopCond":
-                switches[merge] = reader
+                switches[at] = reader
     deciders = {producer(inputs(switch)[-1]) for switch in switches.values()}
     ends = [producer(inputs(merge)[side]) for merge in merges for side in (0, 1)]
     if len(deciders) != 1 or any(len(node.inputs) != 1 for node in (*deciders, *ends)):
         return
-    aliases = [[merge.outputs[0], *(switches[merge].outputs[1:] if merge in switches else ())] for merge in merges]
+    aliases = [[merge.outputs[0]] for merge in merges]
+    for at, switch in switches.items():
+        aliases[at] += switch.outputs[1:]
     states = {value for names in aliases for value in names}
 
     def is_given(value: ir.Value) -> bool:
@@ -175,10 +176,10 @@ def _gather_loop(merges: list[ir.Node], live: set[ir.Node]) -> None:
     given = [inputs(node)[0] for node in (*ends[::2], *map(producer, entered))]
     loop = new_multi_node(frame or name_of(merges[0]), LOOP, given, len(merges))
     loop.meta["regions"] = Regions(condition, body, [*aliases, *([value] for value in entered)])
-    for merge, result in zip(merges, loop.outputs, strict=True):
-        for reader, _ in list(switches[merge].outputs[0].uses()) if merge in switches else ():
+    for at, switch in switches.items():
+        for reader, _ in list(switch.outputs[0].uses()):
             if reader.op_type == "Exit":
-                _become_alias(reader, result)
+                _become_alias(reader, loop.outputs[at])
 
 
 def _gather_branch(merges: list[ir.Node], places: dict[ir.Value, _Place]) -> None:

@@ -39,7 +39,8 @@ class States:
 
     def step_of(self, value: ir.Value) -> int | None:
         """If the value is a state that each trip changes by a constant."""
-        if (state := self.state_of(value)) is None:
+        state = self.state_of(value)
+        if state is None:
             return None
         node = origin(self._next[state])
         if node.op_type not in ("Add", "AddV2", "Sub") or len(node.inputs) != 2:

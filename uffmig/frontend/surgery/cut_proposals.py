@@ -9,13 +9,16 @@ import onnx_ir as ir
 
 from uffmig.core.findings import Finding
 from uffmig.core.text import shell_word
+from uffmig.core.walks import reach
 from uffmig.formats.onnx_graphs import inputs, producer
-from uffmig.frontend.graph import Graph, attr, port_of, reach, readers
+from uffmig.frontend.graph import Graph, attr, port_of, readers
+from uffmig.frontend.maps.edges import short
 from uffmig.frontend.surgery.layouts import first_layer
 
 _LAYERS = ("Conv", "DepthwiseConv", "MatMul", "BatchMatMul", "Einsum")
 _READS_DATA = re.compile(r"Queue|Iterator|Reader|ReadFile|Dataset|^Decode|^Parse(Single)?(Sequence)?Example|Unstage")
 _LISTS = ("TensorArray", "TensorList")
+_ALIASES = ("Identity", "PlaceholderWithDefault")
 _READ_SIZES = ("Shape", "ShapeN", "Size")
 _FILL_LISTS = ("TensorArrayScatterV3", "TensorListFromTensor")
 _MOST_FLAGS = 8  # more would be no advice
@@ -79,35 +82,37 @@ def _is_usable(values: Sequence[ir.Value], looping: Collection[ir.Node]) -> bool
 def _last_alias(value: ir.Value, users: dict[ir.Value, list[ir.Node]], graph: Graph) -> ir.Value:
     """Applications feed the Identity that the author named."""
     outputs = {output for _, output in graph.outputs}
-    while len(found := users.get(value, [])) == 1 and found[0].op_type in ("Identity", "PlaceholderWithDefault"):
-        if found[0].outputs[0] in outputs:
+    while len(users.get(value, [])) == 1:
+        (reader,) = users[value]
+        if reader.op_type not in _ALIASES or reader.outputs[0] in outputs:
             break
-        value = found[0].outputs[0]
+        value = reader.outputs[0]
     return value
 
 
 def _word(value: ir.Value) -> str:
-    port = port_of(value)
-    return shell_word(f"{port.node}:{port.number}" if port.number else port.node)
+    return shell_word(short(port_of(value)))
 
 
 def _input_flag(value: ir.Value) -> str:
     sizes = "SIZES"
-    if (shape := _stated_shape(value)) is not None:
+    shape, first = _stated_shape(value), first_layer(value)
+    if shape is not None:
         sizes = "x".join(map(str, shape))
-    elif first := first_layer(value):
-        channels = first.channels or "C"
-        sizes = f"-1xHxWx{channels}" if first.channels_last else f"-1x{channels}xHxW"
+    elif first:
+        sizes = first.example_shape
     return f"--shape {_word(value)}:{sizes}"
 
 
 def _stated_shape(value: ir.Value) -> Sequence[int] | None:
     """As an iterator or a queue declares it."""
-    while (node := producer(value)).op_type in ("Identity", "PlaceholderWithDefault") and node.inputs:
-        value = inputs(node)[0]
+    while producer(value).op_type in _ALIASES and producer(value).inputs:
+        value = inputs(producer(value))[0]
+    node = producer(value)
     shapes, batch = attr(node, "output_shapes", None), []
     if node.op_type.startswith("QueueDequeue") and node.inputs:
         shapes, batch = attr(producer(inputs(node)[0]), "shapes", None), [-1] * (len(node.inputs) > 1)
     number = value.index() or 0
-    shape = shapes[number] if isinstance(shapes, list) and number < len(shapes) else None
-    return [*batch, *shape] if isinstance(shape, tuple) else None
+    if isinstance(shapes, list) and number < len(shapes) and isinstance(shapes[number], tuple):
+        return [*batch, *shapes[number]]
+    return None

@@ -12,8 +12,10 @@ import onnx_ir as ir
 from uffmig.core.errors import InputError
 from uffmig.core.tensors import Port
 from uffmig.core.text import shell_word
+from uffmig.core.walks import reach
 from uffmig.formats.onnx_graphs import inputs, producer
-from uffmig.frontend.graph import Graph, Spec, attr, link, name_of, port_of, reach, spec_of
+from uffmig.frontend.graph import Graph, Spec, attr, link, name_of, port_of, spec_of
+from uffmig.frontend.maps.edges import port_among
 
 UNCUT = "/uncut"  # ends the name of a node whose first output became an input, which took that name
 _RESULT_TYPES = ("component_types", "output_types", "dtypes", "Tout", "DstT", "out_type", "output_type")
@@ -23,16 +25,19 @@ _GIVE_TRUTH = ("All", "Any", "Equal", "Greater", "GreaterEqual", "IsFinite", "Is
 
 def cut_at_inputs(graph: Graph, names: Iterable[str]) -> Graph:
     """Of a graph as it was read. Names that are no inner tensor are left to the step that binds inputs."""
-    ports = [port for name in names if (port := _inner_tensor(graph, name))]
-    ports = list(dict.fromkeys(ports)) or _defaults_that_hold_the_data(graph)
+    named = (_inner_tensor(graph, name) for name in names)
+    ports = list(dict.fromkeys(filter(None, named))) or _defaults_that_hold_the_data(graph)
     if not ports:
         return graph
     renamed = {port.node: port.node + UNCUT for port in ports if not port.number}
-    if taken := graph.nodes.keys() & {*renamed.values(), *(port.tensor_name for port in ports if port.number)}:
+    taken = graph.nodes.keys() & {*renamed.values(), *(port.tensor_name for port in ports if port.number)}
+    if taken:
         raise InputError(f"{graph.path} already has a node {min(taken)}. Name the tensor after this one as the input.")
 
     def moved(port: Port) -> Port:
-        return Port(port.tensor_name) if port in ports else Port(renamed.get(port.node, port.node), port.number)
+        if port in ports:
+            return Port(port.tensor_name)
+        return Port(renamed.get(port.node, port.node), port.number)
 
     specs = []
     for name, node in graph.nodes.items():
@@ -60,7 +65,7 @@ def note_defaults(graph: Graph) -> None:
 
 
 def _inner_tensor(graph: Graph, name: str) -> Port | None:
-    port = Port(name) if name in graph.nodes else Port.parse(name)
+    port = port_among(name, graph.nodes)
     node = graph.nodes.get(port.node)
     if node is None or node.op_type == "Placeholder":
         return None

@@ -13,7 +13,8 @@ def remove_dropout(graph: Graph) -> dict[str, Port]:
     """Returns, for the last node of each dropout, the tensor that now stands in for it."""
     replacements: dict[ir.Value, ir.Value] = {}
     for node in graph.live_nodes():
-        if (kept := _dropout_input(node)) is not None:
+        kept = _dropout_input(node)
+        if kept is not None:
             replacements[node.outputs[0]] = replacements.get(kept, kept)
             graph.notes.append((name_of(node), "Dropout is removed: inference keeps every value."))
     graph.reroute(replacements)

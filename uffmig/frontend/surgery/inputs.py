@@ -10,16 +10,21 @@ import numpy as np
 import onnx_ir as ir
 
 from uffmig.core.errors import InputError, NodeError, suggest
-from uffmig.core.tensors import Array, Port
+from uffmig.core.tensors import Array
 from uffmig.core.text import shell_word
 from uffmig.formats.model_files import UFF, UFF_TEXT
 from uffmig.formats.onnx_graphs import producer
 from uffmig.frontend.graph import Graph, attr, new_node, readers, spec_of
-from uffmig.frontend.surgery.layouts import Layer, first_layer, is_channels_first_input
+from uffmig.frontend.maps.edges import port_among
+from uffmig.frontend.surgery.layouts import (
+    TO_CHANNELS_FIRST,
+    TO_CHANNELS_LAST,
+    Layer,
+    first_layer,
+    is_channels_first_input,
+)
 
 Shape = tuple[int, ...]  # -1 is a free size
-
-_TO_CHANNELS_LAST, _TO_CHANNELS_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
 
 
 @dataclass
@@ -53,7 +58,8 @@ def bind_inputs(
 ) -> list[Input]:
     """The inputs in the file's order. One that cannot be bound is left with a refusal that names the flag."""
     shapes, registered = _by_node(graph, shapes, "--shape"), _by_node(graph, registered, "--uff-input")
-    if both := shapes.keys() & registered.keys():
+    both = shapes.keys() & registered.keys()
+    if both:
         raise InputError(f"{graph.path}: input {min(both)} has both --shape and --uff-input. Give one of them.")
     if registered_nhwc and not registered:
         raise InputError("--uff-nhwc says how to read --uff-input. Give that too, as NAME,H,W,C.")
@@ -65,7 +71,8 @@ def bind_inputs(
         if node not in live or not (node.op_type == "Placeholder" or is_given):
             continue
         declared = attr(node, "shape", None)
-        declared = None if declared is None else tuple(max(size, -1) for size in declared)
+        if declared is not None:
+            declared = tuple(max(size, -1) for size in declared)
         entry = Input(name, node.outputs[0], attr(node, "dtype", None), declared, declared)
         first = first_layer(entry.value)
         try:
@@ -87,7 +94,7 @@ def bind_inputs(
 
 def _by_node(graph: Graph, given: Mapping[str, Sequence[int]], flag: str) -> dict[str, Sequence[int]]:
     known = [name for name, node in graph.nodes.items() if node.op_type.startswith("Placeholder")]
-    found = {name if name in known else _input_named(name, known): sizes for name, sizes in given.items()}
+    found = {_input_named(name, known): sizes for name, sizes in given.items()}
     for name, sizes in found.items():
         if name not in known:
             hint = suggest(name, known) or suggest(name, graph.nodes) or f" Its inputs: {', '.join(known[:10])}."
@@ -98,7 +105,7 @@ def _by_node(graph: Graph, given: Mapping[str, Sequence[int]], flag: str) -> dic
 
 
 def _input_named(name: str, known: Sequence[str]) -> str:
-    port = Port.parse(name)
+    port = port_among(name, known)
     return port.tensor_name if port.tensor_name in known else port.node
 
 
@@ -123,8 +130,7 @@ def _bind_shape(graph: Graph, entry: Input, given: Sequence[int] | None, first: 
     if given is not None:
         entry.shape, entry.batch_is_stated = tuple(given), True
     elif entry.shape is None:
-        layout = "-1xHxWxC" if first is None or first.channels_last else "-1xCxHxW"
-        example = layout.replace("C", str(first.channels)) if first and first.channels else layout
+        example = first.example_shape if first else "-1xHxWxC"
         word = shell_word(entry.name)
         old_call = f", or the old registerInput call with --uff-input {word},C,H,W" if is_uff else ""
         raise NodeError(f"the file has no shape for this input. Give it with --shape {word}:{example}{old_call}.")
@@ -135,7 +141,7 @@ def _bind_shape(graph: Graph, entry: Input, given: Sequence[int] | None, first: 
     if (is_uff or is_from_a_map) and first and first.channels_last and len(entry.shape) == 4:
         channels_if_first, channels_if_last = entry.shape[1], entry.shape[3]
         if channels_if_first == first.channels != channels_if_last and entry.shape[1:] == (entry.declared or ())[-3:]:
-            entry.permutation = _TO_CHANNELS_LAST
+            entry.permutation = TO_CHANNELS_LAST
             message = f"Declared channels-first, although {first.name} is channels-last. The binding stays CHW."
             graph.notes.append((entry.name, message))
 
@@ -145,15 +151,13 @@ def _bind_registered(entry: Input, sizes: Shape, nhwc: bool, first: Layer | None
     if len(sizes) != 3 or min(sizes) < 1:
         raise NodeError(f"--uff-input takes three positive sizes, as in {entry.name},3,224,224.")
     entry.shape = (-1, *sizes)
-    swap = _TO_CHANNELS_FIRST if nhwc else _TO_CHANNELS_LAST
+    swap = TO_CHANNELS_FIRST if nhwc else TO_CHANNELS_LAST
     swapped = tuple(entry.shape[axis] for axis in swap)
     declared = entry.declared
     if first is not None:
-        channels = sizes[-1 if nhwc else 0]
-        is_turned = channels != first.channels == sizes[0 if nhwc else -1]
-        if first.channels and (is_turned or channels % first.channels):
-            _refuse_channels(entry.name, sizes, nhwc, first)
-        entry.permutation = swap if first.channels_last != nhwc else None
+        _check_channels(entry.name, sizes, nhwc, first)
+        if first.channels_last != nhwc:
+            entry.permutation = swap
     elif declared is None:
         if sum(size > 1 for size in sizes) > 1:
             raise NodeError(
@@ -178,13 +182,18 @@ def _fits(declared: Shape, sizes: Shape) -> bool:
     return len(declared) == len(sizes) and all(want in (-1, size) for want, size in zip(declared, sizes, strict=True))
 
 
-def _refuse_channels(name: str, sizes: Shape, nhwc: bool, first: Layer) -> None:
-    message = f"--uff-input gives {sizes[-1 if nhwc else 0]} channels, but {first.name} takes {first.channels}."
-    if sizes[0 if nhwc else -1] != first.channels:
-        raise NodeError(f"{message} The order is {'H,W,C with --uff-nhwc' if nhwc else 'C,H,W'}.")
-    turned = (*sizes[1:], sizes[0]) if nhwc else (sizes[-1], *sizes[:-1])
-    other = "drop --uff-nhwc if the data is planar" if nhwc else "add --uff-nhwc if the data is interleaved"
-    raise NodeError(f"{message} Write --uff-input {shell_word(name)},{','.join(map(str, turned))}, or {other}.")
+def _check_channels(name: str, sizes: Shape, nhwc: bool, first: Layer) -> None:
+    if nhwc:
+        channels, other_end, turned = sizes[-1], sizes[0], (*sizes[1:], sizes[0])
+        order, other = "H,W,C with --uff-nhwc", "drop --uff-nhwc if the data is planar"
+    else:
+        channels, other_end, turned = sizes[0], sizes[-1], (sizes[-1], *sizes[:-1])
+        order, other = "C,H,W", "add --uff-nhwc if the data is interleaved"
+    message = f"--uff-input gives {channels} channels, but {first.name} takes {first.channels}."
+    if channels != first.channels == other_end:
+        raise NodeError(f"{message} Write --uff-input {shell_word(name)},{','.join(map(str, turned))}, or {other}.")
+    if first.channels and channels % first.channels:
+        raise NodeError(f"{message} The order is {order}.")
 
 
 def _adapt(graph: Graph, entry: Input) -> None:

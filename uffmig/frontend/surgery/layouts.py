@@ -43,6 +43,12 @@ class Layer:
     channels_last: bool
     channels: int | None  # that it takes, where its weights tell
 
+    @property
+    def example_shape(self) -> str:
+        """For --shape."""
+        channels = self.channels or "C"
+        return f"-1xHxWx{channels}" if self.channels_last else f"-1x{channels}xHxW"
+
 
 def first_layer(start: ir.Value) -> Layer | None:
     """The first node with a layout that a tensor reaches with its axes unmoved."""

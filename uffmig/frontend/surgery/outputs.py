@@ -9,8 +9,10 @@ import onnx_ir as ir
 from uffmig.core.errors import InputError, suggest
 from uffmig.core.stock import NMS
 from uffmig.core.tensors import Port
+from uffmig.core.walks import reach
 from uffmig.formats.onnx_graphs import inputs, producer
 from uffmig.frontend.graph import Graph, after, name_of, port_of, spec_of
+from uffmig.frontend.maps.edges import port_among
 from uffmig.frontend.surgery.cuts import cut_inputs
 
 # Ends of a graph that are there for training, saving or checking.
@@ -35,7 +37,7 @@ def select_outputs(graph: Graph, names: Sequence[str]) -> None:
 
 
 def _resolve(graph: Graph, name: str) -> list[Port]:
-    port = Port(name) if name in graph.nodes else Port.parse(name)
+    port = port_among(name, graph.nodes)
     node = graph.nodes.get(port.node)
     if node is None:
         raise InputError(f"{graph.path} has no node {port.node} to use as an output.{suggest(port.node, graph.nodes)}")
@@ -53,20 +55,15 @@ def _ends(graph: Graph) -> list[ir.Value]:
     """The outputs of the nodes that depend on an input and that nothing reads."""
     fed = {node for node in graph.nodes.values() if node.op_type.startswith("Placeholder")}
     fed = set(cut_inputs(graph)) or fed  # what only the other inputs lead to may be the part that was cut off
-    pending = list(fed)
-    while pending:
-        for reader in () if _packs_detections(node := pending.pop()) else node.successors():
-            if reader not in fed:
-                fed.add(reader)
-                pending.append(reader)
+    fed = reach(fed, lambda node: () if _packs_detections(node) else node.successors())
     awaited = {control for node in graph.nodes.values() for control in after(node)}
-    return [
-        value
-        for node in graph.nodes.values()
-        if node in fed
-        and (_packs_detections(node) or (node not in awaited and not node.successors() and _is_result(node)))
-        for value in node.outputs[: spec_of(node).port_count]
-    ]
+    ends: list[ir.Value] = []
+    for node in graph.nodes.values():
+        if node not in fed:
+            continue
+        if _packs_detections(node) or (node not in awaited and not node.successors() and _is_result(node)):
+            ends += node.outputs[: spec_of(node).port_count]
+    return ends
 
 
 def _packs_detections(node: ir.Node) -> bool:
@@ -74,10 +71,8 @@ def _packs_detections(node: ir.Node) -> bool:
     if node.op_type not in NMS:
         return False
     # A graph that NVIDIA's graphsurgeon edited has no record, but shows the export's Add that counts classes from 1.
-    return spec_of(node).replaced is not None or [reader.op_type for reader in node.successors()] in (
-        ["Add"],
-        ["AddV2"],
-    )
+    readers = [reader.op_type for reader in node.successors()]
+    return spec_of(node).replaced is not None or readers in (["Add"], ["AddV2"])
 
 
 def _exits_beside(node: ir.Node) -> list[ir.Node]:

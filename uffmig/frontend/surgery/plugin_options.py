@@ -66,7 +66,8 @@ def apply_plugin_options(graph: Graph, options: Mapping[str, Any]) -> None:
     unsized = [node for node in plugins if "image_size" not in spec_of(node).attrs]
     for key in sorted(options, key=lambda key: key.rpartition(".")[0] not in ops):
         target, _, name = key.rpartition(".")
-        chosen = [node for node in plugins if target == (node.op_type if target in ops else name_of(node))]
+        chosen = [node for node in plugins if node.op_type == target]
+        chosen = chosen or [node for node in plugins if name_of(node) == target]
         if not chosen:
             hint = suggest(target, [*ops, *map(name_of, plugins)]) or f" It has: {', '.join(sorted(ops)) or 'none'}."
             raise InputError(
@@ -85,32 +86,42 @@ def apply_plugin_options(graph: Graph, options: Mapping[str, Any]) -> None:
 
 def _share_image_size(unsized: list[ir.Node]) -> None:
     """Plugins without the attribute were all compiled with one header, so a size given for one holds for the rest."""
-    given = {node.op_type: size for node in unsized if (size := attr(node, "image_size", None))}
+    given = {node.op_type: attr(node, "image_size") for node in unsized if attr(node, "image_size", None)}
+    of_tao = [given[op] for op in _TAO if op in given]
     for node in unsized:
         attrs = spec_of(node).attrs
-        if node.op_type in _TAO and (size := next((given[op] for op in _TAO if op in given), None)):
-            attrs.setdefault("image_size", size)
-        elif node.op_type == "PyramidROIAlign_TRT" and (size := given.get("ProposalLayer_TRT")):
-            attrs.setdefault("legacy_image_size", size[1:])
+        if node.op_type in _TAO and of_tao:
+            attrs.setdefault("image_size", of_tao[0])
+        elif node.op_type == "PyramidROIAlign_TRT" and "ProposalLayer_TRT" in given:
+            attrs.setdefault("legacy_image_size", given["ProposalLayer_TRT"][1:])
 
 
 def _is_numeric(value: Any) -> bool:
-    return all(isinstance(item, int | float) for item in (value if isinstance(value, list) and value else [value]))
+    items = _items(value)
+    return bool(items) and all(isinstance(item, int | float) for item in items)
+
+
+def _items(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _parse(key: str, given: Any, model: Any) -> Any:
     """Give the value the type of `model`."""
     is_list = isinstance(model, list)
-    is_float = any(isinstance(item, float) for item in (model if is_list else [model]))
-    items: Any = given.strip("[]() ").split(",") if isinstance(given, str) else given
+    is_float = any(isinstance(item, float) for item in _items(model))
+    if isinstance(given, str):
+        items = given.strip("[]() ").split(",")
+    else:
+        items = given if hasattr(given, "__iter__") else [given]
     try:
-        numbers = [float(item) for item in (items if hasattr(items, "__iter__") else [items])]
+        numbers = [float(item) for item in items]
     except (TypeError, ValueError):
         numbers = []
     fits = all(math.isfinite(number) and (is_float or number.is_integer()) for number in numbers)
     if not (numbers and fits and (is_list or len(numbers) == 1)):
         kind = "number" if is_float else "integer"
-        wanted, example = (f"{kind}s", ",".join(map(str, model[:8]))) if is_list else (f"one {kind}", model)
+        wanted = f"{kind}s" if is_list else f"one {kind}"
+        example = ",".join(map(str, _items(model)[:8]))
         raise InputError(f"--plugin-option {key} takes {wanted}, as in {key}={example}, and not {given!r}.")
     values = numbers if is_float else [int(number) for number in numbers]
     return values if is_list else values[0]

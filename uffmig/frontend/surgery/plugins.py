@@ -12,6 +12,7 @@ from uffmig.core.tensors import Port
 from uffmig.formats.onnx_graphs import inputs
 from uffmig.formats.uff_names import INDEX_ATTR
 from uffmig.frontend.graph import Graph, Spec, attr, link, name_of, new_multi_node, spec_of
+from uffmig.frontend.maps.edges import full
 from uffmig.frontend.reading.graphdef import describe
 from uffmig.frontend.surgery.layouts import is_channels_last_map
 from uffmig.frontend.user_plugins import USER_LOWERINGS
@@ -39,7 +40,9 @@ def resolve_plugins(
 ) -> None:
     """Afterwards a private plugin is a subgraph, or is marked for the user's function or to be kept, or is neither."""
     seen: set[ir.Node] = set()
-    while pending := [node for node in graph.live_nodes() if node not in seen]:
+    expanded = True
+    while expanded:  # the subgraphs may hold plugins of their own
+        pending = [node for node in graph.live_nodes() if node not in seen]
         seen.update(pending)
         expanded = False
         for node in pending:
@@ -56,8 +59,6 @@ def resolve_plugins(
             elif _prefers_subgraph(spec, known_ops) and expand_plugin(graph, node):
                 graph.notes.append((spec.name, f"The plugin {spec.op} is replaced by the subgraph that it stood for."))
                 expanded = True
-        if not expanded:  # else the subgraphs may hold plugins of their own
-            break
 
 
 def _prefers_subgraph(spec: Spec, known_ops: Collection[str]) -> bool:
@@ -69,7 +70,8 @@ def _prefers_subgraph(spec: Spec, known_ops: Collection[str]) -> bool:
 
 def expand_plugin(graph: Graph, node: ir.Node) -> bool:
     """Replace a plugin by its subgraph, if that is known and still fits the plugin's inputs."""
-    if (results := _subgraph(graph, node)) is None:
+    results = _subgraph(graph, node)
+    if results is None:
         return False
     stand_in = new_multi_node(name_of(node), "IdentityN", results, len(results))
     graph.reroute(dict(zip(node.outputs, stand_in.outputs, strict=False)))
@@ -91,13 +93,14 @@ def _subgraph(graph: Graph, node: ir.Node) -> list[ir.Value] | None:
         for at, port in enumerate(spec.inputs):
             if port.node not in inside:
                 cut = f"the map cut this tensor off from the plugin {name_of(node)}, whose subgraph needs it."
-                entry = Spec(f"{port.node}:{port.number}", "Identity", refusal=f"{cut} Convert without the map.")
+                entry = Spec(full(port), "Identity", refusal=f"{cut} Convert without the map.")
                 spec.inputs[at] = Port(outside.setdefault(port, entry).name)
     inner = link(graph.path, graph.format, [*specs, *outside.values()])
     given = dict(zip(map(Port.parse, replaced.inputs), inputs(node), strict=True))
     inner.reroute({inner.value(Port(entry.name)): given[port] for port, entry in outside.items() if port in given})
     ports = [Port.parse(text) for text in replaced.outputs]
-    if (index := attr(node, INDEX_ATTR, None)) is not None:
+    index = attr(node, INDEX_ATTR, None)
+    if index is not None:
         ports = ports[index : index + 1]
     if not ports or any(
         port.node not in inside or port.number >= len(inner.nodes[port.node].outputs) for port in ports

@@ -8,9 +8,8 @@ from uffmig.core.tensors import Port
 from uffmig.frontend.graph import Graph
 from uffmig.frontend.surgery.branches import resolve_branches
 from uffmig.frontend.surgery.cuts import note_defaults
-from uffmig.frontend.surgery.dilation import fuse_dilations
 from uffmig.frontend.surgery.dropout import remove_dropout
-from uffmig.frontend.surgery.softmax import unwrap_softmaxes
+from uffmig.frontend.surgery.idioms import fuse_dilations, unwrap_softmaxes
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,8 @@ def mark_region_heads(graph: Graph) -> None:
         if len(given) > CROPPERS.get(spec.op, len(given)):
             channel_axes[node.outputs[0]] = 4 if reaches_plugin_channels_last(given[CROPPERS[spec.op]]) else 2
             continue
-        if spec.op == "Shape" or (axis := next((channel_axes[v] for v in given if v in channel_axes), None)) is None:
+        axis = next((channel_axes[value] for value in given if value in channel_axes), None)
+        if spec.op == "Shape" or axis is None:
             continue
         channel_axes.update(dict.fromkeys(node.outputs, axis))
         if spec.op == "MatMul" or (spec.op not in _MOVE_AXES and not dense.isdisjoint(given)):

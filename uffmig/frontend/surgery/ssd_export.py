@@ -15,6 +15,7 @@ import onnx_ir as ir
 from uffmig.core.findings import Task
 from uffmig.core.stock import affordable_candidates
 from uffmig.core.tensors import Array, Port
+from uffmig.core.walks import reach
 from uffmig.formats.onnx_graphs import inputs, producer
 from uffmig.frontend.graph import Graph, attr, constant_of, new_multi_node, new_node
 
@@ -122,8 +123,8 @@ def _suppression(node: ir.Node) -> tuple[ir.Value, float, float, int, bool]:
     # Older exports filter by score themselves, and give the op no threshold.
     filters = [reader for value in path for reader, at in value.uses() if reader.op_type == "Greater" and at == 0]
     thresholds = [*others[:1], *(_number(inputs(reader)[1]) for reader in filters)]
-    is_soft = any(others[1:])
-    if is_soft or producer(path[-1]).op_type not in ("Sigmoid", "Softmax") or not (kept := _limit(limit)):
+    is_soft, kept = any(others[1:]), _limit(limit)
+    if is_soft or producer(path[-1]).op_type not in ("Sigmoid", "Softmax") or not kept:
         raise _OtherModelError
     join = _source(boxes, _SELECTS)
     clips = join.op_type == "ConcatV2" and producer(inputs(join)[0]).op_type == "Maximum"
@@ -159,7 +160,10 @@ def _decoder(exponentials: Sequence[ir.Node]) -> tuple[ir.Value, ir.Value | Arra
 def _factor(node: ir.Node, value: ir.Value) -> Array | None:
     """The constant by which a node multiplies this input, if that is what it does."""
     others = [given for given in inputs(node) if given is not value]
-    if node.op_type not in _SCALINGS or len(others) != 1 or (array := _constant(others[0])) is None:
+    if node.op_type not in _SCALINGS or len(others) != 1:
+        return None
+    array = _constant(others[0])
+    if array is None:
         return None
     if node.op_type == "Mul":
         return array.astype(np.float64)
@@ -169,9 +173,12 @@ def _factor(node: ir.Node, value: ir.Value) -> Array | None:
 def _scaled(value: ir.Value) -> tuple[Array, ir.Node]:
     """The product of the constants that a tensor meets on its way, and the first node that does something else."""
     product = np.ones(())
-    while (factor := _factor(reader := value.consumers()[0], value)) is not None:
+    while True:
+        reader = value.consumers()[0]
+        factor = _factor(reader, value)
+        if factor is None:
+            return product, reader
         product, value = product * factor, reader.outputs[0]
-    return product, reader
 
 
 def _before_scaling(value: ir.Value) -> ir.Node:
@@ -211,7 +218,8 @@ def _preprocessing(nodes: Sequence[ir.Node]) -> Preprocessing:
     gathers = [node for node in nodes if node.op_type == "TensorArrayGatherV3"]
     size, method = (declared[1:3] if min(declared[1:3]) > 0 else None), "any method"
     if resizes:
-        stated = _constant(inputs(resize := _only(resizes))[1])
+        resize = _only(resizes)
+        stated = _constant(inputs(resize)[1])
         if stated is None:  # it keeps the aspect ratio, and the padding then moves the boxes
             raise _OtherModelError
         size, method, value = tuple(stated.tolist()), resize.op_type.removeprefix("Resize").lower(), resize.outputs[0]
@@ -219,15 +227,22 @@ def _preprocessing(nodes: Sequence[ir.Node]) -> Preprocessing:
         value = _only(gathers).outputs[0]
 
     scale, offset = np.ones(()), np.zeros(())
-    while len(readers := [node for node in value.consumers() if node in inside]) == 1:
-        op, given = readers[0].op_type, inputs(readers[0])
-        other = _constant(given[given[0] is value]) if len(given) == 2 else None
+    while True:
+        readers = [node for node in value.consumers() if node in inside]
+        if len(readers) != 1 or len(inputs(readers[0])) != 2:
+            break
+        op, (left, right) = readers[0].op_type, inputs(readers[0])
+        other = _constant(right if left is value else left)
         if other is None or other.size not in (1, 3):
             break
-        if op == "Mul" or (op == "RealDiv" and given[0] is value):
-            scale, offset = (term * (other if op == "Mul" else 1 / other).ravel() for term in (scale, offset))
-        elif op in _ADDITIONS or (op == "Sub" and given[0] is value):
-            offset = offset + (-other if op == "Sub" else other).ravel()
+        if op == "RealDiv" and left is value:
+            op, other = "Mul", 1 / other
+        elif op == "Sub" and left is value:
+            op, other = "Add", -other
+        if op == "Mul":
+            scale, offset = scale * other.ravel(), offset * other.ravel()
+        elif op in _ADDITIONS:
+            offset = offset + other.ravel()
         else:
             break
         value = readers[0].outputs[0]
@@ -238,15 +253,10 @@ def _upstream(graph: Graph, value: ir.Value) -> list[ir.Node]:
     return replace(graph, outputs=[(Port(""), value)]).live_nodes()
 
 
-def _downstream(nodes: Sequence[ir.Node], starts: Iterable[ir.Node], end: str = "NextIteration") -> list[ir.Node]:
-    """Those of `nodes` that the starts lead to without passing an op `end`."""
-    allowed, found, pending = set(nodes), dict[ir.Node, None](), list(starts)
-    while pending:
-        for node in pending.pop().successors():
-            if node in allowed and node not in found and node.op_type != end:
-                found[node] = None
-                pending.append(node)
-    return list(found)
+def _downstream(nodes: Sequence[ir.Node], starts: Iterable[ir.Node], end: str = "NextIteration") -> set[ir.Node]:
+    """The starts, and those of `nodes` that they lead to without passing an op `end`."""
+    allowed = {node for node in nodes if node.op_type != end}
+    return reach(starts, lambda node: allowed.intersection(node.successors()))
 
 
 def _path(value: ir.Value, through: Collection[str]) -> list[ir.Value]:
@@ -269,7 +279,8 @@ def _constant(value: ir.Value) -> Array | None:
 
 
 def _number(value: ir.Value) -> float:
-    if (array := _constant(value)) is None or array.size != 1:
+    array = _constant(value)
+    if array is None or array.size != 1:
         raise _OtherModelError
     return float(array.item())
 

@@ -1,4 +1,4 @@
-"""Turn SpaceToBatchND, convolution, BatchToSpaceND back into the dilated convolution that it spells."""
+"""Chains that TensorFlow writes for one op, turned back into that op: dilated convolutions, and softmaxes."""
 
 from __future__ import annotations
 
@@ -12,16 +12,20 @@ _CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative")
 
 
 def fuse_dilations(graph: Graph) -> None:
-    """Chains of any other form stay, and are lowered op by op."""
+    """Of SpaceToBatchND, convolution, BatchToSpaceND. Chains of any other form stay, and are lowered op by op."""
     nodes = graph.live_nodes()
-    if not any(node.op_type == "BatchToSpaceND" for node in nodes):
+    chains = list(filter(None, map(_chain, nodes)))
+    if not chains:
         return
-    users = readers(nodes)
-    outputs = {value for _, value in graph.outputs}
-    for last in nodes:
-        chain = _chain(last)
-        if chain and all(len(users[link.outputs[0]]) == 1 and link.outputs[0] not in outputs for link in chain[:-1]):
+    private = _read_once(graph, nodes)
+    for chain in chains:
+        if all(link.outputs[0] in private for link in chain[:-1]):
             _fuse(graph, chain)
+
+
+def _read_once(graph: Graph, nodes: list[ir.Node]) -> set[ir.Value]:
+    """The tensors that have one reader, and are no output."""
+    return {value for value, users in readers(nodes).items() if len(users) == 1} - {value for _, value in graph.outputs}
 
 
 def _chain(last: ir.Node) -> list[ir.Node] | None:
@@ -60,3 +64,38 @@ def _fuse(graph: Graph, chain: list[ir.Node]) -> None:
     amounts = new_node(f"{name_of(first)}/amounts", "Sub", [paddings, crops])
     padded = new_node(name_of(first), "PadSpace", [data, amounts])
     graph.reroute({first.outputs[0]: padded, last.outputs[0]: new_node(name_of(last), "Identity", [result])})
+
+
+def unwrap_softmaxes(graph: Graph) -> None:
+    """TensorFlow up to 1.10 reshaped around every Softmax of rank above 2, with a Slice that the UFF parser lacks."""
+    nodes = graph.live_nodes()
+    if not any(node.op_type == "Softmax" for node in nodes):
+        return
+    private = _read_once(graph, nodes)
+    for outer in nodes:
+        x = _wrapped_input(outer)
+        if x is not None and inputs(outer)[0] in private:
+            result = inputs(outer)[0]
+            producer(result).replace_input_with(0, x)
+            graph.reroute({outer.outputs[0]: new_node(name_of(outer), "Identity", [result])})
+
+
+def _wrapped_input(outer: ir.Node) -> ir.Value | None:
+    """The x of reshape(softmax(reshape(x, [-1, shape(x)[rank - 1]])), shape(x))."""
+    try:
+        result, old_shape = _arguments(outer.outputs[0], "Reshape")
+        (flat,) = _arguments(result, "Softmax")
+        x, target = _arguments(flat, "Reshape")
+        rows, columns, _ = _arguments(target, "ConcatV2")
+        shape, begin, _ = _arguments(columns, "Slice")
+        (last,) = _arguments(begin, "Pack")
+        _, one = _arguments(last, "Sub")
+    except ValueError:
+        return None
+    numbers = [array.ravel().tolist() for array in map(constant_of, (rows, one)) if array is not None]
+    is_its_own = _arguments(shape, "Shape") == [x] == _arguments(old_shape, "Shape")
+    return x if is_its_own and numbers == [[-1], [1]] else None
+
+
+def _arguments(value: ir.Value, op: str) -> list[ir.Value]:
+    return inputs(producer(value)) if producer(value).op_type == op else []

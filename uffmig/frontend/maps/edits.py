@@ -1,17 +1,30 @@
-"""Replacing namespaces by single nodes, with every port kept."""
+"""graphsurgeon's three edits: collapsing namespaces with every port kept, removing nodes, and forwarding inputs."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import graphlib
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from uffmig.core.errors import InputError, suggest
 from uffmig.core.tensors import Port
 from uffmig.formats.replaced import Replaced
 from uffmig.formats.schema import graphdef_pb2 as pb
 from uffmig.frontend.maps import records
-from uffmig.frontend.maps.edges import controls_last, delete_nodes, full, is_control, read_nodes, short, source
+from uffmig.frontend.maps.edges import (
+    controls_last,
+    data_inputs,
+    delete_nodes,
+    full,
+    is_control,
+    read_nodes,
+    short,
+    source,
+    sources_of,
+)
 from uffmig.frontend.maps.notes import note
 from uffmig.frontend.maps.ports import Group, number_outputs
+from uffmig.frontend.maps.records import rewire
 
 
 def collapse(
@@ -41,7 +54,7 @@ def collapse(
             number_outputs(group, outputs.get(name), read, plan.divided)
 
     for node in staying:
-        records.rewire(node, plan.reader_inputs(node, unique_inputs))
+        rewire(node, plan.reader_inputs(node, unique_inputs))
     for group in plan.groups.values():
         plan.connect(group, unique_inputs)
     delete_nodes(proto, plan.gone)
@@ -75,8 +88,10 @@ class _Plan:
 
         self.owners: dict[str, Group] = {}
         for name in self.nodes.keys() - excluded:
-            if owner := next((keys[Port(scope)] for scope in _scopes(name) if Port(scope) in keys), None):
-                self.owners[name] = owner
+            for scope in map(Port, _scopes(name)):
+                if scope in keys:
+                    self.owners[name] = keys[scope]
+                    break
         # A key such as `split:1` takes one tensor, if its node does not go to the same plugin anyway.
         self.port_owners: dict[Port, Group] = {}
         for port, group in keys.items():
@@ -89,11 +104,11 @@ class _Plan:
         self.gone = set(self.owners)
         self._settle_namesakes()
 
-        sharers: dict[str, list[Group]] = {}
+        takers = {name: [group] for name, group in self.owners.items()}
         for port, group in self.port_owners.items():
-            sharers.setdefault(port.node, []).append(group)
+            takers.setdefault(port.node, []).append(group)
         for name, node in self.nodes.items():
-            for group in ([self.owners[name]] if name in self.owners else []) + sharers.get(name, []):
+            for group in takers.get(name, []):
                 group.members[name] = node
 
     def _report_unmatched(self, plugins: Mapping[str, pb.NodeDef]) -> None:
@@ -124,12 +139,14 @@ class _Plan:
         return self.port_owners.get(port) or self.owners.get(port.node)
 
     def mark_leaving(self, reader: pb.NodeDef, inside: Group | None) -> None:
-        for text in reader.input:
-            if not is_control(text) and (owner := self._owner(text)) and owner is not inside:
+        for text in data_inputs(reader):
+            owner = self._owner(text)
+            if owner and owner is not inside:
                 owner.leaving.add(source(text))
 
     def _respell(self, text: str) -> str:
-        if not (owner := self._owner(text)):
+        owner = self._owner(text)
+        if not owner:
             return text
         if is_control(text):
             return f"^{owner.plugin.name}"
@@ -169,3 +186,64 @@ class _Plan:
                     meanings.append(full(source(text)))
         plugin.input[:] = controls_last(texts)
         records.store(plugin, Replaced(list(group.members.values()), meanings, list(map(full, group.outputs))))
+
+
+def remove(proto: pb.GraphDef, names: Iterable[str], with_dependencies: bool) -> None:
+    """Delete nodes and every edge from them; if asked, also the nodes that only they needed."""
+    nodes = {node.name: node for node in proto.node}
+    doomed = _known(names, nodes, "remove")
+    if with_dependencies:
+        uses = Counter(name for node in proto.node for name in sources_of(node))
+        stack = list(doomed)
+        while stack:
+            for name in sources_of(nodes[stack.pop()]):
+                uses[name] -= 1
+                if not uses[name] and name in nodes and name not in doomed:
+                    doomed.add(name)
+                    stack.append(name)
+    for node in proto.node:
+        if node.name not in doomed:
+            rewire(node, [[] if source(text).node in doomed else [text] for text in node.input])
+    delete_nodes(proto, doomed)
+
+
+def forward_inputs(proto: pb.GraphDef, names: Iterable[str]) -> None:
+    """Delete nodes, and give their inputs to their readers."""
+    nodes = {node.name: node for node in proto.node}
+    doomed = _known(names, nodes, "forward")
+    # For each deleted node, its inputs in terms of the nodes that stay.
+    resolved: dict[str, list[str]] = {}
+
+    def replacement(text: str) -> list[str]:
+        port = source(text)
+        if port.node not in doomed:
+            return [text]
+        inputs = resolved[port.node]
+        if is_control(text):
+            return [f"^{source(other).node}" for other in inputs]
+        if nodes[port.node].op == "IdentityN":
+            return [other for index, other in enumerate(inputs) if index == port.number or is_control(other)]
+        return inputs
+
+    needs = {name: [other for other in sources_of(nodes[name]) if other in doomed] for name in sorted(doomed)}
+    try:
+        order = list(graphlib.TopologicalSorter(needs).static_order())
+    except graphlib.CycleError as error:
+        name = max(error.args[1])
+        raise InputError(
+            f"Cannot forward the inputs of {name}: it is in a loop of forwarded nodes. Keep one."
+        ) from None
+    for name in order:
+        resolved[name] = controls_last(new for text in nodes[name].input for new in replacement(text))
+    for node in proto.node:
+        if node.name not in doomed:
+            rewire(node, [replacement(text) for text in node.input])
+    delete_nodes(proto, doomed)
+
+
+def _known(names: Iterable[str], nodes: dict[str, pb.NodeDef], verb: str) -> set[str]:
+    wanted = dict.fromkeys(source(name).node for name in names)
+    for name in wanted:
+        if name not in nodes:
+            note(f"There is no node {name} to {verb}.{suggest(name, nodes)}")
+    return wanted.keys() & nodes.keys()
