@@ -1,5 +1,7 @@
 """What UFF cannot express is rewritten or refused."""
 
+import gc
+
 import numpy as np
 import pytest
 
@@ -9,7 +11,9 @@ from tests.support.models import assert_same, noise, run_onnx
 from tests.support.parser_rules import nodes_of
 from tests.support.samples import SPLIT
 from uffmig.formats.schema import uff_pb2
+from uffmig.frontend.old_parser.network import Layer
 from uffmig.lowering.engine_reading import NARROWED
+from uffmig.lowering.uff import fitter
 
 VECTORS = [np.abs(weights(6, seed=seed)) + 0.1 for seed in range(4)]
 UNEVEN = [[0, 0], [2, 1], [0, 3], [0, 0]]
@@ -114,3 +118,20 @@ def test_what_cannot_be_written_is_listed_at_once(tmp_path):
 def test_an_option_for_onnx_is_not_ignored(options, tmp_path):
     with pytest.raises(uffmig.InputError, match="will be UFF"):
         uffmig.convert(SPLIT, tmp_path / "m.uff", **options)
+
+
+def test_one_model_of_the_parser_is_in_memory_at_a_time(tmp_path, monkeypatch):
+    """The layers of the fitting, and of one registration's check, are gone before the next check."""
+
+    def count_layers():
+        return sum(type(item) is Layer for item in gc.get_objects())
+
+    def counting(*arguments):
+        counts.append(count_layers())
+        return predict(*arguments)
+
+    gc.collect()
+    counts, before, predict = [], count_layers(), fitter.predict
+    monkeypatch.setattr(fitter, "predict", counting)
+    uffmig.convert(SPLIT, tmp_path / "m.uff")
+    assert counts == [before, before]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -56,6 +57,7 @@ def fit_to_parser(
     editor: Editor, meanings: Meanings, registrations: Sequence[Mapping[str, Registration]], policy: Policy
 ) -> Fit:
     """Edit the file so that it is right under each set of `registerInput` calls. All inputs are plain ids by now."""
+    _free_memory()
     nodes = in_parsing_order(nodes_of(editor.meta, editor.pending_weights))
     written = dict(meanings)
     forms = Forms(editor, [OldParser(registered, written) for registered in registrations], written)
@@ -66,6 +68,8 @@ def fit_to_parser(
             return Fit(blockers=[(node.id, f"reads {missing[0]}, which {_DAMAGED}")])
         fitter.fit(node)
     fitted = _with_private_inputs(forms, nodes)
+    forms.parsers = ()
+    _free_memory()
     unchanged = {node.id for node in nodes if fitted.get(node.id) is node}
     for stored in editor.nodes:
         if stored.id not in unchanged:
@@ -81,6 +85,11 @@ def fit_to_parser(
     if not blockers and not policy.keeps_differences:
         blockers = _faults(editor, written, registrations, fitted)
     return Fit([(name, note) for name, note in fitter.notes if name in fitted], blockers)
+
+
+def _free_memory() -> None:
+    """A graph, and a parser's layers, are full of cycles, and the collector is paused. Only new objects are walked."""
+    gc.collect(0)
 
 
 def _with_private_inputs(forms: Forms, originals: Sequence[Node]) -> dict[str, Node]:
@@ -113,6 +122,8 @@ def _faults(
         prediction = predict(nodes, registered, meanings)
         for node, fault in (*prediction.refusals, *prediction.differences):
             faults[node.id] = f"{fault}. Convert to ONNX instead."
+        del prediction
+        _free_memory()
     return list(faults.items())
 
 

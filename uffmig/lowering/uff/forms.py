@@ -57,6 +57,9 @@ class Forms:
         return [parser.steps[name] for parser in self.parsers]
 
     def predict(self, node: Node) -> list[Step]:
+        """A constant is the same under every registration, and most nodes of a file are constants."""
+        if node.operation == "Const":
+            return [self.parsers[0].predict(node)] * len(self.parsers)
         return [parser.predict(node) for parser in self.parsers]
 
     def accept(self, node: Node, steps: Sequence[Step]) -> None:
