@@ -6,7 +6,8 @@ from textwrap import dedent
 import pytest
 
 from tests.maps.graphs import SPLIT, graphdef, record, wiring
-from uffmig import InputError, MissingComponentError
+from uffmig import InputError, MissingComponentError, UffmigError
+from uffmig.frontend.maps import edits, nodes
 from uffmig.frontend.maps.loading import apply_map, map_file
 
 CONFIG = """\
@@ -117,6 +118,34 @@ def test_a_failing_config_shows_its_line(apply, text, message):
     with pytest.raises(InputError, match=f"config.py.*{message}"):
         apply(text)
     assert "graphsurgeon" not in sys.modules
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("g.remove()", "TypeError: .*missing 1 required"),
+        ("g.remove('a', no_such_option=True)", "TypeError: .*no_such_option"),
+        ("g.remove(len(None) for _ in 'a')", "TypeError: .*has no len"),
+        ("g.collapse_namespaces(['split'])", "Expected a dictionary, and got a list"),
+        ("g.collapse_namespaces({}, outputs=['split'])", "Expected a dictionary"),
+        ("g.find_node_inputs(None)", "Expected a node or a node's name, and got a NoneType"),
+        ("g['split']", "Expected a node's number"),
+        ("g.write(None)", "Expected a path"),
+        ("gs.create_node(1.5)", "Expected a string"),
+        ("gs.create_node('a', shape=3)", "Node a cannot hold shape=3"),
+    ],
+)
+def test_a_wrong_call_is_blamed_on_its_line(apply, call, message):
+    with pytest.raises(InputError, match=f"config.py, line 2: .*\n  {message}"):
+        apply(f"import graphsurgeon as gs\ndef preprocess(g): {call}")
+
+
+@pytest.mark.parametrize(("module", "function"), [(edits, "number_outputs"), (nodes, "type_inputs")])
+def test_a_type_error_inside_our_graphsurgeon_is_ours(apply, module, function, monkeypatch):
+    monkeypatch.setattr(module, function, lambda *arguments: len(None))
+    with pytest.raises(UffmigError, match=r"TypeError at frontend/maps/.*bug in uffmig") as refusal:
+        apply(CONFIG)
+    assert not isinstance(refusal.value, InputError) and ", line " not in str(refusal.value)
 
 
 def test_a_config_that_needs_tensorflow(apply):

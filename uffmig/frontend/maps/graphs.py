@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsIndex
 
 from google.protobuf import text_format
 
@@ -18,7 +18,7 @@ from uffmig.formats.model_files import GRAPHDEF, GRAPHDEF_TEXT, open_model
 from uffmig.formats.schema import graphdef_pb2 as pb
 from uffmig.frontend.maps import edits, records
 from uffmig.frontend.maps.edges import read_nodes, source, sources_of
-from uffmig.frontend.maps.nodes import Nodes, copy_as, is_message, listed, names_of
+from uffmig.frontend.maps.nodes import Nodes, copy_as, expect, is_message, listed, names_of
 from uffmig.frontend.maps.originals import remember
 
 Patterns = str | Iterable[str]
@@ -29,6 +29,11 @@ def load_graphdef(path: Path) -> pb.GraphDef:
     if model.format not in (GRAPHDEF, GRAPHDEF_TEXT):
         raise InputError(f"{path} is a {model.format} file. Name the frozen TensorFlow graph that it came from.")
     return model.parse(pb.GraphDef)
+
+
+def _path_of(name: AnyPath) -> Path:
+    expect(isinstance(name, str | os.PathLike), "a path", name)
+    return Path(name)
 
 
 def _matcher(patterns: Patterns) -> Callable[[str], bool]:
@@ -84,6 +89,7 @@ class StaticGraph:
         return iter(list(self._proto.node))
 
     def __getitem__(self, index: int) -> pb.NodeDef:
+        expect(isinstance(index, SupportsIndex | slice), "a node's number (names go to node_map)", index)
         return self._proto.node[index]
 
     def __contains__(self, node: pb.NodeDef | str) -> bool:
@@ -94,12 +100,12 @@ class StaticGraph:
         return self._internal_graphdef
 
     def read(self, filename: AnyPath) -> None:
-        self._path = Path(filename)
+        self._path = _path_of(filename)
         self._internal_graphdef = load_graphdef(self._path)
         remember(self._proto, self._path)
 
     def write(self, filename: AnyPath) -> None:
-        check_destination(Path(filename), self._path)
+        check_destination(_path_of(filename), self._path)
         proto = copy_as(pb.GraphDef, self._proto)
         records.finish(proto)
         with atomic(Path(filename)) as scratch:
@@ -107,7 +113,7 @@ class StaticGraph:
 
     def write_tensorboard(self, logdir: AnyPath) -> None:
         """Save the graph where TensorBoard's upload button, or Netron, can open it."""
-        with atomic(Path(logdir, "graph.pbtxt")) as scratch:
+        with atomic(_path_of(logdir) / "graph.pbtxt") as scratch:
             scratch.write_text(text_format.MessageToString(self.as_graph_def()), encoding="utf-8")
 
     @property
@@ -174,7 +180,8 @@ class StaticGraph:
         return list(ending.values())
 
     def _node(self, node: pb.NodeDef | str) -> pb.NodeDef:
-        return self.node_map[source(node).node] if isinstance(node, str) else node
+        (name,) = names_of([node])
+        return self.node_map[source(name).node] if isinstance(node, str) else node
 
 
 class DynamicGraph(StaticGraph):
@@ -203,6 +210,8 @@ class DynamicGraph(StaticGraph):
         outputs: Mapping[str, Nodes] | None = None,
     ) -> None:
         """Replace each namespace by its node. `outputs` gives, by plugin name, the tensor of each port."""
+        for table in (namespace_map, outputs or {}):
+            expect(isinstance(table, Mapping), "a dictionary", table)
         for key, node in namespace_map.items():
             if not isinstance(key, str) or not (isinstance(node, str) or is_message(node, pb.NodeDef)):
                 raise InputError(f"The map's entry {key!r} must be a name with a node from create_plugin_node.")

@@ -22,9 +22,14 @@ def is_message(value: object, kind: type[Message]) -> bool:
     return isinstance(value, Message) and value.DESCRIPTOR.name == kind.DESCRIPTOR.name
 
 
+def expect(is_right: bool, what: str, value: object) -> None:
+    """Check an argument of the user's. Past these checks, a TypeError is our own."""
+    if not is_right:
+        raise InputError(f"Expected {what}, and got a {type(value).__name__}.")
+
+
 def copy_as(kind: type[_Kind], value: Any) -> _Kind:
-    if not is_message(value, kind):
-        raise InputError(f"Expected a {kind.DESCRIPTOR.name}, and got a {type(value).__name__}.")
+    expect(is_message(value, kind), f"a {kind.DESCRIPTOR.name}", value)
     return kind.FromString(value.SerializeToString())
 
 
@@ -35,8 +40,7 @@ def listed(nodes: Any) -> list[Any]:
 def names_of(nodes: Nodes) -> list[str]:
     items = listed(nodes)
     for item in items:
-        if not isinstance(item, str) and not is_message(item, pb.NodeDef):
-            raise InputError(f"Expected a node or a node's name, and got a {type(item).__name__}.")
+        expect(isinstance(item, str) or is_message(item, pb.NodeDef), "a node or a node's name", item)
     return [item if isinstance(item, str) else item.name for item in items]
 
 
@@ -58,6 +62,8 @@ def update_node(
     """Change a node in place. `inputs` are added after those that it has."""
     if not is_message(node, pb.NodeDef):
         raise InputError(f"update_node needs the node itself, not {node!r}. Look it up with graph.node_map[name].")
+    for text in (name, op):
+        expect(not text or isinstance(text, str | bytes), "a string as a node's name and op", text)
     node.name, node.op = name or node.name, op or node.op
     node.input.extend(names_of(attributes.pop("inputs", ())))
     for key, value in attributes.items():

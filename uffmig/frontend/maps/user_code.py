@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
-from uffmig.core.errors import InputError, MissingComponentError, UffmigError
+from uffmig.core.errors import InputError, MissingComponentError, UffmigError, describe_slip, is_type_slip
 from uffmig.core.files import read_bytes
+from uffmig.frontend.maps import graphs, nodes
 from uffmig.frontend.maps.stand_ins import NotProvidedError, installed
 
 
@@ -49,8 +50,15 @@ def _is_neighbour(module: object, name: str, folder: Path) -> bool:
 
 def _explained(error: Exception, path: Path, filename: str, folder: Path) -> UffmigError:
     places = [(frame.filename, frame.lineno or 0) for frame in traceback.extract_tb(error.__traceback__)]
-    what = str(error) if isinstance(error, UffmigError | NotProvidedError) else f"{type(error).__name__}: {error}"
-    if isinstance(error, SyntaxError) and error.filename:
+    if is_type_slip(error) and _is_inside_graphsurgeon([file for file, _ in places], filename, folder):
+        return UffmigError(
+            f"uffmig's own graphsurgeon failed while it ran {path} ({describe_slip(error)}). It sees nothing wrong "
+            "with the call, so this is most likely a bug in uffmig. Please report it."
+        )
+    what = f"{type(error).__name__}: {error}"
+    if isinstance(error, UffmigError | NotProvidedError):
+        what = str(error)
+    elif isinstance(error, SyntaxError) and error.filename:
         places.append((error.filename, error.lineno or 0))
         what = f"{type(error).__name__}: {error.msg}"
     own = [place for place in places if place[0] == filename][-1:]
@@ -65,6 +73,16 @@ def _explained(error: Exception, path: Path, filename: str, folder: Path) -> Uff
     explained = InputError(message)
     explained.blockers = error.blockers if isinstance(error, InputError) else ()
     return explained
+
+
+def _is_inside_graphsurgeon(files: list[str], filename: str, folder: Path) -> bool:
+    """Whether the user's last line got into it. A call that does not fit its signature never does."""
+    for file in reversed(files):
+        if file in (graphs.__file__, nodes.__file__):
+            return True
+        if file == filename or _is_users(Path(file), folder):
+            break
+    return False
 
 
 def _is_users(file: Path, folder: Path) -> bool:
