@@ -140,7 +140,7 @@ def test_a_wrong_call_is_blamed_on_its_line(apply, call, message):
         apply(f"import graphsurgeon as gs\ndef preprocess(g): {call}")
 
 
-@pytest.mark.parametrize(("module", "function"), [(edits, "number_outputs"), (nodes, "type_inputs")])
+@pytest.mark.parametrize(("module", "function"), [(edits, "number_outputs"), (nodes, "as_dtype")])
 def test_a_type_error_inside_our_graphsurgeon_is_ours(apply, module, function, monkeypatch):
     monkeypatch.setattr(module, function, lambda *arguments: len(None))
     with pytest.raises(UffmigError, match=r"TypeError at frontend/maps/.*bug in uffmig") as refusal:

@@ -91,7 +91,9 @@ def _apply_python(graph: DynamicGraph, path: Path, function: str) -> pb.GraphDef
         sys.argv = arguments
     if is_message(result, pb.GraphDef):
         result = StaticGraph(result)
-    return result.as_graph_def() if isinstance(result, StaticGraph) else graph.as_graph_def()
+    if isinstance(result, StaticGraph):
+        return result.as_graph_def()
+    return graph.as_graph_def()
 
 
 def _function(module: ModuleType, name: str, path: Path) -> Any:
@@ -100,8 +102,9 @@ def _function(module: ModuleType, name: str, path: Path) -> Any:
         own = [
             key for key, item in vars(module).items() if inspect.isfunction(item) and item.__module__ == _MODULE_NAME
         ]
-        remedy = f"Name one of {', '.join(own)}, as in {path}:{own[0]}." if own else f"Define {name}(dynamic_graph)."
-        raise InputError(f"there is no function {name}. {remedy}")
+        if own:
+            raise InputError(f"there is no function {name}. Name one of {', '.join(own)}, as in {path}:{own[0]}.")
+        raise InputError(f"there is no function {name}. Define {name}(dynamic_graph).")
     try:
         inspect.signature(function).bind(None)
     except TypeError:

@@ -69,7 +69,7 @@ def update_node(
     for key, value in attributes.items():
         try:
             _set_attribute(node, key, value, trt_plugin)
-        except (TypeError, ValueError, InputError) as error:
+        except (ValueError, InputError) as error:
             raise InputError(f"Node {node.name} cannot hold {key}={value!r:.80}. {error}") from error
     type_inputs([node])
     return node
@@ -93,7 +93,10 @@ def _set_attribute(node: pb.NodeDef, key: str, value: Any, plugin: bool) -> None
     elif key == "shape" and value is None:
         stored = pb.AttrValue(shape=pb.TensorShapeProto(unknown_rank=True))
     elif key == "shape":
-        stored = pb.AttrValue(shape=shape_proto(value))
+        try:
+            stored = pb.AttrValue(shape=shape_proto(value))
+        except TypeError as error:
+            raise InputError("Give a list of integers, with -1 or None for a free size.") from error
     elif isinstance(value, np.ndarray):
         stored = pb.AttrValue(tensor=make_tensor_proto(value))
         key = key if plugin else "value"
@@ -124,7 +127,7 @@ def _plain(value: Any, plugin: bool) -> tuple[pb.AttrValue, str]:
     elif all(isinstance(item, str | bytes) for item in items):
         field, kind, items = "s", "str", [item.encode() if isinstance(item, str) else item for item in items]
     else:
-        raise TypeError("Give a number, a string, a flat list of either, a tensor type or a NumPy array.")
+        raise InputError("Give a number, a string, a flat list of either, a tensor type or a NumPy array.")
     if is_list:
         return pb.AttrValue(list=pb.AttrValue.ListValue(**{field: items})), f"_u_{field}list"
     return pb.AttrValue(**{field: items[0]}), f"_u_{kind}"

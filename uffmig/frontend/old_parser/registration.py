@@ -37,7 +37,7 @@ def usual_registrations(bound: Sequence[Input], given: Collection[str] = ()) -> 
 def _usual_pair(entry: Input, is_given: bool) -> tuple[Registration, Registration]:
     """A channels-first graph takes planar data only: the parser reads a kNHWC input in the graph's own layout."""
     shape = entry.shape or ()
-    in_graph = tuple(shape[axis] for axis in entry.permutation) if entry.permutation else shape
+    in_graph = tuple(shape[axis] for axis in entry.permutation or range(len(shape)))
     if len(shape) == 4 and entry.is_interleaved != bool(entry.permutation) and entry.dtype != "int32":
         _, height, width, channels = in_graph
         return Registration((channels, height, width), is_transposed=True), Registration(in_graph[1:], "NHWC")

@@ -36,8 +36,9 @@ def _chain(last: ir.Node) -> list[ir.Node] | None:
     while len(chain) < 5 and chain[0].inputs and chain[0].op_type != "SpaceToBatchND":
         chain.insert(0, producer(inputs(chain[0])[0]))
     middle = ["Conv" if link.op_type in _CONVOLUTIONS else link.op_type for link in chain[1:-1]]
-    starts_well = chain[0].op_type == "SpaceToBatchND" and len(chain[0].inputs) == 3
-    return chain if starts_well and middle in (["Conv"], ["ExpandDims", "Conv", "Squeeze"]) else None
+    if chain[0].op_type != "SpaceToBatchND" or len(chain[0].inputs) != 3:
+        return None
+    return chain if middle in (["Conv"], ["ExpandDims", "Conv", "Squeeze"]) else None
 
 
 def _fuse(graph: Graph, chain: list[ir.Node]) -> None:

@@ -57,15 +57,20 @@ def first_layer(start: ir.Value) -> Layer | None:
         value, same_channels = pending.popleft()
         for node, index in value.uses():
             if node.op_type in _HAVE_A_LAYOUT and index == 0:
-                weights = constant_of(inputs(node)[-1]) if node.op_type in _CONVOLUTIONS and same_channels else None
-                channels = weights.shape[2] if weights is not None and weights.ndim == 4 else None
-                return Layer(name_of(node), _says_channels_last(node), channels)
+                return Layer(name_of(node), _says_channels_last(node), _channels_taken(node) if same_channels else None)
             is_boxes = node.op_type in CROPPERS and not _reads_a_map(node, index)
             if _keeps_the_axes(node) and not is_boxes and node not in seen:
                 seen.add(node)
                 may_widen = node.op_type in ("ConcatV2", "KeptPlugin", "Reorg_TRT") or spec_of(node).plugin
                 pending.append((node.outputs[0], same_channels and not may_widen))
     return None
+
+
+def _channels_taken(node: ir.Node) -> int | None:
+    weights = constant_of(inputs(node)[-1])
+    if node.op_type not in _CONVOLUTIONS or weights is None or weights.ndim != 4:
+        return None
+    return int(weights.shape[2])
 
 
 def is_channels_first_input(start: ir.Value) -> bool:

@@ -167,7 +167,9 @@ def _factor(node: ir.Node, value: ir.Value) -> Array | None:
         return None
     if node.op_type == "Mul":
         return array.astype(np.float64)
-    return 1 / array.astype(np.float64) if inputs(node)[0] is value and array.all() else None
+    if inputs(node)[0] is value and array.all():
+        return 1 / array.astype(np.float64)
+    return None
 
 
 def _scaled(value: ir.Value) -> tuple[Array, ir.Node]:
@@ -216,7 +218,9 @@ def _preprocessing(nodes: Sequence[ir.Node]) -> Preprocessing:
     looped = _downstream(nodes, [node for node in nodes if node.op_type == "TensorArrayReadV3"], "TensorArrayWriteV3")
     resizes = [node for node in dict.fromkeys([*nodes[:first], *looped]) if node.op_type in _RESIZES]
     gathers = [node for node in nodes if node.op_type == "TensorArrayGatherV3"]
-    size, method = (declared[1:3] if min(declared[1:3]) > 0 else None), "any method"
+    size, method = None, "any method"
+    if min(declared[1:3]) > 0:
+        size = declared[1:3]
     if resizes:
         resize = _only(resizes)
         stated = _constant(inputs(resize)[1])

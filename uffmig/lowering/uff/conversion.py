@@ -298,8 +298,13 @@ def _filled(entry: Input, sizes: tuple[int, int]) -> Shape | None:
     if first is None or entry.permutation or len(shape or "NHWC") != 4:
         return None
     image = (-1, *sizes, first.channels) if first.channels_last else (-1, first.channels, *sizes)
-    filled = [stated if stated > 0 else ours for stated, ours in zip(shape or (-1,) * 4, image, strict=True)]
-    return None if None in filled else tuple(size or 0 for size in filled)
+    filled = []
+    for stated, ours in zip(shape or (-1,) * 4, image, strict=True):
+        size = stated if stated > 0 else ours
+        if size is None:
+            return None
+        filled.append(size)
+    return tuple(filled)
 
 
 def _works(trial: Translation, stated: Translation) -> bool:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from uffmig.core.errors import NodeError
-from uffmig.core.stock import STOCK_PLUGINS
+from uffmig.core.stock import GRID_ANCHORS, STOCK_PLUGINS
 from uffmig.core.tensors import Port
 from uffmig.core.walks import reach
 from uffmig.formats.uff_editor import Editor
@@ -26,10 +27,9 @@ from uffmig.frontend.old_parser.registration import Registration
 from uffmig.frontend.old_parser.steps import Step
 from uffmig.frontend.old_parser.tags import CHANNELS_LAST
 from uffmig.lowering.uff.forms import Forms, Value
-from uffmig.lowering.uff.plugin_nodes import fit_plugin
 from uffmig.lowering.uff.rewrites import REWRITES, Site
 from uffmig.lowering.uff.rewrites.site import MIXES_ITEMS
-from uffmig.lowering.uff.writer import Pairs
+from uffmig.lowering.uff.writer import Pairs, Remarks
 
 _EACH_ELEMENT = ("Identity", "Activation", "Unary", "LeakyRelu")
 _UNCHECKED = (
@@ -38,6 +38,8 @@ _UNCHECKED = (
 )
 _DAMAGED = "does not exist or depends on it. The file is damaged: convert its frozen graph again."
 _AS_PLUGIN = "Convert to ONNX instead, or keep the node for a plugin of your own with --keep-plugins."
+# What the plugins took before 8.5 where a map left a field out.
+_DEFAULTS = {"FlattenConcat_TRT": {"axis": 1, "ignoreBatch": 0}}
 
 
 @dataclass(frozen=True)
@@ -47,15 +49,9 @@ class Policy:
     keeps_differences: bool = False  # what the parser accepts stays, since an engine ran it that way
 
 
-@dataclass
-class Fit:
-    notes: Pairs = field(default_factory=list)
-    blockers: Pairs = field(default_factory=list)
-
-
 def fit_to_parser(
     editor: Editor, meanings: Meanings, registrations: Sequence[Mapping[str, Registration]], policy: Policy
-) -> Fit:
+) -> Remarks:
     """Edit the file so that it is right under each set of `registerInput` calls. All inputs are plain ids by now."""
     _free_memory()
     nodes = in_parsing_order(nodes_of(editor.meta, editor.pending_weights))
@@ -65,7 +61,7 @@ def fit_to_parser(
     for node in nodes:
         missing = [name for name in node.inputs if name not in forms.nodes]
         if missing:
-            return Fit(blockers=[(node.id, f"reads {missing[0]}, which {_DAMAGED}")])
+            return Remarks(blockers=[(node.id, f"reads {missing[0]}, which {_DAMAGED}")])
         fitter.fit(node)
     fitted = _with_private_inputs(forms, nodes)
     forms.parsers = ()
@@ -79,12 +75,12 @@ def fit_to_parser(
             if node.id not in unchanged:
                 editor.add_decoded(node.id, node.operation, node.inputs, node.fields)
         except NodeError as error:
-            return Fit(blockers=[(node.id, str(error))])
+            return Remarks(blockers=[(node.id, str(error))])
     editor.finish()
     blockers = [(name, blocker) for name, blocker in fitter.blockers.items() if name in fitted]
     if not blockers and not policy.keeps_differences:
         blockers = _faults(editor, written, registrations, fitted)
-    return Fit([(name, note) for name, note in fitter.notes if name in fitted], blockers)
+    return Remarks([(name, note) for name, note in fitter.notes if name in fitted], blockers)
 
 
 def _free_memory() -> None:
@@ -149,7 +145,7 @@ class _Fitter:
             if node.operation == "Input":
                 self._input(node, meaning)
             elif node.plugin in STOCK_PLUGINS or node.id in self.policy.plugins:
-                self.notes += fit_plugin(forms, node, self.meanings, keeps_differences=self.policy.keeps_differences)
+                self.notes += _fit_plugin(forms, node, self.meanings, keeps_differences=self.policy.keeps_differences)
             elif not self._keep(node, meaning):
                 self._replace(node, meaning)
         except (NodeError, RefusedError) as error:
@@ -283,7 +279,7 @@ class _Fitter:
         if is_custom and self.policy.keeps_unknown_ops and not (meaning and meaning.is_sizes):
             self.notes.append((node.id, f"UFF has no {node.plugin}: the parser needs a plugin of that name."))
             with contextlib.suppress(NodeError):
-                fit_plugin(forms, node, self.meanings, keeps_differences=True)
+                _fit_plugin(forms, node, self.meanings, keeps_differences=True)
                 return
         follows_blocker = node.operation == MARKER and node.inputs[0] in self.blockers
         if not follows_blocker:
@@ -292,3 +288,76 @@ class _Fitter:
         if meaning and meaning.is_sizes:
             self._unusable.add(node.id)
         forms.accept(node, [parser.placer.stand_in(node) for parser in forms.parsers])
+
+
+def _fit_plugin(f: Forms, node: Node, meanings: Meanings, *, keeps_differences: bool) -> Pairs:
+    """Give it the fields and inputs that it needs. It gets its data as it lies. `meanings` are the graph's own."""
+    defaults = _DEFAULTS.get(node.plugin or "", {})
+    missing = {f"{name}_u_int": value for name, value in defaults.items() if name not in node.plugin_fields}
+    if missing:
+        node = replace(node, fields=node.fields | missing)
+    if node.plugin in GRID_ANCHORS:
+        if not node.inputs or any(f.nodes[name].operation != "Const" for name in node.inputs):
+            node = replace(node, inputs=[f.const(np.ones((1, 1, 1), np.float32))])  # the parser wants one; none is read
+        f.add(node, None)
+        return []
+    steps = f.predict(node)
+    if keeps_differences and not any(step.refusal for step in steps):
+        f.accept(node, steps)
+        return []
+    meaning = meanings.get(Port(node.id))
+    wishes = dict(enumerate(meaning.takes_planar)) if meaning else {}
+    names = [_prepared(f, name, wishes.get(at), meanings) for at, name in enumerate(node.inputs)]
+    if node.plugin == "NMS_TRT" and len(names) == 3 and any(step.refusal for step in steps):
+        for at in node.plugin_fields.get("inputOrder", [0, 2, 1])[:2]:
+            names[at] = _as_vector(f, names[at])
+    if names != node.inputs:
+        node = replace(node, inputs=names)
+    f.add(node, None)
+    return [] if node.plugin in STOCK_PLUGINS else _private_notes(f, node.id)
+
+
+def _prepared(f: Forms, name: str, takes_planar: bool | None, meanings: Meanings) -> str:
+    """The input, lying one way under every registration."""
+    steps, meaning = f.steps(name), meanings.get(Port(name))
+    if not steps[0].parsed.tensors:
+        return f.const(steps[0].parsed.constant("it is"))
+    placements = [step.placement for step in steps if step.placement]
+    if meaning is None or meaning.value is not None or len(placements) < len(steps) or steps[0].parsed.tensors[1:]:
+        return name
+    if f.meanings[Port(name)].shape != meaning.shape:
+        raise NodeError(f"its input {name} has other axes folded into the batch, which the UFF parser cannot do")
+    x = Value(name, meaning.shape[1:], meaning.is_int)
+    is_map = takes_planar and x.rank == 3
+    if f.is_unsettled_image(name):
+        x = f.planar(x)
+    elif is_map:
+        is_planar = all(placement.is_planar for placement in placements)
+        if not is_planar or placements[0].dims != (x.shape[2], *x.shape[:2]):
+            x = f.planar(x)
+    elif len({placement.dims for placement in placements}) > 1:
+        x = f.settled(x)
+    if takes_planar is False and not all(step.placement and step.placement.is_in_order for step in f.steps(x.id)):
+        x = f.laid_in_order(x)
+    return x.id
+
+
+def _as_vector(f: Forms, name: str) -> str:
+    meaning = f.meanings.get(Port(name))
+    if meaning is None:
+        return name
+    return f.settled(f.reshape(Value(name, meaning.shape[1:]), [math.prod(meaning.shape)])).id
+
+
+def _private_notes(f: Forms, name: str) -> Pairs:
+    """Say what the file expects of a plugin that uffmig cannot see into."""
+    outputs = f.steps(name)[0].parsed.tensors
+    given, first = outputs[0].layer.inputs, f.meanings.get(Port(f.nodes[name].inputs[0]))
+    if first is None or any(tensor.known_dims is None for tensor in (*given, *outputs)):
+        return []
+    for number in range(len(outputs)):
+        meaning = f.meanings[Port(name, number)]
+        if len(meaning.shape) != len(first.shape):
+            f.meanings[Port(name, number)] = replace(meaning, has_unknown_axes=True)
+    takes, gives = (", ".join(str(list(tensor.dims)) for tensor in side) for side in (given, outputs))
+    return [(name, f"The plugin gets each item as {takes}, which is how it lies, and must give {gives}.")]

@@ -24,7 +24,7 @@ from uffmig.frontend.graph import Graph, name_of, spec_of
 from uffmig.frontend.maps.edges import port_among
 from uffmig.frontend.surgery.layouts import takes_planar
 from uffmig.lowering.tensor import Tensor
-from uffmig.lowering.uff.writer import Facts, Pairs
+from uffmig.lowering.uff.writer import Facts, Remarks
 
 METHODS = ("concat", "index", "slices")
 # Which inputs hold the data and the axis.
@@ -32,9 +32,7 @@ _SPLITTERS = {"_Split": (1, 0), "_SplitV": (0, 2), "_Unpack": (0, None)}
 
 
 @dataclass
-class Bound:
-    notes: Pairs = field(default_factory=list)
-    blockers: Pairs = field(default_factory=list)
+class Bound(Remarks):
     originals: dict[str, str] = field(default_factory=dict)  # for a copied or renamed node, its name in the graph
 
 

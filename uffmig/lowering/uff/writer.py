@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import onnx_ir as ir
@@ -27,6 +28,12 @@ OP_WRITERS: Registry[OpWriter] = Registry()
 writes = OP_WRITERS.register
 _INTEGER_WIDTHS = ("out_type", "output_type")  # UFF has one kind of integer
 TO_ONNX = "Convert to ONNX instead, or put this node inside a plugin."
+
+
+@dataclass
+class Remarks:
+    notes: Pairs = field(default_factory=list)
+    blockers: Pairs = field(default_factory=list)
 
 
 class Writer:

@@ -222,8 +222,8 @@ def _implied(node: ir.Node, scales: Mapping[ir.Value, float]) -> float | None:
     op, given = op_of(node), inputs(node)
     if not given or given[0] not in scales:
         return None
-    if op == "Concat":
-        return max(scales[value] for value in given) if all(value in scales for value in given) else None
+    if op == "Concat" and all(value in scales for value in given):
+        return max(scales[value] for value in given)
     if op == "Clip":
         low, high = (array_of(value) for value in (*node.inputs, None, None)[1:3])
         if low is None or high is None or not low.item() <= 0 < high.item():

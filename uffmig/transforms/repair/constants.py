@@ -100,9 +100,10 @@ class Constants:
             node = current.producer()
             if node is None or node.domain or node.op_type not in self._followed:
                 self._found[current] = self._source(current)
-            elif waiting := [item for item in node.inputs if item is not None and item not in self._found]:
-                pending += waiting
-            else:
+                continue
+            waiting = [item for item in node.inputs if item is not None and item not in self._found]
+            pending += waiting
+            if not waiting:
                 results = self._follow(node) or [None] * len(node.outputs)
                 self._found.update(zip(node.outputs, results, strict=False))
                 self._found.setdefault(current, None)
@@ -145,7 +146,9 @@ class Constants:
             return list(map(np.asarray, evaluator.run(None, dict(zip(filter(None, names), arrays, strict=True)))))
 
     def _whole(self, array: Array | None) -> _Partly | None:
-        return None if array is None or array.size > self._most else _Partly(array, np.zeros(array.shape, bool))
+        if array is None or array.size > self._most:
+            return None
+        return _Partly(array, np.zeros(array.shape, bool))
 
     def _source(self, value: ir.Value) -> _Partly | None:
         tensor = stored(value)

@@ -103,6 +103,10 @@ class Site(Replacement):
     def attr(self, name: str, default: Any = None) -> Any:
         return self.node.attributes[name].value if name in self.node.attributes else default
 
+    def forget(self, *attributes: str) -> None:
+        for name in attributes:
+            del self.node.attributes[name]
+
     def replace_by_cast(self, result: ir.Value, computed_in: ir.DataType, wanted: ir.DataType | None) -> None:
         """End a rewrite that computes in another type than the node's."""
         result.dtype = computed_in

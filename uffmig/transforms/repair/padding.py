@@ -53,7 +53,8 @@ def _axis_after(site: Site, axes: dict[ir.Value, int], rows: int) -> int | None:
         return max(ranks) + end if len(ends) == 1 and fits else None
     if op == "Concat":
         along = {axes.get(value) for value in site.inputs}
-        return along.pop() if len(along) == 1 and site.attr("axis", 0) % ranks[0] not in along else None
+        is_another_axis = len(along) == 1 and site.attr("axis", 0) % ranks[0] not in along
+        return along.pop() if is_another_axis else None
     if op in ("Gather", "GatherND") and padded == [site.input(1)]:
         axis = axes[padded[0]]
         if op == "GatherND":

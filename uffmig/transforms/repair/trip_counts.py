@@ -109,10 +109,12 @@ def _counters(loop: ir.Node, number: Callable[[ir.Value | None], int | None]) ->
         step, start = _operands(result, "Add"), number(first)
         if step and number(step[1]) == 1 and start is not None:
             steps[given] = (origin(step[0]), origin(result), start)
-    while wrong := [key for key, (read, _, start) in steps.items() if read not in steps or steps[read][2] != start]:
+    while True:
+        wrong = [key for key, (read, _, start) in steps.items() if read not in steps or steps[read][2] != start]
+        if not wrong:
+            return {result: start for _, result, start in steps.values()}
         for key in wrong:
             del steps[key]
-    return {result: start for _, result, start in steps.values()}
 
 
 def _comparisons(condition: ir.Value | None) -> list[tuple[ir.Value | None, ir.Value | None]]:

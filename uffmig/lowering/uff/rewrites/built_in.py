@@ -60,7 +60,8 @@ def _reduce(f: Forms, site: Site) -> Value:
     x = site.operands[0]
     stated = {axis % len(x.shape) for axis in site.node.fields["axes"]}
     axes = sorted(site.axis(axis) for axis in stated if x.spans(axis))
-    return f.reduce(site.node.fields["func"], site.input(0), axes) if axes else site.input(0)
+    item = site.input(0)
+    return f.reduce(site.node.fields["func"], item, axes) if axes else item
 
 
 @rewrites("ArgMax", "ArgMin")

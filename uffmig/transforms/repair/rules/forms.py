@@ -26,8 +26,9 @@ def _training(site: Site) -> Fault | None:
 
 @rule(facts.DECONVOLUTION, "ConvTranspose")
 def _strided_and_dilated(site: Site) -> Fault | None:
-    has_both = all(max(site.attr(name, [1])) > 1 for name in ("strides", "dilations"))
-    return Fault(facts.DECONVOLUTION, "use TensorRT itself") if has_both else None
+    if all(max(site.attr(name, [1])) > 1 for name in ("strides", "dilations")):
+        return Fault(facts.DECONVOLUTION, "use TensorRT itself")
+    return None
 
 
 @rule(facts.VOLUME_SAMPLING, "GridSample")
@@ -55,7 +56,7 @@ def _output_shape(site: Site) -> Fault | None:
         return None
     if mode == "SAME_UPPER":
         return Fault(facts.OUTPUT_SHAPE, "state its pads in the source model")
-    return Fault(facts.OUTPUT_SHAPE, "leaves auto_pad out", lambda: site.node.attributes.__delitem__("auto_pad"))
+    return Fault(facts.OUTPUT_SHAPE, "leaves auto_pad out", lambda: site.forget("auto_pad"))
 
 
 def _has_same_size(site: Site) -> bool:
@@ -102,7 +103,7 @@ def _floored_remainder(site: Site) -> Fault | None:
 def _scatter(site: Site) -> Fault | None:
     reduction, is_nd = site.attr("reduction"), site.node.op_type == "ScatterND"
     if reduction == "none" and is_nd:
-        return Fault(facts.STATED_REDUCTION, "leaves it out", lambda: site.node.attributes.__delitem__("reduction"))
+        return Fault(facts.STATED_REDUCTION, "leaves it out", lambda: site.forget("reduction"))
     if reduction in (None, "none"):
         return None
     is_known = not is_nd and reduction in ("add", "mul", "max", "min")

@@ -81,11 +81,14 @@ def _ranked_as_floats(site: Site) -> Fault | None:
 
 @rule(facts.TOP_K_SMALLEST, "TopK")
 def _smallest(site: Site) -> Fault | None:
+    if site.attr("largest", 1):
+        return None
+
     def mend() -> None:
         values, indices = site.again(site.op("Neg", site.input(0)), *site.inputs[1:], largest=1)
         site.replace(site.op("Neg", values), indices)
 
-    return None if site.attr("largest", 1) else Fault(facts.TOP_K_SMALLEST, "ranks the negated values", mend)
+    return Fault(facts.TOP_K_SMALLEST, "ranks the negated values", mend)
 
 
 @rule(facts.TOP_K_SIZE, "TopK")

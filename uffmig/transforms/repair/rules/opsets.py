@@ -116,8 +116,7 @@ def _lower(scene: Scene, opset: int) -> None:
             step()
         old = _schema(site.node.op_type, opset)
         if old:
-            for name in site.node.attributes.keys() - old.attributes.keys():
-                del site.node.attributes[name]
+            site.forget(*site.node.attributes.keys() - old.attributes.keys())
             site.node.resize_inputs(min(len(site.node.inputs), old.max_input))
     for node in scene.model.graph.all_nodes():
         node.version = None

@@ -96,8 +96,9 @@ def _inputs_behind(site: Site, value: ir.Value | None) -> list[ir.Value]:
 
 @rule(facts.LIVE_AXES, "Squeeze", "Unsqueeze")
 def _live_axes(site: Site) -> Fault | None:
-    is_live = _inputs_behind(site, site.optional(1))
-    return Fault(facts.LIVE_AXES, "store them in the source model") if is_live else None
+    if _inputs_behind(site, site.optional(1)):
+        return Fault(facts.LIVE_AXES, "store them in the source model")
+    return None
 
 
 @rule(facts.SHAPE_INPUT, *_SHAPE_INPUTS)

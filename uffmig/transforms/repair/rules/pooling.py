@@ -58,7 +58,9 @@ def _is_dilated(site: Site) -> bool:
 def _map_sizes(site: Site) -> list[int] | None:
     sizes = list(site.input(0).shape or ())[2:]
     fixed = [size for size in sizes if isinstance(size, int) and size > 0]
-    return fixed if fixed and fixed == sizes and len(fixed) == len(site.attr("kernel_shape", ())) else None
+    if not fixed or fixed != sizes or len(fixed) != len(site.attr("kernel_shape", ())):
+        return None
+    return fixed
 
 
 def _windows(site: Site) -> _Windows | None:

@@ -17,25 +17,26 @@ _SUMS = "sums past 2^24 lose digits in float32, they overflow in FP16, and the l
 
 @rule(None, *QDQ)
 def _pair(site: Site) -> Fault | None:
-    dtype = _integer_type(site)
+    fact, dtype = facts.QUANTIZED_FORM, _integer_type(site)
     if dtype is None or not dtype.is_integer() or dtype.bitwidth < 8:
         return None
     if _is_centred_byte(site):
-        return Fault(facts.QUANTIZED_FORM, "shifts it to INT8, which is exact", lambda: _centre(site), "UINT8")
+        return Fault(fact, "shifts it to INT8, which is exact", lambda: _centre(site), "UINT8")
     detail = _foreign_form(site, dtype)
     if not detail:
         if site.optional(2) is None and facts.ZERO_POINT.binds(site.scene.target):
             return Fault(facts.ZERO_POINT, "states it", lambda: _state_zero_point(site, dtype))
         return None
     if site.attr("block_size") or _layout(site) is None:
-        return Fault(facts.QUANTIZED_FORM, "quantize the model again, symmetrically and to INT8", detail=detail)
-    result = site.folded(site.node.outputs[0]) if all(stored(value) is not None for value in site.inputs) else None
-    if result is not None:
-        return Fault(facts.QUANTIZED_FORM, "stores its result", lambda: site.replace(site.const(result, None)), detail)
+        return Fault(fact, "quantize the model again, symmetrically and to INT8", detail=detail)
+    if all(stored(value) is not None for value in site.inputs):
+        array = site.folded(site.node.outputs[0])
+        if array is not None:
+            return Fault(fact, "stores its result", lambda: site.replace(site.const(array, None)), detail)
     remedy = "does the same arithmetic in float32"
     if site.node.op_type == "QuantizeLinear":
-        return Fault(facts.QUANTIZED_FORM, remedy, lambda: _quantize(site), detail, _ROUNDS)
-    return Fault(facts.QUANTIZED_FORM, remedy, lambda: _dequantize(site), detail)
+        return Fault(fact, remedy, lambda: _quantize(site), detail, _ROUNDS)
+    return Fault(fact, remedy, lambda: _dequantize(site), detail)
 
 
 def _integer_type(site: Site) -> ir.DataType | None:

@@ -57,7 +57,7 @@ def _activations(site: Site) -> Fault | None:
         return None
     stated = [key for key in _DEFAULTS if key in site.node.attributes]
     if stated and all(meant[key] == _in_turn(names, [], defaults) for key, defaults in _DEFAULTS.items()):
-        return Fault(fact, "leaves out the values, which are the defaults", lambda: _forget(site, stated))
+        return Fault(fact, "leaves out the values, which are the defaults", lambda: site.forget(*stated))
     if is_both_ways:
         return Fault(fact, "runs each direction as a node of its own", lambda: _split(site, names, meant))
     return Fault(fact, "export it with the default parameters for its activations")
@@ -75,11 +75,6 @@ def _by_position(names: list[str], values: list[float], defaults: dict[str, floa
 
 def _is_misread(names: list[str], meant: list[float], read: list[float], key: str) -> bool:
     return any(name in _DEFAULTS[key] and one != other for name, one, other in zip(names, meant, read, strict=True))
-
-
-def _forget(site: Site, keys: list[str]) -> None:
-    for key in keys:
-        del site.node.attributes[key]
 
 
 def _split(site: Site, names: list[str], meant: dict[str, list[float]]) -> None:
