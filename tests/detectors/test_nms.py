@@ -1,6 +1,7 @@
 import numpy as np
 import onnx
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 import uffmig
 from tests.detectors import definitions
@@ -33,6 +34,40 @@ def one_plugin(path, op, feed, attrs):
 
 def as_inputs(**arrays):
     return {name: np.float32(x).reshape(len(x), 2 if name == "priors" else 1, -1, 1) for name, x in arrays.items()}
+
+
+def beyond_float16():
+    """For BatchedNMS_TRT. Float16 holds every input exactly, but neither the areas nor the indices above 2048."""
+    rng, count = np.random.default_rng(5), 3001
+    near = 350 * rng.integers(0, 4, (4, count, 1, 2)) + rng.integers(0, 9, (4, count, 1, 2))
+    boxes = np.concatenate([near, near + rng.integers(320, 340, near.shape)], -1)  # an IoU is 0, or above 0.8
+    scores = np.zeros((4, count, 3, 1))
+    scores[:, -300:] = [1 + rng.permutation(900).reshape(300, 3, 1) / 1024 for _ in scores]
+    attrs = NMS | {"scoreThreshold": 0.5, "iouThreshold": 0.5, "clipBoxes": 0, "topK": 40, "keepTopK": 35}
+    return {"boxes": np.float32(boxes), "scores": np.float32(scores)}, attrs
+
+
+def test_suppression_in_float16_selects_the_same_boxes(tmp_path):
+    feed, attrs = beyond_float16()
+    path = uffmig.convert(
+        one_plugin(tmp_path / "m.uff", "BatchedNMS_TRT", feed, attrs), tmp_path / "m.onnx", nms="unrolled"
+    ).path
+    model = onnx.load(path)
+    for tensor in model.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT:
+            tensor.CopyFrom(
+                onnx.numpy_helper.from_array(
+                    np.float16(onnx.numpy_helper.to_array(tensor).clip(-65504, 65504)), tensor.name
+                )
+            )
+    for node in model.graph.node:
+        if node.op_type == "Cast" and node.attribute[0].i == onnx.TensorProto.FLOAT:
+            node.attribute[0].i = onnx.TensorProto.FLOAT16
+    with np.errstate(all="ignore"):
+        got = ReferenceEvaluator(model).run(None, {name: np.float16(array) for name, array in feed.items()})
+    assert got[1].dtype == np.float16 and 20 < got[0].min() <= got[0].max() < 35
+    for mine, theirs in zip(got, run_onnx(path, feed), strict=True):
+        np.testing.assert_array_equal(mine, theirs)
 
 
 @pytest.mark.parametrize("changes", VARIANTS.values(), ids=VARIANTS)

@@ -63,11 +63,11 @@ def check(case, folder):
     sizes = {entry.name: [*entry.shape[:1], *feed[entry.name].shape[1:]] for entry in conversion.inputs}
     sizes = {name: [size if isinstance(size, int) else -1 for size in shape] for name, shape in sizes.items()}
     uffmig.build(conversion.path, folder / "model.engine", max_batch=BATCH, shapes=sizes)
-    _record(conversion, feed, expected)
+    record(conversion, feed, expected)
     return conversion
 
 
-def _record(conversion, feed, expected):
+def record(conversion, feed, expected):
     if folder := os.environ.get("UFFMIG_RECORDINGS"):
         test = os.environ["PYTEST_CURRENT_TEST"].rsplit(" ", 1)[0].rpartition("lowering/")[2]
         name = re.sub(r"\W+", "-", test.replace("test_", "").replace(".py", "")).strip("-")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import uffmig
-from tests.lowering.harness import case, check, convert, each
+from tests.lowering.harness import case, check, convert, each, record
 from tests.support.frozen import conv, freeze, tf
 from tests.support.models import assert_same, noise, op_counts, run_onnx
 
@@ -68,6 +68,16 @@ def test_a_selection_gets_spare_rows_and_a_count(case, tmp_path):
     assert_same([x[: count[0]] if x.ndim else x for x in got], expected)
     assert (got[0][count[0] :] == expected[0][-1]).all()
     uffmig.build(conversion.path, tmp_path / "model.engine")
+    record(conversion, case.feed(), [*got, count])
+
+
+@pytest.mark.parametrize("name", ["combined", "V5 padded"])
+def test_the_unrolled_form_has_no_loop_and_the_same_results(name, tmp_path):
+    entry = CASES[name]
+    frozen = freeze(tmp_path / "m.pb", entry.build, **entry.shapes)
+    conversion = uffmig.convert(frozen.path, tmp_path / "m.onnx", outputs=frozen.outputs, nms="unrolled")
+    assert "Loop" not in op_counts(conversion.path)
+    assert_same(run_onnx(conversion.path, entry.feed()), frozen.run(entry.feed()))
 
 
 def test_a_selection_may_be_empty(tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import uffmig
-from tests.support.gpu import needs_new_tensorrt
+from tests.support.gpu import installed_target
 from tests.support.models import assert_same, run_onnx
 from tests.support.uff_files import UffFile
 from uffmig.runtimes.engine import EngineRuntime
@@ -45,9 +45,9 @@ class Case:
         names = [file.input(name, (self.declared_batch, *array.shape[1:])) for name, array in self.feed.items()]
         return file.save(folder / "model.uff", *self.wire(file, *names))
 
-    def convert(self, folder):
+    def convert(self, folder, **options):
         """In the graph's reading, and so in the order of `wire`. tests/tao has the old engine's."""
-        return uffmig.convert(self.save(folder), folder / "model.onnx", reading="graph", **self.options)
+        return uffmig.convert(self.save(folder), folder / "model.onnx", reading="graph", **self.options, **options)
 
     def expected(self):
         items = [self.reference(*(array[at].astype(np.float64) for array in self.feed.values())) for at in range(BATCH)]
@@ -80,9 +80,7 @@ def check_onnx(case, folder):
 
 
 def check_engine(case, folder):
-    if reason := needs_new_tensorrt.kwargs["reason"]:
-        pytest.skip(reason)
-    conversion = case.convert(folder)
+    conversion = case.convert(folder, target=installed_target())
     uffmig.build(conversion.path, folder / "model.engine", max_batch=BATCH)
     runtime = EngineRuntime(folder / "model.engine", [binding.name for binding in conversion.outputs])
     _compare(runtime.run, case, case.expected())

@@ -5,6 +5,7 @@ import numpy as np
 from tests.rcnn import definitions as d
 from tests.rcnn.harness import BATCH, Case, check_engine, check_onnx, each, plugin_node, uniform
 from tests.rcnn.layers import AsNumpy, AsUff, network_case, weights
+from tests.support.gpu import needs_gpu
 from tests.support.models import noise
 
 # As many regions as channels, so that a bias along the wrong axis would broadcast and not fail.
@@ -78,6 +79,7 @@ def test_onnx_matches_numpy_and_builds(case, tmp_path):
     check_onnx(case, tmp_path)
 
 
+@needs_gpu
 @each(CASES)
 def test_engine_matches_numpy(case, tmp_path):
     check_engine(case, tmp_path)

@@ -5,6 +5,7 @@ from functools import partial
 from tests.rcnn import definitions as d
 from tests.rcnn.harness import BATCH, check_engine, check_onnx, each
 from tests.rcnn.layers import network_case
+from tests.support.gpu import needs_gpu
 from tests.support.models import noise
 
 HEIGHT, WIDTH, CLASSES = 64, 96, 4
@@ -121,6 +122,7 @@ def test_onnx_matches_numpy_and_builds(case, tmp_path):
     check_onnx(case, tmp_path)
 
 
+@needs_gpu
 @each(CASES)
 def test_engine_matches_numpy(case, tmp_path):
     check_engine(case, tmp_path)

@@ -7,6 +7,7 @@ import pytest
 
 from tests.rcnn import definitions as d
 from tests.rcnn.harness import BATCH, check_engine, check_onnx, each, plugin_case, uniform
+from tests.support.gpu import needs_gpu
 from tests.support.models import noise
 
 
@@ -140,6 +141,7 @@ def test_onnx_matches_the_definition_and_builds(case, tmp_path):
     check_onnx(case, tmp_path)
 
 
+@needs_gpu
 @each(CASES)
 def test_engine_matches_the_definition(case, tmp_path):
     check_engine(case, tmp_path)

@@ -7,8 +7,17 @@ from typing import Any
 GRID_ANCHORS = ("GridAnchor_TRT", "GridAnchorRect_TRT")
 NMS = ("NMS_TRT", "NMSDynamic_TRT")
 BATCHED_NMS = ("BatchedNMS_TRT", "BatchedNMSDynamic_TRT")
+PROPOSALS = ("Proposal", "ProposalDynamic")
 # The forms that take a free batch, which an ONNX model needs.
-DYNAMIC_TWINS = dict.fromkeys(NMS, NMS[1]) | dict.fromkeys(BATCHED_NMS, BATCHED_NMS[1])
+DYNAMIC_TWINS = {op: pair[1] for pair in (NMS, BATCHED_NMS, PROPOSALS) for op in pair}
+# Mask R-CNN's plugins that suppress, with the fields that they take since TensorRT 8.0.
+_KEPT = {"keep_topk": int, "iou_threshold": float}
+MASK_RCNN_FIELDS = {
+    "ProposalLayer_TRT": _KEPT | {"prenms_topk": int, "image_size": int},
+    "DetectionLayer_TRT": _KEPT | {"num_classes": int, "score_threshold": float},
+    "MultilevelProposeROI_TRT": _KEPT | {"prenms_topk": int, "fg_threshold": float, "image_size": int},
+    "GenerateDetection_TRT": _KEPT | {"num_classes": int, "score_threshold": float, "image_size": int},
+}
 FLATTEN_CONCATS = ("FlattenConcat_TRT", "FlattenConcat_TRT_jetbot")
 # From samples and public projects. They convert like the others, but no TensorRT has them.
 UNSHIPPED = frozenset({"CustomClipPlugin", "FlattenConcat_TRT_jetbot", "L2Norm_Helper_TRT"})

@@ -27,6 +27,8 @@ JETPACKS: dict[str, Version] = {
 }
 # TensorRT's own plugins that not every release registers: the first that does, and the first that no longer does.
 PLUGIN_RELEASES: dict[str, tuple[Version, Version | None]] = {
+    **dict.fromkeys(("DetectionLayer_TRT", "ProposalLayer_TRT"), ((0, 0), None)),
+    **dict.fromkeys(("GenerateDetection_TRT", "MultilevelProposeROI_TRT"), ((7, 1), None)),
     "GridAnchorRect_TRT": ((7, 2), None),
     **dict.fromkeys(("BatchTilePlugin_TRT", "BatchedNMSDynamic_TRT"), ((7, 2), (11, 0))),
     **dict.fromkeys(("CropAndResizeDynamic", "EfficientNMS_TRT"), ((8, 0), None)),

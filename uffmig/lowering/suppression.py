@@ -11,6 +11,7 @@ import onnx_ir as ir
 
 from uffmig.core.errors import NodeError
 from uffmig.core.limits import check_table
+from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import cast, reshape, sizes_of, squeeze, unsqueeze
 from uffmig.lowering.tensor import Dim, Tensor
@@ -18,6 +19,7 @@ from uffmig.lowering.tensor import Dim, Tensor
 LOWEST = -1e38  # stands for minus infinity, which TensorRT's TopK need not hand back unchanged
 _TOP_K_LIMIT = 3840  # TensorRT's
 _ROUNDS_PER_TRIP = 8  # a round costs less than the test that ends the loop, which waits for the GPU
+_LARGE_SIDE, _LARGE_UNIT = 16, 64
 UNROLLED_ROUNDS = 12  # after an even number, a result that has not settled has too many boxes, and lacks none
 
 
@@ -69,16 +71,38 @@ def take(b: Builder, x: Tensor, indices: Tensor, axis: int) -> Tensor:
         return b.op("Gather", rows, places, axis=0, shape=[*indices.shape, *rest])
 
 
-def suppress(b: Builder, boxes: Tensor, valid: Tensor, threshold: float, *, plus_one: bool = False) -> Tensor:
+def is_unrolled(b: Builder, node: ir.Node) -> bool:
+    """Whether the node suppresses in a fixed number of rounds. If so, a note states the limit."""
+    if attr(node, "nms", None) != "unrolled":
+        return False
+    b.note(
+        f"Suppression is exact for chains of up to {UNROLLED_ROUNDS} overlaps, and past that keeps too many boxes. "
+        "`uffmig migrate --images` checks that on your pictures."
+    )
+    return True
+
+
+def suppress(
+    b: Builder, boxes: Tensor, valid: Tensor, threshold: float, *, plus_one: bool = False, unrolled: bool = False
+) -> Tensor:
     """Which boxes survive greedy suppression at an IoU strictly above the threshold, as a bool mask [..., K].
 
     `boxes` [..., K, 4] are in score order, near corner first. Those not `valid` neither survive nor suppress.
-    `plus_one` counts both end pixels of every side.
     """
+    return keep_greedily(b, overlap_too_much(b, boxes, threshold, plus_one=plus_one), valid, unrolled=unrolled)
+
+
+def overlap_too_much(b: Builder, boxes: Tensor, threshold: float, *, plus_one: bool = False) -> Tensor:
+    """For each pair of boxes, [..., K, K]. `plus_one` counts both end pixels of every side."""
     extra = float(plus_one)
     near, far = corners(b, boxes)
-    sides = [b.op("Relu", plus(b, side, extra)) for side in shared_sides(b, near, far)]
-    return keep_greedily(b, exceeds(b, b.op("Mul", *sides), areas(b, near, far, extra), threshold), valid)
+    shared = [b.op("Relu", plus(b, side, extra)) for side in shared_sides(b, near, far)]
+    return exceeds(b, shared, own_sides(b, near, far, extra), threshold)
+
+
+def count_true(b: Builder, mask: Tensor, axis: int) -> Tensor:
+    """As int32, which no precision of the builder's can round. The axis stays."""
+    return b.op("ReduceSum", cast(b, mask, np.int32), b.ints([axis]), keepdims=1)
 
 
 def corners(b: Builder, boxes: Tensor) -> tuple[list[Tensor], list[Tensor]]:
@@ -95,15 +119,27 @@ def shared_sides(b: Builder, near: Sequence[Tensor], far: Sequence[Tensor]) -> l
     ]
 
 
-def areas(b: Builder, near: Sequence[Tensor], far: Sequence[Tensor], extra: float) -> Tensor:
-    return b.op("Mul", *(plus(b, b.op("Sub", high, low), extra) for low, high in zip(near, far, strict=True)))
+def own_sides(b: Builder, near: Sequence[Tensor], far: Sequence[Tensor], extra: float = 0) -> list[Tensor]:
+    return [plus(b, b.op("Sub", high, low), extra) for low, high in zip(near, far, strict=True)]
 
 
-def exceeds(b: Builder, shared: Tensor, own: Tensor, threshold: float) -> Tensor:
-    """Whether each pair's IoU is above the threshold, from the areas that they share and their own."""
-    union = b.op("Sub", b.op("Add", *_pairs(b, own)), shared)
+def exceeds(b: Builder, shared: Sequence[Tensor], own: Sequence[Tensor], threshold: float) -> Tensor:
+    """Whether each pair's IoU is above the threshold, from the sides that they share and their own.
+
+    An area in pixels overflows if the builder picks float16. So a pair whose first box is large is measured in a
+    larger unit. That is a power of two, which changes no bit of the IoU in float32.
+    """
+    firsts, seconds = zip(*(_pairs(b, side) for side in own), strict=True)
+    is_large = b.op("Greater", b.op("Max", *firsts), _number(b, _LARGE_SIDE))
+    scale = b.op("Where", is_large, _number(b, 1 / _LARGE_UNIT), _number(b, 1))
+
+    def area(sides: Sequence[Tensor]) -> Tensor:
+        return b.op("Mul", *(b.op("Mul", side, scale) for side in sides))
+
+    intersection = area(shared)
+    union = b.op("Sub", b.op("Add", area(firsts), area(seconds)), intersection)
     nonzero = b.op("Max", union, _number(b, np.finfo(np.float32).tiny))
-    return b.op("Greater", b.op("Div", shared, nonzero), _number(b, threshold))
+    return b.op("Greater", b.op("Div", intersection, nonzero), _number(b, threshold))
 
 
 def plus(b: Builder, x: Tensor, amount: float) -> Tensor:

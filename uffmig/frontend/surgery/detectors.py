@@ -6,15 +6,27 @@ import numpy as np
 import onnx_ir as ir
 
 from uffmig.core.findings import Task
-from uffmig.core.stock import BATCHED_NMS, DYNAMIC_TWINS, FLATTEN_CONCATS, GRID_ANCHORS, NMS
+from uffmig.core.stock import (
+    BATCHED_NMS,
+    DYNAMIC_TWINS,
+    FLATTEN_CONCATS,
+    GRID_ANCHORS,
+    MASK_RCNN_FIELDS,
+    NMS,
+    PROPOSALS,
+    TF_SUPPRESSIONS,
+)
 from uffmig.core.targets import Target
 from uffmig.core.tensors import Port
 from uffmig.formats.onnx_graphs import inputs, producer
 from uffmig.frontend.graph import Graph, Spec, constant_of, name_of, spec_of
 from uffmig.frontend.surgery.layouts import is_channels_last_map, takes_planar
+from uffmig.frontend.surgery.plugin_options import DEFAULTS
 from uffmig.frontend.user_plugins import USER_LOWERINGS
 
 SUPPRESSORS = (*NMS, *BATCHED_NMS, "SsdPostprocessor")
+# These suppress too, but end no single-shot detector, so that `efficient` and `none` do not apply.
+INNER_SUPPRESSORS = (*PROPOSALS, *MASK_RCNN_FIELDS, *TF_SUPPRESSIONS)
 
 
 def state_defaults(graph: Graph) -> None:
@@ -49,6 +61,47 @@ def settle_detectors(graph: Graph, nms: str, target: Target, *, for_uff: bool) -
         elif spec.op == "NonMaxSuppressionV5" and _is_soft(node):
             # Refused here, so that tf2onnx is not tried: it takes a sigma below 1 for none.
             spec.refusal = "soft suppression is not supported. End the graph before it with -O."
+        elif spec.op in INNER_SUPPRESSORS and nms != "exact" and not for_uff:
+            _settle_inner(graph, node, nms, target)
+
+
+def _settle_inner(graph: Graph, node: ir.Node, nms: str, target: Target) -> None:
+    spec = spec_of(node)
+    if nms == "unrolled":
+        spec.attrs["nms"] = nms
+    elif nms != "plugin":
+        graph.notes.append((spec.name, f"--nms {nms} does not apply to {spec.op}, which suppresses in standard ops."))
+    elif obstacle := _obstacle_to_keeping(node, target):
+        graph.notes.append((spec.name, f"{obstacle}, so this is exact suppression in standard ops."))
+    else:
+        spec.attrs["nms"] = nms
+        if spec.op in PROPOSALS:
+            graph.notes.append((spec.name, _staying(DYNAMIC_TWINS[spec.op], target)))
+
+
+def _obstacle_to_keeping(node: ir.Node, target: Target) -> str | None:
+    spec = spec_of(node)
+    op = DYNAMIC_TWINS.get(spec.op, spec.op)
+    if op in TF_SUPPRESSIONS:
+        return f"No plugin computes {op}"
+    if not target.has_plugin(op):
+        return f"{target.label} has no {op}"
+    if op not in MASK_RCNN_FIELDS:
+        return None
+    if target.is_before((8, 0)):
+        return "Mask R-CNN's plugins all take their sizes as fields only since TensorRT 8.0"
+    if op == "MultilevelProposeROI_TRT" and len(node.inputs) != 10:
+        return f"The stock {op} takes five levels"
+    for name, stock in DEFAULTS[op].items():
+        if name not in MASK_RCNN_FIELDS[op] and spec.attrs.get(name, stock) != stock:
+            return f"The stock {op} has another {name} compiled in"
+    return None
+
+
+def _staying(op: str, target: Target) -> str:
+    if target.is_default:
+        return f"This stays a node of {op}, which TensorRT 11 and TensorRT-RTX do not have."
+    return f"This stays a node of {op}, which {target.label} has."
 
 
 def _is_soft(node: ir.Node) -> bool:
@@ -59,10 +112,8 @@ def _is_soft(node: ir.Node) -> bool:
 def _plugin_form(spec: Spec, target: Target) -> tuple[str, str]:
     """The nearest that the target has to the old plugin, and a note that says why."""
     twin = DYNAMIC_TWINS.get(spec.op)
-    if twin and target.is_default:
-        return "plugin", f"This stays a node of {twin}, which TensorRT 11 and TensorRT-RTX do not have."
     if twin and target.has_plugin(twin):
-        return "plugin", f"This stays a node of {twin}, which {target.label} has."
+        return "plugin", _staying(twin, target)
     lack = f"{target.label} has no {twin}" if twin else "The graph has no plugin to keep"
     threshold = spec.attrs.get("confidenceThreshold", spec.attrs.get("scoreThreshold", 0))
     is_expressible = spec.attrs.get("isNormalized", 1) and not np.any(np.less(threshold, 0))

@@ -15,7 +15,7 @@ from uffmig.frontend.graph import attr, name_of
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import cast, reshape, squeeze, transpose, unsqueeze
 from uffmig.lowering.registry import lowers
-from uffmig.lowering.suppression import LOWEST, stable_top_k, suppress, take_rows
+from uffmig.lowering.suppression import LOWEST, count_true, is_unrolled, stable_top_k, suppress, take, take_rows
 from uffmig.lowering.tensor import Tensor, is_static, show
 
 
@@ -41,10 +41,10 @@ def combined(
     if places > 1:
         indices = b.op("Add", b.op("Mul", indices, _whole(b, places)), _whole(b, np.arange(classes)[:, None]))
     in_a_row = reshape(b, indices, [batch, classes * indices.shape[2]])
-    best = _suppressed(b, reshape(b, take_rows(b, boxes, in_a_row), [*indices.shape, 4]), best, iou, low)
+    best = _suppressed(b, node, reshape(b, take_rows(b, boxes, in_a_row), [*indices.shape, 4]), best, iou, low)
     if each < best.shape[2]:
         best, order = stable_top_k(b, best, each)
-        indices = _picked(b, indices, order)
+        indices = take(b, indices, order, 2)
 
     labels = _whole(b, np.repeat(np.arange(classes), best.shape[2]))
     best, indices = (reshape(b, x, [batch, *labels.shape]) for x in (best, indices))
@@ -52,7 +52,7 @@ def combined(
     found = _survivors(b, best, low)
     is_used, zero = b.op("Less", _whole(b, np.arange(room)), found), b.const(0, np.float32)
     best, order = _widened(b, best, room), _widened(b, order, room)
-    boxes = take_rows(b, boxes, _picked(b, indices, order))
+    boxes = take_rows(b, boxes, take(b, indices, order, 1))
     if attr(node, "clip_boxes", True):
         boxes = b.op("Clip", boxes, zero, b.const(1, np.float32))
     return [
@@ -85,8 +85,8 @@ def one_class(
 
     best, indices = _candidates(b, node, unsqueeze(b, scores, [0]), room, low)
     boxes = take_rows(b, unsqueeze(b, cast(b, boxes, np.float32), [0]), indices)
-    best, order = stable_top_k(b, _suppressed(b, boxes, best, iou, low), room)
-    best, indices, found = (squeeze(b, x, [0]) for x in (best, _picked(b, indices, order), _survivors(b, best, low)))
+    best, order = stable_top_k(b, _suppressed(b, node, boxes, best, iou, low), room)
+    best, indices, found = (squeeze(b, x, [0]) for x in (best, take(b, indices, order, 1), _survivors(b, best, low)))
     check_table(room)
     places = _whole(b, np.arange(room))
     is_used = b.op("Less", places, found)
@@ -124,12 +124,12 @@ def _candidates(b: Builder, node: ir.Node, scores: Tensor, kept: int, low: Tenso
     return stable_top_k(b, b.op("Where", _passes(b, scores, low), scores, b.const(LOWEST, np.float32)), entering)
 
 
-def _suppressed(b: Builder, boxes: Tensor, scores: Tensor, iou: Tensor, low: Tensor | None) -> Tensor:
+def _suppressed(b: Builder, node: ir.Node, boxes: Tensor, scores: Tensor, iou: Tensor, low: Tensor | None) -> Tensor:
     """The scores, with LOWEST for each box that a better one removes. A box may be given by either diagonal."""
     opposite = b.op("Gather", boxes, b.ints([2, 3, 0, 1]), axis=boxes.rank - 1)
     is_near = b.const([True, True, False, False])
     ordered = b.op("Where", is_near, b.op("Min", boxes, opposite), b.op("Max", boxes, opposite))
-    keep = suppress(b, ordered, _passes(b, scores, low), _number(iou, "iou_threshold"))
+    keep = suppress(b, ordered, _passes(b, scores, low), _number(iou, "iou_threshold"), unrolled=is_unrolled(b, node))
     return b.op("Where", keep, scores, b.const(LOWEST, np.float32))
 
 
@@ -139,11 +139,7 @@ def _passes(b: Builder, scores: Tensor, low: Tensor | None) -> Tensor:
 
 
 def _survivors(b: Builder, scores: Tensor, low: Tensor | None) -> Tensor:
-    return b.op("ReduceSum", cast(b, _passes(b, scores, low), np.int32), b.ints([scores.rank - 1]), keepdims=1)
-
-
-def _picked(b: Builder, values: Tensor, order: Tensor) -> Tensor:
-    return squeeze(b, take_rows(b, unsqueeze(b, values, [values.rank]), order), [values.rank])
+    return count_true(b, _passes(b, scores, low), scores.rank - 1)
 
 
 def _widened(b: Builder, x: Tensor, size: int) -> Tensor:

@@ -8,13 +8,13 @@ import numpy as np
 import onnx_ir as ir
 
 from uffmig.core.errors import NodeError
-from uffmig.lowering import suppression
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import cast, reshape, slice_axes, squeeze, unsqueeze
 from uffmig.lowering.rcnn.boxes import best_kept, decode_normalised, decode_pixels
-from uffmig.lowering.rcnn.operands import apply, columns, flag, positive_int, positives, rows, setting
+from uffmig.lowering.rcnn.kept import is_kept, kept_plugin
+from uffmig.lowering.rcnn.operands import apply, flag, positive_int, positives, rows, setting
 from uffmig.lowering.registry import lowers
-from uffmig.lowering.suppression import stable_top_k, take_rows
+from uffmig.lowering.suppression import is_unrolled, keep_greedily, overlap_too_much, stable_top_k, take_rows
 from uffmig.lowering.tensor import Tensor
 
 
@@ -49,14 +49,15 @@ def _detect(
     if classes < 2:
         raise NodeError(f"num_classes counts the background, so 1 detects nothing. Set {flag(node, 'num_classes')}.")
     batch, count, _ = regions.shape
-    scores = slice_axes(b, rows(b, scores, classes, "scores", count), {2: (first_class, classes, 1)})
-    offsets = reshape(b, rows(b, offsets, 4 * classes, "offsets", count), [batch, count, classes, 4])
+    scores, offsets = rows(b, scores, classes, "scores", count), rows(b, offsets, 4 * classes, "offsets", count)
+    if is_kept(b, node, regions):
+        return kept_plugin(b, node, [unsqueeze(b, offsets, [3, 4]), unsqueeze(b, scores, [3, 4]), regions], 6)
 
-    labels = apply(b, "Add", cast(b, b.op("ArgMax", scores, axis=2, keepdims=1), np.float32), first_class)
-    boxes = decode(regions, squeeze(b, take_rows(b, offsets, cast(b, labels, np.int32)), [2]))
+    scores = slice_axes(b, scores, {2: (first_class, classes, 1)})
+    labels = b.op("Add", cast(b, b.op("ArgMax", scores, axis=2, keepdims=1), np.int32), b.const(first_class, np.int32))
+    boxes = decode(regions, squeeze(b, take_rows(b, reshape(b, offsets, [batch, count, classes, 4]), labels), [2]))
     best, order = stable_top_k(b, b.op("ReduceMax", scores, axes=[2], keepdims=0), count)
-    found = take_rows(b, b.op("Concat", boxes, labels, axis=2), order)
-    boxes, labels = columns(b, found, 0, 4), columns(b, found, 4, 5)
+    boxes, labels = take_rows(b, boxes, order), cast(b, take_rows(b, labels, order), np.float32)
 
     is_confident = b.op(
         "And",
@@ -64,15 +65,9 @@ def _detect(
         apply(b, "Greater", best, setting(node, "min_score")),
     )
     valid = b.op("And", is_confident, apply(b, "Greater", squeeze(b, labels, [2]), 0))
-    kept = _suppress_per_class(b, boxes, labels, valid, setting(node, "iou_threshold"))
+    same_class = b.op("Equal", labels, reshape(b, labels, [batch, 1, count]))
+    too_close = b.op("And", overlap_too_much(b, boxes, setting(node, "iou_threshold")), same_class)
+    kept = keep_greedily(b, too_close, valid, unrolled=is_unrolled(b, node))
     # Classes travel raised by one, so that a row of zeros ends as the filler, of class -1.
     table = b.op("Concat", boxes, apply(b, "Add", labels, 1), unsqueeze(b, best, [2]), axis=2)
     return apply(b, "Sub", best_kept(b, table, kept, positive_int(node, "keep_topk")), [0, 0, 0, 0, 1, 0])
-
-
-def _suppress_per_class(b: Builder, boxes: Tensor, labels: Tensor, valid: Tensor, threshold: float) -> Tensor:
-    near, far = suppression.corners(b, boxes)
-    shared = b.op("Mul", *(b.op("Relu", side) for side in suppression.shared_sides(b, near, far)))
-    too_close = suppression.exceeds(b, shared, suppression.areas(b, near, far, 0), threshold)
-    same_class = b.op("Equal", labels, reshape(b, labels, [labels.shape[0], 1, -1]))
-    return suppression.keep_greedily(b, b.op("And", too_close, same_class), valid)

@@ -10,11 +10,13 @@ import onnx_ir as ir
 
 from uffmig.core.errors import NodeError
 from uffmig.core.limits import check_table
+from uffmig.core.stock import PROPOSALS
 from uffmig.core.tensors import Array
 from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import reshape, squeeze, transpose, unsqueeze
 from uffmig.lowering.rcnn.boxes import best_kept, decode_normalised, decode_pixels, move
+from uffmig.lowering.rcnn.kept import is_kept, kept_plugin, kept_proposal
 from uffmig.lowering.rcnn.operands import (
     apply,
     clamp,
@@ -28,7 +30,7 @@ from uffmig.lowering.rcnn.operands import (
     setting,
 )
 from uffmig.lowering.registry import lowers
-from uffmig.lowering.suppression import LOWEST, stable_top_k, suppress, take_rows
+from uffmig.lowering.suppression import LOWEST, is_unrolled, stable_top_k, suppress, take_rows
 from uffmig.lowering.tensor import Tensor, show
 
 
@@ -40,7 +42,7 @@ def _anchors(ys: Sequence[float], xs: Sequence[float], heights: Array, widths: A
     return np.concatenate([centres - half, centres + half], axis=-1)
 
 
-@lowers("Proposal", "ProposalDynamic")
+@lowers(*PROPOSALS)
 def proposal(b: Builder, node: ir.Node, scores: Tensor, offsets: Tensor) -> Tensor:
     scores, offsets = planar(b, node, 0, scores), planar(b, node, 1, offsets)
     sizes, roots = np.array(positives(node, "anchor_sizes"))[:, None], np.sqrt(positives(node, "anchor_ratios"))
@@ -52,6 +54,14 @@ def proposal(b: Builder, node: ir.Node, scores: Tensor, offsets: Tensor) -> Tens
             "order of its inputs in the plugin map."
         )
     check_table(height, width)
+    if (wanted := positive_int(node, "pre_nms_top_n")) > shapes * height * width:
+        wanted = shapes * height * width
+        b.note(
+            f"With pre_nms_top_n above its {wanted} anchors, the plugin read on past an image's own boxes, and could "
+            "fill spare rows with those of later images in the batch. Here spare rows are 0."
+        )
+    if attr(node, "nms", None) == "plugin":
+        return kept_proposal(b, node, scores, offsets, wanted)
     ys, xs = (((np.arange(count) + 0.5) * positive_int(node, "rpn_stride")).tolist() for count in (height, width))
     anchors = _anchors(ys, xs, (sizes / roots).ravel(), (sizes * roots).ravel()).transpose(2, 0, 1, 3).reshape(-1, 4)
     last = [positive_int(node, "input_height") - 1, positive_int(node, "input_width") - 1] * 2
@@ -65,14 +75,9 @@ def proposal(b: Builder, node: ir.Node, scores: Tensor, offsets: Tensor) -> Tens
     is_large = apply(b, "Greater", shorter, attr(node, "roi_min_size", 0))
     ranked = apply(b, "Where", is_large, reshape(b, scores, [batch, len(anchors)]), LOWEST)
 
-    if (wanted := positive_int(node, "pre_nms_top_n")) > len(anchors):
-        b.note(
-            f"With pre_nms_top_n={wanted} above its {len(anchors)} anchors, the plugin read on past an image's own "
-            "boxes, and could fill spare rows with those of later images in the batch. Here spare rows are 0."
-        )
     best, order = stable_top_k(b, ranked, wanted)
     boxes, every = take_rows(b, boxes, order), apply(b, "GreaterOrEqual", best, LOWEST)
-    kept = suppress(b, boxes, every, setting(node, "nms_iou_threshold"), plus_one=True)
+    kept = suppress(b, boxes, every, setting(node, "nms_iou_threshold"), plus_one=True, unrolled=is_unrolled(b, node))
     return unsqueeze(b, apply(b, "Div", best_kept(b, boxes, kept, positive_int(node, "post_nms_top_n")), last), [3])
 
 
@@ -106,6 +111,8 @@ def proposal_layer(b: Builder, node: ir.Node, scores: Tensor, offsets: Tensor) -
         return [sum(math.ceil(height / step) * math.ceil(width / step) * len(roots) for step in strides)]
 
     _require_anchors(node, [scores.shape[1]], count_for)
+    if is_kept(b, node, scores):
+        return kept_plugin(b, node, [unsqueeze(b, x, [3]) for x in (scores, offsets)], 4)
     _, height, width = positives(node, "image_size", 3)
     pixels = [
         _anchors(range(0, height, step), range(0, width, step), scale / roots, scale * roots).reshape(-1, 4)
@@ -115,9 +122,8 @@ def proposal_layer(b: Builder, node: ir.Node, scores: Tensor, offsets: Tensor) -
 
     best, chosen, offsets = _candidates(b, node, columns(b, scores, 1, 2), offsets, anchors)
     boxes, valid = decode_normalised(b, node, chosen, offsets), apply(b, "Greater", best, setting(node, "min_score"))
-    return best_kept(
-        b, boxes, suppress(b, boxes, valid, setting(node, "iou_threshold")), positive_int(node, "keep_topk")
-    )
+    kept = suppress(b, boxes, valid, setting(node, "iou_threshold"), unrolled=is_unrolled(b, node))
+    return best_kept(b, boxes, kept, positive_int(node, "keep_topk"))
 
 
 @lowers("MultilevelProposeROI_TRT")
@@ -139,15 +145,19 @@ def multilevel_propose(b: Builder, node: ir.Node, *levels: Tensor) -> Tensor:
         return [len(centres(height, step)) * len(centres(width, step)) * len(widths) for step in strides]
 
     _require_anchors(node, [x.shape[1] for x in scores], count_for)
+    if is_kept(b, node, scores[0]):
+        return kept_plugin(
+            b, node, [unsqueeze(b, x, [3]) for pair in zip(offsets, scores, strict=True) for x in pair], 4
+        )
     _, height, width = positives(node, "image_size", 3)
-    found = []
+    found, unrolled = [], is_unrolled(b, node)
     for step, own_scores, own_offsets in zip(strides, scores, offsets, strict=True):
         side = step * positives(node, "anchor_scale", 1)[0]
         anchors = _anchors(centres(height, step), centres(width, step), side * heights, side * widths).reshape(-1, 4)
         best, chosen, own_offsets = _candidates(b, node, own_scores, own_offsets, anchors)
         boxes = decode_pixels(b, chosen, own_offsets, (height, width))
         valid = apply(b, "GreaterOrEqual", best, setting(node, "fg_threshold"))
-        kept = suppress(b, boxes, valid, setting(node, "iou_threshold"))
+        kept = suppress(b, boxes, valid, setting(node, "iou_threshold"), unrolled=unrolled)
         found.append((boxes, apply(b, "Where", kept, best, 0)))
     boxes, best = (b.op("Concat", *parts, axis=1) for parts in zip(*found, strict=True))
     return best_kept(b, boxes, best, positive_int(node, "keep_topk"))

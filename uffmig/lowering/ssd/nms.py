@@ -20,7 +20,7 @@ from uffmig.lowering.ssd.layers import item_size
 from uffmig.lowering.ssd.plugin_nodes import batched_nms_node, nms_node, select_efficiently
 from uffmig.lowering.ssd.roles import sort_inputs
 from uffmig.lowering.ssd.selection import Detections, Rules, clipped, is_in_view, select
-from uffmig.lowering.suppression import UNROLLED_ROUNDS, plus
+from uffmig.lowering.suppression import count_true, is_unrolled, plus
 from uffmig.lowering.tensor import Tensor, show
 
 _MOST_KEPT = 4096  # the plugins' own limit
@@ -134,15 +134,9 @@ def _rules(b: Builder, node: ir.Node, score: str, iou: str, area_extra: float, o
 
 
 def _selected(b: Builder, node: ir.Node, boxes: Tensor, scores: Tensor, rules: Rules) -> Detections:
-    form = attr(node, "nms")
-    if form == "efficient":
+    if attr(node, "nms") == "efficient":
         return select_efficiently(b, boxes, scores, rules)
-    if form == "unrolled":
-        b.note(
-            f"Suppression is exact for chains of up to {UNROLLED_ROUNDS} overlaps, and past that keeps too many boxes. "
-            "`uffmig migrate --images` checks that on your pictures."
-        )
-    return select(b, boxes, scores, rules, unrolled=form == "unrolled")
+    return select(b, boxes, scores, rules, unrolled=is_unrolled(b, node))
 
 
 def _rows_of_seven(b: Builder, found: Detections, class_shift: int) -> list[Tensor]:
@@ -162,7 +156,7 @@ def _rows_of_seven(b: Builder, found: Detections, class_shift: int) -> list[Tens
 
 
 def _count(b: Builder, found: Detections) -> Tensor:
-    return cast(b, b.op("ReduceSum", clipped(b, found.numbers), b.ints([1]), keepdims=1), np.int32)
+    return count_true(b, b.op("Greater", found.numbers, b.const(0, np.float32)), 1)
 
 
 def _depends_on_data(start: ir.Value) -> bool:

@@ -17,7 +17,7 @@ from uffmig.lowering.ops.plugins import PLUGIN_DOMAIN
 from uffmig.lowering.ssd.fields import field
 from uffmig.lowering.ssd.layers import item_size
 from uffmig.lowering.ssd.selection import Detections, Rules, only
-from uffmig.lowering.suppression import plus
+from uffmig.lowering.suppression import count_true, plus
 from uffmig.lowering.tensor import Tensor
 
 _Kinds = Sequence[tuple[Any, Sequence[int]]]
@@ -41,9 +41,9 @@ def nms_node(b: Builder, node: ir.Node, offsets: Tensor, scores: Tensor, priors:
         "varianceEncodedInTarget": int(attr(node, "varianceEncodedInTarget", 0)),
     }
     kinds = [(np.float32, [1, rules.kept, 7]), (np.float32, [1, 1, 1])]
-    rows, _ = _add_plugin(b, DYNAMIC_TWINS[node.op_type], given, fields, kinds)
+    rows, _ = add_plugin(b, DYNAMIC_TWINS[node.op_type], given, fields, kinds)
     is_used = b.op("Greater", slice_axes(b, rows, {3: (1, 2, 1)}), b.const(-1, np.float32))
-    return [rows, cast(b, b.op("ReduceSum", cast(b, is_used, np.float32), b.ints([2]), keepdims=1), np.int32)]
+    return [rows, count_true(b, is_used, 2)]
 
 
 def batched_nms_node(b: Builder, node: ir.Node, boxes: Tensor, scores: Tensor, rules: Rules) -> list[Tensor]:
@@ -53,7 +53,7 @@ def batched_nms_node(b: Builder, node: ir.Node, boxes: Tensor, scores: Tensor, r
         **{name: int(attr(node, name)) for name in ("clipBoxes", "caffeSemantics")},
     }
     kinds = [(np.int32, [1]), (np.float32, [rules.kept, 4]), (np.float32, [rules.kept]), (np.float32, [rules.kept])]
-    return _add_plugin(b, DYNAMIC_TWINS[node.op_type], [boxes, scores], fields, kinds)
+    return add_plugin(b, DYNAMIC_TWINS[node.op_type], [boxes, scores], fields, kinds)
 
 
 def _shared_fields(node: ir.Node, rules: Rules) -> dict[str, Any]:
@@ -85,12 +85,12 @@ def select_efficiently(b: Builder, boxes: Tensor, scores: Tensor, rules: Rules) 
         "box_coding": 0,
     }
     kinds = [(np.int32, [1]), (np.float32, [rules.kept, 4]), (np.float32, [rules.kept]), (np.int32, [rules.kept])]
-    count, boxes, scores, labels = _add_plugin(b, "EfficientNMS_TRT", [boxes, scores], fields, kinds)
+    count, boxes, scores, labels = add_plugin(b, "EfficientNMS_TRT", [boxes, scores], fields, kinds)
     found = Detections(plus(b, cast(b, labels, np.float32), 1), scores, boxes)
     return only(b, found, b.op("Less", b.const(np.arange(rules.kept), np.int32), count))
 
 
-def _add_plugin(b: Builder, op: str, given: Sequence[Tensor], fields: Mapping[str, Any], kinds: _Kinds) -> list[Tensor]:
+def add_plugin(b: Builder, op: str, given: Sequence[Tensor], fields: Mapping[str, Any], kinds: _Kinds) -> list[Tensor]:
     """`kinds` has each output's type, and its shape for one item."""
     results = [b.tensor(dtype, [given[0].shape[0], *shape], f"{b.scope}/{op}") for dtype, shape in kinds]
     values, made = [x.value for x in given], [x.value for x in results]

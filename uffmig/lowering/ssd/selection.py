@@ -13,10 +13,10 @@ from uffmig.lowering.idioms import reshape, transpose, unsqueeze
 from uffmig.lowering.ssd.decoding import halves
 from uffmig.lowering.suppression import (
     LOWEST,
-    areas,
     corners,
     exceeds,
     keep_greedily,
+    own_sides,
     plus,
     shared_sides,
     stable_top_k,
@@ -93,7 +93,7 @@ def clipped(b: Builder, x: Tensor) -> Tensor:
 
 def is_in_view(b: Builder, boxes: Tensor) -> Tensor:
     """Whether any of a box's area lies inside the image."""
-    return b.op("Greater", areas(b, *corners(b, clipped(b, boxes)), 0), b.const(0, np.float32))
+    return b.op("Greater", b.op("Mul", *own_sides(b, *corners(b, clipped(b, boxes)))), b.const(0, np.float32))
 
 
 def only(b: Builder, found: Detections, is_used: Tensor) -> Detections:
@@ -129,5 +129,5 @@ def _too_close(b: Builder, boxes: Tensor, rules: Rules) -> Tensor:
     # The plugins take boxes that are apart to meet in a point, which has an area if end pixels count.
     zero = b.const(0, np.float32)
     apart = b.op("Less", b.op("Min", *sides), zero)
-    shared = b.op("Mul", *(plus(b, b.op("Where", apart, zero, side), rules.overlap_extra) for side in sides))
-    return exceeds(b, shared, areas(b, near, far, rules.area_extra), rules.iou_threshold)
+    shared = [plus(b, b.op("Where", apart, zero, side), rules.overlap_extra) for side in sides]
+    return exceeds(b, shared, own_sides(b, near, far, rules.area_extra), rules.iou_threshold)
