@@ -11,6 +11,8 @@ FOLDER keeps the models between runs. The parts:
     pack      write FOLDER/gpu: both tools' ONNX files, without their weights
     gpu       engine latency, from FOLDER/gpu (needs a GPU, and no TensorFlow)
     nms       each form of suppression, and on TensorRT 8 the old plugin (needs a GPU)
+    pack-old  write FOLDER/gpu: MobileNetV2 and the SSD as UFF files
+    old       their old engines against the new ones, in FP16 (needs a GPU and TensorRT 8)
 
 The first three run by default.
 """
@@ -20,6 +22,7 @@ from pathlib import Path
 
 import converting
 import latency
+import old_engines
 import scaling
 import suppression
 import targets
@@ -34,6 +37,8 @@ PARTS = {
     "pack": latency.pack,
     "gpu": latency.measure,
     "nms": suppression.measure,
+    "pack-old": old_engines.pack,
+    "old": old_engines.measure,
 }
 
 if __name__ == "__main__":

@@ -7,9 +7,9 @@ import uffmig
 from tests.detectors import definitions
 from tests.detectors.files import NMS, published_ssd, published_ssd_results
 from tests.detectors.test_nms import PRIORS, beyond_float16, corner_boxes, one_plugin
+from tests.support.fp16_flag import build_with_fp16_flag
 from tests.support.gpu import (
     build_as_onnx,
-    build_with_fp16_flag,
     installed_target,
     needs_gpu,
     needs_plugins,

@@ -4,7 +4,6 @@
 from samples/split. The tests of the UFF parser all pass `OLD`, so that they share one worker.
 """
 
-import functools
 import os
 
 import pytest
@@ -12,8 +11,6 @@ import pytest
 import uffmig
 from uffmig.core.targets import older_target
 from uffmig.runtimes.engine import EngineRuntime
-from uffmig.runtimes.trt.driver.building import OnnxNetwork
-from uffmig.runtimes.trt.driver.library import Library
 from uffmig.runtimes.trt.settings import Settings
 from uffmig.runtimes.trt.uff_building import Application, build_from_uff
 
@@ -66,24 +63,3 @@ def build_as_onnx(model, folder, max_batch=1, **options):
     """An engine with an explicit batch, even where `build` would use the UFF parser."""
     converted = uffmig.convert(model, folder / "converted.onnx", **options).path
     return uffmig.build(converted, folder / "m.engine", max_batch=max_batch)
-
-
-class _WithFp16Flag(OnnxNetwork):
-    def _allow_stated_precision(self, config):
-        config.set_flag(self._api.BuilderFlag.FP16)
-
-
-@functools.cache
-def own_library():
-    """TensorRT in this process. Its builds share the timings of their kernels."""
-    library = Library(keeps_tf32=False)
-    library.load_plugins([])
-    return library
-
-
-def build_with_fp16_flag(model, max_batch=1):
-    """As `trtexec --fp16` does: the builder may narrow any layer of a float32 model. Returns the engine's path."""
-    network = _WithFp16Flag(own_library())
-    network.parse(os.fsencode(model))
-    model.with_suffix(".engine").write_bytes(network.build(max_batch, {}))
-    return model.with_suffix(".engine")
