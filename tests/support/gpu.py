@@ -44,6 +44,7 @@ def _needs(lack):
 
 
 needs_gpu = _needs(_lack(Settings().for_onnx))
+needs_plugins = _needs(_lack(Settings().for_onnx, lambda trt: not trt.is_rtx, "has no plugins, and no FP16 flag"))
 # ONNX models are written for 8.6 and later, unless a test names a target.
 needs_new_tensorrt = _needs(_lack(Settings().for_onnx, lambda trt: not trt.is_before((8, 6)), "is older than 8.6"))
 needs_uff_parser = _needs(_lack(old_tensorrt, lambda trt: trt.has_uff_parser, "has no UFF parser"))
