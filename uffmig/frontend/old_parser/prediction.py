@@ -60,7 +60,7 @@ class Prediction:
 
     def lies_in_order(self, port: Port) -> bool:
         tensor = self.binding(port)
-        placement = tensor and self.steps[port.node].placement_of(tensor)
+        placement = self.steps[port.node].placement_of(tensor) if tensor else None
         return placement is None or placement.is_in_order
 
     @property

@@ -131,9 +131,9 @@ def _raise_opset(model: ir.Model, source: Path) -> list[Finding]:
             f"INT8 needs opset {_PER_CHANNEL_OPSET}, and {source} cannot be raised to it from {opset} ({error}). "
             "Export it again with that opset."
         ) from error
-    for old in model.graph.initializers.values():  # external weights are found relative to the source
-        if old.name in raised.graph.initializers:
-            raised.graph.initializers[old.name].const_value = old.const_value
+    for name, old in model.graph.initializers.items():  # external weights are found relative to the source
+        if name in raised.graph.initializers:
+            raised.graph.initializers[name].const_value = old.const_value
     model.graph, model.ir_version = raised.graph, max(model.ir_version, 7)
     return [Finding(message=f"The opset rises from {opset} to {_PER_CHANNEL_OPSET}, for a scale on each channel.")]
 

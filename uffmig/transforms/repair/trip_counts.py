@@ -132,7 +132,7 @@ def _comparisons(condition: ir.Value | None) -> list[tuple[ir.Value | None, ir.V
 
 def _operands(value: ir.Value | None, op: str) -> tuple[ir.Value | None, ir.Value | None] | None:
     source = origin(value)
-    node = source and source.producer()
+    node = source.producer() if source else None
     if node is None or node.op_type != op:
         return None
     return node.inputs[0], node.inputs[1]

@@ -87,7 +87,7 @@ def _index_range(f: Forms, name: str) -> int | None:
     sources = [f.nodes[each] for each in reach([name], moved) if not moved(each)]
     if any(node.operation not in ("ArgMax", "ArgMin") for node in sources):
         return None
-    return max(f.meanings[Port(node.inputs[0])].shape[node.fields["axis"]] for node in sources)
+    return int(max(f.meanings[Port(node.inputs[0])].shape[node.fields["axis"]] for node in sources))
 
 
 @rewrites("_Slice")

@@ -108,7 +108,7 @@ def _ends_before_its_count(site: Site, body: ir.Graph) -> bool:
 
 def _grows(first: ir.Value, given: ir.Value, result: ir.Value) -> bool:
     source = origin(result, casts=False)
-    node = source and source.producer()
+    node = source.producer() if source else None
     is_appended = node is not None and node.op_type == "Concat" and given in node.inputs and len(node.inputs) > 1
     return is_appended or _differ(first, result)
 
