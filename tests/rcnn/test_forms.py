@@ -1,5 +1,6 @@
 """The forms that `--nms` gives the R-CNN plugins, and the real plugins that they stand for."""
 
+import numpy as np
 import onnx
 import pytest
 
@@ -24,8 +25,8 @@ def forms_in(conversion):
     return {node.op_type for node in onnx.load(conversion.path).graph.node} & {"Loop", *NODES.values()}
 
 
-def fixed_batch(case):
-    return {name: array.shape for name, array in case.feed.items()}
+def one_item(case):
+    return {name: (1, *array.shape[1:]) for name, array in case.feed.items()}
 
 
 @each(SUPPRESSING)
@@ -36,11 +37,11 @@ def test_the_unrolled_form_has_no_loop_and_the_same_boxes(case, tmp_path):
 
 
 @pytest.mark.parametrize(("name", "op"), NODES.items())
-def test_the_plugin_stays_at_a_fixed_batch(name, op, tmp_path):
+def test_the_plugin_stays_at_a_batch_of_one(name, op, tmp_path):
     case = CASES[name]
-    conversion = case.convert(tmp_path, nms="plugin", target="8.5", shapes=fixed_batch(case))
+    conversion = case.convert(tmp_path, nms="plugin", target="8.5", shapes=one_item(case))
     assert forms_in(conversion) == {op}
-    assert [each.shape for each in conversion.outputs] == [each.shape for each in case.expected()]
+    assert [each.shape for each in conversion.outputs] == [each[:1].shape for each in case.expected()]
 
 
 @pytest.mark.parametrize(
@@ -49,7 +50,7 @@ def test_the_plugin_stays_at_a_fixed_batch(name, op, tmp_path):
         ("proposal", {"target": "10.16"}, "ProposalDynamic", "which TensorRT 10.16 has"),
         ("proposal", {"target": "11"}, "Loop", "has no ProposalDynamic"),
         ("proposal", {"nms": "efficient"}, "Loop", "does not apply"),
-        ("detection layer", {"target": "11"}, "Loop", "takes no free batch"),
+        ("detection layer", {"target": "11"}, "Loop", "takes a batch of 1 only"),
         ("detection layer", {"target": "7.2"}, "Loop", "only since TensorRT 8.0"),
         ("detection layer", {"target": "rtx"}, "Loop", "has no DetectionLayer_TRT"),
         ("detection layer rebuilt", {}, "Loop", "another offset_multipliers compiled in"),
@@ -60,6 +61,17 @@ def test_a_note_says_which_form_was_chosen(name, options, op, why, tmp_path):
     conversion = CASES[name].convert(tmp_path, **{"nms": "plugin"} | options)
     assert forms_in(conversion) == {op}
     assert any(why in note.message for note in conversion.notes)
+
+
+def test_a_kept_plugin_with_a_larger_batch_is_a_blocker(tmp_path):
+    case = CASES["detection layer"]
+    path = case.convert(tmp_path, nms="plugin", target="8.5", shapes=one_item(case)).path
+    assert not uffmig.check(path, target="8.5").blockers
+    model = onnx.load(path)
+    for value in (*model.graph.input, *model.graph.output, *model.graph.value_info):
+        value.type.tensor_type.shape.dim[0].dim_value = BATCH
+    onnx.save(model, path)
+    assert [blocker.rule for blocker in uffmig.check(path, target="8.5").blockers] == ["plugin-batch"]
 
 
 @needs_uff_parser
@@ -73,6 +85,9 @@ def test_the_real_plugin_follows_the_definition(case, tmp_path):
 @needs_plugins
 @each(SUPPRESSING | {"with filler": CASES["proposal with small boxes and filler"]})
 def test_the_kept_plugin_follows_the_definition(case, tmp_path):
-    conversion = case.convert(tmp_path, nms="plugin", target=installed_target(), shapes=fixed_batch(case))
-    engine = uffmig.build(conversion.path, tmp_path / "m.engine", max_batch=BATCH)
-    assert_same(EngineRuntime(engine.path, ["plugin"]).run([case.feed])[0], case.expected())
+    conversion = case.convert(tmp_path, nms="plugin", target=installed_target(), shapes=one_item(case))
+    engine = uffmig.build(conversion.path, tmp_path / "m.engine")
+    feeds = [{name: array[at : at + 1] for name, array in case.feed.items()} for at in range(BATCH)]
+    assert_same(
+        [np.concatenate([got for (got,) in EngineRuntime(engine.path, ["plugin"]).run(feeds)])], case.expected()
+    )

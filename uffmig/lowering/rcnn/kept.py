@@ -28,12 +28,12 @@ def kept_proposal(b: Builder, node: ir.Node, scores: Tensor, offsets: Tensor, ca
 
 
 def is_kept(b: Builder, node: ir.Node, first_input: Tensor) -> bool:
-    """For Mask R-CNN's plugins, which have no twin for a free batch. A note says what was chosen."""
+    """For Mask R-CNN's plugins, which size their buffers for one item in an ONNX model. A note says what was chosen."""
     if attr(node, "nms", None) != "plugin":
         return False
-    if not isinstance(first_input.shape[0], int):
+    if first_input.shape[0] != 1:
         b.note(
-            f"{node.op_type} takes no free batch, so this is in standard ops. To keep it, fix the batch with --shape."
+            f"{node.op_type} takes a batch of 1 only, so this is in standard ops. To keep it, fix that with --shape."
         )
         return False
     b.note(f"This stays a node of {node.op_type}, which TensorRT has and TensorRT-RTX does not.")

@@ -181,6 +181,19 @@ IF_COMPUTED = Fact("if-computed", "the condition of If must be an initializer", 
 IF_EMULATED = Fact("if-emulated", "If has no layer of its own", (8, 2), True, _IMPORTERS, blocks=False)
 IF_SHAPES = Fact("if-shapes", "the branches of If must give one shape", NEVER, True, f"{_IMPORTERS}; {_API}")
 IF_DEAD_BRANCH = Fact("if-dead-branch", "a branch that never runs is parsed too", NEVER, False, _IMPORTERS)
+_BRANCHES = f"onnx/onnx-tensorrt, ConditionalHelpers.cpp on each release branch; {_RUN_ON_8}"
+IF_OUTPUTS = Fact(
+    "if-outputs", "the outputs of an If can come in another order", (9, 2), True, _BRANCHES, begins=(8, 2)
+)
+IF_NAMES = Fact(
+    "if-names",
+    "a node in a branch can be taken for one whose name begins its own, and then the build fails",
+    (8, 6),
+    True,
+    _BRANCHES,
+    blocks=False,
+    begins=(8, 2),
+)
 LOOP_GROWS = Fact("loop-grows", "a Loop's state cannot change shape", NEVER, False, f"{_API}; {_MEASURED}")
 LOOP_INPUTS = Fact("loop-inputs", "a Loop's body cannot read an input that is left out", NEVER, False, _IMPORTERS)
 LOOP_LENGTH = Fact("loop-length", "scan outputs need the true trip count", NEVER, False, f"{_IMPORTERS}; {_MEASURED}")
@@ -211,6 +224,7 @@ PLUGIN_ON_RTX = Fact("plugin-on-rtx", "TensorRT-RTX has none of TensorRT's plugi
 OLD_PLUGIN = Fact(
     "plugin-interface", "an ONNX model's plugin must be an IPluginV2Ext or newer", NEVER, False, f"{_API}; {_PLUGINS}"
 )
+ONE_ITEM_PLUGIN = Fact("plugin-batch", "in an ONNX model this plugin has room for one item", NEVER, False, _RUN_ON_8)
 STATIC_PLUGIN = Fact(
     "plugin-free-size", "only an IPluginV2DynamicExt or newer takes a free size", NEVER, False, _RUN_ON_8
 )

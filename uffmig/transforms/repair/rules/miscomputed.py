@@ -1,11 +1,14 @@
-"""Valid forms that a TensorRT builds without complaint, and computes wrongly."""
+"""Valid forms that a TensorRT builds without complaint, and computes wrongly or fails on later."""
 
 from __future__ import annotations
 
 from collections import defaultdict
+from itertools import pairwise
 
 import onnx_ir as ir
 
+from uffmig.formats.onnx_editor import ORIGIN
+from uffmig.formats.onnx_graphs import subgraphs
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import stored
 from uffmig.transforms.repair.editing import Fault, Site, rule
@@ -48,3 +51,59 @@ def _pairs_a_tensor_with_itself(node: ir.Node) -> bool:
         is_view = view is not None and view.op_type in ("Reshape", "Unsqueeze")
         views[view.inputs[0] if view and is_view else operand].add(str(operand.shape))
     return any(len(shapes) > 1 for shapes in views.values())
+
+
+@rule(facts.IF_OUTPUTS, "If")
+def _branch_outputs(site: Site) -> Fault | None:
+    """Up to 8.5 the parser takes them in the order of their layers, and then in that of a hash table."""
+    branches = {name: site.attr(name) for name in ("then_branch", "else_branch")}
+    count = len(site.node.outputs)
+    if count < 2 or stored(site.input(0)) is not None:
+        return None
+    if any(branch is None or len(branch.outputs) != count for branch in branches.values()):
+        return None
+    if site.scene.target.is_before((8, 6)) and all(map(_ends_in_order, branches.values())):
+        return None
+
+    def mend() -> None:
+        results = []
+        for at in range(count):
+            narrowed = {name: _with_one_output(site, branch, at) for name, branch in branches.items()}
+            results.append(site.op("If", site.input(0), **narrowed))
+        site.replace(*results)
+
+    return Fault(facts.IF_OUTPUTS, "gives each output an If of its own", mend)
+
+
+def _ends_in_order(branch: ir.Graph) -> bool:
+    ends = [node.outputs[0] for node in branch if node.outputs[0].is_graph_output() and not node.outputs[0].uses()]
+    return ends == list(branch.outputs)
+
+
+def _with_one_output(site: Site, branch: ir.Graph, at: int) -> ir.Graph:
+    """The sweep drops the nodes that this leaves unread."""
+    copy = branch.clone(allow_outer_scope_values=True)
+    kept = copy.outputs[at]
+    copy.outputs.clear()
+    copy.outputs.append(kept)
+    for graph in (copy, *copy.subgraphs()):
+        made = [value for node in graph for value in node.outputs]
+        for named in (*graph, *graph.inputs, *list(graph.initializers.values()), *made):
+            if named.name:
+                named.name = site.scene.fresh(named.name)
+    return copy
+
+
+@rule(facts.IF_NAMES, "If")
+def _branch_names(site: Site) -> Fault | None:
+    nodes = [node for branch in subgraphs(site.node) for node in branch.all_nodes() if node.name]
+    names = sorted({str(node.name) for node in nodes})
+    if stored(site.input(0)) is not None or not any(later.startswith(name) for name, later in pairwise(names)):
+        return None
+
+    def mend() -> None:
+        for node in nodes:
+            node.meta.setdefault(ORIGIN, node.name)
+            node.name = f"<{str(node.name).replace('>', ')')}>"
+
+    return Fault(facts.IF_NAMES, "puts each name in angle brackets", mend)

@@ -7,7 +7,9 @@ import mmap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from uffmig.core.stock import STOCK_PLUGINS
+import onnx_ir as ir
+
+from uffmig.core.stock import MASK_RCNN_FIELDS, STOCK_PLUGINS
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.editing import Fault, Site
 
@@ -39,10 +41,16 @@ def foreign_operator(site: Site) -> Iterator[Fault]:
         yield from (Fault(fact, _WITHOUT_PLUGINS) for fact in facts.PLUGIN_GAPS.get(node.op_type, ()))
         if has_free_size and node.op_type in facts.STATIC_PLUGINS:
             yield Fault(facts.STATIC_PLUGIN, _FIX_SIZES)
+        if node.op_type in MASK_RCNN_FIELDS and any(map(_has_several_items, site.inputs)):
+            yield Fault(facts.ONE_ITEM_PLUGIN, f"give it a batch of 1, or {_WITHOUT_PLUGINS}")
         remedy = "check that the target has it"
         if not is_stock:
             remedy += ", as an IPluginV2Ext or newer; `uffmig check --plugin-lib` looks"
         yield Fault(facts.PLUGIN, remedy)
+
+
+def _has_several_items(value: ir.Value) -> bool:
+    return bool(value.shape and isinstance(value.shape[0], int) and value.shape[0] > 1)
 
 
 def old_interface(libraries: Sequence[Path], has_free_size: bool) -> Fault | None:
