@@ -14,7 +14,7 @@ import numpy as np
 from uffmig.core.errors import UffmigError
 from uffmig.frontend.maps import graphs, nodes
 from uffmig.frontend.maps.tf_names import tensorflow_modules
-from uffmig.frontend.maps.trt_names import Handle, tensorrt_names
+from uffmig.frontend.maps.trt_names import tensorrt_names
 
 Modules = dict[str, ModuleType]
 # Called with a module's name and a name that it lacks.
@@ -23,7 +23,7 @@ Refusal = Callable[[str], UffmigError]
 
 # Calls that scripts make in passing, and whose results a conversion does not need.
 _HARMLESS = {
-    *("init_libnvinfer_plugins", "get_plugin_registry", "Runtime", "create_infer_runtime"),
+    *("init_libnvinfer_plugins", "get_plugin_registry", "Runtime", "create_infer_runtime", "destroy"),
     *("init", "Device", "make_context", "make_default_context", "push", "pop", "detach"),
     *("Stream", "mem_alloc", "memcpy_htod", "free"),
 }
@@ -109,7 +109,7 @@ def inert(contents: Mapping[str, Mapping[str, Any]], refusal: Refusal) -> Module
     return make_modules(contents, lambda module, name: Inert(f"{module}.{name}", refusal))
 
 
-class Inert(Handle):
+class Inert:
     def __init__(self, path: str, refusal: Refusal) -> None:
         self._path, self._refusal = path, refusal
 
@@ -126,6 +126,12 @@ class Inert(Handle):
     def __mro_entries__(self, bases: tuple[Any, ...]) -> tuple[type, ...]:
         """Scripts derive profilers and plugin factories from TensorRT's classes."""
         return ()
+
+    def __enter__(self) -> Inert:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        return None
 
     def __int__(self) -> int:
         """For flags, and for the address of device memory."""

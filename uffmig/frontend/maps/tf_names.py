@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import glob
 import logging
 import os
@@ -30,6 +29,10 @@ def _write_graph(graph_or_graph_def: Any, logdir: AnyPath, name: str, as_text: b
     return str(Path(logdir, name))
 
 
+def _make_folders(path: AnyPath) -> None:
+    Path(path).mkdir(parents=True, exist_ok=True)
+
+
 def _nothing_to_switch() -> None:
     """Without TensorFlow there is no eager mode; with it, a script that uses sessions gets graph mode anyway."""
 
@@ -42,7 +45,7 @@ def tensorflow_modules() -> dict[str, dict[str, Any]]:
         ("IsDirectory", "isdir"): os.path.isdir,
         ("ListDirectory", "listdir"): os.listdir,
         ("Glob", "glob"): glob.glob,
-        ("MakeDirs", "makedirs"): functools.partial(os.makedirs, exist_ok=True),
+        ("MakeDirs", "makedirs"): _make_folders,
         ("Remove", "remove"): os.remove,
         ("DeleteRecursively", "rmtree"): shutil.rmtree,
     }
