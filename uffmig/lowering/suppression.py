@@ -12,9 +12,10 @@ import onnx_ir as ir
 from uffmig.core.errors import NodeError
 from uffmig.core.limits import check_table
 from uffmig.frontend.graph import attr
+from uffmig.lowering.bodies import Body, add_with_bodies
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import cast, reshape, sizes_of, squeeze, unsqueeze
-from uffmig.lowering.tensor import Dim, Tensor
+from uffmig.lowering.tensor import Tensor
 
 LOWEST = -1e38  # stands for minus infinity, which TensorRT's TopK need not hand back unchanged
 _TOP_K_LIMIT = 3840  # TensorRT's
@@ -159,45 +160,31 @@ def keep_greedily(b: Builder, too_close: Tensor, valid: Tensor, *, unrolled: boo
     keep = unsqueeze(b, cast(b, valid, np.float32), [last])
     if unrolled:
         for _ in range(UNROLLED_ROUNDS):
-            keep = _round(b, keep, removes, _number(b, 1))
+            keep = _round(b, keep, removes)
     else:
         keep = _until_settled(b, keep, removes)
     return b.op("And", b.op("Greater", b.op("Squeeze", keep, b.ints([last])), _number(b, 0.5)), valid)
 
 
-def _round(b: Builder, keep: Tensor, removes: Tensor, one: Tensor) -> Tensor:
-    """Unlike a MatMul, these four ops become one kernel."""
-    rows = keep.rank - 2
-    hits = b.op("Mul", b.op("Transpose", keep, perm=[*range(rows), rows + 1, rows]), removes)
-    return b.op("Sub", one, b.op("ReduceMax", hits, axes=[rows], keepdims=1))
+def _round(b: Builder, keep: Tensor, removes: Tensor) -> Tensor:
+    """`keep` is a row. Unlike a MatMul, these four ops become one kernel."""
+    hits = b.op("Mul", reshape(b, keep, [*keep.shape[:-2], keep.shape[-1], 1]), removes)
+    return b.op("Sub", _number(b, 1), b.op("ReduceMax", hits, axes=[keep.rank - 2], keepdims=1))
 
 
 def _until_settled(b: Builder, keep: Tensor, removes: Tensor) -> Tensor:
-    results = [b.tensor(np.float32, x.shape, f"{b.scope}/Loop") for x in (keep, removes)]
-    given = [b.ints(keep.shape[-1] // _ROUNDS_PER_TRIP + 1), b.const(True), keep, removes]
-    body = {"body": _rounds(f"{b.scope}/suppression{len(b.nodes)}", keep.shape, removes.shape)}
-    b.nodes.append(ir.node("Loop", [x.value for x in given], body, outputs=[x.value for x in results]))
-    return results[0]
-
-
-def _rounds(name: str, keep_shape: Sequence[Dim], matrix_shape: Sequence[Dim]) -> ir.Graph:
-    """The loop's body. It carries the matrix along, since the later passes do not look inside it."""
-    b = Builder()
-    kinds: list[tuple[Any, Sequence[Dim]]] = [(np.int64, ()), (bool, ()), (np.float32, keep_shape)]
-    given = [b.tensor(dtype, shape, name) for dtype, shape in [*kinds, (np.float32, matrix_shape)]]
-    before = keep = given[2]
-    one, half = _number(b, 1), _number(b, 0.5)
-    for _ in range(_ROUNDS_PER_TRIP):
-        before, keep = keep, _round(b, keep, given[3], one)
-    change = b.op("ReduceMax", b.op("Abs", b.op("Sub", keep, before)), keepdims=0)
-    results = [b.op("Greater", change, half), keep, b.op("Identity", given[3])]
-
-    inputs, constants = [x.value for x in given], [one.value, half.value]
-    for number, value in enumerate([*inputs, *constants, *(node.outputs[0] for node in b.nodes)]):
-        value.name = f"{name}/{number}"
-    for node in b.nodes:
-        node.name = node.outputs[0].name
-    return ir.Graph(inputs, [x.value for x in results], nodes=b.nodes, initializers=constants, name=name)
+    state = b.tensor(np.float32, keep.shape, f"{b.scope}/keep")
+    body = Body([*(b.tensor(dtype, (), f"{b.scope}/trip").value for dtype in (np.int64, bool)), state.value])
+    with b.writing_to(body.nodes), b.items_kept_apart():
+        before = after = state
+        for _ in range(_ROUNDS_PER_TRIP):
+            before, after = after, _round(b, after, body.capture(removes))
+        change = b.op("ReduceMax", b.op("Abs", b.op("Sub", after, before)), axes=[*range(keep.rank)], keepdims=0)
+        body.outputs = [b.op("Greater", change, _number(b, 0.5)).value, after.value]
+    trips = b.ints(keep.shape[-1] // _ROUNDS_PER_TRIP + 1)
+    result = b.tensor(np.float32, keep.shape, f"{b.scope}/Loop")
+    add_with_bodies(b, "Loop", [trips, b.const(True), keep], {"body": body}, [result])
+    return result
 
 
 def _pairs(b: Builder, x: Tensor) -> tuple[Tensor, Tensor]:

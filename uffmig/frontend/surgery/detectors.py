@@ -27,6 +27,10 @@ from uffmig.frontend.user_plugins import USER_LOWERINGS
 SUPPRESSORS = (*NMS, *BATCHED_NMS, "SsdPostprocessor")
 # These suppress too, but end no single-shot detector, so that `efficient` and `none` do not apply.
 INNER_SUPPRESSORS = (*PROPOSALS, *MASK_RCNN_FIELDS, *TF_SUPPRESSIONS)
+_SLOW_LOOP = (
+    "On TensorRT 8, exact suppression can take a millisecond longer than the old plugin did. "
+    "--nms unrolled and --nms plugin take no longer than it."
+)
 
 
 def state_defaults(graph: Graph) -> None:
@@ -58,6 +62,8 @@ def settle_detectors(graph: Graph, nms: str, target: Target, *, for_uff: bool) -
                 graph.notes.append((spec.name, why))
             elif spec.attrs["nms"] == "none":
                 _end_at_boxes(graph, node)
+            elif nms == "exact" and not for_uff and not target.is_default and target.is_before((9, 0)):
+                graph.notes.append((spec.name, _SLOW_LOOP))
         elif spec.op == "NonMaxSuppressionV5" and _is_soft(node):
             # Refused here, so that tf2onnx is not tried: it takes a sigma below 1 for none.
             spec.refusal = "soft suppression is not supported. End the graph before it with -O."

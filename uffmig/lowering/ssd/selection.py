@@ -44,7 +44,7 @@ class Rules:
 class Detections:
     """Class + 1 and score as [..., D], and boxes as [..., D, 4]. All are zero in unused places.
 
-    They are joined last. Where they were joined first, TensorRT 8.5 gathered the best from unwritten memory.
+    They are joined last, since TensorRT 8.5 can write only the column of scores if joined rows are ranked by it.
     """
 
     numbers: Tensor

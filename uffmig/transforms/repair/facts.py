@@ -163,6 +163,15 @@ PAIRS_REDUCED = Fact(
     blocks=False,
     begins=(8, 5),
 )
+JOINED_ROWS = Fact(
+    "joined-rows",
+    "of joined rows that are ranked by one column, the other columns can stay unwritten",
+    (8, 6),
+    True,
+    _RUN_ON_8,
+    blocks=False,
+    begins=(8, 5),
+)
 INTEGER_LITERAL = Fact(
     "constant-literal", "a Constant's value_int is read as 0, and its value_ints as empty", (9, 2), True, _IMPORTERS
 )

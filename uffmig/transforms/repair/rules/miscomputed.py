@@ -17,6 +17,7 @@ _EACH_ELEMENT = (
     *("Abs", "Add", "And", "Cast", "Div", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"),
     *("Max", "Min", "Mul", "Neg", "Not", "Or", "Relu", "Sub", "Where"),
 )
+_COMPARE = "hold the engine to ONNX Runtime with `uffmig migrate` on that TensorRT"
 _COMPARISONS = ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 
 
@@ -39,7 +40,7 @@ def _reduced_pairs(site: Site) -> Fault | None:
         if node is None or node.op_type not in _EACH_ELEMENT or len(value.uses()) > 1:
             continue
         if node.op_type in _COMPARISONS and _pairs_a_tensor_with_itself(node):
-            return Fault(facts.PAIRS_REDUCED, "hold the engine to ONNX Runtime with `uffmig migrate` on that TensorRT")
+            return Fault(facts.PAIRS_REDUCED, _COMPARE)
         pending += [operand for operand in node.inputs if operand is not None]
     return None
 
@@ -53,9 +54,24 @@ def _pairs_a_tensor_with_itself(node: ir.Node) -> bool:
     return any(len(shapes) > 1 for shapes in views.values())
 
 
+@rule(facts.JOINED_ROWS, "Concat")
+def _joined_rows(site: Site) -> Fault | None:
+    """One Gather takes a fixed column, and another takes rows that are chosen at run time."""
+    pending, takes_column, takes_rows = [site.node.outputs[0]], False, False
+    while pending:
+        for reader, at in pending.pop().uses():
+            if at == 0 and reader.op_type == "Reshape":
+                pending.append(reader.outputs[0])
+            elif at == 0 and reader.op_type == "Gather":
+                indices = site.scene.constants.of(reader.inputs[1])
+                takes_rows |= indices is None
+                takes_column |= indices is not None and indices.size == 1
+    return Fault(facts.JOINED_ROWS, _COMPARE) if takes_column and takes_rows else None
+
+
 @rule(facts.IF_OUTPUTS, "If")
 def _branch_outputs(site: Site) -> Fault | None:
-    """Up to 8.5 the parser takes them in the order of their layers, and then in that of a hash table."""
+    """Up to 8.5 the parser takes them in the order of their layers. The source of 8.6 uses a hash table."""
     branches = {name: site.attr(name) for name in ("then_branch", "else_branch")}
     count = len(site.node.outputs)
     if count < 2 or stored(site.input(0)) is not None:
