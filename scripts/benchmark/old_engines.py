@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from converting import SSD, frozen_graphs
+from converting import frozen_graphs
 from processes import header, row
 
 import uffmig
@@ -15,47 +15,46 @@ from tests.support.fp16_flag import build_with_fp16_flag, own_library
 from uffmig.core.targets import older_target
 from uffmig.runtimes.trt.driver.building import UffNetwork
 
-SIDES = {"MobileNetV2": 224, SSD: 300}
-FORMS = {"MobileNetV2": ["exact"], SSD: ["unrolled", "plugin", "exact"]}
-
 
 def pack(folder):
     (packed := folder / "gpu").mkdir(exist_ok=True)
-    frozen = frozen_graphs(folder, SIDES)
-    uffmig.convert(frozen["MobileNetV2"], packed / "MobileNetV2.uff")
-    uffmig.convert(
-        frozen[SSD], packed / f"{SSD}.uff", plugin_map=Path(__file__).with_name("ssd_map.py"), outputs=["NMS"]
-    )
+    uffmig.convert(frozen_graphs(folder, ["MobileNetV2"])["MobileNetV2"], packed / "MobileNetV2.uff")
 
 
-def engines(folder, name):
-    """The old engine, then a new one for each form. Those that are there already are not built again."""
-    uff, old = folder / "gpu" / f"{name}.uff", folder / f"{name}.old.engine"
-    calls = {"image": ((3, SIDES[name], SIDES[name]), "NCHW")}
-    if not old.exists():
+def image_input(uff):
+    """Its name, and its sizes as old applications registered them."""
+    (image,) = uffmig.inspect(uff).inputs
+    sizes = tuple(image.shape[1:])
+    return image.name, sizes if sizes[0] == 3 else (3, *sizes[:2])
+
+
+def old_engine(folder, uff, max_batch=1):
+    """An FP16 build takes minutes, so an engine that is there already is kept."""
+    path, (name, sizes) = folder / f"{uff.stem}.old.engine", image_input(uff)
+    if not path.exists():
         network = UffNetwork(own_library())
-        network.parse(uff.read_bytes(), calls, ())
-        old.write_bytes(network.build(1, "fp16"))
-    yield old
-    for form in FORMS[name]:
-        model = folder / f"{name}.{form}.onnx"
+        network.parse(uff.read_bytes(), {name: (sizes, "NCHW")}, ())
+        path.write_bytes(network.build(max_batch, "fp16"))
+    return path
+
+
+def new_engines(folder, uff, max_batch=1):
+    options = {"target": older_target(own_library().version), "uff_inputs": dict([image_input(uff)])}
+    is_detector = "NMS_TRT" in uffmig.inspect(uff).plugins
+    for form in ("exact", "unrolled", "plugin") if is_detector else ("exact",):
+        model = folder / f"{uff.stem}.{form}.onnx"
         if not model.with_suffix(".engine").exists():
-            uffmig.convert(
-                uff,
-                model,
-                nms=form,
-                target=older_target(own_library().version),
-                uff_inputs={"image": calls["image"][0]},
-            )
-            build_with_fp16_flag(model)
+            build_with_fp16_flag(uffmig.convert(uff, model, nms=form, **options).path, max_batch)
         yield model.with_suffix(".engine")
 
 
 def measure(folder):
     header(f"{own_library().label}, FP16", "Outputs", "Median", "Against the old engine", "As a CUDA graph")
-    for name, side in SIDES.items():
-        np.savez(folder / "images.npz", image=np.float32(np.random.default_rng(0).uniform(-1, 1, (2, 3, side, side))))
-        comparison = uffmig.compare(list(engines(folder, name)), inputs=folder / "images.npz", precision="fp16")
+    for uff in sorted((folder / "gpu").glob("*.uff")):
+        images = np.random.default_rng(0).uniform(-1, 1, (2, *image_input(uff)[1]))
+        np.save(folder / "images.npy", np.float32(images))
+        engines = [old_engine(folder, uff), *new_engines(folder, uff)]
+        comparison = uffmig.compare(engines, inputs=folder / "images.npy", precision="fp16")
         verdicts = ["reference", *(each.verdict for each in comparison.agreements)]
         for speed, verdict in zip(comparison.speeds, verdicts, strict=True):
             ms, old_ms = speed.latency.median_ms, comparison.speeds[0].latency.median_ms
