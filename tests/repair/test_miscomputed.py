@@ -64,8 +64,23 @@ def test_no_name_in_a_branch_begins_another(tmp_path):
 
 @pytest.mark.parametrize(("rows", "target", "warns"), [("r", "8.5", True), ("b", "8.5", False), ("r", "rtx", False)])
 def test_joined_rows_that_are_ranked_get_a_warning(rows, target, warns, tmp_path):
-    graph = f"""(float[9,1] a, float[9,5] b) => (float[4,?] y) <int64 one = {{1}}, int64[1] k = {{4}}> {{
-        r = Concat<axis = 1>(a, b)  s = Gather<axis = 1>(r, one)  v, i = TopK(s, k)  y = Gather({rows}, i) }}"""
+    """With `r`, TensorRT 8.5 gives zeros in all columns but one."""
+    graph = f"""(float[1,3,400,1] a, float[1,3,400,5] b) => (float[1,?,6] y)
+        <int64[3] flat = {{0, 1200, 6}}, int64[2] table = {{-1, 6}}, int64 one = {{1}}, int64[1] k = {{200}},
+         float low = {{-9}}> {{
+        c = Concat<axis = 3>(a, b)  r = Reshape(c, flat)  s = Gather<axis = 2>(r, one)  m = Max(s, low)
+        v, i = TopK(m, k)  q = Reshape({rows}, table)  y = Gather(q, i) }}"""
     found = uffmig.check(write(tmp_path, graph, 13), target=target)
     assert ("joined-rows" in rules_of(found.warnings)) == warns
     assert not found.blockers
+
+
+@pytest.mark.parametrize(("index", "target", "warns"), [("i", "8.6", True), ("one", "8.6", False), ("i", "rtx", False)])
+def test_a_scatter_by_a_loops_counter_gets_a_warning(index, target, warns, tmp_path):
+    graph = f"""(float[4,3] x, float[1,3] row) => (int32 n, float[4,3] y)
+        <int64 trips = {{3}}, bool go = {{1}}, int32 zero = {{0}}, int32 one = {{1}}, int64[2] nested = {{1, 1}}> {{
+        n, y = Loop(trips, go, zero, x) <body = b
+            (int64 t, bool c, int32 i, float[4,3] r) => (bool d, int32 j, float[4,3] s) {{
+            d = Identity(c)  j = Add(i, one)  p = Reshape({index}, nested)  q = Cast<to = 7>(p)
+            s = ScatterND(r, q, row) }}> }}"""
+    assert ("loop-scatter" in rules_of(uffmig.check(write(tmp_path, graph, 13), target=target).warnings)) == warns

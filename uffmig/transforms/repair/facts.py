@@ -172,6 +172,15 @@ JOINED_ROWS = Fact(
     blocks=False,
     begins=(8, 5),
 )
+LOOP_SCATTER = Fact(
+    "loop-scatter",
+    "in a Loop, ScatterND can write at the index of the next trip",
+    (9, 0),
+    True,
+    "measured on TensorRT 8.5.3 and 8.6.0",
+    blocks=False,
+    begins=(8, 5),
+)
 INTEGER_LITERAL = Fact(
     "constant-literal", "a Constant's value_int is read as 0, and its value_ints as empty", (9, 2), True, _IMPORTERS
 )

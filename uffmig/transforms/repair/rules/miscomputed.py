@@ -11,7 +11,7 @@ from uffmig.formats.onnx_editor import ORIGIN
 from uffmig.formats.onnx_graphs import subgraphs
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import stored
-from uffmig.transforms.repair.editing import Fault, Site, rule
+from uffmig.transforms.repair.editing import Fault, Site, is_integer, rule
 
 _EACH_ELEMENT = (
     *("Abs", "Add", "And", "Cast", "Div", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"),
@@ -56,10 +56,12 @@ def _pairs_a_tensor_with_itself(node: ir.Node) -> bool:
 
 @rule(facts.JOINED_ROWS, "Concat")
 def _joined_rows(site: Site) -> Fault | None:
-    """One Gather takes a fixed column, and another takes rows that are chosen at run time."""
+    """A Gather takes one column, and whole rows are needed later: by another Gather, or as an output."""
     pending, takes_column, takes_rows = [site.node.outputs[0]], False, False
     while pending:
-        for reader, at in pending.pop().uses():
+        value = pending.pop()
+        takes_rows |= value.is_graph_output()
+        for reader, at in value.uses():
             if at == 0 and reader.op_type == "Reshape":
                 pending.append(reader.outputs[0])
             elif at == 0 and reader.op_type == "Gather":
@@ -67,6 +69,20 @@ def _joined_rows(site: Site) -> Fault | None:
                 takes_rows |= indices is None
                 takes_column |= indices is not None and indices.size == 1
     return Fault(facts.JOINED_ROWS, _COMPARE) if takes_column and takes_rows else None
+
+
+@rule(facts.LOOP_SCATTER, "Loop")
+def _scatter_by_counter(site: Site) -> Fault | None:
+    body = site.attr("body")
+    if body is None:
+        return None
+    counted = {state for state in body.inputs[2:] if is_integer(state)}
+    for node in body:
+        if node.op_type == "ScatterND" and counted.intersection(node.inputs[1:2]):
+            return Fault(facts.LOOP_SCATTER, f"write the row with Where, or {_COMPARE}")
+        if counted.intersection(node.inputs):
+            counted.update(node.outputs)
+    return None
 
 
 @rule(facts.IF_OUTPUTS, "If")
