@@ -206,3 +206,26 @@ def test_a_tensorflow_1_saved_model_takes_its_signatures_names(tmp_path):
     a, b = noise(2, 4), noise(2, 4, seed=1)
     conversion = uffmig.convert(tmp_path / "saved", tmp_path / "m.onnx", via="uffmig")
     assert_same(run_onnx(conversion.path, {"a": a, "b": b}), [np.maximum((b - 2 * a) @ weights(4, 3), 0)])
+
+
+def test_a_model_that_takes_strings_is_written_and_its_cut_is_named(tmp_path):
+    def build():
+        numbers = tf.strings.to_number(tf.placeholder(tf.string, (None, 3), name="text"), name="numbers")
+        return tf.tanh(numbers @ weights(3, 2), name="out")
+
+    frozen, text = freeze(tmp_path / "m.pb", build), np.array([["1.5", "-2", "0.25"]], object)
+    conversion = uffmig.convert(frozen.path, tmp_path / "m.onnx")
+    assert_same(onnxruntime.InferenceSession(conversion.path).run(None, {"text": text}), frozen.run({"text": text}))
+    notes = "\n".join(map(str, conversion.notes))
+    assert "text: TensorRT cannot build this model" in notes and "give --shape numbers:" in notes
+
+
+def test_the_range_that_tf2onnx_takes_from_onnx_runtime_becomes_standard(tmp_path):
+    def build(x, diagonal):
+        return tf.linalg.set_diag(tf.cast(x, tf.int64), tf.cast(diagonal, tf.int64), name="out")
+
+    frozen = freeze(tmp_path / "m.pb", build, x=(2, 3, 4), diagonal=(2, 3))
+    conversion = uffmig.convert(frozen.path, tmp_path / "m.onnx")
+    feed = {"x": 9 * noise(2, 3, 4), "diagonal": 9 * noise(2, 3)}
+    assert_same(run_onnx(conversion.path, feed), frozen.run(feed))
+    assert b"com.microsoft" not in conversion.path.read_bytes()

@@ -27,7 +27,11 @@ def convert_graphdef(proto: pb.GraphDef, inputs: Sequence[str], outputs: Mapping
     seconds = TF2ONNX_SECONDS + TF2ONNX_SECONDS_PER_NODE * count + TF2ONNX_SECONDS_PER_BYTE * proto.ByteSize()
     with worked(job, proto, seconds=seconds) as done:
         model = ir.from_proto(onnx.load(done / "model.onnx"))
-    if left := sorted({node.op_type for node in plugin_nodes(model)}):
+    for node in plugin_nodes(model):
+        if (node.domain, node.op_type) == ("com.microsoft", "Range"):  # from before ONNX had the same op
+            node.domain, node.version = "", None
+    left = sorted({node.op_type for node in plugin_nodes(model)})
+    if left:
         raise RunError(f"it has no ONNX form for {', '.join(left)}")
     try:
         check_validity(ir.to_proto(model))
@@ -67,7 +71,8 @@ def _name_bindings(model: ir.Model, inputs: Sequence[str], outputs: Mapping[str,
     """Inner tensors all end in `:N`, so only the rare binding that does too can clash with one."""
     graph = model.graph
     given = {value.name: value for value in graph.inputs}
-    if unused := [name for name in inputs if f"{name}:0" not in given]:
+    unused = [name for name in inputs if f"{name}:0" not in given]
+    if unused:
         raise RunError(f"it dropped the input {unused[0]}")
     graph.inputs[:] = [given[f"{name}:0"] for name in inputs]
     results = {value.name: value for value in graph.outputs}

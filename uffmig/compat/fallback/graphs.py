@@ -27,8 +27,8 @@ def as_graphdef(graph: Graph, bound: Sequence[Input], source: pb.GraphDef) -> tu
     adapters = {producer(entry.adapted): entry for entry in bound if entry.adapted is not None}
 
     def tensor(value: ir.Value) -> str:
-        while (node := producer(value)).op_type == "IdentityN":  # as stands in for a plugin
-            value = inputs(node)[value.index() or 0]
+        while producer(value).op_type == "IdentityN":  # as stands in for a plugin
+            value = inputs(producer(value))[value.index() or 0]
         return "{}:{}".format(*port_of(value))
 
     for node in graph.live_nodes(controls=True):
@@ -39,16 +39,17 @@ def as_graphdef(graph: Graph, bound: Sequence[Input], source: pb.GraphDef) -> tu
         if node.op_type == "IdentityN":
             continue
         written = result.node.add(name=name_of(node), op=node.op_type)
-        if entry := fed.get(node):
+        if node in fed:
+            entry = fed[node]
             written.op = "Placeholder"
-            written.attr["dtype"].type = type_code(entry.dtype)
+            written.attr["dtype"].type = pb.DT_STRING if entry.dtype == object else type_code(entry.dtype)
             written.attr["shape"].shape.CopyFrom(_shape(entry.shape or ()))
             continue
         # TensorFlow's constant folding takes `name:0` in a control edge for the name of a node.
         data = [tensor(value).removesuffix(":0") for value in inputs(node)]
         written.input[:] = [*data, *(f"^{name_of(control)}" for control in after(node))]
-        if entry := adapters.get(node):
-            written.attr["T"].type = type_code(entry.dtype)
+        if node in adapters:
+            written.attr["T"].type = type_code(adapters[node].dtype)
         elif node.op_type == "Const" and not spec_of(node).stored_attrs and not spec_of(node).refusal:
             _fill_constant(written, attr(node, "value"))
         else:
@@ -81,7 +82,9 @@ def _stored_nodes(source: pb.GraphDef) -> dict[tuple[str, str], pb.NodeDef]:
     """By name and op, with those that a plugin map collapsed."""
     nodes = list(source.node)
     for node in nodes:
-        nodes += replaced.nodes if (replaced := Replaced.load(node)) else []
+        replaced = Replaced.load(node)
+        if replaced:
+            nodes += replaced.nodes
     return {(node.name, node.op): node for node in reversed(nodes)}
 
 

@@ -6,6 +6,7 @@ import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import onnx_ir as ir
 
 from uffmig.compat.fallback.converting import convert_graphdef
@@ -49,6 +50,12 @@ class Converted(Draft):
 
     graph: Graph
     bound: list[Input]
+    blockers: tuple[Finding, ...]  # what keeps TensorRT from taking it, though it can be written
+    cuts: Sequence[Finding]
+
+    def require_no_blockers(self) -> None:
+        if self.blockers:
+            raise InputError(f"Cannot build an engine from {self.source}:", self.blockers, self.cuts)
 
 
 def reason_for_tf2onnx(model: SourceModel, translation: Translation) -> str | None:
@@ -56,7 +63,8 @@ def reason_for_tf2onnx(model: SourceModel, translation: Translation) -> str | No
     via = model.options.get("via", "auto")
     if via == "uffmig" or not isinstance(model.proto, graphdef_pb2.GraphDef):
         return None
-    if ops := _ops_beyond_the_table(translation):
+    ops = _ops_beyond_the_table(translation, _text_inputs(model.proto))
+    if ops:
         return f"uffmig's own table lacks {', '.join(ops)}"
     if via == "tf2onnx":
         return "--via asks for it"
@@ -70,20 +78,30 @@ def reason_for_tf2onnx(model: SourceModel, translation: Translation) -> str | No
     return "it is a SavedModel"
 
 
-def _ops_beyond_the_table(translation: Translation) -> list[str]:
+def _text_inputs(proto: graphdef_pb2.GraphDef) -> set[str]:
+    placeholders = [node for node in proto.node if node.op == "Placeholder" and "dtype" in node.attr]
+    return {node.name for node in placeholders if node.attr["dtype"].type == graphdef_pb2.DT_STRING}
+
+
+def _ops_beyond_the_table(translation: Translation, text_inputs: set[str]) -> list[str]:
     """Empty if anything else is wrong as well, which tf2onnx would not mend."""
     if not translation.lowering.blockers or translation.graph.blockers:
         return []
     nodes = [node for node in nodes_within(translation.graph) if not _is_stand_in(node)]
+    nodes = [node for node in nodes if name_of(node) not in text_inputs]
     if any(_is_plugin(node) or _stops_tf2onnx_too(node) for node in nodes):
         return []
     unsupported = translation.lowering.unsupported
     if len(unsupported) < len(translation.lowering.blockers):
         return []
     is_op_known = {node.op_type: node.op_type in HANDLERS and not _is_tensorflows_crop(node) for node in unsupported}
-    if all(is_op_known.values()) and not is_installed("tensorflow", "tf2onnx"):
+    takes_text = is_op_known.pop("Placeholder", None) is not None
+    if (takes_text or all(is_op_known.values())) and not is_installed("tensorflow", "tf2onnx"):
         return []  # each of these refusals has a remedy of its own
-    return [f"this form of {op}" if is_known else op for op, is_known in sorted(is_op_known.items())]
+    lacking = [f"this form of {op}" if is_known else op for op, is_known in sorted(is_op_known.items())]
+    if takes_text:
+        lacking.append("inputs of strings")
+    return lacking
 
 
 def _is_plugin(node: ir.Node) -> bool:
@@ -115,7 +133,7 @@ def through_tf2onnx(model: SourceModel, translation: Translation, reason: str, p
     """`translation` is our own attempt. Its blockers are listed if tf2onnx fails too."""
     model = _in_tf2onnx_form(model)
     assert isinstance(model.proto, graphdef_pb2.GraphDef)
-    graph, bound = _prepared(model, translation)
+    graph, bound = _prepared(model, translation, _text_inputs(model.proto))
     require_tf2onnx(model, translation.blockers)
     _refuse_misread_loops(model, translation)
     progress("Converting with tf2onnx")
@@ -125,25 +143,46 @@ def through_tf2onnx(model: SourceModel, translation: Translation, reason: str, p
         onnx = convert_graphdef(proto, [entry.name for entry in bound], outputs)
     except RunError as error:
         theirs = Finding(message=f"tf2onnx cannot convert it{' either' if translation.blockers else ''}: {error}")
-        reasons = (*translation.blockers, theirs, *([_LOWERED_LOOP] if _has_lowered_loop(proto) else []))
+        reasons = [*translation.blockers, theirs]
+        if {"Enter", "TensorListReserve"} <= {node.op for node in proto.node}:
+            reasons.append(_LOWERED_LOOP)
         raise InputError(f"Cannot convert {model.path}:", reasons, translation.cut_proposals()) from error
 
     done = Finding(message=f"Converted by tf2onnx, since {reason}. `uffmig migrate` compares it with TensorFlow.")
-    notes = (*model.notes, done, *group_findings([*graph.notes, *_batch_notes(bound)]))
+    blockers = _text_blockers(onnx)
+    cuts = translation.cut_proposals() if blockers else []
+    notes = (*model.notes, done, *group_findings([*graph.notes, *_batch_notes(bound)]), *blockers, *cuts)
     names = [f"{port.node}:{port.number}" if port.number else port.node for port, _ in graph.outputs]
     results = tuple(replace(new, name=name) for name, new in zip(names, bindings_of(onnx)[1], strict=True))
     before = tuple(map(declared_binding, bound)), results
-    return Converted(onnx, model.path, model.format, model.options, before, notes, graph=graph, bound=bound)
+    return Converted(
+        onnx,
+        model.path,
+        model.format,
+        model.options,
+        before,
+        notes,
+        graph=graph,
+        bound=bound,
+        blockers=blockers,
+        cuts=cuts,
+    )
 
 
-def _has_lowered_loop(proto: graphdef_pb2.GraphDef) -> bool:
-    return {"Enter", "TensorListReserve"} <= {node.op for node in proto.node}
+def _text_blockers(model: ir.Model) -> tuple[Finding, ...]:
+    bindings = [*model.graph.inputs, *model.graph.outputs]
+    message = (
+        "TensorRT cannot build this model, since it takes or gives strings. For an engine, cut the graph where it "
+        "has numbers, with --shape or -O."
+    )
+    return tuple(group_findings((value.name or "", message) for value in bindings if value.dtype == ir.DataType.STRING))
 
 
 def _refuse_misread_loops(model: SourceModel, translation: Translation) -> None:
     loops = [node for node in nodes_within(translation.graph) if node.op_type == LOOP]
     message = "tf2onnx ignores the index of this write, and would stack the list in the order of the trips."
-    if faults := [(name_of(node), message) for loop in loops for node in States(loop).writes_out_of_order()]:
+    faults = [(name_of(node), message) for loop in loops for node in States(loop).writes_out_of_order()]
+    if faults:
         raise InputError(f"Cannot convert {model.path}:", (*translation.blockers, *group_findings(faults)))
 
 
@@ -158,7 +197,7 @@ def _in_tf2onnx_form(model: SourceModel) -> SourceModel:
     return replace(model, proto=proto)
 
 
-def _prepared(model: SourceModel, translation: Translation) -> tuple[Graph, list[Input]]:
+def _prepared(model: SourceModel, translation: Translation, text_inputs: set[str]) -> tuple[Graph, list[Input]]:
     """The surgery of `translate`, but for the steps that bring in ops of our own."""
     options, graph = model.options, model.read()
     select_outputs(graph, options.get("outputs", ()))
@@ -170,9 +209,13 @@ def _prepared(model: SourceModel, translation: Translation) -> tuple[Graph, list
     resolve_branches(graph)
     remove_dropout(graph)
     note_defaults(graph)
+    for node in graph.live_nodes():
+        if node.op_type == "Placeholder" and name_of(node) in text_inputs:
+            spec_of(node).refusal, spec_of(node).attrs["dtype"] = None, np.dtype(object)
     shapes, registered = options.get("shapes") or {}, options.get("uff_inputs") or {}
     bound = bind_inputs(graph, shapes, registered, options.get("uff_nhwc", False))
-    faults = [(entry.name, refusal) for entry in bound if (refusal := spec_of(producer(entry.value)).refusal)]
+    refusals = {entry.name: spec_of(producer(entry.value)).refusal for entry in bound}
+    faults = [(name, refusal) for name, refusal in refusals.items() if refusal]
     for node in graph.live_nodes():
         if _is_plugin(node):
             faults.append((name_of(node), f"tf2onnx does not know the plugin {node.op_type}. Use --via uffmig."))
