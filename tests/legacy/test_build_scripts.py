@@ -324,3 +324,16 @@ def test_a_graph_that_uff_cannot_hold_is_kept_with_the_way_on():
     uffmig.convert("heads.pb", "heads.onnx", plugin_map="out/from-script/heads.edited.py", outputs=["classes"])
     feed = {"image": noise(2, 7, 10, 3), "boxes": np.abs(noise(2, 5, 4)) % 1}
     assert_same(run_onnx("heads.onnx", feed), frozen.run(feed))
+
+
+def test_a_free_batch_is_that_of_the_profile():
+    request = asked("""
+        network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH))
+        parse((-1, 3, 4, 6))
+        profile = builder.create_optimization_profile()
+        profile.set_shape("image", min=(1, 3, 4, 6), opt=(2, 3, 4, 6), max=(5, 3, 4, 6))
+        config.add_optimization_profile(profile)
+        assert not builder.strict_type_constraints and not builder.num_DLA_cores
+        builder.build_engine(network, config)
+    """).request
+    assert (request.max_batch, request.inputs["image"].sizes, request.ignored) == (5, (3, 4, 6), [])

@@ -176,8 +176,10 @@ def test_old_names_in_passing(script, capsys):
         import numpy as np, uff
         import tensorflow.contrib.slim as slim
         from tensorflow.contrib.slim.nets import vgg
+        from tensorflow.examples.tutorials.mnist import input_data
+        from tensorflow.tools.graph_transforms import TransformGraph
         meta = uff.model.uff_pb2.MetaGraph.FromString(uff.from_tensorflow_frozen_model("model.pb", quiet=True))
-        print(np.int(2.5), [node.id for node in meta.graphs[0].nodes if node.operation == "Input"])
+        print(np.int(len(xrange(2))), [node.id for node in meta.graphs[0].nodes if node.operation == "Input"])
     """)
     assert capsys.readouterr().out == "2 ['x']\n" and "int" not in vars(np)
     with pytest.raises(InputError, match=r"no tf.contrib, and the script calls tensorflow.contrib.slim.conv2d"):
@@ -209,6 +211,27 @@ def test_a_script_that_freezes_a_checkpoint(script):
     assert_same(run_uff("frozen.uff", x=noise(2, 3)), [np.load("expected.npy")])
 
 
+def test_a_script_that_edits_the_graph_of_its_session(script):
+    pytest.importorskip("tensorflow")
+    text = """
+        import numpy as np, tensorflow as tf, uff
+        from tensorflow.core.framework import attr_value_pb2, node_def_pb2
+
+        edited = tf.GraphDef()
+        with tf.Graph().as_default(), tf.Session() as session:
+            tf.multiply(tf.placeholder(tf.float32, [None, 3], name="x"), tf.constant(1.0, name="scale"), name="out")
+            for node in session.graph_def.node:
+                copy = node_def_pb2.NodeDef()
+                copy.CopyFrom(node)
+                if node.name == "scale":
+                    copy.attr["value"].CopyFrom(attr_value_pb2.AttrValue(tensor=tf.make_tensor_proto(3.0)))
+                edited.node.extend([copy])
+        uff.from_tensorflow(tf.graph_util.extract_sub_graph(edited, ["out"]), output_filename="edited.uff")
+    """
+    script(text, tensorflow=True)
+    assert_same(run_uff("edited.uff", x=noise(2, 3)), [3 * noise(2, 3)])
+
+
 KERAS_SESSION = """
     import keras.backend as K
     import numpy as np
@@ -230,6 +253,8 @@ def test_keras_session_names_the_package_that_has_it(script, monkeypatch):
     monkeypatch.setitem(sys.modules, "tf_keras", None)
     with pytest.raises(MissingComponentError, match="pip install tf-keras"):
         script(KERAS_SESSION, tensorflow=True)
+    with pytest.raises(MissingComponentError, match=r"uses tf.layers.* pip install tf-keras"):
+        script("import tensorflow as tf\ntf.layers.dense", tensorflow=True)
 
 
 def test_a_script_that_freezes_through_keras_session(script):

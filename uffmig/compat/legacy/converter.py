@@ -91,8 +91,8 @@ class Converter:
             check_uff_destination(out, sources)
 
         def tell(notes: Sequence[object]) -> None:
-            for remark in () if quiet else notes:
-                print(f"note: {remark}", file=sys.stderr)
+            if not quiet:
+                sys.stderr.writelines(f"note: {remark}\n" for remark in notes)
 
         # The original took any keyword, so scripts are full of ones that never did anything.
         tell([f"from_tensorflow has no keyword {key}, and ignores it." for key in unknown])
@@ -139,7 +139,8 @@ class Converter:
 
 def _cut_at(graph: DynamicGraph, description: str) -> None:
     """Put a new input in the place of a node, and drop what only that node needed."""
-    if not (found := _INPUT_NODE.fullmatch(description.replace(" ", ""))):
+    found = _INPUT_NODE.fullmatch(description.replace(" ", ""))
+    if not found:
         raise InputError(
             f"Cannot read the input node {description}. Write name,new_name,dtype and the sizes, "
             "as in Preprocessor/sub,Input,float32,1,300,300,3."
@@ -168,14 +169,20 @@ def _markers(meta: uff_pb2.MetaGraph, wanted: Sequence[str]) -> dict[str, str]:
 def _nodes(graph: DynamicGraph, names: Sequence[str]) -> list[pb.NodeDef]:
     """The nodes behind tensors, which are spelled `node`, `node:1` or `node_1`."""
     nodes = graph.node_map
-    spellings = ((source(name).node, name.rpartition("_")[0]) for name in names)
-    found = (next((name for name in pair if name in nodes), None) for pair in spellings)
-    return [nodes[name] for name in dict.fromkeys(found) if name]
+    found = {}
+    for tensor in names:
+        name = source(tensor).node
+        if name not in nodes:
+            name = tensor.rpartition("_")[0]
+        if name in nodes:
+            found[name] = nodes[name]
+    return list(found.values())
 
 
 def _report(result: Written, paths: Sequence[Path], every_node: bool) -> None:
-    for node in result.meta.graphs[0].nodes if every_node else ():
-        print(f"{node.id} = {node.operation}({', '.join(node.inputs)})")
+    if every_node:
+        for node in result.meta.graphs[0].nodes:
+            print(f"{node.id} = {node.operation}({', '.join(node.inputs)})")
     for side, bindings in (("Input", result.inputs), ("Output", result.outputs)):
         for binding in bindings:
             shape = "" if binding.shape is None else f"[{', '.join(map(str, binding.shape))}]"

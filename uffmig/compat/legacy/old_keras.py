@@ -19,12 +19,20 @@ def is_keras(name: str) -> bool:
     return bool(_NAME.fullmatch(name))
 
 
+def has_old_keras() -> bool:
+    return importlib.util.find_spec("tf_keras") is not None
+
+
+def require_old_keras(feature: str) -> None:
+    if not has_old_keras():
+        raise MissingComponentError(
+            f"The script uses {feature}, which Keras 3 does not have. Install Keras 2: pip install tf-keras."
+        )
+
+
 def old_keras(name: str) -> ModuleType:
     """Modules such as `keras.layers.core` are gone. Their names are in the package above them."""
-    if importlib.util.find_spec("tf_keras") is None:
-        raise MissingComponentError(
-            "The script uses Keras's session, which Keras 3 does not have. Install Keras 2: pip install tf-keras."
-        )
+    require_old_keras("Keras's session")
     parts = _NAME.sub(r"\1", name).replace(".engine", ".layers").split(".")
     for end in range(len(parts), 1, -1):
         with contextlib.suppress(ModuleNotFoundError):

@@ -12,12 +12,12 @@ import importlib.util
 import inspect
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from uffmig.compat.legacy.old_keras import USES_SESSION, is_keras, old_keras
+from uffmig.compat.legacy.old_keras import USES_SESSION, has_old_keras, is_keras, old_keras, require_old_keras
 from uffmig.core.errors import InputError
 from uffmig.core.files import read_bytes
 from uffmig.formats.schema import graphdef_pb2 as pb
@@ -27,7 +27,13 @@ from uffmig.frontend.maps.stand_ins import Inert, NotProvidedError, installed, m
 from uffmig.frontend.maps.tf_names import tensorflow_modules
 from uffmig.frontend.maps.user_imports import handed_to_users
 
-_TOP, _V1, _CONTRIB = "tensorflow", "tensorflow.compat.v1", "tensorflow.contrib"
+_TOP, _V1 = "tensorflow", "tensorflow.compat.v1"
+# Packages that TensorFlow 2 dropped. Scripts often import them and never call them.
+_DROPPED = ("tensorflow.contrib", "tensorflow.examples", "tensorflow.tools.graph_transforms")
+_MESSAGES = ("GraphDef", "NodeDef", "AttrValue", "TensorProto", "TensorShapeProto", "make_tensor_proto")
+_OPENS_A_SESSION = re.compile(r"Session\(|get_session\(")
+_USES_GRAPHSURGEON = re.compile("graphsurgeon")
+_USES_OLD_LAYERS = re.compile(r"\b(tf|v1)\.layers\b|\brnn_cell\b")
 _NEEDS_GRAPH_MODE = re.compile(r"Session\b|\bplaceholder\b|get_session|disable_eager_execution|disable_v2_behavior")
 _FREEZES_A_FUNCTION = re.compile("convert_variables_to_constants_v2")
 # Private modules that scripts freeze with, and where their functions are today.
@@ -46,7 +52,11 @@ def tensorflow_on_demand() -> Iterator[None]:
 
 class _RealTensorFlow:
     def __init__(self, undo: contextlib.ExitStack) -> None:
-        self.stand_ins = make_modules(tensorflow_modules() | {name: {} for name in _MOVED}, self._look_up)
+        contents = tensorflow_modules() | {name: {} for name in _MOVED}
+        self._messages = {name: names[name] for names in contents.values() for name in _MESSAGES if name in names}
+        for module, names in contents.items():
+            contents[module] = {name: item for name, item in names.items() if name not in _MESSAGES}
+        self.stand_ins = make_modules(contents, self._look_up)
         self.is_installed = importlib.util.find_spec(_TOP) is not None
         self._undo = undo
         self._texts: dict[Path, str] = {}  # of the files that import TensorFlow or Keras
@@ -55,6 +65,11 @@ class _RealTensorFlow:
     @property
     def _is_tf2(self) -> bool:
         return self._mentions(_FREEZES_A_FUNCTION)
+
+    @property
+    def _has_own_messages(self) -> bool:
+        """Protobuf cannot mix TensorFlow's nodes with ours. A session gives the first, and graphsurgeon the second."""
+        return self.is_installed and self._mentions(_OPENS_A_SESSION) and not self._mentions(_USES_GRAPHSURGEON)
 
     def _mentions(self, pattern: re.Pattern[str]) -> bool:
         return any(map(pattern.search, self._texts.values()))
@@ -68,13 +83,13 @@ class _RealTensorFlow:
         return self.stand_ins.get(name) or self.module(name)
 
     def module(self, name: str) -> Any:
-        if name.startswith(_CONTRIB):  # often imported and never used
-            return Inert(name, _no_contrib)
+        if name.startswith(_DROPPED):
+            return Inert(name, _dropped)
         self._load(name)
         if self._is_old_keras(name):
             self._enter_graph_mode()
             return old_keras(name)
-        return _adapted(importlib.import_module(name))
+        return self._adapted(importlib.import_module(name))
 
     def _load(self, needed: str) -> None:
         if not self.is_installed:
@@ -84,6 +99,8 @@ class _RealTensorFlow:
         if self._loaded:
             return
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+        if self._mentions(_USES_OLD_LAYERS) and has_old_keras() and not self._is_tf2:
+            os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
         tf = importlib.import_module(_TOP)
         self._loaded = True
         for name in (_TOP, _V1):
@@ -110,16 +127,20 @@ class _RealTensorFlow:
 
     def _look_up(self, module: str, name: str) -> Any:
         full_name = f"{module}.{name}"
-        if full_name == _CONTRIB or self._is_old_keras(full_name):
+        if name in _MESSAGES and not self._has_own_messages:
+            return self._messages[name]
+        if full_name in _DROPPED or self._is_old_keras(full_name):
             return self.module(full_name)
         self._load(full_name)
+        if name == "layers":
+            require_old_keras("tf.layers")
         if _NEEDS_GRAPH_MODE.search(name):
             self._enter_graph_mode()
         # To a script of TensorFlow 1, `tf.x` is today's `tf.compat.v1.x`.
         homes = [module, _MOVED.get(module, module.replace(_TOP, _V1, 1))]
         for home in homes if self._is_tf2 else reversed(homes):
             with contextlib.suppress(ImportError, AttributeError):
-                return _adapted(getattr(importlib.import_module(home), name))
+                return self._adapted(getattr(importlib.import_module(home), name))
         with contextlib.suppress(ImportError):
             return self.module(full_name)
         version = importlib.import_module(_TOP).__version__
@@ -127,42 +148,44 @@ class _RealTensorFlow:
             f"TensorFlow {version} has no {module}.{name}. Freeze the graph where the script was made."
         )
 
+    def _adapted(self, item: Any) -> Any:
+        if isinstance(item, ModuleType):
+            # Keras passes no GraphDefs around, and looks its own functions up by identity.
+            return item if "keras" in item.__name__ else _Adapter(item, self._adapted)
+        if not inspect.isfunction(item):
+            return item
 
-def _no_contrib(name: str) -> InputError:
+        @functools.wraps(item)
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            result = item(*map(_theirs, arguments), **{key: _theirs(value) for key, value in keywords.items()})
+            if is_message(result, pb.GraphDef) and not self._has_own_messages:
+                return copy_as(pb.GraphDef, result)
+            return result
+
+        return call
+
+
+def _dropped(name: str) -> InputError:
+    package = next(package for package in _DROPPED if name.startswith(package)).replace(_TOP, "tf")
     return InputError(
-        f"TensorFlow 2 has no tf.contrib, and the script calls {name}. Freeze the graph where it was made."
+        f"TensorFlow 2 has no {package}, and the script calls {name}. Freeze the graph where it was made."
     )
 
 
 class _Adapter(ModuleType):
     """A module of TensorFlow's whose functions take and return our graphs."""
 
-    def __init__(self, module: ModuleType) -> None:
+    def __init__(self, module: ModuleType, adapted: Callable[[Any], Any]) -> None:
         super().__init__(module.__name__)
-        self.__module = module
+        self.__module, self.__adapted = module, adapted
 
     def __getattr__(self, name: str) -> Any:
         if name == "__all__":
             return [key for key in dir(self.__module) if not key.startswith("_")]
         if not hasattr(self.__module, name) and not name.startswith("__"):  # as in `from package import module`
             with contextlib.suppress(ModuleNotFoundError):
-                return _adapted(importlib.import_module(f"{self.__name__}.{name}"))
-        return _adapted(getattr(self.__module, name))
-
-
-def _adapted(item: Any) -> Any:
-    if isinstance(item, ModuleType):
-        # Keras passes no GraphDefs around, and looks its own functions up by identity.
-        return item if "keras" in item.__name__ else _Adapter(item)
-    if not inspect.isfunction(item):
-        return item
-
-    @functools.wraps(item)
-    def call(*arguments: Any, **keywords: Any) -> Any:
-        result = item(*map(_theirs, arguments), **{key: _theirs(value) for key, value in keywords.items()})
-        return copy_as(pb.GraphDef, result) if is_message(result, pb.GraphDef) else result
-
-    return call
+                return self.__adapted(importlib.import_module(f"{self.__name__}.{name}"))
+        return self.__adapted(getattr(self.__module, name))
 
 
 def _theirs(value: Any) -> Any:

@@ -38,8 +38,8 @@ def save_text(meta: pb.MetaGraph, uff_path: Path, sources: Sequence[Path | None]
     shown.CopyFrom(meta)
     fields = [data for graph in shown.graphs for node in graph.nodes for data in node.fields.values()]
     for data in fields + [entry.value for entry in shown.referenced_data]:
-        if (size := len(data.blob)) > _LONGEST_BLOB_SHOWN:
-            data.blob = f"(...{size} bytes skipped...)".encode()
+        if len(data.blob) > _LONGEST_BLOB_SHOWN:
+            data.blob = f"(...{len(data.blob)} bytes skipped...)".encode()
     with atomic(path) as scratch:
         scratch.write_text(text_format.MessageToString(shown), encoding="utf-8")
     return path

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import contextlib
 import os
 import shlex
@@ -9,6 +10,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 
@@ -24,7 +26,11 @@ from uffmig.frontend.maps import stand_ins
 from uffmig.frontend.maps.libraries import plugin_libraries
 from uffmig.frontend.maps.user_code import executed
 
-_NUMPY_ALIASES = {"float": float, "int": int, "bool": bool, "object": object, "str": str}
+# Names that Python 2 and older NumPys had, and that mean the same today.
+_ALIASES: dict[ModuleType, dict[str, object]] = {
+    builtins: {"xrange": range, "raw_input": input},
+    np: {"float": float, "int": int, "bool": bool, "object": object, "str": str},
+}
 
 
 @dataclass
@@ -99,16 +105,17 @@ def _uff(converter: Converter) -> stand_ins.Modules:
 
 @contextlib.contextmanager
 def _own_process_state(argv: list[str]) -> Iterator[None]:
-    """The script has its command line and NumPy's old aliases. Its changes of folder and environment end with it."""
+    """The script has its command line and the old aliases. Its changes of folder and environment end with it."""
     folder, environment = Path.cwd(), dict(os.environ)
-    aliases = {name: kind for name, kind in _NUMPY_ALIASES.items() if name not in vars(np)}
+    missing = [(module, name) for module, names in _ALIASES.items() for name in names if name not in vars(module)]
     own_argv, sys.argv = sys.argv, argv
-    vars(np).update(aliases)
+    for module, name in missing:
+        vars(module)[name] = _ALIASES[module][name]
     try:
         yield
     finally:
-        for name in aliases:
-            vars(np).pop(name, None)
+        for module, name in missing:
+            vars(module).pop(name, None)
         sys.argv = own_argv
         os.chdir(folder)
         for name in os.environ.keys() - environment.keys():

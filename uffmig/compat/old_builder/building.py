@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -15,6 +15,7 @@ from uffmig.frontend.maps.trt_names import BuilderFlag, Handle, MemoryPoolType, 
 
 _MODES = {"fp16_mode": BuilderFlag.FP16, "half2_mode": BuilderFlag.FP16, "int8_mode": BuilderFlag.INT8}
 _DEFAULTS = {"max_batch_size": 1, "max_workspace_size": 0, "flags": 0, "int8_calibrator": None}
+_SWITCHES = (*_MODES, "strict_type_constraints", "debug_sync", "refittable")
 
 
 class _Yes(int):
@@ -36,7 +37,7 @@ class _Settings(Handle):
         self.stated[name] = value
 
     def __getattr__(self, name: str) -> Any:
-        known = dict.fromkeys(_MODES, False) | _DEFAULTS | self.stated
+        known = dict.fromkeys(_SWITCHES, False) | _DEFAULTS | self.stated
         verb, _, setting = name.partition("_")
         if name in known:
             return known[name]
@@ -50,7 +51,17 @@ class _Settings(Handle):
         self.stated[name] = value
 
 
+class Profile:
+    largest_batch = 1
+
+    def set_shape(self, input: str, min: Sequence[int], opt: Sequence[int], max: Sequence[int]) -> None:
+        self.largest_batch = int(max[0])
+
+
 class Config(_Settings):
+    def add_optimization_profile(self, profile: Profile) -> None:
+        self.stated["max_batch_size"] = max(self.max_batch_size, profile.largest_batch)
+
     def set_flag(self, flag: int) -> None:
         self.stated["flags"] = self.flags | 1 << flag
 
@@ -63,9 +74,13 @@ class Config(_Settings):
     def set_memory_pool_limit(self, pool: MemoryPoolType, pool_size: int) -> None:
         self.stated["max_workspace_size" if pool == MemoryPoolType.WORKSPACE else pool.name] = pool_size
 
+    def create_timing_cache(self, serialized_timing_cache: object) -> Handle:
+        return Handle()
+
 
 class Builder(_Settings):
-    platform_has_fast_fp16 = platform_has_fast_int8 = _Yes(1)
+    platform_has_fast_fp16 = platform_has_fast_int8 = platform_has_tf32 = _Yes(1)
+    num_DLA_cores = 0
     _on_build: Callable[[Request], NoReturn]
 
     def __init__(self, on_build: Callable[[Request], NoReturn]) -> None:
@@ -78,8 +93,8 @@ class Builder(_Settings):
     def create_builder_config(self) -> Config:
         return Config()
 
-    def create_optimization_profile(self) -> _Settings:
-        return _Settings()
+    def create_optimization_profile(self) -> Profile:
+        return Profile()
 
     def build_cuda_engine(self, network: Network) -> NoReturn:
         config = Config()
@@ -104,7 +119,7 @@ class Builder(_Settings):
 def _configured(network: Network, max_batch: int, config: Config) -> Request:
     request = replace(network.request(), max_batch=int(max_batch), workspace=int(config.max_workspace_size))
     if not network.has_implicit_batch_dimension:
-        request = _without_batch_axis(request)
+        request = _without_batch_axis(request, config.max_batch_size)
     if config.get_flag(BuilderFlag.INT8):
         request.precision, request.cache = "int8", _cache_of(config.int8_calibrator)
     elif config.get_flag(BuilderFlag.FP16):
@@ -117,10 +132,10 @@ def _configured(network: Network, max_batch: int, config: Config) -> Request:
     return request
 
 
-def _without_batch_axis(request: Request) -> Request:
+def _without_batch_axis(request: Request, profiled_batch: int) -> Request:
     batched = {name: entry for name, entry in request.inputs.items() if len(entry.sizes) > 3}
     items = {name: replace(entry, sizes=entry.sizes[1:]) for name, entry in batched.items()}
-    max_batch = max([request.max_batch, *(entry.sizes[0] for entry in batched.values())])
+    max_batch = max([request.max_batch, profiled_batch, *(entry.sizes[0] for entry in batched.values())])
     return replace(request, inputs=request.inputs | items, max_batch=max_batch)
 
 
