@@ -26,6 +26,7 @@ def test_files_that_do_not_parse_are_named_and_the_rest_go_on(cli, tmp_path):
         "bytes.py": b"\xff\xfe\x00a",
         "deep.py": b"x = " + b"1 + " * 2000 + b"1\n",
         "cut.cpp": b"int main( {{{ engine->getNbBindings(",
+        "mac.h": b"// one\rint x;\r",
         "wide.h": "int x;".encode("utf-16"),
     }
     for name, content in {**broken, "empty.py": b"", "empty.h": b""}.items():

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.porting.harness import compile_cpp, left, needs_headers, patched, port
@@ -111,6 +113,9 @@ def test_the_ported_application_compiles(tmp_path):
             [],
             ["IPluginV2Ext", "IPluginFactory"],
         ),
+        ("using namespace nvcaffeparser1; IBlobNameToTensor* b;", [], ["nvcaffeparser1", "IBlobNameToTensor"]),
+        ("void f(Dims a) { int* p = a.d;\nmemcpy(p, &a.d[1], 4); std::fill_n(a.d, 2, 1); }", [], ["d", "d"]),
+        ("void f(INetworkDefinition& n) { n.addFullyConnected(x, 1, w, b); }", [], ["addFullyConnected"]),
         ("#define COUNT(e) e->getNbBindings()", [], ["getNbBindings"]),
         ("int f(DimsCHW d, Box b) { return d.h() * b.h(); }", ["DimsCHW", "h"], []),
         ("auto n = 1U << static_cast<int>(NetworkDefinitionCreationFlag::kEXPLICIT_BATCH);", ["kEXPLICIT_BATCH"], []),
@@ -120,3 +125,79 @@ def test_the_ported_application_compiles(tmp_path):
 def test_single_uses(tmp_path, code, is_patched, is_left):
     porting = port(tmp_path, {"a.cu": f"#include <NvInfer.h>\n{code}\n"})
     assert (patched(porting), left(porting), porting.unparsed) == (is_patched, is_left, ())
+
+
+LAYERS = """\
+#include <NvInfer.h>
+#include <algorithm>
+#include <cstdio>
+#include <vector>
+using namespace nvinfer1;
+struct Own { float d[3]; };
+void build(INetworkDefinition* net, ITensor& x, Weights w, DimsHW k) {
+    auto conv = net->addConvolution(x, 8, {3, 3}, w, {});
+    conv->setStride(k);
+    conv->setPrePadding(k);
+    net->addPadding(x, k, k)->setPrePadding(k);
+    net->addSlice(x, k, k, k)->setStride(k);
+    net->addPoolingNd(x, PoolingType::kMAX, Dims{2, {2, 2}, {}});
+}
+std::vector<int> sizes(Dims const* in, DimsCHW image, DimsHW k, Own own, int n, int64_t wide) {
+    printf("%s %d %ld %5i%%", "a", in[0].d[0], long(in[0].d[1]), 2 * image.c());
+    n = std::max(n, k.h() - 1) + std::min<int>(n, k.d[1]) + std::max(own.d[0], 1.f) + std::max(wide, k.d[0]);
+    Dims3 same{k.d[0], k.d[1], n};
+    return {same.d[0], n};
+}
+"""
+
+
+def test_layers_and_sizes_keep_their_meaning(tmp_path):
+    porting = port(tmp_path, {"a.cpp": LAYERS})
+    text = (tmp_path / "a.cpp").read_text()
+    assert not left(porting) and not port(tmp_path, {}).uses
+    for part in ("Nd(x, 8, nvinfer1::DimsHW{3, 3}, w, {})", "conv->setPrePadding(k)", "k)->setStride(k)", "{2, 2}})"):
+        assert part in text
+    assert re.findall(r"static_cast<int>\((.+?[\])])\)", text) == ["in[0].d[0]", "image.d[0]", "k.h()", "same.d[0]"]
+
+
+@needs_headers
+def test_ported_layers_and_sizes_compile(tmp_path):
+    port(tmp_path, {"a.cpp": LAYERS})
+    compile_cpp(tmp_path / "a.cpp")
+
+
+def test_overrides_become_noexcept_in_the_header_and_the_body(tmp_path):
+    header = """\
+        #include <NvInfer.h>
+        struct Base : nvinfer1::IPluginV2Ext { int getNbOutputs() const NOEXCEPT override; };
+        struct Mine : Base { int enqueue(int, const void* const*, void** out, void*, cudaStream_t) override; };
+        struct Queue { int enqueue(int); };
+        """
+    body = (
+        "int Mine::enqueue(int, const void* const*, void** out, void*, cudaStream_t) {}\nint Queue::enqueue(int) {}\n"
+    )
+    porting = port(tmp_path, {"a.h": header, "a.cpp": body}, "8.6")
+    assert [(use.file.name, use.line) for use in porting.uses if use.is_patched] == [("a.cpp", 1), ("a.h", 3)]
+    assert left(porting) == ["enqueue"] * 2 and "void* const*`" in porting.uses[1].replacement
+
+
+def test_settings_in_macros_enumerations_and_loops(tmp_path):
+    source = """\
+        #include <NvUffParser.h>
+        #define SIDE (24) // pixels
+        #define HEIGHT SIDE
+        #define INPUT "in"
+        #define BATCH 2 * count
+        enum { kWidth = 16 };
+        bool build(IBuilder* builder, INetworkDefinition* network) {
+            auto parser = nvuffparser::createUffParser();
+            if (!parser->registerInput(INPUT, Dims3(3, HEIGHT, kWidth), UffInputOrder::kNCHW)) return false;
+            std::vector<std::string> const outputs = {"a", "b"};
+            for (auto const& name : outputs) parser->registerOutput(name.c_str());
+            builder->setMaxBatchSize(BATCH);
+            return parser->parse("m.uff", *network);
+        }
+        """
+    (implied,) = port(tmp_path, {"a.cpp": source}).commands
+    assert implied.command.endswith("--uff-input in,3,24,16 -O a -O b --max-batch BATCH")
+    assert "if (!true) return" in (tmp_path / "a.cpp").read_text()

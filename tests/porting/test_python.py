@@ -216,3 +216,37 @@ def test_a_value_that_feeds_itself_is_unknown(tmp_path):
     steps = "".join(f"n = n * n + {step}\n" for step in range(40))
     source = OLD_SETTINGS.replace("builder.fp16_mode = True", f"n = 1\n{steps}builder.max_batch_size = n")
     assert port(tmp_path, {"a.py": source}).commands[0].command.endswith("--max-batch BATCH")
+
+
+def test_ported_layers_build(tmp_path):
+    pytest.importorskip("tensorrt_rtx")
+    source = """\
+        import numpy as np, tensorrt as trt
+        builder = trt.Builder(trt.Logger())
+        network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH))
+        kernel = np.ones((2, 3, 3, 3), np.float32)
+        layer = network.add_convolution(network.add_input("x", trt.float32, (1, 3, 20, 12)), 2, (3, 3), kernel)
+        layer.stride, layer.name = (2, 1), "first"
+        layer = network.add_pooling(layer.get_output(0), trt.PoolingType.MAX, window_size=(3, 2))
+        layer.stride = (3, 2)
+        part = network.add_slice(layer.get_output(0), (0, 0, 0, 0), (1, 2, 3, 2), (1, 1, 1, 1))
+        part.stride = (1, 1, 1, 2)
+        print(layer.get_output(0).shape)
+        """
+    assert not left(port(tmp_path, {"a.py": source}, "rtx"))
+    assert "(1, 2, 3, 5)" in subprocess.check_output([sys.executable, tmp_path / "a.py"], text=True)
+
+
+@pytest.mark.parametrize(("edit", "outputs"), [("", "-O a -O b"), ("NAMES.append(more)", "-O OUTPUT")])
+def test_settings_in_loops_and_formatted_strings(tmp_path, edit, outputs):
+    source = f"""\
+        from tensorrt.parsers import uffparser
+        ROOT, NAMES = "models", ["a", "b"]
+        {edit}
+        parser.register_input("in", (1, 8, 6), 0)
+        for name in NAMES:
+            parser.register_output(name)
+        trt.utils.uff_file_to_trt_engine(logger, f"{{ROOT}}/v{{2}}.uff", parser, 8, 1 << 20)
+        """
+    (implied,) = port(tmp_path, {"a.py": source}).commands
+    assert implied.command.endswith(f"models/v2.uff -o models/migrated --uff-input in,1,8,6 {outputs} --max-batch 8")

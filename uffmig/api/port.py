@@ -38,8 +38,7 @@ def port(
         MissingComponentError: The extra `port` is not installed.
     """
     from uffmig.compat.porting.facts import NEWEST
-    from uffmig.compat.porting.notes import notes_on
-    from uffmig.compat.porting.ported_file import port_file
+    from uffmig.compat.porting.outcomes import notes_on, port_file
     from uffmig.compat.porting.settings import implied_by
     from uffmig.compat.porting.sites import File
     from uffmig.compat.porting.sources import SUFFIXES, find_sources, read_source, require_parsers

@@ -51,7 +51,9 @@ class Build:
         return any(not each.name and len(each.value) == 1 and each.value[0].startswith("I") for each in declared)
 
     def _dereferenced(self, variable: Code) -> str:
-        return "*" * (not self._is_reference(variable)) + variable.text
+        if self._is_python or self._is_reference(variable):
+            return variable.text
+        return f"*{variable.text}"
 
     def _arrow(self, variable: Code) -> str:
         return "." if self._is_python or self._is_reference(variable) else "->"
@@ -67,7 +69,7 @@ class Build:
         """The config as an argument, and followed by its dot or arrow. It is created if the build takes none."""
         if self._call.argument(1, "config"):
             config = self._variable("config", use)
-            return config.text if self._is_python else self._dereferenced(config), config.text + self._arrow(config)
+            return self._dereferenced(config), config.text + self._arrow(config)
         if not self.new_config:
             self._create_config()
         name = self.new_config
@@ -99,15 +101,13 @@ class Build:
 
     def max_batch(self) -> str:
         """The variable that takes the place of the builder's setting, or 1 if the file never sets it."""
-        sites = [(Site(self._file, each.code, each.fact), each.doubt) for each in self._file.mentions("max_batch")]
-        setters = [(site, doubt) for site, doubt in sites if site.value]
+        setters = [mention for mention in self._file.mentions("max_batch") if mention.code.set_to]
         if not setters:
             return "1"
-        own = [(site.whole, doubt) for site, doubt in setters if site.code.scope is self._scope]
-        if len(own) == 1:
-            setter, doubt = own[0]
-            block = setter.statement.parent
-            is_plain = setter.parent is setter.statement and not doubt
+        own = [mention for mention in setters if mention.code.scope is self._scope]
+        if len(own) == 1 and not own[0].doubt:
+            setter = own[0].code.whole
+            block, is_plain = setter.statement.parent, setter.parent is setter.statement
             if is_plain and block and block.holds(self._call) and setter.start < self._call.start:
                 return self._file.fresh("max_batch" if self._is_python else "maxBatchSize")
         raise NeedsPersonError("The largest batch is not set once, before the build and in the same function")

@@ -128,13 +128,16 @@ class Code:
             yield code
             waiting += code.children
 
+    def enclosing(self, *forms: Form) -> Code | None:
+        return next((code for code in self.ancestors() if code.form in forms), None)
+
     def holds(self, other: Code) -> bool:
         return self.source is other.source and self.start <= other.start and other.end <= self.end
 
     @property
     def scope(self) -> Code:
         """The function around it, or the whole file."""
-        return next((code for code in self.ancestors() if code.form == "function"), self.source.root)
+        return self.enclosing("function") or self.source.root
 
     @property
     def statement(self) -> Code:
@@ -154,6 +157,18 @@ class Code:
         if self.parent and self.parent.form == "assignment" and self.parent.parts[0] is self:
             return self.parent
         return None
+
+    @property
+    def whole(self) -> Code:
+        """The call or the assignment, or else the name alone."""
+        return self.call or self.assignment or self
+
+    @property
+    def set_to(self) -> Code | None:
+        """What this setter is called with, or this name is assigned."""
+        if self.call:
+            return self.call.argument(0)
+        return self.assignment.parts[1] if self.assignment else None
 
     def argument(self, position: int, keyword: str = "") -> Code | None:
         if position + 1 < len(self.parts):

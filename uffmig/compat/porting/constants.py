@@ -22,13 +22,33 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "absolute": str,
     "with_name": lambda path, name: os.path.join(os.path.dirname(path), name),  # noqa: PTH118, PTH120
 }
-_OPERATORS: dict[str, Callable[..., Any]] = {"+": operator.add, "-": operator.sub, "/": os.path.join}
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": lambda left, right: operator.index(left) * operator.index(right),
+    "/": os.path.join,
+    "f": lambda *pieces: "".join(map(str, pieces)),
+}
+_LIST_EDITS = ("append", "extend", "insert", "pop", "remove")
 _MOST_VALUES = 100
 
 
 def constant(code: Code | None, names: Names) -> Any:
     """None if it is computed while the program runs, or if it may have several values."""
     return _constant(code, names, {}) if code else None
+
+
+def loop_values(code: Code | None, names: Names) -> tuple[Any, ...]:
+    """What a loop's variable takes in turn, if that is a list which nothing edits."""
+    origins = [origin for origin in names.origins(code) if origin.form != "type"] if code else []
+    if len(origins) != 1 or origins[0].form != "element":
+        return ()
+    items = origins[0].parts[0]
+    edits = [each for each in items.source.codes if each.form == "member" and each.name in _LIST_EDITS]
+    if any(edit.parts[0].text == items.text for edit in edits):
+        return ()
+    values = constant(items, names)
+    return values if isinstance(values, tuple) else ()
 
 
 def _constant(code: Code, names: Names, known: dict[Code, Any]) -> Any:
@@ -62,8 +82,6 @@ def _value(code: Code, names: Names, known: dict[Code, Any]) -> Any:
             return apply(lambda *items: items, code.parts)
         case "index":
             return apply(_item, code.parts)
-        case "operation" if code.name == "*":
-            return apply(lambda left, right: operator.index(left) * operator.index(right), code.parts)
         case "operation" if code.name in _OPERATORS:
             return apply(_OPERATORS[code.name], code.parts)
         case "call" if not code.keywords:

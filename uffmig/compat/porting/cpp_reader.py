@@ -13,6 +13,7 @@ from uffmig.core.targets import Version
 
 _NAMES = ("identifier", "type_identifier", "namespace_identifier", "field_identifier", "this")
 _DECLARATIONS = ("declaration", "field_declaration", "parameter_declaration", "optional_parameter_declaration")
+_WRAPPERS = ("translation_unit", "expression_statement", "parenthesized_expression")
 _FORMS: dict[str, Form] = {
     **dict.fromkeys(("translation_unit", "compound_statement"), "block"),
     **dict.fromkeys(("if_statement", "for_statement", "for_range_loop", "while_statement"), "branch"),
@@ -26,6 +27,8 @@ def read_cpp(path: Path, content: bytes, version: Version | None) -> Source:
     """Branches of `#if` that this version of TensorRT would not compile are left out."""
     if b"\0" in content:
         raise ParseError(1, "It is not text of single bytes. If it is UTF-16, save it as UTF-8.")
+    if b"\r" in content and b"\n" not in content:
+        raise ParseError(1, "Its lines end in CR alone. Save it with LF or CRLF.")
     source = Source(path, "cpp", content.decode("latin-1"), "latin-1")
     _Reader(source).read(parse(for_version(without_cuda(content), version)), None)
     source.root.start, source.root.end = 0, len(content)
@@ -69,10 +72,13 @@ class _Reader:
                 code.become("name", code.text, "")
             case "qualified_identifier":
                 last = self._field(node, "name")
-                qualifiers = filter(None, (self._field(node, "scope").text, last.value if last.form == "name" else ""))
-                code.become("name", last.name, "::".join(qualifiers))
+                scope = self._field(node, "scope")
+                qualifiers = [scope.text]
+                if last.form == "name":
+                    qualifiers.append(last.value)
+                code.become("name", last.name, "::".join(filter(None, qualifiers)))
                 last.become("other")
-                self._field(node, "scope").become("other", self._field(node, "scope").name)
+                scope.become("other", scope.name)
             case "template_function" | "template_type":
                 code.become("name", self._field(node, "name").name, "")
                 self._field(node, "name").become("other")
@@ -121,6 +127,16 @@ class _Reader:
             case kind if kind in _DECLARATIONS:
                 for declarator in node.children_by_field_name("declarator"):
                     self._declare(node, declarator, code)
+            case "enumerator" if node.child_by_field_name("value"):
+                define((self._field(node, "name"), self._field(node, "value")))
+            case "preproc_def" if node.child_by_field_name("value"):
+                define((self._field(node, "name"), _macro_value(self._field(node, "value"))))
+            case "for_range_loop":
+                items = self._field(node, "right")
+                for declarator in node.children_by_field_name("declarator"):
+                    self._declare(
+                        node, declarator, code, Code(self._source, *items.span, code, "element", parts=[items])
+                    )
             case "function_definition" | "lambda_expression":
                 self._function(node, code)
             case "function_declarator" if not any(c.type in ("noexcept", "throw_specifier") for c in node.children):
@@ -141,7 +157,7 @@ class _Reader:
                 body = parse(code.text.encode("latin-1"))
                 code.become("macro", "", [(leaf.text or b"").decode("latin-1") for leaf in _named(body, _NAMES)])
 
-    def _declare(self, node: Node, declarator: Node, code: Code) -> None:
+    def _declare(self, node: Node, declarator: Node, code: Code, element: Code | None = None) -> None:
         chain = list(_declarators(declarator))
         variable = self._codes.get(chain[-1].id)
         if variable is None or variable.form != "name":
@@ -151,6 +167,8 @@ class _Reader:
         names = [inner.name for inner in stated.descendants() if inner.form == "name"]
         declared = Code(self._source, *stated.span, code, "type", "*" * is_pointer, names)
         self._source.definitions.append((variable, declared))
+        if element:
+            self._source.definitions.append((variable, element))
         for owner, field in ((declarator, "value"), (node, "default_value")):
             if owner.child_by_field_name(field):
                 self._source.definitions.append((variable, _only_part(self._field(owner, field))))
@@ -182,6 +200,24 @@ def _named(node: Node, kinds: tuple[str, ...]) -> Iterator[Node]:
         yield node
     for child in node.children:
         yield from _named(child, kinds)
+
+
+def _macro_value(body: Code) -> Code:
+    """A number, a string or another name, if the body is no more than that."""
+    root = parse(body.text.encode("latin-1") + b"\n;")
+    node = root
+    while node.type in _WRAPPERS and node.named_child_count:
+        node = node.named_children[0]
+    text, value = (node.text or b"").decode("latin-1"), Code(body.source, *body.span, body.parent)
+    if root.has_error:
+        return value
+    if node.type == "identifier":
+        value.become("name", text, "")
+    elif node.type == "number_literal":
+        value.become("literal", "", _integer(text))
+    elif [child.type for child in node.named_children] == ["string_content"]:
+        value.become("literal", "", body.source.readable(text[1:-1]))
+    return value
 
 
 def _only_part(value: Code) -> Code:

@@ -16,6 +16,7 @@ NEWEST: Version = (11, 0)
 GLOBAL = "global"  # the owner of TensorRT's classes and functions
 IMPORTED = "imported"  # and that of its modules and headers
 SIGNATURE = "signature"  # that of a virtual function that the application overrides
+SIZES = "sizes"  # that of the members of a Dims that give its sizes
 BASE = "base"  # a class that still exists, but not as something to derive from
 
 
@@ -34,7 +35,7 @@ class Fact:
     @property
     def is_method(self) -> bool:
         """Or a property."""
-        return self.owner.islower() and self.owner not in (GLOBAL, IMPORTED, BASE, SIGNATURE)
+        return self.owner.islower() and self.owner not in (GLOBAL, IMPORTED, BASE, SIGNATURE, SIZES)
 
 
 FACTS: dict[Language, dict[str, list[Fact]]] = {"python": defaultdict(list), "cpp": defaultdict(list)}
@@ -44,7 +45,12 @@ _COMMON = {
     *("get_location", "getLocation", "get_shape", "get_strides", "getStrides", "getDimensions", "shape", "__len__"),
     *("getMaxBatchSize", "setMaxBatchSize", "createNetwork", "add_input", "addInput", "add_plugin", "addPlugin"),
     *("add_padding", "addPadding", "add_pooling", "addPooling", "add_convolution", "addConvolution", "__getitem__"),
-    *("register_input", "register_output", "registerInput", "registerOutput", "n", "c", "h", "w"),
+    *("register_input", "register_output", "registerInput", "registerOutput", "n", "c", "h", "w", "d"),
+    *("stride", "padding", "dilation", "kernel_size", "window_size", "pre_padding", "post_padding", "precision"),
+    *("setStride", "setPadding", "setDilation", "setKernelSize", "setWindowSize", "setPrePadding", "setPostPadding"),
+    *("getStride", "getPadding", "getDilation", "getKernelSize", "getWindowSize", "getPrePadding", "getPostPadding"),
+    *("setPrecision", "getPrecision", "setOutputType", "set_output_type", "setType", "getWorkspaceSize", "Dims"),
+    *("getDLACore", "getDeviceType", "getDynamicRange", "setEngineCapability", "kNCHW", "kDEFAULT", "kVERBOSE"),
 }
 
 
@@ -74,10 +80,10 @@ gone.add(
 )
 gone.add(GLOBAL, "", "IUffParser -> nvonnxparser::IParser", "type")
 gone.add(GLOBAL, "", "nvuffparser -> nvonnxparser", "type")
-gone.add(GLOBAL, "", "shutdownProtobufLibrary -> Remove it", "drop")
+gone.add(GLOBAL, "shutdown_protobuf_library -> Remove it", "shutdownProtobufLibrary", "drop")
 gone.add(GLOBAL, "UffInputOrder FieldCollection FieldMap -> Remove it with the UFF parser", "UffInputOrder")
 gone.add(
-    "uff",
+    "uff parser",
     "register_input register_output -> Remove it: `uffmig migrate` takes it",
     "registerInput registerOutput",
     "register",
@@ -89,13 +95,21 @@ gone = _Topic((10, 0), "The Caffe parser is gone")
 gone.add(
     GLOBAL, "CaffeParser -> Convert the model to ONNX; uffmig does not read Caffe", "createCaffeParser ICaffeParser"
 )
-gone.add(IMPORTED, "", "NvCaffeParser.h -> Remove it with the Caffe parser")
+_WITH_CAFFE = "Remove it with the Caffe parser"
+gone.add(IMPORTED, "", f"NvCaffeParser.h -> {_WITH_CAFFE}")
+gone.add(GLOBAL, f"IBlobNameToTensor -> {_WITH_CAFFE}", "nvcaffeparser1 IBlobNameToTensor IBinaryProtoBlob")
+gone.add("parser", "parse_binary_proto -> Save the mean as plain numbers, and read those", "parseBinaryProto")
 gone = _Topic((8, 0), "The Python API of TensorRT 4 and earlier is gone")
 _REWRITE = "Rewrite it, starting from the program that `uffmig migrate --loader` writes"
 gone.add(IMPORTED, f"tensorrt.legacy tensorrt.parsers tensorrt.lite -> {_REWRITE}", "")
 gone.add(GLOBAL, f"infer legacy lite parsers utils -> {_REWRITE}", "")
+gone.add("uff", f"uff_to_trt_engine uff_file_to_trt_engine -> {_REWRITE}", "")
+gone.add("engine", f"get_nb_bindings get_binding_dimensions -> {_REWRITE}", "")
+gone.add("context", f"enqueue -> {_REWRITE}", "")
 gone = _Topic((10, 0), "The header is gone")
 gone.add(IMPORTED, "", "NvUtils.h -> Remove it, and write your own nvinfer1::utils if you use them")
+gone = _Topic((10, 6), "The header no longer declares ILogger")
+gone.add(IMPORTED, "", "NvInferRuntimeCommon.h -> NvInferRuntime.h", "module")
 
 gone = _Topic((10, 0), "Implicit batch is gone: the batch is the first axis of each tensor")
 gone.add("builder", "max_batch_size -> An optimization profile", "setMaxBatchSize getMaxBatchSize", "max_batch")
@@ -158,6 +172,7 @@ gone.add("builder", "debug_sync refittable strict_type_constraints -> A BuilderF
 gone.add("builder", "", "getFp16Mode getHalf2Mode getInt8Mode getMaxWorkspaceSize -> Ask the config")
 gone.add("builder", "", "setDebugSync setRefittable setStrictTypeConstraints allowGPUFallback -> A BuilderFlag")
 gone.add("builder", "", "setDefaultDeviceType setDeviceType setDLACore canRunOnDLA -> The same call on the config")
+gone.add("builder", "", "getDeviceType getDLACore setEngineCapability -> The same call on the config")
 gone.add("builder", "min_find_iterations average_find_iterations -> avg_timing_iterations of the config", "")
 gone.add("builder", "", "setMinFindIterations setAverageFindIterations -> setAvgTimingIterations of the config")
 gone = _Topic((10, 0), "The workspace is now one of the memory pools")
@@ -166,6 +181,13 @@ gone.add("config", "", "getMaxWorkspaceSize -> {to}getMemoryPoolLimit(nvinfer1::
 gone = _Topic((10, 0), "The setting is gone")
 gone.add("config", "min_timing_iterations -> avg_timing_iterations", "setMinTimingIterations -> setAvgTimingIterations")
 gone.add("BuilderFlag", "STRICT_TYPES -> State each layer's type in the model", "kSTRICT_TYPES")
+gone.add("NetworkDefinitionCreationFlag", "EXPLICIT_PRECISION -> Leave it out", "kEXPLICIT_PRECISION")
+gone.add("PaddingMode", "CAFFE_ROUND_DOWN CAFFE_ROUND_UP -> State the padding", "kCAFFE_ROUND_DOWN kCAFFE_ROUND_UP")
+gone.add("layer", "", "setAlignCorners -> setCoordinateTransformation")
+gone = _Topic((8, 0), "The call is gone")
+gone.add("engine", "", "getWorkspaceSize -> getDeviceMemorySize")
+gone.add("tensor", "", "getDynamicRange -> getDynamicRangeMax")
+gone.add("network", "add_rnn -> add_loop", "addRNN -> addLoop")
 
 gone = _Topic((8, 0), "The old build calls are gone")
 gone.add(
@@ -184,6 +206,8 @@ gone = _Topic((11, 0), "Networks are strongly typed: precision is written in the
 gone.add("BuilderFlag", f"FP16 INT8 -> {TYPED}", "kFP16 kINT8", "flag")
 gone.add("BuilderFlag", f"OBEY_PRECISION_CONSTRAINTS PREFER_PRECISION_CONSTRAINTS -> {TYPED}", "")
 gone.add("BuilderFlag", "", f"kOBEY_PRECISION_CONSTRAINTS kPREFER_PRECISION_CONSTRAINTS -> {TYPED}")
+gone.add("window border layer", f"precision set_output_type -> {TYPED}", "setPrecision getPrecision setOutputType")
+gone.add("tensor", "", f"setType -> {TYPED}")
 gone.add(
     "builder", f"platform_has_fast_fp16 platform_has_fast_int8 -> {TYPED}", "platformHasFastFp16 platformHasFastInt8"
 )
@@ -201,6 +225,10 @@ gone = _Topic((11, 0), "The call is gone")
 gone.add("engine", "device_memory_size -> {self}.device_memory_size_v2", "", "plain")
 gone.add("engine", "", "getDeviceMemorySize -> {to}getDeviceMemorySizeV2()", "plain")
 gone.add("engine", "has_implicit_batch_dimension -> False", "hasImplicitBatchDimension -> false", "plain")
+gone.add("builder", "platform_has_tf32 -> Ask CUDA for the compute capability", "platformHasTf32")
+gone.add("engine", "create_execution_context_without_device_memory -> Give an allocation strategy", "")
+gone.add("engine", "", "createExecutionContextWithoutDeviceMemory -> Give an allocation strategy")
+gone.add("TacticSource", "CUBLAS CUBLAS_LT CUDNN -> Leave it out", "kCUBLAS kCUBLAS_LT kCUDNN")
 gone.add("registry", "get_plugin_creator plugin_creator_list -> get_creator, all_creators", "")
 gone.add("registry", "", "getPluginCreator getPluginCreatorList -> getCreator, getAllCreators")
 
@@ -212,6 +240,8 @@ gone.add("uff", f"plugin_factory plugin_factory_ext -> {_PLUGIN}", "setPluginFac
 gone.add("network", f"add_plugin add_plugin_ext -> {_PLUGIN}", "addPlugin addPluginExt")
 gone = _Topic((10, 0), "Plugin factories are gone")
 gone.add(GLOBAL, f"ICaffePluginFactoryV2 -> {_PLUGIN}", "IPluginFactoryV2")
+_STOCK = ("AnchorGenerator", "BatchedNMS", "NMS", "Normalize", "PriorBox", "RPNROI", "Region", "Reorg")
+gone.add(GLOBAL, "", " ".join(f"create{name}Plugin" for name in _STOCK) + f" -> {_PLUGIN}")
 gone.add("runtime", f"deserialize_cuda_engine -> Pass no factory. {_PLUGIN}", "deserializeCudaEngine", "deserialize")
 gone = _Topic((10, 0), "These plugin interfaces were made for implicit batch")
 gone.add(BASE, "", f"IPluginV2 IPluginV2Ext IPluginV2IOExt -> {_PLUGIN}")
@@ -226,23 +256,53 @@ gone.add(GLOBAL, "DimsNCHW -> {trt}.Dims4", "DimsNCHW -> nvinfer1::Dims4", "type
 gone.add(GLOBAL, "DimensionType -> Remove it: an axis has no type", "DimensionType")
 for _axes in ("chw", "nchw"):
     for _axis, _letter in enumerate(_axes):
-        gone.add(_axes, f"{_letter} -> {{self}}[{_axis}]", f"{_letter} -> {{to}}d[{_axis}]", "plain")
+        gone.add(_axes, f"{_letter} -> {{self}}[{_axis}]", f"{_letter} -> {{to}}d[{_axis}]", "axis")
+gone.add(GLOBAL, "", "Dims -> Leave out the types of the axes", "untyped")
+gone = _Topic((10, 0), "The sizes in a Dims have 64 bits")
+gone.add(SIZES, "", "d h w -> Take them as int64_t, or cast each to int", "size")
 gone = _Topic((8, 0), "The class is no longer an interface")
 gone.add(BASE, "", "IHostMemory -> Keep your bytes in a class of your own")
 gone = _Topic((8, 0), "TensorRT's virtual functions are noexcept")
-gone.add(SIGNATURE, "", "log reportLayerTime -> Add noexcept", "noexcept")
+_VIRTUAL = (
+    "log reportLayerTime getBatchSize getBatch readCalibrationCache writeCalibrationCache getAlgorithm getQuantile "
+    "getRegressionCutoff readHistogramCache writeHistogramCache getPluginType getPluginVersion getNbOutputs clone "
+    "getOutputDimensions supportsFormat configureWithFormat initialize terminate getWorkspaceSize enqueue serialize "
+    "getSerializationSize setPluginNamespace getPluginNamespace getOutputDataType isOutputBroadcastAcrossBatch "
+    "canBroadcastInputAcrossBatch configurePlugin attachToContext detachFromContext supportsFormatCombination "
+    "destroy getPluginName getFieldNames createPlugin deserializePlugin"
+)
+gone.add(SIGNATURE, "", f"{_VIRTUAL} -> Add noexcept", "noexcept")
 gone = _Topic((10, 0), "From 10 on, a version has two digits")
 gone.add(GLOBAL, "__version__ -> Compare int(__version__.split('.')[0]); TensorRT-RTX counts from 1", "", "version")
 
 gone = _Topic((10, 0), "The layers of two axes are gone")
-_LAYERS = ("convolution", "deconvolution", "pooling", "padding")
-for _layer in _LAYERS:
-    gone.add("network", f"add_{_layer} -> add_{_layer}_nd, and the layer's settings that end in _nd", "")
-    gone.add("network", "", f"add{_layer.title()} -> add{_layer.title()}Nd, and the layer's setters that end in Nd")
-gone.add("network", "add_fully_connected -> add_matrix_multiply", "addFullyConnected -> addMatrixMultiply")
+for _layer in ("convolution", "deconvolution", "pooling", "padding"):
+    _old, _old_cpp = f"add_{_layer}", f"add{_layer.title()}"
+    gone.add("network", f"{_old} -> {_old}_nd", f"{_old_cpp} -> {_old_cpp}Nd", "rename")
+for _owner, _settings in (
+    ("window", ("kernel_size", "window_size", "stride", "padding", "dilation")),
+    ("border", ("pre_padding", "post_padding")),
+):
+    for _old in _settings:
+        _old_cpp = _old.title().replace("_", "")
+        gone.add(_owner, f"{_old} -> {_old}_nd", f"set{_old_cpp} -> set{_old_cpp}Nd", "rename")
+        gone.add(_owner, "", f"get{_old_cpp} -> get{_old_cpp}Nd, which gives a Dims")
+gone = _Topic((10, 0), "The layer is gone")
+_PRODUCT = "Flatten the input, multiply it with the transposed weights as a constant, and add the bias"
+gone.add("network", f"add_fully_connected -> {_PRODUCT}", "addFullyConnected")
+gone.add(GLOBAL, "IFullyConnectedLayer -> IMatrixMultiplyLayer", "IFullyConnectedLayer")
 gone.add("network", "add_rnn_v2 -> add_loop", "addRNNv2 -> addLoop")
+gone.add(
+    GLOBAL, "IRNNv2Layer RNNOperation RNNGateType -> Build the cell in a loop", "IRNNv2Layer RNNOperation RNNGateType"
+)
 gone = _Topic((10, 0), "The enumeration has a new name")
 gone.add(GLOBAL, "ResizeMode -> {trt}.InterpolationMode", "ResizeMode -> nvinfer1::InterpolationMode", "type")
 gone.add(GLOBAL, "SliceMode -> {trt}.SampleMode", "SliceMode -> nvinfer1::SampleMode", "type")
+gone = _Topic((10, 0), "The constant has a new name")
+gone.add("ProfilingVerbosity", "DEFAULT -> LAYER_NAMES_ONLY", "kDEFAULT -> kLAYER_NAMES_ONLY", "rename")
+gone.add("ProfilingVerbosity", "VERBOSE -> DETAILED", "kVERBOSE -> kDETAILED", "rename")
+gone = _Topic((8, 0), "The constant has a new name")
+for _old, _new in (("kNCHW", "kLINEAR"), ("kNC2HW2", "kCHW2"), ("kNHWC8", "kHWC8")):
+    gone.add("PluginFormat TensorFormat", "", f"{_old} -> {_new}", "rename")
 
 RTX_MODULE = Fact("tensorrt", IMPORTED, NEWEST, "TensorRT-RTX has a module of its own", "tensorrt_rtx", "module", True)

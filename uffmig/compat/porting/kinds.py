@@ -22,6 +22,9 @@ _TYPES = {
     "uff": "IUffParser UffParser",
     "parser": "IParser OnnxParser ICaffeParser CaffeParser IRefitter",
     "tensor": "ITensor",
+    "window": "IConvolutionLayer IDeconvolutionLayer IPoolingLayer",
+    "border": "IPaddingLayer",
+    "layer": "ILayer IResizeLayer ISliceLayer ILRNLayer",
     "plugin": "IPlugin IPluginExt IPluginV2 IPluginV2Ext IPluginV2IOExt IPluginV2DynamicExt INvPlugin",
     "chw": "DimsCHW",
     "nchw": "DimsNCHW",
@@ -50,7 +53,17 @@ _MEMBERS = {
     ("engine", "serialize"): "memory",
     **{("context", name): "engine" for name in ("engine", "getEngine")},
     **{("network", name): "tensor" for name in ("get_input", "get_output", "getInput", "getOutput")},
+    **{("network", name): "layer" for name in ("get_layer", "getLayer", "add_slice", "add_lrn", "addResize")},
 }
+for _layer, _kind in (
+    ("convolution", "window"),
+    ("deconvolution", "window"),
+    ("pooling", "window"),
+    ("padding", "border"),
+):
+    for _name in (f"add_{_layer}", f"add_{_layer}_nd", f"add{_layer.title()}", f"add{_layer.title()}Nd"):
+        _MEMBERS["network", _name] = _kind
+_MEMBER_NAMES = {name for _, name in _MEMBERS}
 _HEADERS = ("NvInfer", "NvUff", "NvOnnx", "NvCaffe")
 
 
@@ -108,13 +121,14 @@ class Kinds:
                 return OWN
             return next((_KIND_OF_TYPE[name] for name in code.value if name in _KIND_OF_TYPE), None)
         maker = code.parts[0] if code.form == "call" else code
-        if code.form == "call" and (language, maker.name) in self._names.classes and not is_holder(maker.name):
-            return OWN
-        if code.form == "call" and maker.name in _MAKERS and maker.source in self.users:
-            return _MAKERS[maker.name][1]
-        if code.form == "call" and maker.name in _KIND_OF_TYPE and self.is_tensorrts(maker):
-            return _KIND_OF_TYPE[maker.name]
-        if maker.form == "member" and any(maker.name == name for _, name in _MEMBERS):
+        if code.form == "call":
+            if (language, maker.name) in self._names.classes and not is_holder(maker.name):
+                return OWN
+            if maker.name in _MAKERS and maker.source in self.users:
+                return _MAKERS[maker.name][1]
+            if maker.name in _KIND_OF_TYPE and self.is_tensorrts(maker):
+                return _KIND_OF_TYPE[maker.name]
+        if maker.form == "member" and maker.name in _MEMBER_NAMES:
             return _MEMBERS.get((self.of(maker.parts[0]) or "", maker.name))
         return None
 

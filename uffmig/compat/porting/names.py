@@ -23,7 +23,7 @@ class Names:
         self._modules: dict[str, list[Source]] = defaultdict(list)
         self._functions: dict[tuple[str, str], list[Code]] = defaultdict(list)
         self._returned: dict[Code, list[Code]] = defaultdict(list)
-        self.classes: set[tuple[str, str]] = set()
+        self.classes: dict[tuple[str, str], set[str]] = {}  # with their direct bases
         for source in sources:
             self._index(source)
         for variable in self._given:
@@ -42,7 +42,7 @@ class Names:
             elif code.form == "return":
                 self._returned[code.scope] += code.parts
             elif code.form == "class":
-                self.classes.add((source.language, code.name))
+                self.classes.setdefault((source.language, code.name), set()).update(base.name for base in code.parts)
         for target, value in sorted(source.definitions, key=lambda pair: pair[1].form != "type"):
             if target.form in ("name", "member"):
                 self._given[self._defined(target, value)].append(value)
@@ -51,14 +51,14 @@ class Names:
         root, scope = target.source.root, target.scope
         if target.source.language == "cpp":
             if value.form == "type":
-                return next(
-                    code for code in target.ancestors() if code.form in ("block", "function") or code is root
-                ), target.name
+                return target.enclosing("block", "function") or root, target.name
             return self._nearest(target), target.name
-        owner = next((code for code in target.ancestors() if code.form in ("class", "function")), root)
+        owner = target.enclosing("class", "function") or root
         if target.form == "member" or owner.form == "class":
             return root, f".{target.name}"
-        return (root if target.name in (scope.value or ()) else scope), target.name
+        if target.name in (scope.value or ()):  # declared global
+            return root, target.name
+        return scope, target.name
 
     def _nearest(self, code: Code) -> Code:
         """The function, the block or the file in which a name is defined."""
@@ -92,6 +92,16 @@ class Names:
         """Whether the application has a function or a class of this name."""
         key = (code.source.language, code.name)
         return key in self._functions or key in self.classes
+
+    def bases(self, language: str, name: str) -> set[str]:
+        """Of a class, and of those bases in turn."""
+        found: set[str] = set()
+        waiting = [name]
+        while waiting:
+            added = self.classes.get((language, waiting.pop()), set()) - found
+            found |= added
+            waiting += added
+        return found
 
     def variables(self, code: Code) -> list[Variable]:
         """What a name or a member refers to. Several, if it is defined in other files."""
@@ -163,4 +173,4 @@ def _is_method(function: Code) -> bool:
 def _called_as(function: Code) -> str:
     if function.name != "__init__":
         return function.name
-    return next((code.name for code in function.ancestors() if code.form == "class"), function.name)
+    return (function.enclosing("class") or function).name

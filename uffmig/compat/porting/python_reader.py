@@ -89,10 +89,16 @@ class _Reader:
                 with warnings.catch_warnings(), contextlib.suppress(SyntaxError, ValueError):
                     warnings.simplefilter("ignore")  # about the application's escapes
                     code.become("literal", "", node.evaluated_value)
+            case cst.FormattedStringText() if not set(node.value) & set("\\{}"):
+                code.become("literal", "", node.value)
+            case cst.FormattedStringExpression(conversion=None, format_spec=None, equal=None):
+                code.become("operation", "()", None, of(node.expression))
+            case cst.FormattedString():
+                code.become("operation", "f", None, *map(of, node.parts))
             case cst.Attribute():
                 code.become("member", node.attr.value, ".", of(node.value))
             case cst.Tuple() | cst.List():
-                code.become("sequence", "", None, *(of(e if _is_starred(e) else e.value) for e in node.elements))
+                code.become("sequence", "", None, *(of(_item_of(element)) for element in node.elements))
             case cst.Subscript(slice=[cst.SubscriptElement(slice=cst.Index(value=index))]):
                 code.become("index", "", None, of(node.value), of(index))
             case cst.BinaryOperation():
@@ -163,7 +169,9 @@ class _Reader:
         module = None
         if isinstance(node, cst.ImportFrom) and node.module:
             module = self._module(node.module, statement)
-        for alias in () if isinstance(node.names, cst.ImportStar) else node.names:
+        if isinstance(node.names, cst.ImportStar):
+            return
+        for alias in node.names:
             if module:
                 imported = self._source.add(self._span(alias.name), statement)
                 imported.become("member", alias.evaluated_name, "import", module)
@@ -186,5 +194,6 @@ class _Reader:
             self._define(part, Code(self._source, *value.span, target, "index", parts=[value, index]))
 
 
-def _is_starred(element: cst.BaseElement) -> bool:
-    return isinstance(element, cst.StarredElement)
+def _item_of(element: cst.BaseElement) -> cst.CSTNode:
+    """With its star, if it stands for several."""
+    return element if isinstance(element, cst.StarredElement) else element.value

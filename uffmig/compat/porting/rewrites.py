@@ -10,11 +10,12 @@ from uffmig.compat.porting.constants import constant
 from uffmig.compat.porting.facts import CALIBRATION, FACTS, NEWEST, TYPED
 from uffmig.compat.porting.helpers import is_helper
 from uffmig.compat.porting.sites import NeedsPersonError, Site, UnaffectedError
+from uffmig.compat.porting.sizes import is_dims, is_pointed_to, needs_int, size_read_by
 
 Rule = Callable[[Site], None]
 RULES: dict[str, Rule] = {}
 
-_POOLS, _EXPLICIT_ONLY = (8, 4), (10, 0)
+_POOLS, _EXPLICIT_ONLY, _WIDE_SIZES = (8, 4), (10, 0), (10, 0)
 _PROPERTIES = ("num_bindings", "max_batch_size", "device_memory_size", "has_implicit_batch_dimension", *"nchw")
 _UNKNOWN_BATCH = "The sources do not show whether this engine had an implicit batch, and so whether sizes include it"
 _BUILDS = {name for facts in FACTS.values() for name in facts if facts[name][0].rule in ("build", "profile")}
@@ -37,26 +38,67 @@ def _plain(site: Site) -> None:
 @rule
 def _comparison(site: Site) -> None:
     parent = site.whole.parent
-    stands_alone = parent and (
-        parent.form in ("branch", "assignment", "return") or parent.text == f"({site.whole.text})"
-    )
-    site.put(site.fact.replacement if stands_alone else f"({site.fact.replacement})")
+    if parent and (parent.form in ("branch", "assignment", "return") or parent.text == f"({site.whole.text})"):
+        site.put(site.fact.replacement)
+    else:
+        site.put(f"({site.fact.replacement})")
 
 
 @rule
 def _type(site: Site) -> None:
     if site.code.value == "import" or (site.is_python and site.code.form == "name"):
         raise NeedsPersonError("It is imported by name")
-    is_bare = not site.is_python and not site.code.value and site.fact.replacement.startswith("nvinfer1::")
-    site.put(site.fact.replacement.removeprefix("nvinfer1::" * is_bare), site.code)
+    name = site.fact.replacement
+    if not site.is_python and not site.code.value:  # the old one was not qualified either
+        name = name.removeprefix("nvinfer1::")
+    site.put(name, site.code)
+
+
+@rule
+def _rename(site: Site) -> None:
+    code, edits = site.code, site.file.edits
+    is_assigned = any(target is code for target, _ in code.source.definitions)
+    if site.fact.is_method and not (code.call or is_assigned):
+        raise NeedsPersonError("It is read, and now gives a Dims")
+    edits.replace(code, site.fact.replacement, span=(code.end - len(code.name), code.end))
+    site.changed = site.whole.span
+    if code.call and not site.is_python:
+        for argument in code.call.parts[1:]:
+            if argument.form == "sequence" and len(argument.parts) == 2:  # a Dims would take the first for its rank
+                edits.insert(argument.start, "nvinfer1::DimsHW")
+
+
+@rule
+def _axis(site: Site) -> None:
+    if site.code.call and site.file.version >= _WIDE_SIZES and needs_int(site.code.call, site.file.application.names):
+        site.put(f"static_cast<int>({site.fact.replacement})")
+    else:
+        _plain(site)
+
+
+@rule
+def _size(site: Site) -> None:
+    size = size_read_by(site.code)
+    if size is None or is_pointed_to(size):
+        raise NeedsPersonError("Here the sizes are handed on by their address")
+    if not is_dims(site.receiver, site.file.application.names):
+        raise NeedsPersonError(f"Nothing shows what `{site.receiver.text}` is")
+    site.put("static_cast<int>({size})", size, size=size)
+
+
+@rule
+def _untyped(site: Site) -> None:
+    site.put("{sizes}}}", sizes=_cut(site.whole, end=site.whole.parts[-2].end))
 
 
 @rule
 def _module(site: Site) -> None:
     """The name that the import binds stays the same."""
     names = [name.name for name, value in site.file.source.definitions if value is site.code]
-    is_bare = names == [site.fact.name] and not site.code.statement.text.endswith(f" as {site.fact.name}")
-    site.file.edits.replace(site.code, site.fact.replacement + f" as {site.fact.name}" * is_bare, span=site.code.value)
+    module, alias = site.fact.replacement, f" as {site.fact.name}"
+    if names == [site.fact.name] and not site.code.statement.text.endswith(alias):
+        module += alias
+    site.file.edits.replace(site.code, module, span=site.code.value)
     site.changed = site.code.statement.span if site.is_python else site.code.span
 
 
@@ -88,6 +130,8 @@ def _version(site: Site) -> None:
 def _noexcept(site: Site) -> None:
     head, tail = _cut(site.code, end=site.code.value), _cut(site.code, start=site.code.value)
     site.put("{head} noexcept{tail}", site.code, head=head, tail=tail)
+    if site.code.name == "enqueue" and "void**" in site.code.text.replace(" ", ""):
+        site.remark = "Declare the outputs as `void* const*`"
 
 
 def _cut(code: Code, start: int | None = None, end: int | None = None) -> Code:
@@ -113,8 +157,10 @@ def _destroy(site: Site) -> None:
 @rule
 def _deserialize(site: Site) -> None:
     call = site.code.call
-    factory = call.argument(1 if site.is_python else 2, "plugin_factory") if call else None
-    if call is None or factory is None:
+    if call is None:
+        raise UnaffectedError
+    factory = call.argument(1 if site.is_python else 2, "plugin_factory")
+    if factory is None:
         raise UnaffectedError
     if factory.form != "literal" or call.keywords:
         raise NeedsPersonError
@@ -186,15 +232,16 @@ def _parser(site: Site) -> None:
 @rule
 def _register(site: Site) -> None:
     _require_onnx_parser(site)
-    site.remove()
+    if site.code.call and site.whole.parent and site.whole.parent.form != "statement":
+        site.put(site.spelled("True", "true"))  # for the code that checks the result
+    else:
+        site.remove()
 
 
 @rule
 def _parse(site: Site) -> None:
     _require_onnx_parser(site)
-    path = site.code.call.argument(0, "file") if site.code.call else None
-    if path is None:
-        raise NeedsPersonError("Its arguments are not written out")
+    path = site.given(0, "file")
     site.put(site.spelled("_trt_parse_migrated({self}, {path})", "ported::parseMigrated({ref}, {path})"), path=path)
 
 
@@ -204,10 +251,10 @@ def _is_from_uff(site: Site) -> bool:
 
 @rule
 def _max_batch(site: Site) -> None:
-    if site.value and _is_from_uff(site):
+    if site.code.set_to and _is_from_uff(site):
         name = build_around(site).max_batch()
         site.put(site.spelled("{variable} = {value}", "int const {variable} = {value}"), variable=name)
-    elif site.value and site.file.application.batch(site.receiver) == "explicit":
+    elif site.code.set_to and site.file.application.batch(site.receiver) == "explicit":
         site.remove()  # it had no effect
     else:
         raise NeedsPersonError
@@ -220,7 +267,7 @@ def _config_of(site: Site) -> str:
 
 @rule
 def _workspace(site: Site) -> None:
-    if site.value is None:
+    if site.code.set_to is None:
         raise NeedsPersonError("It is read, not set")
     if site.file.version < _POOLS:
         setter = site.spelled("max_workspace_size = {value}", "setMaxWorkspaceSize({value})")
@@ -250,8 +297,8 @@ def _drop_half(site: Site, is_half: bool) -> None:
 
 @rule
 def _precision(site: Site) -> None:
-    flag, is_on = site.fact.replacement, constant(site.value, site.file.application.names)
-    if site.value is None:
+    flag, is_on = site.fact.replacement, constant(site.code.set_to, site.file.application.names)
+    if site.code.set_to is None:
         raise NeedsPersonError("It is read, not set")
     if is_on in (False, 0):
         site.remove()
@@ -266,7 +313,7 @@ def _precision(site: Site) -> None:
 
 @rule
 def _flag(site: Site) -> None:
-    call = next((outer for outer in site.code.ancestors() if outer.form == "call"), None)
+    call = site.code.enclosing("call")
     if call is None or call.parts[0].name not in ("set_flag", "setFlag") or site.code not in call.parts:
         raise NeedsPersonError
     try:
@@ -279,24 +326,20 @@ def _flag(site: Site) -> None:
 def _calibrator(site: Site) -> None:
     if site.file.version >= NEWEST:
         raise NeedsPersonError(f"From 11 on and in TensorRT-RTX there are no calibrators. {CALIBRATION}")
-    if site.value is None:
+    if site.code.set_to is None:
         raise NeedsPersonError("It is read, not set")
     site.put(_config_of(site) + site.spelled("int8_calibrator = {value}", "setInt8Calibrator({value})"))
 
 
 def _put_build(site: Site, start: str) -> None:
     """`start` is the new call, up to its network."""
-    call, build = site.code.call, build_around(site)
-    network = call.argument(0, "network") if call else None
-    if call is None or network is None:
-        raise NeedsPersonError("Its arguments are not written out")
+    network, build = site.given(0, "network"), build_around(site)
     config, fields = "{config}", {}
     if site.file.version >= _EXPLICIT_ONLY and _is_from_uff(site):
         fields["batch"] = build.max_batch()
-        config = (
-            site.spelled("_trt_with_batches({self}", "ported::withBatches({ref}") + ", {network}, {config}, {batch})"
-        )
-    given = call.argument(1, "config") or build.config(site.code)[0]
+        helper = site.spelled("_trt_with_batches({self}", "ported::withBatches({ref}")
+        config = helper + ", {network}, {config}, {batch})"
+    given = site.whole.argument(1, "config") or build.config(site.code)[0]
     site.put(f"{start}{{network}}, {config})", None, network=network, config=given, **fields)
 
 

@@ -7,17 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from uffmig.compat.porting.code import Code, Source
-from uffmig.compat.porting.constants import constant
+from uffmig.compat.porting.constants import constant, loop_values
 from uffmig.compat.porting.helpers import MIGRATED
 from uffmig.compat.porting.results import Implied
 from uffmig.compat.porting.rewrites import is_unconditional
 from uffmig.compat.porting.uses import Application
 from uffmig.core.text import shell_line
 
-_PARSING = ("parse", "parse_buffer", "parseBuffer")
+_SHORTCUTS = ("uff_file_to_trt_engine", "uff_to_trt_engine")  # of TensorRT 4: logger, model, parser, batch
+_PARSING = ("parse", "parse_buffer", "parseBuffer", *_SHORTCUTS)
 _PRECISIONS = {
-    "int8": ("int8_mode", "setInt8Mode", "INT8", "kINT8"),
-    "fp16": ("fp16_mode", "setFp16Mode", "setHalf2Mode", "FP16", "kFP16"),
+    "--precision int8 --calibration CACHE": ("int8_mode", "setInt8Mode", "INT8", "kINT8"),
+    "--precision fp16": ("fp16_mode", "setFp16Mode", "setHalf2Mode", "FP16", "kFP16"),
 }
 
 
@@ -30,7 +31,9 @@ def implied_by(source: Source, application: Application, target: str | None) -> 
         own = [each.code for each in mentions if len(first_in_scope) == 1 or each.code.scope is scope]
         command = _Command(application, own)
         words = [*command.model(code), *command.inputs(), *command.outputs(), *command.batch(), *command.precision()]
-        line = shell_line(["uffmig", "migrate", *words, *(["--target", target] if target else [])])
+        if target:
+            words += ["--target", target]
+        line = shell_line(["uffmig", "migrate", *words])
         yield Implied(file=source.path, line=code.line, command=line, unknown=tuple(command.unknown))
 
 
@@ -49,26 +52,26 @@ class _Command:
         return self._unknown(code, placeholder)
 
     def _unknown(self, code: Code | None, placeholder: str) -> str:
-        said = f"`{' '.join(code.source.readable(code.text).split())}` at line {code.line}" if code else "not stated"
+        said = "not stated"
+        if code:
+            said = f"`{' '.join(code.source.readable(code.text).split())}` at line {code.line}"
         self.unknown.append(f"{placeholder} is {said}")
         return placeholder
 
     def model(self, parsing: Code) -> list[str]:
-        given = parsing.call.argument(0, "file") if parsing.call else None
-        path = self._known(given, str, "MODEL.uff") if parsing.name == "parse" else self._unknown(given, "MODEL.uff")
+        given = parsing.whole.argument(0, "file")
+        if parsing.name in _SHORTCUTS:
+            given = parsing.whole.argument(1, "uff_file") or parsing.whole.argument(1, "stream")
+        if parsing.name not in ("parse", "uff_file_to_trt_engine"):  # it takes a buffer
+            return [self._unknown(given, "MODEL.uff"), "-o", MIGRATED]
+        path = self._known(given, str, "MODEL.uff")
         return [path, "-o", str(Path(path).parent / MIGRATED)]
 
     def inputs(self) -> Iterator[str]:
         orders = set()
         for call in self._calls("register_input", "registerInput"):
             name, shape = self._known(call.argument(0, "name"), str, "INPUT"), call.argument(1, "shape")
-            order = call.argument(2, "order")
-            stated = (
-                {origin.name for origin in self._application.names.origins(order)} - {"", "*"} if order else {"NCHW"}
-            )
-            layout = stated.pop().removeprefix("k") if len(stated) == 1 else ""
-            if layout not in ("NCHW", "NHWC") and order:
-                self.unknown.append(f"Add --uff-nhwc if `{order.text}` at line {order.line} is NHWC")
+            layout = self._layout(call.argument(2, "order"))
             orders.add(layout)
             sizes = constant(shape, self._application.names)
             if not (isinstance(sizes, tuple) and len(sizes) == 3):
@@ -79,40 +82,54 @@ class _Command:
         if {"NHWC", "NCHW"} <= orders:
             self.unknown.append("The inputs differ in their order, and --uff-nhwc applies to all")
 
+    def _layout(self, order: Code | None) -> str:
+        if order is None:
+            return "NCHW"
+        stated = {origin.name.removeprefix("k") for origin in self._application.names.origins(order)} - {"", "*"}
+        if stated in ({"NCHW"}, {"NHWC"}):
+            return stated.pop()
+        self.unknown.append(f"Add --uff-nhwc if `{order.text}` at line {order.line} is NHWC")
+        return ""
+
     def outputs(self) -> Iterator[str]:
         for call in self._calls("register_output", "registerOutput"):
-            yield from ("-O", self._known(call.argument(0, "name"), str, "OUTPUT"))
+            given = call.argument(0, "name")
+            for name in loop_values(given, self._application.names) or [self._known(given, str, "OUTPUT")]:
+                yield from ("-O", str(name))
 
     def batch(self) -> list[str]:
         for code in self._codes:
-            if code.name in ("max_batch_size", "setMaxBatchSize") and _set_to(code):
-                return ["--max-batch", str(self._known(_set_to(code), int, "BATCH"))]
+            batch = None
+            if code.name in ("max_batch_size", "setMaxBatchSize"):
+                batch = code.set_to
+            elif code.name in _SHORTCUTS:
+                batch = code.whole.argument(3, "max_batch_size")
+            if batch:
+                return ["--max-batch", str(self._known(batch, int, "BATCH"))]
         return []
 
     def precision(self) -> list[str]:
-        for precision, names in _PRECISIONS.items():
-            words = ["--precision", precision, *["--calibration", "CACHE"] * (precision == "int8")]
-            for code in self._codes:
-                is_on = self._is_on(code) if code.name in names else False
+        for call in self._calls(*_SHORTCUTS):
+            kind = call.argument(5, "datatype")
+            if kind:
+                self.unknown.append(f"Add --precision unless `{kind.text}` at line {kind.line} is float32")
+        for flags, names in _PRECISIONS.items():
+            for code in (code for code in self._codes if code.name in names):
+                is_on = self._is_on(code)
                 if is_on and is_unconditional(code):
-                    self.unknown += ["CACHE is the calibrator's cache file"] * (precision == "int8")
-                    return words
+                    if "CACHE" in flags:
+                        self.unknown.append("CACHE is the calibrator's cache file")
+                    return flags.split()
                 if is_on is not False:
-                    self.unknown.append(f"Add {' '.join(words)} if line {code.line} switches it on")
+                    self.unknown.append(f"Add {flags} if line {code.line} switches it on")
         return []
 
     def _is_on(self, code: Code) -> bool | None:
         """None if only the running program knows."""
         if code.name.removeprefix("k").isupper():
-            call = next((outer for outer in code.ancestors() if outer.form == "call"), None)
+            call = code.enclosing("call")
             return True if call and call.parts[0].name in ("set_flag", "setFlag") else None
-        if _set_to(code) is None:
+        if code.set_to is None:
             return False
-        value = constant(_set_to(code), self._application.names)
+        value = constant(code.set_to, self._application.names)
         return None if value is None else bool(value)
-
-
-def _set_to(code: Code) -> Code | None:
-    if code.call:
-        return code.call.argument(0)
-    return code.assignment.parts[1] if code.assignment else None

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from uffmig.compat.porting.builds import Build
 
 _KEYWORDS = (("index", "name", "binding"), ("shape",))
-_INDICES = ("get_binding_index", "len")
+_GIVES = {"get_binding_index": "index", "len": "index", "get_binding_name": "name"}
 
 
 class NeedsPersonError(Exception):
@@ -80,19 +80,11 @@ class Site:
 
     @property
     def whole(self) -> Code:
-        """The call or the assignment, or else the name alone."""
-        return self.code.call or self.code.assignment or self.code
+        return self.code.whole
 
     @property
     def receiver(self) -> Code:
         return self.code.parts[0]
-
-    @property
-    def value(self) -> Code | None:
-        """What a setter or an assignment is given."""
-        if self.code.call:
-            return self.code.call.argument(0)
-        return self.code.assignment.parts[1] if self.code.assignment else None
 
     @property
     def own_statement(self) -> Code:
@@ -141,8 +133,8 @@ class Site:
                 return ["*" * (self.code.value == "->"), self.receiver.span]
             case "trt":
                 return [self.file.module()]
-            case "value" if self.value:
-                return [self.value.span]
+            case "value" if self.code.set_to:
+                return [self.code.set_to.span]
             case "more" if self.code.call:
                 start, end = self.code.call.value
                 return ["," if self.file.source.text[start] in "\r\n" else ", ", (start, end)]
@@ -155,8 +147,13 @@ class Site:
     def argument(self, position: int) -> Code:
         if self.code.form in ("call", "index"):
             return self.code.parts[1]
-        for keyword in _KEYWORDS[position] if self.code.call else ():
-            if self.code.call and (found := self.code.call.argument(position, keyword)):
+        return self.given(position, *_KEYWORDS[position])
+
+    def given(self, position: int, *keywords: str) -> Code:
+        """An argument of the call."""
+        for keyword in keywords:
+            found = self.code.call and self.code.call.argument(position, keyword)
+            if found:
                 return found
         raise NeedsPersonError("Its arguments are not written out")
 
@@ -166,22 +163,25 @@ class Site:
             return self.fill("{0}")
         if any(inner.form == "call" and len(inner.parts) > 1 for inner in self.receiver.descendants()):
             raise NeedsPersonError(f"`{self.receiver.text}` would be called twice")
-        is_context = self.fact.owner == "context"
+        engine = self.spelled("{self}", "{to}")
+        if self.fact.owner == "context":
+            engine += self.spelled(".engine", "getEngine().")
         if not self.is_python:
-            return self.fill("{to}" + "getEngine()." * is_context + "getIOTensorName({0})")
-        engine = "{self}" + ".engine" * is_context
-        return self.fill(
-            f"{engine}.get_tensor_name({{0}})" if kinds == {"index"} else f"_trt_tensor_name({engine}, {{0}})"
-        )
+            return self.fill(engine + "getIOTensorName({0})")
+        if kinds == {"index"}:
+            return self.fill(engine + ".get_tensor_name({0})")
+        return self.fill(f"_trt_tensor_name({engine}, {{0}})")
 
     def _way_to_bind(self, origin: Code) -> str:
         """Python took a binding's name or its index."""
         if origin.form == "literal":
             return "name" if isinstance(origin.value, str) else "index"
-        if origin.form == "element" and self.file.application.kinds.of(origin.parts[0]) == "engine":
-            return "name"
-        call = origin.parts[0] if origin.form == "element" else origin
-        called = call.parts[0].name if call.form == "call" else ""
-        if called in (("range",) if origin.form == "element" else _INDICES):
-            return "index"
-        return "name" if called == "get_binding_name" else "either"
+        if origin.form == "element":
+            items = origin.parts[0]
+            if self.file.application.kinds.of(items) == "engine":
+                return "name"
+            if items.form == "call" and items.parts[0].name == "range":
+                return "index"
+        if origin.form == "call":
+            return _GIVES.get(origin.parts[0].name, "either")
+        return "either"

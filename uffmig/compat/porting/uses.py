@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from uffmig.compat.porting.code import Code, Source
-from uffmig.compat.porting.facts import BASE, FACTS, GLOBAL, IMPORTED, RTX_MODULE, SIGNATURE, Fact
+from uffmig.compat.porting.facts import BASE, FACTS, GLOBAL, IMPORTED, RTX_MODULE, SIGNATURE, SIZES, Fact
 from uffmig.compat.porting.helpers import FOR_IMPLICIT_BATCH, is_helper
-from uffmig.compat.porting.kinds import MODULE, Kinds
+from uffmig.compat.porting.kinds import MODULE, OWN, Kinds
 from uffmig.compat.porting.names import Names
+from uffmig.compat.porting.sizes import is_broken
 
 Batch = Literal["implicit", "explicit", "unknown"]
 
@@ -25,8 +26,10 @@ _SIGNS: dict[Batch, set[str]] = {
         *("set_input_shape", "setInputShape", "_trt_execute_async_v2", "enqueueBindings"),  # from an earlier patch
     },
 }
-_HINTS = {"context": ("context", "ctx"), "memory": (), "uff": ("uff",), "parser": ("parser",), "tensor": ()}
+# Words in an object's name that suggest its kind, where that is not the kind's own name.
+_HINTS = {"context": ("context", "ctx"), "memory": (), "tensor": (), "window": ("layer",), "border": ()}
 _FIRST_PARAMETERS = {"log": "Severity", "reportLayerTime": "char"}
+_INTERFACES = ("IInt8", "IPluginV2", "IPluginCreator")
 
 
 @dataclass(frozen=True)
@@ -50,12 +53,11 @@ class Application:
         """How an object takes its batch: as its file shows, else the files it came through, else all of them."""
         passed = {step.source for step, _ in self.names.trail(owner)}
         everywhere = [source for source in self._signs if source.language == owner.source.language]
-        circles = (
-            {sign for source in circle for sign in self._signs[source]}
-            for circle in ([owner.source], passed, everywhere)
-        )
-        signs = next(filter(None, circles), set())
-        return next(iter(signs)) if len(signs) == 1 else "unknown"
+        for circle in ([owner.source], passed, everywhere):
+            signs = {sign for source in circle for sign in self._signs[source]}
+            if signs:
+                return signs.pop() if len(signs) == 1 else "unknown"
+        return "unknown"
 
     def _signs_in(self, source: Source) -> set[Batch]:
         certain = {mention.fact.name for mention in self.mentions[source] if not mention.doubt}
@@ -76,15 +78,8 @@ class Application:
                         yield Mention(code, known[0], "It is in a macro")
             elif self._is_for_rtx and code.form == "import" and code.name == RTX_MODULE.name:
                 yield Mention(code, RTX_MODULE)
-            elif (name := self._name_of(code)) in facts and not _is_in_helper(code):
-                yield from self._mention(code, facts[name])
-
-    def _name_of(self, code: Code) -> str:
-        if code.form == "call" and code.parts[0].text == "len" and len(code.parts) == 2:
-            return "__len__"
-        if code.form == "index" and isinstance(code.parts[1].value, str) and code.parts[1].form == "literal":
-            return "__getitem__"
-        return code.name if code.form in ("name", "member", "import", "signature") else ""
+            elif _name_of(code) in facts and not _is_in_helper(code):
+                yield from self._mention(code, facts[_name_of(code)])
 
     def _mention(self, code: Code, facts: list[Fact]) -> Iterator[Mention]:
         doubt = ""
@@ -118,8 +113,12 @@ class Application:
         if fact.owner == IMPORTED or code.form == "import":
             return fact.owner == IMPORTED and code.form == "import"
         if fact.owner == SIGNATURE or code.form == "signature":
-            is_override = code.form == fact.owner and code.parts and _FIRST_PARAMETERS[code.name] in code.parts[0].text
-            return bool(is_override) and len(code.parts) == 2 and code.source in self.kinds.users
+            return code.form == fact.owner and self._is_override(code)
+        if fact.owner == SIZES:
+            is_member = code.form == "member" and code.source in self.kinds.users
+            return is_member and is_broken(code, self.names) and self.kinds.of(code.parts[0]) != OWN
+        if fact.rule == "untyped":
+            return code.call is not None and code.call.text.endswith("}") and len(code.call.parts) == 4
         if fact.rule == "library":
             return bool(code.call) and MODULE in code.source.words
         if fact.owner == BASE:
@@ -135,6 +134,28 @@ class Application:
             return False
         kind = self.kinds.of(code.parts[1] if code.form == "call" else code.parts[0])
         return kind == fact.owner
+
+    def _is_override(self, signature: Code) -> bool:
+        line = signature.source.text[signature.start : signature.source.line_end(signature.end)]
+        if "NOEXCEPT" in line.replace("TRTNOEXCEPT", ""):  # the application's own macro. TensorRT's is empty
+            return False
+        if signature.name in _FIRST_PARAMETERS:
+            fits = len(signature.parts) == 2 and _FIRST_PARAMETERS[signature.name] in signature.parts[0].text
+            return fits and signature.source in self.kinds.users
+        holder = signature.enclosing("class", "block")
+        if holder and holder.form == "class":
+            owner = holder.name
+        else:
+            owner = (signature.children[0].value or "").partition("<")[0].rpartition("::")[2]
+        return any(base.startswith(_INTERFACES) for base in self.names.bases("cpp", owner))
+
+
+def _name_of(code: Code) -> str:
+    if code.form == "call" and code.parts[0].text == "len" and len(code.parts) == 2:
+        return "__len__"
+    if code.form == "index" and isinstance(code.parts[1].value, str) and code.parts[1].form == "literal":
+        return "__getitem__"
+    return code.name if code.form in ("name", "member", "import", "signature") else ""
 
 
 def _surroundings(code: Code) -> Iterator[Code]:

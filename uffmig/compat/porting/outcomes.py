@@ -1,13 +1,14 @@
-"""Apply the rules to one file, and tell what became of each use."""
+"""Apply the rules to a file, and tell what became of each use and of the application as a whole."""
 
 from __future__ import annotations
 
 import string
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from uffmig.compat.porting.code import Code
 from uffmig.compat.porting.facts import RTX_MODULE, Fact
-from uffmig.compat.porting.helpers import HELPERS, definitions
+from uffmig.compat.porting.helpers import HELPERS, MIGRATED, definitions
 from uffmig.compat.porting.results import Use
 from uffmig.compat.porting.rewrites import RULES
 from uffmig.compat.porting.sites import File, NeedsPersonError, Site, UnaffectedError
@@ -64,7 +65,9 @@ def _described(site: Site, obstacle: str | None) -> Use:
     else:
         replacement = "(removed)"
     since = "" if fact is RTX_MODULE else f" (TensorRT {fact.removed[0]})"
-    name_at = max(site.code.start, site.code.end - len(fact.name)) if site.code.form == "member" else site.code.start
+    name_at = site.code.start
+    if site.code.form == "member":  # whose object may start on an earlier line
+        name_at = max(name_at, site.code.end - len(fact.name))
     return Use(
         file=source.path,
         line=source.text.count("\n", 0, name_at) + 1,
@@ -76,10 +79,14 @@ def _described(site: Site, obstacle: str | None) -> Use:
 
 
 def _advice(fact: Fact) -> str:
-    if advice := _ADVICE.get(fact.rule) or _ADVICE.get(fact.name):
-        return advice
-    parts = string.Formatter().parse(fact.replacement)
-    filled = "".join(text + (_FIELDS.get(name, "...") if name else "") for text, name, _, _ in parts)
+    key = fact.name if fact.rule == "plain" else fact.rule
+    if key in _ADVICE:
+        return _ADVICE[key]
+    filled = ""
+    for text, name, _, _ in string.Formatter().parse(fact.replacement):
+        filled += text
+        if name:
+            filled += _FIELDS.get(name, "...")
     return filled.format(owner=fact.owner)
 
 
@@ -98,7 +105,8 @@ def _add_helpers(file: File, patched: list[Code], module: str) -> None:
     offset = _after_imports([code for code in patched if code.form != "import"])
     following = source.text[offset:]
     gap = following[: len(following) - len(following.lstrip())].count("\n")
-    text = text if offset else text.lstrip()
+    if offset == 0:
+        text = text.lstrip()
     file.edits.insert(offset, text + "\n" * max(0, 1 + is_python - gap))
 
 
@@ -117,3 +125,22 @@ def _after_imports(uses: list[Code]) -> int:
         return source.line_end(imports[-1].end - 1)
     decorations = [inner.start for inner in first.descendants()]
     return source.line_start(min(decorations))
+
+
+def notes_on(files: Sequence[File], is_rtx: bool) -> Iterator[str]:
+    helpers = {name for file in files for name in file.helpers}
+    users = [file for file in files if file.source in file.application.kinds.users]
+    if helpers & {"_trt_parse_migrated", "parseMigrated"}:
+        yield f"In place of FOLDER/NAME.uff, the patched application reads FOLDER/{MIGRATED}/NAME.onnx."
+    if any(file.mentions("deserialize") for file in users):
+        yield "An engine loads only on the TensorRT that built it. Replace each one that the application saved."
+    if helpers & {"_trt_item_shape", "itemShape"}:
+        yield (
+            "Shapes are patched to leave out the batch, as before. The old engine also padded some with ones: "
+            "where the code reads single axes, check them against the bindings that `migrate` prints."
+        )
+    if any(file.source.language == "cpp" and file.version >= (10, 0) for file in users):
+        library = "libtensorrt_onnxparser_rtx and libtensorrt_rtx" if is_rtx else "libnvonnxparser"
+        yield f"Link {library}, not libnvparsers. Compile with -Wformat: macros may hide sizes that now have 64 bits."
+    if is_rtx and users:
+        yield "TensorRT-RTX has no stock plugins. For float32 accuracy, build and run with NVIDIA_TF32_OVERRIDE=0."
