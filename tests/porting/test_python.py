@@ -250,3 +250,9 @@ def test_settings_in_loops_and_formatted_strings(tmp_path, edit, outputs):
         """
     (implied,) = port(tmp_path, {"a.py": source}).commands
     assert implied.command.endswith(f"models/v2.uff -o models/migrated --uff-input in,1,8,6 {outputs} --max-batch 8")
+
+
+def test_a_second_run_does_not_build_without_the_batch(tmp_path):
+    source = OLD_SETTINGS.replace("builder.fp16_mode = True", "if many:\n    builder.max_batch_size = 4")
+    for files in ({"a.py": source}, {}):
+        assert left(port(tmp_path, files)) == ["max_batch_size", "build_cuda_engine"]

@@ -16,7 +16,7 @@ NEWEST: Version = (11, 0)
 GLOBAL = "global"  # the owner of TensorRT's classes and functions
 IMPORTED = "imported"  # and that of its modules and headers
 SIGNATURE = "signature"  # that of a virtual function that the application overrides
-SIZES = "sizes"  # that of the members of a Dims that give its sizes
+SIZES = "sizes"  # that of the members of a Dims that describe its axes
 BASE = "base"  # a class that still exists, but not as something to derive from
 
 
@@ -45,7 +45,7 @@ _COMMON = {
     *("get_location", "getLocation", "get_shape", "get_strides", "getStrides", "getDimensions", "shape", "__len__"),
     *("getMaxBatchSize", "setMaxBatchSize", "createNetwork", "add_input", "addInput", "add_plugin", "addPlugin"),
     *("add_padding", "addPadding", "add_pooling", "addPooling", "add_convolution", "addConvolution", "__getitem__"),
-    *("register_input", "register_output", "registerInput", "registerOutput", "n", "c", "h", "w", "d"),
+    *("register_input", "register_output", "registerInput", "registerOutput", "n", "c", "h", "w", "d", "type"),
     *("stride", "padding", "dilation", "kernel_size", "window_size", "pre_padding", "post_padding", "precision"),
     *("setStride", "setPadding", "setDilation", "setKernelSize", "setWindowSize", "setPrePadding", "setPostPadding"),
     *("getStride", "getPadding", "getDilation", "getKernelSize", "getWindowSize", "getPrePadding", "getPostPadding"),
@@ -257,6 +257,7 @@ gone.add(GLOBAL, "DimensionType -> Remove it: an axis has no type", "DimensionTy
 for _axes in ("chw", "nchw"):
     for _axis, _letter in enumerate(_axes):
         gone.add(_axes, f"{_letter} -> {{self}}[{_axis}]", f"{_letter} -> {{to}}d[{_axis}]", "axis")
+gone.add(SIZES, "", "type -> Remove it: an axis has no type")
 gone.add(GLOBAL, "", "Dims -> Leave out the types of the axes", "untyped")
 gone = _Topic((10, 0), "The sizes in a Dims have 64 bits")
 gone.add(SIZES, "", "d h w -> Take them as int64_t, or cast each to int", "size")
@@ -301,6 +302,8 @@ gone.add(GLOBAL, "SliceMode -> {trt}.SampleMode", "SliceMode -> nvinfer1::Sample
 gone = _Topic((10, 0), "The constant has a new name")
 gone.add("ProfilingVerbosity", "DEFAULT -> LAYER_NAMES_ONLY", "kDEFAULT -> kLAYER_NAMES_ONLY", "rename")
 gone.add("ProfilingVerbosity", "VERBOSE -> DETAILED", "kVERBOSE -> kDETAILED", "rename")
+for _old, _new in (("DEFAULT", "STANDARD"), ("SAFE_GPU", "SAFETY"), ("SAFE_DLA", "DLA_STANDALONE")):
+    gone.add("EngineCapability", f"{_old} -> {_new}", f"k{_old} -> k{_new}", "rename")
 gone = _Topic((8, 0), "The constant has a new name")
 for _old, _new in (("kNCHW", "kLINEAR"), ("kNC2HW2", "kCHW2"), ("kNHWC8", "kHWC8")):
     gone.add("PluginFormat TensorFormat", "", f"{_old} -> {_new}", "rename")

@@ -214,6 +214,8 @@ inline bool enqueueBatch(nvinfer1::IExecutionContext& context, int batchSize, vo
 """,
 }
 HELPERS: dict[Language, dict[str, str]] = {"python": _PYTHON, "cpp": _CPP}
+_HEADERS = {"NvInfer.h": "nvinfer1", "NvOnnxParser.h": "nvonnxparser", "memory": "unique_ptr", "string": "std::string"}
+PARSE_MIGRATED = {"_trt_parse_migrated", "parseMigrated"}
 FOR_IMPLICIT_BATCH = {"_trt_set_batch", "_trt_item_shape", "_trt_with_batches", "setBatch", "itemShape", "withBatches"}
 
 
@@ -235,8 +237,7 @@ def definitions(names: Iterable[str], source: Source, trt: str) -> str:
         return "".join(f"\n{body}" for body in chosen.values()).replace("{trt}", trt).replace("    ", source.indent)
     if not chosen:
         return ""
-    headers = ["NvInfer.h", *["NvOnnxParser.h"] * ("parseMigrated" in chosen)]
-    headers += [header for header, sign in _STANDARD.items() if any(sign in body for body in chosen.values())]
+    headers = [header for header, sign in _HEADERS.items() if any(sign in body for body in chosen.values())]
     includes = "".join(f"#include <{header}>\n" for header in headers if header not in source.words)
     guarded = [f"#ifndef PORTED_{name}\n#define PORTED_{name}{body}#endif\n" for name, body in chosen.items()]
     return f"{includes}\nnamespace ported\n{{\n" + "\n".join(guarded) + "} // namespace ported\n"
@@ -244,6 +245,3 @@ def definitions(names: Iterable[str], source: Source, trt: str) -> str:
 
 def is_helper(name: str, source: Source) -> bool:
     return name in HELPERS[source.language] and (source.language == "python" or "ported" in source.words)
-
-
-_STANDARD = {"memory": "std::unique_ptr", "string": "std::string"}

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from uffmig.compat.porting.code import Code
 from uffmig.compat.porting.facts import RTX_MODULE, Fact
-from uffmig.compat.porting.helpers import HELPERS, MIGRATED, definitions
+from uffmig.compat.porting.helpers import HELPERS, MIGRATED, PARSE_MIGRATED, definitions
 from uffmig.compat.porting.results import Use
 from uffmig.compat.porting.rewrites import RULES
 from uffmig.compat.porting.sites import File, NeedsPersonError, Site, UnaffectedError
@@ -130,7 +130,7 @@ def _after_imports(uses: list[Code]) -> int:
 def notes_on(files: Sequence[File], is_rtx: bool) -> Iterator[str]:
     helpers = {name for file in files for name in file.helpers}
     users = [file for file in files if file.source in file.application.kinds.users]
-    if helpers & {"_trt_parse_migrated", "parseMigrated"}:
+    if helpers & PARSE_MIGRATED:
         yield f"In place of FOLDER/NAME.uff, the patched application reads FOLDER/{MIGRATED}/NAME.onnx."
     if any(file.mentions("deserialize") for file in users):
         yield "An engine loads only on the TensorRT that built it. Replace each one that the application saved."

@@ -8,7 +8,7 @@ from uffmig.compat.porting.builds import build_around
 from uffmig.compat.porting.code import Code
 from uffmig.compat.porting.constants import constant
 from uffmig.compat.porting.facts import CALIBRATION, FACTS, NEWEST, TYPED
-from uffmig.compat.porting.helpers import is_helper
+from uffmig.compat.porting.helpers import PARSE_MIGRATED, is_helper
 from uffmig.compat.porting.sites import NeedsPersonError, Site, UnaffectedError
 from uffmig.compat.porting.sizes import is_dims, is_pointed_to, needs_int, size_read_by
 
@@ -335,7 +335,8 @@ def _put_build(site: Site, start: str) -> None:
     """`start` is the new call, up to its network."""
     network, build = site.given(0, "network"), build_around(site)
     config, fields = "{config}", {}
-    if site.file.version >= _EXPLICIT_ONLY and _is_from_uff(site):
+    was_patched = not site.file.source.words.isdisjoint(PARSE_MIGRATED)
+    if site.file.version >= _EXPLICIT_ONLY and (_is_from_uff(site) or was_patched):
         fields["batch"] = build.max_batch()
         helper = site.spelled("_trt_with_batches({self}", "ported::withBatches({ref}")
         config = helper + ", {network}, {config}, {batch})"

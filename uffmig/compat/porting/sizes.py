@@ -36,6 +36,8 @@ def size_read_by(member: Code) -> Code | None:
 
 def is_broken(member: Code, names: Names) -> bool:
     size = size_read_by(member)
+    if member.name == "type":
+        return size is not None and size.form == "index" and is_dims(member.parts[0], names)
     if size is None:
         return member.name == "d" and _is_passed_as_ints(member)
     if is_pointed_to(size):
