@@ -97,7 +97,7 @@ def test_a_form_beyond_the_table_and_an_output_of_unknown_rank(tmp_path):
 
 def test_tf2onnx_is_stopped_at_its_limit(monkeypatch, tmp_path):
     for name in ("TF2ONNX_SECONDS", "TF2ONNX_SECONDS_PER_NODE"):
-        monkeypatch.setattr(f"uffmig.compat.fallback.converting.{name}", 0)
+        monkeypatch.setattr(f"uffmig.compat.fallback.conversion.{name}", 0)
     with pytest.raises(uffmig.InputError, match="did not end within"):
         uffmig.convert(freeze(tmp_path / "m.pb", recurrent, x=(None, 5, 3)).path, tmp_path / "m.onnx")
 

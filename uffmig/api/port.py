@@ -47,7 +47,9 @@ def port(
     require_parsers()
     chosen, destination = parse_target(target or str(NEWEST[0])), Path(patch)
     is_rtx = chosen.version is None
-    found = find_sources([Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths)))
+    if isinstance(paths, str | os.PathLike):
+        paths = [paths]
+    found = find_sources(list(map(Path, paths)))
     check_destination(destination, *found)
     if destination.suffix.lower() in SUFFIXES:
         raise InputError(f"{destination} is named like a source. Give -o the name of a patch, such as port.patch.")
@@ -79,4 +81,6 @@ def _root_of(files: list[File]) -> Path:
     """The working directory if it holds them all, since a patch cannot reach above its root."""
     folders = [file.source.path.resolve().parent for file in files]
     here = Path.cwd().resolve()
-    return here if all(folder.is_relative_to(here) for folder in folders) else Path(os.path.commonpath(folders))
+    if all(folder.is_relative_to(here) for folder in folders):
+        return here
+    return Path(os.path.commonpath(folders))

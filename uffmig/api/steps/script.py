@@ -98,7 +98,7 @@ class ScriptSettings:
             files = replace(files, sources=[request.path])
             model = _uff_file(request, files)
         images, nhwc, shapes = _inputs(request, given)
-        cache = files.keep(request.cache, ".cache") if needs_cache and request.cache else None
+        cache = files.keep(request.cache or b"", ".cache") if needs_cache else None
         legacy = Legacy(model, True, images, nhwc, outputs, request.max_batch, request.precision, cache)
         return cls(model, settled_options(legacy, given | {"shapes": shapes | dict(given.get("shapes") or {})}))
 
@@ -106,7 +106,8 @@ class ScriptSettings:
         """With the options that a script can state."""
         options = self.options
         words = ["uffmig", "migrate", os.fspath(self.model), "-o", os.fspath(folder)]
-        if plugin_map := options.get("plugin_map"):
+        plugin_map, cache = options.get("plugin_map"), options.get("calibration")
+        if plugin_map:
             words += ["-p", os.fspath(plugin_map)]
         for name, sizes in (options.get("uff_inputs") or {}).items():
             words += ["--uff-input", ",".join(map(str, (name, *sizes)))]
@@ -117,7 +118,7 @@ class ScriptSettings:
         for name in options.get("outputs", ()):
             words += ["-O", name]
         words += ["--max-batch", str(max_batch), "--precision", options.get("precision", "fp32")]
-        if cache := options.get("calibration"):
+        if cache:
             words += ["--calibration", os.fspath(cache)]
         for library in plugin_libs:
             words += ["--plugin-lib", os.fspath(library)]

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from uffmig.cli.views.terminal import plain, section, show_lines
 from uffmig.compat.porting.results import Implied, Porting, Unparsed, Use
-from uffmig.core.text import printable, shell_line
+from uffmig.core.text import printable, shell_line, shell_word
 
 
 def show_porting(console: Console, porting: Porting) -> None:
@@ -23,15 +23,17 @@ def show_porting(console: Console, porting: Porting) -> None:
         lines = [plain(implied.command), *(plain(f"# {line}", "dim") for line in implied.unknown)]
         show_lines(console, f"To migrate the model of {_place(implied)}", lines)
     if porting.patch:
-        elsewhere = [] if porting.root == Path.cwd().resolve() else ["-d", str(porting.root)]
-        command = f"{shell_line(['patch', '-p1', '--binary', *elsewhere])} < {shell_line([str(porting.patch)])}"
-        show_lines(console, "To apply the patch", [plain(command)])
-    files = f"{len(porting.files)} file{'s' * (len(porting.files) != 1)}"
-    counts = (
-        f"{len(patched)} in the patch, {len(left)} for you to change" if porting.uses else "nothing found to change"
-    )
-    unread = f", {len(porting.unparsed)} not wholly parsed" * bool(porting.unparsed)
-    console.print(plain(f"For {porting.target}: {counts}. {files} read{unread}.", "bold"))
+        words = ["patch", "-p1", "--binary"]
+        if porting.root != Path.cwd().resolve():
+            words += ["-d", str(porting.root)]
+        show_lines(console, "To apply the patch", [plain(f"{shell_line(words)} < {shell_word(str(porting.patch))}")])
+    counts = "nothing found to change"
+    if porting.uses:
+        counts = f"{len(patched)} in the patch, {len(left)} for you to change"
+    files = f"{len(porting.files)} file{'s' * (len(porting.files) != 1)} read"
+    if porting.unparsed:
+        files += f", {len(porting.unparsed)} not wholly parsed"
+    console.print(plain(f"For {porting.target}: {counts}. {files}.", "bold"))
 
 
 def _by_reason(uses: list[Use]) -> Iterator[Text]:

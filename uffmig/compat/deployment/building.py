@@ -18,7 +18,8 @@ from uffmig.core.targets import Target, parse_target, release
 from uffmig.core.text import shell_line
 from uffmig.formats.model_files import ONNX
 
-_LONGEST_ARGUMENT, _LONGEST_ON_WINDOWS = 2**17, 8191  # there, of the whole line
+LONGEST_ARGUMENT = 2**17  # what Linux allows
+_LONGEST_ON_WINDOWS = 8191  # there, of the whole line
 _UNCONSTRAINED = (
     "The trtexec of {} cannot hold single layers to FP32, so with --fp16 it may narrow those that are kept so. "
     "`{}` holds them."
@@ -37,6 +38,10 @@ class Build:
     flags: Sequence[str] = ("--noTF32",)  # further ones, as TensorRT 8 spelled them
     engine: str | None = None  # by default beside the model
     run_batch: int | None = None
+
+    @property
+    def _is_for_windows(self) -> bool:
+        return self.program.endswith(".exe")
 
     def commands(self) -> tuple[str, ...]:
         """One, or two where no one line serves every TensorRT of the default target."""
@@ -67,7 +72,7 @@ class Build:
             names += self.precision.fp32_layers
         if self.precise or any(mark in name for name in names for mark in ",'"):
             return True
-        longest = _LONGEST_ON_WINDOWS if self.program.endswith(".exe") else _LONGEST_ARGUMENT
+        longest = _LONGEST_ON_WINDOWS if self._is_for_windows else LONGEST_ARGUMENT
         return len(self._line(self.target)) >= longest
 
     def _engine(self) -> str:
@@ -83,7 +88,7 @@ class Build:
         flags += self.precision.flags()
         flags += [*(f"--plugins={path}" for path in self.plugin_libs), *self.flags]
         program = "tensorrt_rtx" if target.version is None else self.program
-        quote = subprocess.list2cmdline if self.program.endswith(".exe") else shell_line
+        quote = subprocess.list2cmdline if self._is_for_windows else shell_line
         return quote([program, *flags_for(flags, target)])
 
     def _shapes(self) -> list[str]:

@@ -43,6 +43,7 @@ def read_legacy(config: ConfigFile, model: Path | None) -> Legacy:
     sizes, nhwc = _input(config, model_key == "uff-file")
     if sizes and nhwc != bool(_number(config, "network-input-order", range(2), 0)):
         notes.append("network-input-order did not match the order of the old input. It now follows the model's.")
+    key = config.entry(_KEY)
     return Legacy(
         model=path,
         is_uff=model_key == "uff-file" and model is None,
@@ -52,15 +53,18 @@ def read_legacy(config: ConfigFile, model: Path | None) -> Legacy:
         max_batch=_number(config, "batch-size", range(1, 2**31), 1),
         precision=_PRECISIONS[_number(config, "network-mode", range(4), 0)],
         calibration=path_of(config, "int8-calib-file"),
-        key=_key_in(entry) if (entry := config.entry(_KEY)) else None,
+        key=_key_in(key) if key else None,
         notes=notes,
     )
 
 
 def path_of(config: ConfigFile, key: str) -> Path | None:
     """DeepStream starts from the folder in which the config really lies."""
-    base = config.path.resolve().parent if config.path.is_symlink() else config.path.parent
-    return path_from(text, base) if (text := _text(config, key)) else None
+    text = _text(config, key)
+    if not text:
+        return None
+    real = config.path.resolve() if config.path.is_symlink() else config.path
+    return path_from(text, real.parent)
 
 
 def files_of(config: ConfigFile) -> list[Path]:
@@ -90,22 +94,29 @@ def _model_key(config: ConfigFile) -> str:
     if len(named) > 1:
         raise InputError(f"{config.path} has both {named[0]} and {named[1]}. Remove the one that is not in use.")
     if not named:
-        caffe = " Its model-file is a Caffe model, which uffmig does not read." if config.entry("model-file") else ""
-        raise InputError(f"{config.path} has no uff-file, tlt-encoded-model or onnx-file. Name the model there.{caffe}")
+        message = f"{config.path} has no uff-file, tlt-encoded-model or onnx-file. Name the model there."
+        if config.entry("model-file"):
+            message += " Its model-file is a Caffe model, which uffmig does not read."
+        raise InputError(message)
     return named[0]
 
 
 def _input(config: ConfigFile, is_uff: bool) -> tuple[tuple[int, ...], bool]:
     """The sizes in the order of the binding, and whether that is H, W, C."""
-    order = _number(config, "uff-input-order", range(3), 0 if is_uff else _number(config, _ORDERS[0], range(2), 0))
-    if (entry := next(filter(None, map(config.entry, _DIMS)), None)) is None:
+    default = 0 if is_uff else _number(config, "network-input-order", range(2), 0)
+    order = _number(config, "uff-input-order", range(3), default)
+    entry = next(filter(None, map(config.entry, _DIMS)), None)
+    if entry is None:
         return (), order == 1
-    form = "C;H;W" if entry.key == _DIMS[0] else "C;H;W;ORDER"
+    form, pattern = "C;H;W", r"[1-9]\d{0,8}(;[1-9]\d{0,8}){2}"
+    if entry.key != "infer-dims":
+        form, pattern = f"{form};ORDER", f"{pattern};[012]"
     items = ";".join(_items(config, entry.key))
-    if not re.fullmatch(r"[1-9]\d{0,8}(;[1-9]\d{0,8}){2}" + ("" if entry.key == _DIMS[0] else ";[012]"), items):
+    if not re.fullmatch(pattern, items):
         raise InputError(f"{config.where(entry)}: cannot read {entry.key}={entry.value}. Write it as {form}.")
     channels, height, width, *stated = map(int, items.split(";"))
-    if stated and not ((own := config.entry("uff-input-order")) and own.lines.start > entry.lines.start):
+    own = config.entry("uff-input-order")
+    if stated and not (own and own.lines.start > entry.lines.start):
         order = stated[0]
     if order != 1 or (channels not in _CHANNELS and width in _CHANNELS):  # some write H;W;C there
         return (channels, height, width), order == 1
@@ -114,7 +125,9 @@ def _input(config: ConfigFile, is_uff: bool) -> tuple[tuple[int, ...], bool]:
 
 def _items(config: ConfigFile, key: str) -> list[str]:
     entry = config.entry(key)
-    return [item.strip() for item in entry.value.split(";") if item.strip()] if entry else []
+    if entry is None:
+        return []
+    return [item.strip() for item in entry.value.split(";") if item.strip()]
 
 
 def _text(config: ConfigFile, key: str) -> str | None:
@@ -123,7 +136,8 @@ def _text(config: ConfigFile, key: str) -> str | None:
 
 
 def _number(config: ConfigFile, key: str, allowed: range, default: int) -> int:
-    if (entry := config.entry(key)) is None:
+    entry = config.entry(key)
+    if entry is None:
         return default
     text = _text(config, key) or ""
     if not re.fullmatch(r"\+?\d{1,10}", text) or int(text) not in allowed:
@@ -140,9 +154,9 @@ def rewrite(
     secrets = set(filter(None, [*keys, options.get("key"), os.environ.get("UFFMIG_KEY")]))
     config = replace(config, entries=[replace(e, comment="") if e.key == _KEY else e for e in config.entries])
     settings = _moved_paths(config, destination.parent) | _new_settings(config, conversion, options, max_batch)
-    if cache := options.get("calibration"):  # without one, nvinfer does not turn INT8 on
-        is_the_old_one = Path(cache) == path_of(config, "int8-calib-file")
-        settings |= {} if is_the_old_one else {"int8-calib-file": _relative(Path(cache), destination.parent)}
+    cache = options.get("calibration")  # without one, nvinfer does not turn INT8 on
+    if cache and Path(cache) != path_of(config, "int8-calib-file"):
+        settings["int8-calib-file"] = _relative(Path(cache), destination.parent)
     before = _hidden(config.edited({_KEY: {_KEY: _HIDDEN}}), secrets)
     after = _hidden(config.edited(_changes(config, settings)), secrets)
     sides = (before.splitlines(keepends=True), after.splitlines(keepends=True))
@@ -153,27 +167,32 @@ def rewrite(
 def _new_settings(config: ConfigFile, conversion: Conversion, options: ModelOptions, max_batch: int) -> dict[str, str]:
     precision, name = options.get("precision", "fp32"), conversion.path.name
     settings = {"onnx-file": name}
-    if len(shape := conversion.inputs[0].shape or ()) == 4:
-        is_plain = (shape[1] in _CHANNELS) != (shape[3] in _CHANNELS) and not options.get("uff_inputs")
-        nhwc = shape[3] in _CHANNELS if is_plain else options.get("uff_nhwc", False)
+    shape = conversion.inputs[0].shape or ()
+    if len(shape) == 4:
+        nhwc = options.get("uff_nhwc", False)
+        if (shape[1] in _CHANNELS) != (shape[3] in _CHANNELS) and not options.get("uff_inputs"):
+            nhwc = shape[3] in _CHANNELS
         settings["infer-dims"] = ";".join(str(shape[axis]) for axis in ((3, 1, 2) if nhwc else (1, 2, 3)))
         settings["network-input-order"] = str(int(nhwc))
     if max_batch != _number(config, "batch-size", range(2**31), 1):
         settings["batch-size"] = str(max_batch)
-    if precision != _PRECISIONS[mode := _number(config, "network-mode", range(4), 0)]:
-        settings["network-mode"] = str(mode := _PRECISIONS.index(precision))
+    mode = _number(config, "network-mode", range(4), 0)
+    if precision != _PRECISIONS[mode]:
+        mode = _PRECISIONS.index(precision)
+        settings["network-mode"] = str(mode)
     names = [output.name for output in conversion.outputs]
     if not set(_items(config, "output-blob-names")) <= set(names):
         settings["output-blob-names"] = ";".join(names)
     if config.entry("model-engine-file"):  # the name under which nvinfer saves the engine that it builds
-        on_dla = _text(config, "enable-dla") == "1"
-        device = f"dla{_text(config, 'use-dla-core') or 0}" if on_dla else f"gpu{_text(config, 'gpu-id') or 0}"
+        device = f"gpu{_text(config, 'gpu-id') or 0}"
+        if _text(config, "enable-dla") == "1":
+            device = f"dla{_text(config, 'use-dla-core') or 0}"
         settings["model-engine-file"] = f"{name}_b{max_batch}_{device}_{'best' if mode == 3 else precision}.engine"
     return settings
 
 
 def _moved_paths(config: ConfigFile, folder: Path) -> dict[str, str]:
-    way = os.path.relpath(config.path.resolve().parent, folder.resolve())
+    way = _relative(config.path.resolve().parent, folder)
     listed = {key: _items(config, key)[: None if key.endswith("files") else 1] for key in _PATHS}
     return {
         key: ";".join(os.path.normpath(Path(way, text)) for text in texts)

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from uffmig.compat.deployment.building import Build
+from uffmig.compat.deployment.building import LONGEST_ARGUMENT, Build
 from uffmig.compat.deployment.legacy import Legacy
 from uffmig.compat.deployment.shell import commands_in
 from uffmig.core.errors import InputError
@@ -20,7 +20,6 @@ _SPENT = (
     *("--fp16", "--int8", "--best", "--calib", "--plugins", "--staticPlugins", "--saveEngine", "--engine", *_SHAPES),
 )
 _CONSTRAINTS = ("--precisionConstraints", "--layerPrecisions", "--layerOutputTypes")
-_LONGEST_LINE = 2**17  # what Linux allows one argument
 _NO_MODEL = "The trtexec line has no --uff=FILE{}. For another kind of model, use `uffmig migrate`."
 
 
@@ -36,23 +35,26 @@ class Trtexec:
 
     def value(self, *names: str) -> str | None:
         """trtexec refuses a repeated flag too."""
-        if len(values := list(dict.fromkeys(self.values(*names)))) > 1:
+        values = list(dict.fromkeys(self.values(*names)))
+        if len(values) > 1:
             raise InputError(f"The trtexec line gives {names[0]} as both {values[0]} and {values[1]}. Keep one.")
         return values[0] if values else None
 
     def number(self, name: str) -> int | None:
-        if (text := self.value(name)) is not None and not re.fullmatch(r"\d{1,9}", text):
+        text = self.value(name)
+        if text is not None and not re.fullmatch(r"\d{1,9}", text):
             raise InputError(f"The trtexec line has {name}={text}. Give it a whole number.")
         return int(text or 0) or None
 
     def legacy(self, model: Path | None) -> Legacy:
         """`model` stands in for the file that the line names."""
-        if not (named := self.value("--uff")):
+        named = self.value("--uff")
+        if not named:
             raise InputError(_NO_MODEL.format(""))
         if model is None and not _path(named).exists():
             raise InputError(f"The trtexec line names {named}, which does not exist. Give its place with --model.")
         shaped = [int(size) for text in self.values(*_SHAPES) for size in re.findall(r":(\d{1,9})x", text)]
-        is_int8, cache = self.values("--int8", "--best"), self.value("--calib")
+        cache = self.value("--calib")
         return Legacy(
             model=model or _path(named),
             is_uff=model is None,
@@ -60,10 +62,15 @@ class Trtexec:
             nhwc=bool(self.values("--uffNHWC")),
             outputs=[name.strip() for text in self.values("--output") for name in text.split(",") if name.strip()],
             max_batch=max(self.number("--maxBatch") or 1, self.number("--batch") or 1, *shaped),
-            precision="int8" if is_int8 else "fp16" if self.values("--fp16") else "fp32",
+            precision=self._precision(),
             calibration=_path(cache) if cache else None,
             notes=list(self.notes),
         )
+
+    def _precision(self) -> str:
+        if self.values("--int8", "--best"):
+            return "int8"
+        return "fp16" if self.values("--fp16") else "fp32"
 
     def successor(self, build: Build, options: ModelOptions) -> tuple[tuple[str, ...], list[str]]:
         """The same line for the converted model, and remarks on it."""
@@ -83,13 +90,14 @@ class Trtexec:
             flags=flags,
             plugin_libs=build.plugin_libs or list(map(Path, libraries)),
             engine=next(iter(self.values("--saveEngine", "--engine")), None),
-            run_batch=min(self.number("--batch") or 1, build.max_batch) if build.max_batch > 1 else None,
         )
+        if build.max_batch > 1:
+            build = replace(build, run_batch=min(self.number("--batch") or 1, build.max_batch))
         return build.commands(), [*notes, *build.remarks()]
 
 
 def parse_trtexec(line: str) -> Trtexec:
-    if "\0" in line or len(line) > _LONGEST_LINE:
+    if "\0" in line or len(line) > LONGEST_ARGUMENT:
         raise InputError("That is no trtexec line: it is binary, or far too long. Give the one command alone.")
     commands = commands_in(line)
     calls = [_call(words) for words in commands if any(word.startswith("--uff") for word in words)]
@@ -104,8 +112,9 @@ def parse_trtexec(line: str) -> Trtexec:
             raise InputError(f"The trtexec line has the loose word {word} after {before}. Write each as --flag=value.")
         if re.search(r"[$`]|%\w+%", word):
             raise InputError(f"The trtexec line is read and not run, so {word} is not expanded. Write its value out.")
-    has_more = sum(map(len, commands)) > len(calls[0])
-    notes = ["The new command is trtexec alone, without what stood before or after it."] if has_more else []
+    notes = []
+    if sum(map(len, commands)) > len(calls[0]):
+        notes.append("The new command is trtexec alone, without what stood before or after it.")
     return Trtexec(program, flags, notes)
 
 
@@ -121,6 +130,7 @@ def _path(text: str) -> Path:
 
 
 def _input(text: str) -> tuple[str, tuple[int, ...]]:
-    if not (found := re.fullmatch(r"'?(.+?)'?((?:,\d{1,9}){3})", ",".join(map(str.strip, text.split(","))))):
+    found = re.fullmatch(r"'?(.+?)'?((?:,\d{1,9}){3})", ",".join(map(str.strip, text.split(","))))
+    if not found:
         raise InputError(f"The trtexec line has --uffInput={text}. Write it as --uffInput=NAME,C,H,W.")
     return found[1], tuple(map(int, found[2].split(",")[1:]))

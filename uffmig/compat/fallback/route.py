@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.compat.fallback.converting import convert_graphdef
+from uffmig.compat.fallback.conversion import convert_graphdef
 from uffmig.compat.fallback.graphs import as_graphdef
 from uffmig.core.errors import InputError, MissingComponentError
 from uffmig.core.findings import Finding, group_findings
@@ -229,7 +229,9 @@ def _prepared(model: SourceModel, translation: Translation, text_inputs: set[str
     for entry in bound:
         if entry.shape and entry.shape[0] == -1:
             has_batch = entry.item_shape is not None or len(entry.declared or ()) == len(entry.shape)
-            declared = entry.declared[0] if entry.declared and has_batch and not entry.batch_is_stated else -1
+            declared = -1
+            if entry.declared and has_batch and not entry.batch_is_stated:
+                declared = entry.declared[0]
             entry.shape = (translation.lowering.builder.freed_batch or declared, *entry.shape[1:])
     return graph, bound
 

@@ -9,11 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from uffmig.compat.legacy.saving import check_uff_destination, save_text, save_uff
+from google.protobuf import text_format
+
 from uffmig.core.errors import InputError, suggest
-from uffmig.core.files import AnyPath, check_destination
+from uffmig.core.files import AnyPath, atomic, check_destination
 from uffmig.core.findings import Finding
 from uffmig.core.results import Binding
+from uffmig.formats.model_files import GRAPHDEF, GRAPHDEF_TEXT, open_model
 from uffmig.formats.schema import graphdef_pb2 as pb
 from uffmig.formats.schema import uff_pb2
 from uffmig.formats.uff_fields import MARKER
@@ -23,6 +25,7 @@ from uffmig.frontend.maps.graphs import DynamicGraph
 from uffmig.frontend.maps.loading import map_file
 from uffmig.frontend.maps.nodes import Nodes, create_node, names_of, type_inputs
 
+_LONGEST_BLOB_SHOWN = 32
 _INPUT_NODE = re.compile(r"([^,]+),([^,]+),(?:tf\.|np\.)?(\w+)((?:,-?\d+)*)")
 
 
@@ -88,7 +91,7 @@ class Converter:
         sources = [graph._path, self.script, map_file(preprocessor) if preprocessor else None]
         out = Path(output_filename) if output_filename else None
         if out and not list_nodes:
-            check_uff_destination(out, sources)
+            _check_uff_destination(out, sources)
 
         def tell(notes: Sequence[object]) -> None:
             if not quiet:
@@ -125,10 +128,12 @@ class Converter:
         conversion.content, conversion.markers = content, _markers(result.meta, wanted)
         paths = []
         if out:
-            paths.append(save_uff(content, out))
+            with atomic(out) as scratch:
+                scratch.write_bytes(content)
+            paths.append(out)
             conversion.written = out
             if text:
-                paths.append(save_text(result.meta, out, sources))
+                paths.append(_save_text(result.meta, out, sources))
         if not quiet:
             _report(result, paths, debug_mode)
         if not return_graph_info:
@@ -191,3 +196,34 @@ def _report(result: Written, paths: Sequence[Path], every_node: bool) -> None:
         print(call)
     for path in paths:
         print(f"Wrote {path}")
+
+
+def _check_uff_destination(path: Path, sources: Sequence[Path | None]) -> None:
+    check_destination(path, *sources)
+    # A script that read the graph itself does not tell us from which file.
+    if _is_graphdef(path):
+        raise InputError(f"The output {path} would overwrite a TensorFlow graph. Choose another name.")
+
+
+def _save_text(meta: uff_pb2.MetaGraph, uff_path: Path, sources: Sequence[Path | None]) -> Path:
+    """Write model.pbtxt beside model.uff, or model.uff.pbtxt if that name is a TensorFlow graph's."""
+    path = uff_path.with_suffix(".pbtxt")
+    if path == uff_path or _is_graphdef(path):
+        path = uff_path.with_name(f"{uff_path.name}.pbtxt")
+    _check_uff_destination(path, sources)
+    shown = uff_pb2.MetaGraph()
+    shown.CopyFrom(meta)
+    fields = [data for graph in shown.graphs for node in graph.nodes for data in node.fields.values()]
+    for data in fields + [entry.value for entry in shown.referenced_data]:
+        if len(data.blob) > _LONGEST_BLOB_SHOWN:
+            data.blob = f"(...{len(data.blob)} bytes skipped...)".encode()
+    with atomic(path) as scratch:
+        scratch.write_text(text_format.MessageToString(shown), encoding="utf-8")
+    return path
+
+
+def _is_graphdef(path: Path) -> bool:
+    try:
+        return path.is_file() and open_model(path).format in (GRAPHDEF, GRAPHDEF_TEXT)
+    except InputError:
+        return False

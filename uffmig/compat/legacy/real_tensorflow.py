@@ -191,4 +191,6 @@ class _Adapter(ModuleType):
 def _theirs(value: Any) -> Any:
     if isinstance(value, pb.GraphDef | pb.NodeDef):
         return getattr(importlib.import_module(_V1), type(value).__name__).FromString(value.SerializeToString())
-    return importlib.import_module(_TOP).as_dtype(value.name) if isinstance(value, DType) else value
+    if isinstance(value, DType):
+        return importlib.import_module(_TOP).as_dtype(value.name)
+    return value

@@ -39,7 +39,8 @@ def write_loaders(report: Report, target: Target, max_batch: int, plugin_libs: S
     is_rtx = target.includes_rtx and (is_built_by_rtx or not target.is_default)
     described = engine or report.conversion
     bindings = (*described.inputs, *described.outputs)
-    if odd := [entry.name for entry in bindings if entry.dtype not in _CPP_TYPES]:
+    odd = [entry.name for entry in bindings if entry.dtype not in _CPP_TYPES]
+    if odd:
         return f"No loader is written: {', '.join(odd)} has no type that both NumPy and TensorRT have."
     programs = _Programs(
         engine=report.conversion.path.with_suffix(".engine").name,
@@ -69,17 +70,24 @@ class _Programs:
     has_int64: bool
 
     def _dtype(self, entry: Binding) -> str:
-        return "int32" if entry.dtype == "int64" and not self.has_int64 else str(entry.dtype)
+        if entry.dtype == "int64" and not self.has_int64:
+            return "int32"
+        return str(entry.dtype)
 
     def python(self) -> str:
         def rows(entries: Sequence[Binding]) -> str:
             return "\n".join(f"    {entry.name!a}: ({self._dtype(entry)!a}, {_sizes(entry)})," for entry in entries)
 
-        environment = f'os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")  # {_WHY_TF32}\n\n'
+        imports, environment = "", ""
+        if self.plugin_libs:
+            imports += "import ctypes\n"
+        if self.is_without_tf32:
+            imports += "import os\n"
+            environment = f'os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")  # {_WHY_TF32}\n\n'
         setup = [f"ctypes.CDLL({path!a}, ctypes.RTLD_GLOBAL)" for path in self.plugin_libs]
         return _template("loader.py.in").substitute(
-            imports="import ctypes\n" * bool(self.plugin_libs) + "import os\n" * self.is_without_tf32,
-            environment=environment * self.is_without_tf32,
+            imports=imports,
+            environment=environment,
             module="tensorrt_rtx" if self.is_rtx else "tensorrt",
             engine=ascii(self.engine),
             max_batch=self.max_batch,
@@ -94,14 +102,20 @@ class _Programs:
             shape = ", ".join(map(str, _sizes(entry)))
             return f"    {{{_quoted(entry.name)}, nvinfer1::DataType::{constant}, {size}, {{{shape}}}}},"
 
-        setup = [f'setenv("NVIDIA_TF32_OVERRIDE", "0", 0); // {_WHY_TF32}'] * self.is_without_tf32
+        setup, headers, libraries = [], ["NvInfer.h"], "-ltensorrt_rtx -lcudart"
+        if self.is_without_tf32:
+            setup.append(f'setenv("NVIDIA_TF32_OVERRIDE", "0", 0); // {_WHY_TF32}')
         for path in map(_quoted, self.plugin_libs):
             setup.append(f'require(dlopen({path}, RTLD_NOW | RTLD_GLOBAL) != nullptr, "load " {path});')
-        setup += ['initLibNvInferPlugins(&logger, "");'] * (not self.is_rtx)
-        headers = ["NvInfer.h", *["NvInferPlugin.h"] * (not self.is_rtx), *["dlfcn.h"] * bool(self.plugin_libs)]
-        libraries = "-ltensorrt_rtx" if self.is_rtx else "-lnvinfer -lnvinfer_plugin"
+        if not self.is_rtx:
+            setup.append('initLibNvInferPlugins(&logger, "");')
+            headers.append("NvInferPlugin.h")
+            libraries = "-lnvinfer -lnvinfer_plugin -lcudart"
+        if self.plugin_libs:
+            headers.append("dlfcn.h")
+            libraries += " -ldl"
         return _template("loader.cpp.in").substitute(
-            libraries=f"{libraries} -lcudart{' -ldl' * bool(self.plugin_libs)}",
+            libraries=libraries,
             includes="".join(f"#include <{header}>\n" for header in headers),
             engine=_quoted(self.engine),
             max_batch=self.max_batch,

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn
 
-from uffmig.compat.old_builder.building import Builder
-from uffmig.compat.old_builder.parsing import Network, Parser
+from uffmig.compat.old_builder.builder import Builder
+from uffmig.compat.old_builder.parser import Network, Parser
 from uffmig.compat.old_builder.request import BuildReached, Request
 from uffmig.core.errors import InputError
 from uffmig.frontend.maps import stand_ins
@@ -63,13 +63,14 @@ class Session:
         plugin_factory: object = None,
         calibrator: object = None,
     ) -> NoReturn:
-        kind = _BY_NAME[datatype.upper()] if isinstance(datatype, str) else datatype
+        if isinstance(datatype, str):
+            datatype = _BY_NAME[datatype.upper()]
         builder = self._builder()
         builder.stated.update(
             max_batch_size=max_batch_size,
             max_workspace_size=max_workspace_size,
-            fp16_mode=kind == DataType.HALF,
-            int8_mode=kind == DataType.INT8,
+            fp16_mode=datatype == DataType.HALF,
+            int8_mode=datatype == DataType.INT8,
             int8_calibrator=calibrator,
         )
         network = builder.create_network()

@@ -48,15 +48,16 @@ class Build:
 
     def _is_reference(self, variable: Code) -> bool:
         declared = [each for each in self._file.application.names.given(variable) if each.form == "type"]
-        return any(not each.name and len(each.value) == 1 and each.value[0].startswith("I") for each in declared)
+        is_plain = (not each.name and len(each.value) == 1 and each.value[0].startswith("I") for each in declared)
+        return self._is_python or any(is_plain)
 
     def _dereferenced(self, variable: Code) -> str:
-        if self._is_python or self._is_reference(variable):
+        if self._is_reference(variable):
             return variable.text
         return f"*{variable.text}"
 
     def _arrow(self, variable: Code) -> str:
-        return "." if self._is_python or self._is_reference(variable) else "->"
+        return "." if self._is_reference(variable) else "->"
 
     @cached_property
     def _call(self) -> Code:
@@ -72,8 +73,9 @@ class Build:
             return self._dereferenced(config), config.text + self._arrow(config)
         if not self.new_config:
             self._create_config()
-        name = self.new_config
-        return (name, f"{name}.") if self._is_python else (f"*{name}", f"{name}->")
+        if self._is_python:
+            return self.new_config, f"{self.new_config}."
+        return f"*{self.new_config}", f"{self.new_config}->"
 
     def _create_config(self) -> None:
         settings = [mention.code for mention in self._mentions(*_ON_CONFIG) if mention.fact.owner == "builder"]

@@ -9,11 +9,11 @@ from typing import Any
 
 from uffmig.compat.porting.code import Code
 from uffmig.compat.porting.names import Names
+from uffmig.compat.porting.sizes import DIMS
 
-_DIMS = ("Dims3", "DimsCHW", "Dims2", "DimsHW", "Dims4", "DimsNCHW")
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(_DIMS, lambda *sizes: sizes[0] if len(sizes) == 1 else sizes),
-    **dict.fromkeys(("abspath", "realpath", "Dims"), lambda same: same),
+    **dict.fromkeys(DIMS, lambda *sizes: sizes[0] if len(sizes) == 1 else sizes),
+    **dict.fromkeys(("abspath", "realpath"), lambda same: same),
     "join": os.path.join,
     "dirname": os.path.dirname,
 }
@@ -38,9 +38,9 @@ def constant(code: Code | None, names: Names) -> Any:
     return _constant(code, names, {}) if code else None
 
 
-def loop_values(code: Code | None, names: Names) -> tuple[Any, ...]:
+def loop_values(code: Code, names: Names) -> tuple[Any, ...]:
     """What a loop's variable takes in turn, if that is a list which nothing edits."""
-    origins = [origin for origin in names.origins(code) if origin.form != "type"] if code else []
+    origins = [origin for origin in names.origins(code) if origin.form != "type"]
     if len(origins) != 1 or origins[0].form != "element":
         return ()
     items = origins[0].parts[0]

@@ -8,7 +8,7 @@ from pathlib import Path
 from tree_sitter import Node
 
 from uffmig.compat.porting.code import Code, Form, ParseError, Source
-from uffmig.compat.porting.preprocessing import for_version, parse, without_cuda
+from uffmig.compat.porting.preprocessor import for_version, parse, without_cuda
 from uffmig.core.targets import Version
 
 _NAMES = ("identifier", "type_identifier", "namespace_identifier", "field_identifier", "this")

@@ -11,6 +11,7 @@ from pathlib import Path
 from uffmig.compat.porting.code import Code, Source, Span
 
 Piece = str | Span  # new text, or some of the old with the edits inside it
+_NO_NEWLINE = b"\n\\ No newline at end of file\n"
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,8 @@ class Edits:
         for index, edit in enumerate(edits):
             if _is_inside(edit.span, (position, span[1])):
                 parts.append(self._source.text[position : edit.span[0]])
-                parts += [p if isinstance(p, str) else self._applied(p, edits[index + 1 :]) for p in edit.pieces]
+                for piece in edit.pieces:
+                    parts.append(piece if isinstance(piece, str) else self._applied(piece, edits[index + 1 :]))
                 position = edit.span[1]
         return "".join([*parts, self._source.text[position : span[1]]])
 
@@ -87,9 +89,11 @@ class Edits:
         source = self._source
         texts = (source.text, self.text(source.root.span))
         old, new = (io.BytesIO(text.encode(source.encoding)).readlines() for text in texts)
-        label = os.fsencode(name.as_posix()) + b"\t" * (" " in name.as_posix())
+        label = os.fsencode(name.as_posix())
+        if b" " in label:
+            label += b"\t"  # or `patch` ends the name at the space
         lines = difflib.diff_bytes(difflib.unified_diff, old, new, b"a/" + label, b"b/" + label)
-        return b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
+        return b"".join(line if line.endswith(b"\n") else line + _NO_NEWLINE for line in lines)
 
 
 def _is_inside(inner: Span, outer: Span) -> bool:

@@ -124,7 +124,9 @@ class Names:
         return [(source.root, code.name) for module in modules for source in self._sources_of(module)]
 
     def _imported(self, code: Code) -> list[Code]:
-        given = self._given.get((code.source.root, code.name), []) if code.form == "name" else []
+        if code.form != "name":
+            return []
+        given = self._given.get((code.source.root, code.name), [])
         is_class = ("python", code.name) in self.classes
         return [each for each in given if each.value == "import" or (each.form == "import" and not is_class)]
 

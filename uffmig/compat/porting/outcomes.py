@@ -107,7 +107,8 @@ def _add_helpers(file: File, patched: list[Code], module: str) -> None:
     gap = following[: len(following) - len(following.lstrip())].count("\n")
     if offset == 0:
         text = text.lstrip()
-    file.edits.insert(offset, text + "\n" * max(0, 1 + is_python - gap))
+    blank_lines = 2 if is_python else 1
+    file.edits.insert(offset, text + "\n" * (blank_lines - gap))
 
 
 def _after_imports(uses: list[Code]) -> int:

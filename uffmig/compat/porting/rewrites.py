@@ -173,7 +173,9 @@ def _batch_of(site: Site) -> str:
     rules = {
         mention.fact.rule for mention in site.file.mentions("shape", "batch") if mention.code.statement is statement
     }
-    return "implicit" if len(rules) == 2 else site.file.application.batch(site.receiver)
+    if len(rules) == 2:
+        return "implicit"
+    return site.file.application.batch(site.receiver)
 
 
 @rule
@@ -181,8 +183,10 @@ def _shape(site: Site) -> None:
     batch = _batch_of(site)
     if batch == "unknown":
         raise NeedsPersonError(_UNKNOWN_BATCH)
-    helper = site.spelled("_trt_item_shape", "ported::itemShape")
-    site.put(f"{helper}({site.fact.replacement})" if batch == "implicit" else site.fact.replacement)
+    shape = site.fact.replacement
+    if batch == "implicit":
+        shape = site.spelled(f"_trt_item_shape({shape})", f"ported::itemShape({shape})")
+    site.put(shape)
 
 
 @rule
@@ -194,7 +198,9 @@ def _batch(site: Site) -> None:
 
 @rule
 def _implicit(site: Site) -> None:
-    raise UnaffectedError if site.file.application.batch(site.receiver) == "explicit" else NeedsPersonError
+    if site.file.application.batch(site.receiver) == "explicit":
+        raise UnaffectedError
+    raise NeedsPersonError
 
 
 @rule
@@ -253,29 +259,36 @@ def _is_from_uff(site: Site) -> bool:
 def _max_batch(site: Site) -> None:
     if site.code.set_to and _is_from_uff(site):
         name = build_around(site).max_batch()
-        site.put(site.spelled("{variable} = {value}", "int const {variable} = {value}"), variable=name)
+        site.put(site.spelled(name, f"int const {name}") + " = {value}", value=site.code.set_to)
     elif site.code.set_to and site.file.application.batch(site.receiver) == "explicit":
         site.remove()  # it had no effect
     else:
         raise NeedsPersonError
 
 
+def _set_to(site: Site) -> Code:
+    if site.code.set_to is None:
+        raise NeedsPersonError("It is read, not set")
+    return site.code.set_to
+
+
 def _config_of(site: Site) -> str:
     """The start of a template that calls the config."""
-    return "{to}" if site.fact.owner == "config" else build_around(site).config(site.code)[1]
+    if site.fact.owner == "config":
+        return "{to}"
+    return build_around(site).config(site.code)[1]
 
 
 @rule
 def _workspace(site: Site) -> None:
-    if site.code.set_to is None:
-        raise NeedsPersonError("It is read, not set")
+    value = _set_to(site)
     if site.file.version < _POOLS:
         setter = site.spelled("max_workspace_size = {value}", "setMaxWorkspaceSize({value})")
     elif site.is_python:
         setter = "set_memory_pool_limit({trt}.MemoryPoolType.WORKSPACE, {value})"
     else:
         setter = "setMemoryPoolLimit(nvinfer1::MemoryPoolType::kWORKSPACE, {value})"
-    site.put(_config_of(site) + setter)
+    site.put(_config_of(site) + setter, value=value)
 
 
 def is_unconditional(code: Code) -> bool:
@@ -297,9 +310,7 @@ def _drop_half(site: Site, is_half: bool) -> None:
 
 @rule
 def _precision(site: Site) -> None:
-    flag, is_on = site.fact.replacement, constant(site.code.set_to, site.file.application.names)
-    if site.code.set_to is None:
-        raise NeedsPersonError("It is read, not set")
+    flag, is_on = site.fact.replacement, constant(_set_to(site), site.file.application.names)
     if is_on in (False, 0):
         site.remove()
     elif site.file.version >= NEWEST:
@@ -326,9 +337,8 @@ def _flag(site: Site) -> None:
 def _calibrator(site: Site) -> None:
     if site.file.version >= NEWEST:
         raise NeedsPersonError(f"From 11 on and in TensorRT-RTX there are no calibrators. {CALIBRATION}")
-    if site.code.set_to is None:
-        raise NeedsPersonError("It is read, not set")
-    site.put(_config_of(site) + site.spelled("int8_calibrator = {value}", "setInt8Calibrator({value})"))
+    value = _set_to(site)
+    site.put(_config_of(site) + site.spelled("int8_calibrator = {value}", "setInt8Calibrator({value})"), value=value)
 
 
 def _put_build(site: Site, start: str) -> None:

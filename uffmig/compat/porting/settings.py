@@ -94,7 +94,8 @@ class _Command:
     def outputs(self) -> Iterator[str]:
         for call in self._calls("register_output", "registerOutput"):
             given = call.argument(0, "name")
-            for name in loop_values(given, self._application.names) or [self._known(given, str, "OUTPUT")]:
+            names = loop_values(given, self._application.names) if given else ()
+            for name in names or [self._known(given, str, "OUTPUT")]:
                 yield from ("-O", str(name))
 
     def batch(self) -> list[str]:

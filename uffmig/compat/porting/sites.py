@@ -110,7 +110,7 @@ class Site:
 
         {self}: the object. {to}: it, with its dot or arrow. {ref}: a C++ reference to it. {0}, {1}: an argument.
         {more}: all arguments as written, after a comma. {name}: the name of the binding that the first argument
-        stands for. {value}: what is set. {trt}: the module.
+        stands for. {trt}: the module.
         """
         pieces: list[Piece] = []
         for literal, name, _, _ in string.Formatter().parse(template):
@@ -130,11 +130,9 @@ class Site:
             case "to":
                 return [self.receiver.span, self.code.value]
             case "ref":
-                return ["*" * (self.code.value == "->"), self.receiver.span]
+                return ["*" if self.code.value == "->" else "", self.receiver.span]
             case "trt":
                 return [self.file.module()]
-            case "value" if self.code.set_to:
-                return [self.code.set_to.span]
             case "more" if self.code.call:
                 start, end = self.code.call.value
                 return ["," if self.file.source.text[start] in "\r\n" else ", ", (start, end)]

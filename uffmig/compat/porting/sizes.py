@@ -11,7 +11,7 @@ _ARITHMETIC = ("+", "-", "*", "/", "%", "()")
 _TAKE_ONE_TYPE = ("min", "max", "clamp")
 _TAKE_ANY_ARRAY = ("accumulate", "all_of", "any_of", "begin", "copy", "copy_n", "end", "equal", "fill", "fill_n")
 _MAKERS = ("getDimensions", "getBindingDimensions", "getProfileDimensions", "getTensorShape", "itemShape")
-_TYPES = ("Dims", "Dims2", "Dims3", "Dims4", "DimsHW", "DimsCHW", "DimsNCHW")
+DIMS = ("Dims", "Dims2", "Dims3", "Dims4", "DimsHW", "DimsCHW", "DimsNCHW")
 _CONVERSION = re.compile(r"%[-+ #\d.]*(\w)")  # of printf, whose `%ld` is wide enough
 
 
@@ -19,9 +19,9 @@ def is_dims(code: Code, names: Names) -> bool:
     while code.form == "index":  # as in a plugin's `inputs[0]`
         code = code.parts[0]
     for step, _ in names.trail(code):
-        if step.form == "type" and any(name in _TYPES for name in step.value):
+        if step.form == "type" and any(name in DIMS for name in step.value):
             return True
-        if step.form == "call" and step.parts[0].name in (*_MAKERS, *_TYPES):
+        if step.form == "call" and step.parts[0].name in (*_MAKERS, *DIMS):
             return True
     return False
 
@@ -72,7 +72,7 @@ def _narrows(braces: Code) -> bool:
     around = list(holder.children)
     if holder.parent and holder.parent.form != "block":  # a declaration's type stands before its declarator
         around += holder.parent.children
-    return not any(code.name in _TYPES or "int64_t" in code.text for code in around if code.end <= braces.start)
+    return not any(code.name in DIMS or "int64_t" in code.text for code in around if code.end <= braces.start)
 
 
 def _mentions_wide_type(arguments: Code, names: Names) -> bool:

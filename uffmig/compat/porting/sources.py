@@ -55,13 +55,17 @@ def read_source(path: Path, version: Version | None) -> tuple[Source | None, Unp
     from uffmig.compat.porting.python_reader import read_python
 
     try:
-        content = read_text_bytes(path)
-        source = read_python(path, content) if path.suffix.lower() in _PYTHON else read_cpp(path, content, version)
+        if path.suffix.lower() in _PYTHON:
+            source = read_python(path, read_text_bytes(path))
+        else:
+            source = read_cpp(path, read_text_bytes(path), version)
     except ParseError as error:
         return None, Unparsed(file=path, line=error.line, reason=str(error))
     except InputError as error:
         return None, Unparsed(file=path, line=1, reason=str(error))
     except RecursionError:
         return None, Unparsed(file=path, line=1, reason="Its code is nested too deeply.")
-    broken = next((code for code in source.codes if code.form == "broken"), None)
-    return source, Unparsed(file=path, line=broken.line, reason=_PARTLY) if broken else None
+    for code in source.codes:
+        if code.form == "broken":
+            return source, Unparsed(file=path, line=code.line, reason=_PARTLY)
+    return source, None

@@ -28,8 +28,13 @@ def without_cuda(content: bytes) -> bytes:
     """A kernel's launch becomes a call."""
     for qualifier in _QUALIFIERS:
         content = content.replace(qualifier, b" " * len(qualifier))
-    first, *rest = content.split(b"<<<")
-    return first + b"".join(b"(  " + p.replace(b">>>", b"  )", 1) if b">>>" in p else b"<<<" + p for p in rest)
+    result, *rest = content.split(b"<<<")
+    for piece in rest:
+        if b">>>" in piece:
+            result += b"(  " + piece.replace(b">>>", b"  )", 1)
+        else:
+            result += b"<<<" + piece
+    return result
 
 
 @dataclass
@@ -72,7 +77,9 @@ def _left_out(branches: list[_Branch], last: int) -> list[int]:
 
 def _test(condition: bytes, macros: dict[bytes, int]) -> int | None:
     root = parse(b"#if" + condition + b"\n#endif\n")
-    return None if root.has_error else _number(root.children[0].child_by_field_name("condition"), macros)
+    if root.has_error:
+        return None
+    return _number(root.children[0].child_by_field_name("condition"), macros)
 
 
 def _number(node: Node | None, macros: dict[bytes, int]) -> int | None:
@@ -83,5 +90,7 @@ def _number(node: Node | None, macros: dict[bytes, int]) -> int | None:
     if node.type == "binary_expression":
         left, right = (_number(node.child_by_field_name(side), macros) for side in ("left", "right"))
         function = _OPERATORS.get(next(child.type for child in node.children if not child.is_named))
-        return None if left is None or right is None or function is None else function(left, right)
+        if left is None or right is None or function is None:
+            return None
+        return function(left, right)
     return int(node.text) if node.text.isdigit() else macros.get(node.text)

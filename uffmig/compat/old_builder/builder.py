@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
-from uffmig.compat.old_builder.parsing import Network
+from uffmig.compat.old_builder.parser import Network
 from uffmig.compat.old_builder.request import Request
 from uffmig.core.errors import InputError
 from uffmig.frontend.maps.trt_names import BuilderFlag, Handle, MemoryPoolType, NetworkDefinitionCreationFlag
