@@ -52,7 +52,7 @@ def tensorflow_on_demand() -> Iterator[None]:
 
 class _RealTensorFlow:
     def __init__(self, undo: contextlib.ExitStack) -> None:
-        contents = tensorflow_modules() | {name: {} for name in _MOVED}
+        contents: dict[str, dict[str, Any]] = tensorflow_modules() | {name: {} for name in _MOVED}
         self._messages = {name: names[name] for names in contents.values() for name in _MESSAGES if name in names}
         for module, names in contents.items():
             contents[module] = {name: item for name, item in names.items() if name not in _MESSAGES}
