@@ -108,3 +108,9 @@ def test_an_optional_input_is_told_of_or_fed(tmp_path):
 def test_the_only_input_may_be_optional(tmp_path):
     frozen, feed = freeze(tmp_path / "m.pb", lambda: tf.tanh(optional("image"))), {"image": noise(2, 3)}
     assert_same(run_onnx(uffmig.convert(frozen.path, tmp_path / "m.onnx").path, feed), frozen.run(feed))
+
+
+def test_a_graph_with_no_placeholder_gets_its_cut_without_named_outputs(tmp_path):
+    frozen = freeze(tmp_path / "m.pb", lambda: tf.nn.relu(conv(from_an_iterator(), 4), name="scores"))
+    with pytest.raises(uffmig.InputError, match="give --shape next:1:-1x6x5x3"):
+        uffmig.convert(frozen.path, tmp_path / "m.onnx")

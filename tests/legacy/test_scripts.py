@@ -262,3 +262,17 @@ def test_a_script_that_freezes_through_keras_session(script):
     np.save("x.npy", noise(2, 3))
     script(KERAS_SESSION, tensorflow=True)
     assert_same(run_uff("keras.uff", x_input=noise(2, 3)), [np.load("expected.npy")])
+
+
+def test_a_script_of_python_2_is_named_as_one(script):
+    with pytest.raises(InputError, match=r"(?s)line 1: print 'done'.* If the file is Python 2"):
+        script("print 'done'")
+
+
+def test_what_a_script_prints_before_its_build(script, capsys):
+    script("""
+        import pycuda.driver as cuda, tensorrt as trt
+        cuda.Device(0).name(), cuda.Event()
+        print(trt.float16, f"{trt.DataType.INT8}.engine")
+    """)
+    assert capsys.readouterr().out == "DataType.HALF DataType.INT8.engine\n"

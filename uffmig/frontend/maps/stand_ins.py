@@ -25,7 +25,7 @@ Refusal = Callable[[str], UffmigError]
 _HARMLESS = {
     *("init_libnvinfer_plugins", "get_plugin_registry", "Runtime", "create_infer_runtime", "destroy"),
     *("init", "Device", "make_context", "make_default_context", "push", "pop", "detach"),
-    *("Stream", "mem_alloc", "memcpy_htod", "free"),
+    *("Stream", "Event", "name", "mem_alloc", "memcpy_htod", "free"),
 }
 _TENSORRT_4 = ("infer", "lite", "utils", "parsers.uffparser", "parsers.caffeparser")
 _PYCUDA = ("autoinit", "autoprimaryctx", "driver", "gpuarray", "compiler", "tools")

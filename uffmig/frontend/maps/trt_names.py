@@ -20,6 +20,13 @@ class _Constant(enum.IntEnum):
         """As TensorRT's are, the first one too."""
         return True
 
+    def __str__(self) -> str:
+        """Scripts put this into the names of their files."""
+        return f"{type(self).__name__}.{self.name}"
+
+    def __format__(self, spec: str) -> str:
+        return format(str(self), spec)
+
 
 class DataType(_Constant):
     FLOAT = 0

@@ -61,6 +61,7 @@ def _explained(error: Exception, path: Path, filename: str, folder: Path) -> Uff
     elif isinstance(error, SyntaxError) and error.filename:
         places.append((error.filename, error.lineno or 0))
         what = f"{type(error).__name__}: {error.msg}"
+        what += "\n  If the file is Python 2, convert a copy first, as with 2to3, and check its divisions."
     own = [place for place in places if place[0] == filename][-1:]
     beside = [place for place in places if place[0] == filename or _is_users(Path(place[0]), folder)][-1:]
     lines = []

@@ -13,6 +13,7 @@ from uffmig.core.walks import reach
 from uffmig.formats.onnx_graphs import inputs, producer
 from uffmig.frontend.graph import Graph, after, name_of, port_of, spec_of
 from uffmig.frontend.maps.edges import port_among
+from uffmig.frontend.surgery.cut_proposals import reads_training_data
 from uffmig.frontend.surgery.cuts import cut_inputs
 
 # Ends of a graph that are there for training, saving or checking.
@@ -55,6 +56,7 @@ def _ends(graph: Graph) -> list[ir.Value]:
     """The outputs of the nodes that depend on an input and that nothing reads."""
     fed = {node for node in graph.nodes.values() if node.op_type.startswith("Placeholder")}
     fed = set(cut_inputs(graph)) or fed  # what only the other inputs lead to may be the part that was cut off
+    fed = fed or set(filter(reads_training_data, graph.nodes.values()))
     fed = reach(fed, lambda node: () if _packs_detections(node) else node.successors())
     awaited = {control for node in graph.nodes.values() for control in after(node)}
     ends: list[ir.Value] = []
