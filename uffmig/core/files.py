@@ -86,6 +86,7 @@ def _lock(folder: Path, undo: contextlib.ExitStack) -> None:
             fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError(f"Another uffmig is writing into {folder}. Wait for it, or choose another -o.") from None
+        undo.callback(fcntl.flock, handle, fcntl.LOCK_UN)  # closing would not do while a forked worker lives
 
 
 @contextlib.contextmanager

@@ -9,12 +9,14 @@ import faulthandler
 import gc
 import os
 import pickle
+import queue
 import signal
 import socket
 import threading
 import warnings
+import weakref
 from collections.abc import Callable
-from typing import NoReturn, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 Answer = TypeVar("Answer")
 
@@ -27,52 +29,93 @@ class CrashError(Exception):
         self.number = number
 
 
-def isolated(call: Callable[[], Answer]) -> Answer:
-    """What `call` returns or raises comes back pickled. Whatever else it changes in memory is lost."""
-    ours, theirs = socket.socketpair()
-    with ours, theirs:
-        with warnings.catch_warnings():
-            # Python warns of any other thread, such as the idle one that ONNX Runtime starts on import.
-            warnings.simplefilter("ignore", DeprecationWarning)
-            child = os.fork()
-        if child == 0:
-            ours.close()
-            _answer(call, theirs)
+class Fork(Generic[Answer]):
+    """A copy that answers calls of `function`, and keeps what they change in memory to itself.
+
+    It ends with `close`, with a crash, when nothing refers to it any more, or when this process ends in any way.
+    """
+
+    def __init__(self, function: Callable[..., Answer]) -> None:
+        self._channel, theirs = socket.socketpair()
+        with theirs:
+            with warnings.catch_warnings():
+                # Python warns of any other thread, such as the idle one that ONNX Runtime starts on import.
+                warnings.simplefilter("ignore", DeprecationWarning)
+                child = os.fork()
+            if child == 0:
+                self._channel.close()
+                _serve(function, theirs)
+        self.close = weakref.finalize(self, _end, os.getpid(), child, self._channel)
+
+    @property
+    def is_alive(self) -> bool:
+        return self.close.alive
+
+    def call(self, *arguments: object) -> Answer:
+        """The arguments, and what the function returns or raises, travel pickled."""
+        reply: tuple[Answer, Exception | None]
         try:
-            theirs.close()
-            with ours.makefile("rb") as stream:
-                reply: tuple[Answer, Exception | None] | None = pickle.load(stream)
-        except (EOFError, pickle.UnpicklingError):
-            reply = None
-        finally:
-            os.kill(child, signal.SIGKILL)  # one that is dying keeps its own status
-            status = os.waitpid(child, 0)[1]
-    if reply is None:
-        raise CrashError(max(-os.waitstatus_to_exitcode(status), 0))
-    answer, error = reply
-    if error is not None:
-        raise error
-    return answer
+            _send(self._channel, arguments)
+            reply = _receive(self._channel)
+        except (EOFError, ConnectionError, pickle.UnpicklingError):
+            raise CrashError(self.close() or 0) from None
+        except BaseException:  # such as Ctrl-C: the copy is still busy
+            self.close()
+            raise
+        answer, error = reply
+        if error is not None:
+            raise error
+        return answer
 
 
-def _answer(call: Callable[[], Answer], channel: socket.socket) -> NoReturn:
+def isolated(function: Callable[[], Answer]) -> Answer:
+    """One call, in a copy of its own."""
+    fork = Fork(function)
+    try:
+        return fork.call()
+    finally:
+        fork.close()
+
+
+def _end(parent: int, child: int, channel: socket.socket) -> int:
+    """Returns the signal that ended the copy, or 0."""
+    if os.getpid() != parent:  # a later copy of this process knows of it too
+        return 0
+    os.kill(child, signal.SIGKILL)  # one that is dying keeps its own status
+    status = os.waitpid(child, 0)[1]
+    channel.close()
+    return max(-os.waitstatus_to_exitcode(status), 0)
+
+
+def _serve(function: Callable[..., object], channel: socket.socket) -> NoReturn:
     try:
         gc.disable()  # or a finalizer could remove the original's scratch files
         faulthandler.disable()
-        threading.Thread(target=_end_with_parent, args=(channel,), daemon=True).start()
-        reply: tuple[Answer | None, Exception | None]
-        try:
-            reply = call(), None
-        except Exception as error:
-            reply = None, error
-        with channel.makefile("wb") as stream:
-            pickle.dump(reply, stream, pickle.HIGHEST_PROTOCOL)
+        calls = queue.SimpleQueue[tuple[object, ...]]()
+        threading.Thread(target=_listen, args=(channel, calls), daemon=True).start()
+        while True:
+            try:
+                _send(channel, (function(*calls.get()), None))
+            except Exception as error:
+                _send(channel, (None, error))
     finally:
         os._exit(0)
 
 
-def _end_with_parent(channel: socket.socket) -> None:
+def _listen(channel: socket.socket, calls: queue.SimpleQueue[tuple[object, ...]]) -> NoReturn:
+    """In a thread, so that a busy copy also ends as soon as its parent is gone."""
     try:
-        channel.recv(1)
+        while True:
+            calls.put(_receive(channel))
     finally:
         os._exit(1)
+
+
+def _send(channel: socket.socket, message: object) -> None:
+    with channel.makefile("wb") as stream:
+        pickle.dump(message, stream, pickle.HIGHEST_PROTOCOL)
+
+
+def _receive(channel: socket.socket) -> Any:
+    with channel.makefile("rb") as stream:
+        return pickle.load(stream)

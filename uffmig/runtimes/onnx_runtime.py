@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import mmap
 import os
 import signal
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import onnxruntime
 
 from uffmig.core import limits
-from uffmig.core.isolation import CrashError, isolated
+from uffmig.core.isolation import CrashError, Fork
 from uffmig.core.tensors import Feed, Results
 from uffmig.runtimes.base import RunError
 
@@ -29,35 +31,45 @@ class LimitError(RunError):
 
 
 class OnnxRuntime:
+    """The first run starts the process and loads the file. Both last as long as this object, or until a crash."""
+
     name = "ONNX Runtime"
 
     def __init__(self, path: Path, options: Any = None) -> None:
         self._path, self._options = path, options or onnxruntime.SessionOptions()
-        self._timeout: LimitError | None = None  # one wait is enough
+        self._worker: Fork[list[Results]] | None = None
+        self._has_timed_out = False  # one wait is enough
 
     def run(self, feeds: Sequence[Feed]) -> list[Results]:
-        if self._timeout:
-            raise self._timeout
+        if self._has_timed_out:
+            raise LimitError.of_time()
+        if self._worker is None or not self._worker.is_alive:
+            self._worker = Fork(_Session(self._path, self._options).run)
         try:
-            return isolated(lambda: self._run(feeds))
+            return self._worker.call(feeds)
         except CrashError as crash:
             if crash.number == signal.SIGALRM:
-                self._timeout = LimitError.of_time()
-                raise self._timeout from None
+                self._has_timed_out = True
+                raise LimitError.of_time() from None
             if crash.number == signal.SIGKILL:
                 raise LimitError("ONNX Runtime was killed, as happens when memory runs out") from None
             raise RunError(f"ONNX Runtime crashed on {self._path.name} ({crash}). {_advice(crash)}") from None
+        except RunError:
+            self._worker.close()  # with whatever memory the failed run took
+            raise
 
-    def _run(self, feeds: Sequence[Feed]) -> list[Results]:
+
+@dataclass
+class _Session:
+    """The worker's side."""
+
+    path: Path
+    options: Any
+
+    def run(self, feeds: Sequence[Feed]) -> list[Results]:
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         try:
-            session, has_loop, runs = self._session(), self._has_loop(), []
-            for feed in feeds:
-                if has_loop:
-                    signal.setitimer(signal.ITIMER_REAL, limits.MAX_LOOP_SECONDS)
-                runs.append(session.run(None, feed))
-                signal.setitimer(signal.ITIMER_REAL, 0)
-            return runs
+            return [self._run(feed, is_last=at == len(feeds)) for at, feed in enumerate(feeds, 1)]
         except Exception as error:  # its exception types share no base
             if any(words in str(error) for words in _ARENA_IS_FULL):
                 most = limits.MAX_RUN_BYTES // 2**30
@@ -66,18 +78,30 @@ class OnnxRuntime:
                 ) from error
             raise RunError(f"ONNX Runtime failed: {' '.join(str(error).split())[:400]}") from error
 
-    def _session(self) -> Any:
+    def _run(self, feed: Feed, *, is_last: bool) -> Results:
+        session, options = self._loaded, onnxruntime.RunOptions()
+        if is_last:  # other models run while this one waits
+            options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+        if self._has_loop:
+            signal.setitimer(signal.ITIMER_REAL, limits.MAX_LOOP_SECONDS)
+        results: Results = session.run(None, feed, options)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        return results
+
+    @functools.cached_property
+    def _loaded(self) -> Any:
         _limit_memory()
         onnxruntime.disable_telemetry_events()  # a fork lacks the threads that would send them
         onnxruntime.set_default_logger_severity(3)  # kernels warn of deprecated modes past the session's level
-        self._options.log_severity_level = 4  # failures come back as exceptions
-        self._options.add_session_config_entry("session.use_env_allocators", "1")
-        self._options.add_session_config_entry("session.disable_quant_qdq", "1")  # its INT8 kernels round otherwise
-        self._options.add_session_config_entry("session.x64quantprecision", "1")  # or UINT8 by INT8 saturates on AVX2
-        return onnxruntime.InferenceSession(os.fspath(self._path), self._options, providers=["CPUExecutionProvider"])
+        self.options.log_severity_level = 4  # failures come back as exceptions
+        self.options.add_session_config_entry("session.use_env_allocators", "1")
+        self.options.add_session_config_entry("session.disable_quant_qdq", "1")  # its INT8 kernels round otherwise
+        self.options.add_session_config_entry("session.x64quantprecision", "1")  # or UINT8 by INT8 saturates on AVX2
+        return onnxruntime.InferenceSession(os.fspath(self.path), self.options, providers=["CPUExecutionProvider"])
 
+    @functools.cached_property
     def _has_loop(self) -> bool:
-        with self._path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        with self.path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
             return content.find(_LOOP) >= 0
 
 
