@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from tests.support.models import noise
-from uffmig.comparison.differences import TOLERANCE, worst_difference
+from uffmig.comparison.differences import TOLERANCE
+from uffmig.comparison.judge import Judge
 
 FLOATS, CLASSES = noise(4, 50), np.arange(200).reshape(4, 50)
 
@@ -30,4 +31,4 @@ def changed(array, value):
     ],
 )
 def test_agreement(got, expected, passes):
-    assert worst_difference(["y"], [[got]], [[expected]], TOLERANCE).passes == passes
+    assert Judge(["y"], TOLERANCE).differ([[got]], [[expected]]) != passes

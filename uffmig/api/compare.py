@@ -67,8 +67,8 @@ def compare(
     """
     from uffmig.api.pages.markup import save_page
     from uffmig.api.pages.reports import comparison_page
+    from uffmig.api.steps.candidates import opened, without_tf32_choice
     from uffmig.api.steps.destinations import protect_with_data
-    from uffmig.api.steps.sides import opened, without_tf32_choice
     from uffmig.api.steps.witnesses import with_reading_evidence
     from uffmig.comparison.inputs import InputChoice
     from uffmig.comparison.side_by_side import SideBySide

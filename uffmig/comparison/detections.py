@@ -96,8 +96,8 @@ class Detector:
 
     def why_none_is_common(self, tally: Tally) -> str:
         return (
-            f"no detection is common to both: the two suppressions' rules exclude each of the {tally.excused}. "
-            f"Check the model's score threshold of {self.score_threshold:g}, or try --images"
+            f"has no detection that is common to both: the two suppressions' rules exclude each of the "
+            f"{tally.excused}. Check the model's score threshold of {self.score_threshold:g}, or try --images"
         )
 
     def _with_seen_thresholds(self, *sides: Sequence[Results]) -> Detector:

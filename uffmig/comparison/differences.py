@@ -1,4 +1,4 @@
-"""Judge outputs: whether they agree, and whether agreeing would mean anything."""
+"""What the judge measures of one tensor: how far it is from another, and whether it responds to the input."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from uffmig.comparison.channels import masks_in, own_scales, unequal_channels
-from uffmig.core.tensors import Array, Results
+from uffmig.core.tensors import Array
 from uffmig.core.tolerances import TOLERANCES
 
 TOLERANCE, HALF_TOLERANCE = TOLERANCES["fp32"], TOLERANCES["fp16"]
@@ -39,6 +39,10 @@ class Flaw(enum.Enum):
         """A sound classifier can be sure of one answer on noise; it does not give the others."""
         return self not in (Flaw.SATURATED, Flaw.ONE_ANSWER, Flaw.NO_DETECTIONS)
 
+    @property
+    def doubt(self) -> str:
+        return f"{self.value}, so agreeing proves nothing"
+
 
 @dataclass(frozen=True)
 class Difference:
@@ -54,6 +58,10 @@ class Difference:
     @property
     def passes(self) -> bool:
         return self.fault is None and self.error <= self.allowed
+
+    @property
+    def badness(self) -> tuple[bool, float]:
+        return self.fault is not None, self.error / self.allowed
 
     @property
     def place(self) -> str:
@@ -79,13 +87,6 @@ def flaw_of(runs: Sequence[Array], tolerance: float) -> Flaw | None:
         return None
     of_a_channel = max(_AMPLE_RESPONSE, _LEAST_RESPONSE * _noise_share(tolerance))
     return None if (spreads > of_a_channel * own_scales(runs)).any() else Flaw.FLAT
-
-
-def worst_difference(
-    names: Sequence[str], got: Sequence[Results], expected: Sequence[Results], tolerance: float
-) -> Difference:
-    outputs = zip(names, zip(*got, strict=True), zip(*expected, strict=True), strict=True)
-    return _worst([difference_over(name, mine, theirs, tolerance) for name, mine, theirs in outputs])
 
 
 def difference(name: str, got: Array, expected: Array, tolerance: float) -> Difference:
@@ -166,4 +167,4 @@ def _noise_share(tolerance: float) -> float:
 
 
 def _worst(differences: Sequence[Difference]) -> Difference:
-    return max(differences, key=lambda found: (found.fault is not None, found.error / found.allowed))
+    return max(differences, key=lambda found: found.badness)

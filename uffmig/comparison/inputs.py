@@ -1,24 +1,24 @@
-"""Choose the inputs that every side is given."""
+"""Choose the inputs that every candidate is given, and try a model on them."""
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from uffmig.comparison.candidate import Candidate, Run
 from uffmig.comparison.differences import Flaw
 from uffmig.comparison.images import Pictures, Scaling
-from uffmig.comparison.judge import Run
-from uffmig.comparison.sides import Side
+from uffmig.comparison.judge import Flaws
 from uffmig.core.errors import InputError
 from uffmig.core.files import AnyPath
 from uffmig.core.results import Binding
-from uffmig.core.tensors import Results
+from uffmig.core.tensors import Feed, Results
 from uffmig.core.text import shell_word
 from uffmig.core.tolerances import TOLERANCES
 from uffmig.formats.recordings import Recording, is_recording, load_recording
@@ -26,46 +26,69 @@ from uffmig.runtimes.base import RunError
 from uffmig.runtimes.samples import Samples, load_samples, random_samples
 
 Numbers = float | Sequence[float]
+Runner = Callable[[Sequence[Feed]], list[Results]]
 
 
 @dataclass(frozen=True)
 class Trial:
-    """One runtime's results on one candidate, and what keeps each output from being evidence."""
+    """One model's results on one set of inputs."""
 
     samples: Samples
     results: list[Results]
-    flaws: dict[str, Flaw]
 
 
 def most_telling(
-    candidates: Sequence[Samples], attempt: Callable[[Samples], Trial], excused: Collection[str] = ()
-) -> Trial:
+    alternatives: Sequence[Samples], run: Runner, flaws_of: Callable[[Sequence[Feed], list[Results]], Flaws]
+) -> tuple[Trial, Flaws]:
     """A file does not say what range its inputs have. Take the first in which the outputs tell most."""
-    trials, errors = [], []
-    for samples in candidates:
+    flawed, errors = [], []
+    for samples in alternatives:
         try:
-            trial = attempt(samples)
+            trial = Trial(samples, run(samples.feeds))
+            flaws = flaws_of(samples.feeds, trial.results)
         except (InputError, RunError) as error:
             errors.append(error)
             continue
-        if all(name in excused for name in trial.flaws):
-            return trial
-        trials.append(trial)
-    if not trials:
+        if not flaws:
+            return trial, flaws
+        flawed.append((trial, flaws))
+    if not flawed:
         raise errors[0]
-    return min(trials, key=lambda trial: (Flaw.NOT_FINITE in trial.flaws.values(), len(trial.flaws)))
+    return min(flawed, key=lambda pair: (Flaw.NOT_FINITE in pair[1].values(), len(pair[1])))
+
+
+def run_others(run: Runner, others: Sequence[Samples]) -> list[Trial]:
+    """The results in each range that the model takes."""
+    taken = []
+    for samples in others:
+        with contextlib.suppress(RunError, InputError):
+            taken.append(Trial(samples, run(samples.feeds)))
+    return taken
+
+
+def run_at_once(run: Runner, feeds: Sequence[Feed], others: Sequence[Samples]) -> tuple[list[Results], list[Trial]]:
+    """The results for `feeds` and those of `run_others`, for a runtime that takes long to start."""
+    if others:
+        with contextlib.suppress(RunError, InputError):
+            done = iter(run([*feeds, *(feed for samples in others for feed in samples.feeds)]))
+            return [next(done) for _ in feeds], [Trial(each, [next(done) for _ in each.feeds]) for each in others]
+    return run(feeds), run_others(run, others)
+
+
+def in_common(got: Sequence[Trial], expected: Sequence[Trial]) -> list[tuple[Trial, Trial]]:
+    return [(mine, theirs) for mine in got for theirs in expected if mine.samples is theirs.samples]
 
 
 @dataclass(frozen=True)
 class InputChoice:
     """What the user said about the inputs."""
 
-    file: Path | None
-    pictures: Pictures | None
-    span: tuple[float, float] | None
-    seed: int | None
-    scaling: Scaling | None
-    max_batch: int
+    file: Path | None = None
+    pictures: Pictures | None = None
+    span: tuple[float, float] | None = None
+    seed: int | None = None
+    scaling: Scaling | None = None
+    max_batch: int = 1
 
     @classmethod
     def of(
@@ -88,7 +111,8 @@ class InputChoice:
         if seed is not None and seed < 0:
             raise InputError(f"--seed must not be negative, as {seed} is.")
         paths = [Path(images)] if isinstance(images, str | PathLike) else list(map(Path, images))
-        factor, term = (np.ravel(usual if given is None else given) for given, usual in ((scale, 1.0), (offset, 0.0)))
+        factor = np.ravel(1.0 if scale is None else scale)
+        term = np.ravel(0.0 if offset is None else offset)
         if not all(part.size in (1, 3) and np.isfinite(part).all() for part in (factor, term)):
             raise InputError("--scale and --offset each take one number, or one for each of three channels.")
         return cls(
@@ -102,72 +126,100 @@ class InputChoice:
 
     @property
     def files(self) -> list[Path]:
-        return [*([self.file] if self.file else []), *(self.pictures.paths if self.pictures else [])]
-
-    def samples(self, sides: Sequence[Side]) -> Samples:
-        for side in sides:
-            if isinstance(recording := side.source, Recording):
-                if self.file or self.pictures or self.span or self.seed is not None:
-                    raise InputError(f"The recording {side.path} dictates the inputs. Leave out the options for them.")
-                return _recorded(recording, side.path)
-        if len(candidates := self.candidates(sides)) == 1:
-            return candidates[0]
-        quickest = min(sides, key=lambda side: side.runtime_name == "TensorFlow")
-        tolerance = max(TOLERANCES[side.precision] for side in sides)
-
-        def attempt(samples: Samples) -> Trial:
-            results = quickest.run(samples.feeds)
-            return Trial(samples, results, Run(quickest, samples.feeds, results).flaws(tolerance))
-
-        return most_telling(candidates, attempt, quickest.constant_outputs).samples
-
-    def candidates(self, sides: Sequence[Side]) -> list[Samples]:
-        if self.file:
-            return [_stored(self.file, sides, self.max_batch)]
-        # Whole numbers suit every side, so a side that takes nothing else decides.
-        model = min(sides, key=lambda side: (len(_unsized(side.inputs)), -_whole_inputs(side)))
-        if unsized := _unsized(model.inputs):
-            sizes = "x".join(str(s) if isinstance(s, int) else "SIZE" for s in (unsized[0].shape or ("", ""))[1:])
-            raise InputError(
-                f"{model.path} does not state all sizes of {unsized[0].name}. "
-                f"Give them with --shape {shell_word(unsized[0].name)}:-1x{sizes}."
-            )
-        inputs = model.inputs
-        if self.pictures:  # a side takes any batch, in groups
-            inputs = tuple(replace(entry, shape=("batch", *(entry.shape or ())[1:])) for entry in inputs)
-        return self.for_bindings(inputs, min((side.scalings for side in sides), key=len), model.input_types)
-
-    def for_bindings(
-        self, inputs: Sequence[Binding], scalings: Sequence[Scaling], drawn_as: Mapping[str, Any]
-    ) -> list[Samples]:
-        """The candidates for one model. `scalings` are those that it may want of an image."""
-        if self.file:
-            return [load_samples(self.file, inputs, max_batch=self.max_batch)]
+        files = [self.file] if self.file else []
         if self.pictures:
-            return self.pictures.samples(inputs, self.max_batch, [self.scaling] if self.scaling else scalings)
-        return random_samples(inputs, self.max_batch, drawn_as, self.span, self.seed or 0)
+            files += self.pictures.paths
+        return files
+
+    def samples(self, candidates: Sequence[Candidate]) -> Samples:
+        """One set of inputs for all."""
+        alternatives = self.for_all(candidates)
+        if len(alternatives) == 1:
+            return alternatives[0]
+        quickest = min(candidates, key=lambda each: each.is_tensorflow)
+        tolerance = max(TOLERANCES[each.precision] for each in candidates)
+        trial, _ = most_telling(
+            alternatives, quickest.run, lambda feeds, results: Run(quickest, feeds, results).flaws(tolerance)
+        )
+        return trial.samples
+
+    def for_all(self, candidates: Sequence[Candidate]) -> list[Samples]:
+        """The sets of inputs to choose among, for models whose bindings may differ."""
+        recordings = [each for each in candidates if each.recording]
+        if recordings:
+            (samples,) = self.for_one(recordings[0])
+            for other in recordings[1:]:
+                _require_recorded_on(samples, other)
+            return [samples]
+        if self.file:
+            return [_stored(self.file, candidates, self.max_batch)]
+        # Whole numbers suit every model, so one that takes nothing else decides.
+        model = min(candidates, key=lambda each: (len(_unsized(each.inputs)), -_whole_inputs(each)))
+        _require_sizes(model)
+        inputs = model.inputs
+        if self.pictures:  # a candidate takes any batch, in groups
+            inputs = tuple(replace(entry, shape=("batch", *(entry.shape or ())[1:])) for entry in inputs)
+        scalings = min((each.scalings for each in candidates), key=len)
+        return self.for_one(replace(model, inputs=inputs, scalings=scalings))
+
+    def for_one(self, model: Candidate) -> list[Samples]:
+        """The sets of inputs to choose among, in this model's bindings."""
+        if model.recording:
+            if self.file or self.pictures or self.span or self.seed is not None:
+                raise InputError(f"The recording {model.path} dictates the inputs. Leave out the options for them.")
+            return [_recorded(model.recording, model.path)]
+        if self.file:
+            return [load_samples(self.file, model.inputs, max_batch=self.max_batch)]
+        if self.pictures:
+            scalings = [self.scaling] if self.scaling else model.scalings
+            return self.pictures.samples(model.inputs, self.max_batch, scalings)
+        return random_samples(model.inputs, self.max_batch, model.input_types, self.span, self.seed or 0)
 
 
 def _unsized(inputs: Sequence[Binding]) -> list[Binding]:
     return [e for e in inputs if e.shape is None or not all(isinstance(size, int) for size in e.shape[1:])]
 
 
-def _whole_inputs(side: Side) -> int:
-    return sum(np.dtype(side.input_types.get(e.name, e.dtype)).kind != "f" for e in side.inputs)
+def _require_sizes(model: Candidate) -> None:
+    for entry in _unsized(model.inputs):
+        sizes = "x".join(str(size) if isinstance(size, int) else "SIZE" for size in (entry.shape or ("", ""))[1:])
+        raise InputError(
+            f"{model.path} does not state all sizes of {entry.name}. "
+            f"Give them with --shape {shell_word(entry.name)}:-1x{sizes}."
+        )
+
+
+def _whole_inputs(model: Candidate) -> int:
+    return sum(np.dtype(model.input_types.get(entry.name, entry.dtype)).kind != "f" for entry in model.inputs)
 
 
 def _recorded(recording: Recording, path: Path) -> Samples:
     return Samples(recording.feeds, f"the inputs in {path.name}")
 
 
-def _stored(path: Path, sides: Sequence[Side], max_batch: int) -> Samples:
-    """The file may fit the bindings of any side."""
+def _require_recorded_on(samples: Samples, candidate: Candidate) -> None:
+    assert candidate.recording
+    feeds, stored = list(map(candidate.own, samples.feeds)), candidate.recording.feeds
+    is_same = len(feeds) == len(stored) and all(
+        np.array_equal(array, recorded[name], equal_nan=True)
+        for feed, recorded in zip(feeds, stored, strict=True)
+        for name, array in feed.items()
+    )
+    if not is_same:
+        raise InputError(
+            f"{candidate.path} was recorded on other inputs than the first recording. "
+            "Record it again, with that recording as --inputs."
+        )
+
+
+def _stored(path: Path, candidates: Sequence[Candidate], max_batch: int) -> Samples:
+    """The file may fit the bindings of any of them."""
     if is_recording(path):
         return _recorded(load_recording(path), path)
     errors = []
-    for side in sides:
+    for candidate in candidates:
         try:
-            return load_samples(path, side.inputs, least=1, max_batch=max_batch)
+            return load_samples(path, candidate.inputs, least=1, max_batch=max_batch)
         except InputError as error:
             errors.append(error)
     raise errors[0]

@@ -6,20 +6,16 @@ difference counts: one of ten tolerances on average, in most runs.
 
 from __future__ import annotations
 
-import contextlib
 import math
 import statistics
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
 from uffmig.comparison.channels import own_scales
 from uffmig.comparison.detections import Detector
 from uffmig.comparison.differences import HALF_TOLERANCE, TOLERANCE, Flaw, flaw_of, without_masks
-from uffmig.core.errors import InputError
-from uffmig.core.tensors import Array, Feed, Results
-from uffmig.runtimes.base import RunError
+from uffmig.core.tensors import Array, Results
 from uffmig.runtimes.samples import Samples
 
 _GROSS = 10  # tolerances
@@ -29,48 +25,17 @@ _OUTLIERS = 0.01  # the share of the largest differences that is left out, as ne
 _SHUT = 2.0**-20  # behind a saturated gate, one runtime leaves a trace where another gives 0
 _DISTINCT_SHARE = 0.9  # of scores. With more ties, their order decides what is detected
 
-Runner = Callable[[Sequence[Feed]], list[Results]]
-
-
-@dataclass(frozen=True)
-class InRange:
-    """One runtime's results in one of the other ranges."""
-
-    samples: Samples
-    results: list[Results]
-
-    def parting(self, option: str) -> str:
-        return (
-            f"It differs on {self.samples.description}, which many networks get. "
-            f"If yours never does, say what it gets with {option}"
-        )
-
 
 def suits_other_ranges(tolerance: float) -> bool:
     """INT8 is calibrated for one range."""
     return tolerance <= HALF_TOLERANCE
 
 
-def run_others(run: Runner, others: Sequence[Samples]) -> list[InRange]:
-    """The results in each range that the model takes."""
-    taken = []
-    for samples in others:
-        with contextlib.suppress(RunError, InputError):
-            taken.append(InRange(samples, run(samples.feeds)))
-    return taken
-
-
-def run_at_once(run: Runner, feeds: Sequence[Feed], others: Sequence[Samples]) -> tuple[list[Results], list[InRange]]:
-    """The results for `feeds` and those of `run_others`, for a runtime that takes long to start."""
-    if others:
-        with contextlib.suppress(RunError, InputError):
-            done = iter(run([*feeds, *(feed for samples in others for feed in samples.feeds)]))
-            return [next(done) for _ in feeds], [InRange(each, [next(done) for _ in each.feeds]) for each in others]
-    return run(feeds), run_others(run, others)
-
-
-def in_common(got: Sequence[InRange], expected: Sequence[InRange]) -> list[tuple[InRange, InRange]]:
-    return [(mine, theirs) for mine in got for theirs in expected if mine.samples is theirs.samples]
+def parting(samples: Samples, option: str) -> str:
+    return (
+        f"It differs on {samples.description}, which many networks get. "
+        f"If yours never does, say what it gets with {option}"
+    )
 
 
 def ranges_remark(count: int) -> str:

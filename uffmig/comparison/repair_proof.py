@@ -1,4 +1,4 @@
-"""Evidence for a repair: the same numbers before and after."""
+"""The judge's ruling as the check of `fix`: the same numbers before and after a repair."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from uffmig.comparison.differences import HALF_TOLERANCE, TOLERANCE, flaw_of, worst_difference
+from uffmig.comparison.differences import HALF_TOLERANCE, TOLERANCE
+from uffmig.comparison.judge import Judge, outcome_of, worst
 from uffmig.core import limits
 from uffmig.core.errors import InputError
 from uffmig.core.results import Binding, Check
@@ -19,6 +20,7 @@ from uffmig.core.tensors import Feed, Results
 from uffmig.formats.onnx_graphs import Bindings
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.onnx_runtime import LimitError, OnnxRuntime
+from uffmig.runtimes.refitting import retyped
 from uffmig.runtimes.samples import Samples, random_samples
 from uffmig.runtimes.unpadded import Padded, Unpadded
 
@@ -35,48 +37,57 @@ def same_numbers(
 ) -> Check:
     """Every range of inputs on which the original gives finite numbers must agree."""
     if not can_be_fed(after):
-        return Check(name=_SAME, status="not run", detail="an input's shape or type is unknown. Give it with --shape")
-    if any("complex" in (entry.dtype or "") for entry in before[1]):
-        return Check(name=_SAME, status="not run", detail="complex outputs are not compared")
-    inputs = sized_inputs(before, after)
-    names = [entry.name for entry in before[1]]
-    tolerance = HALF_TOLERANCE if any(entry.dtype == "float16" for entry in before[1]) else TOLERANCE
+        return _not_run("an input's shape or type is unknown. Give it with --shape")
+    types = [entry.dtype or "" for entry in before[1]]
+    if any("complex" in dtype for dtype in types):
+        return _not_run("complex outputs are not compared")
+    judge = Judge([entry.name for entry in before[1]], HALF_TOLERANCE if "float16" in types else TOLERANCE)
     original, mended = _Runner(paths[0]), Unpadded(_Runner(paths[1]), [entry.name for entry in after[1]], padded)
-    worst, proving, why = 0.0, [], "the outputs are constant, empty or not finite on these inputs. Try --inputs"
     try:
-        candidates = [given] if given else random_samples(inputs, 1, {})
+        alternatives = [given] if given else _drawn(sized_inputs(before, after))
     except InputError as error:
-        return Check(name=_SAME, status="not run", detail=str(error))
-    if any(np.dtype(entry.dtype).kind == "i" for entry in inputs):
-        del candidates[2:]  # an integer may be a size or a trip count, and the last range is too large for those
-    for samples in candidates:
+        return _not_run(str(error))
+    largest, proving, why = 0.0, 0, "the outputs are constant, empty or not finite on these inputs. Try --inputs"
+    for samples in alternatives:
         try:
             expected = original.run(samples.feeds)
         except LimitError as error:
-            return Check(name=_SAME, status="not run", detail=f"the original does not run: {error}")
+            return _not_run(f"the original does not run: {error}")
         except RunError as error:
             why = f"the original does not run ({error}). Try --shape or --inputs"
             continue
         if not all(np.isfinite(array).all() for run in expected for array in run if array.dtype.kind == "f"):
             continue
         try:
-            got = mended.run([{e.name: feed[e.name].astype(e.dtype) for e in after[0]} for feed in samples.feeds])
+            got = mended.run(retyped(samples.feeds, after[0]))
         except RunError as error:
             return Check(name=_SAME, status="failed", detail=str(error))
-        found = worst_difference(names, got, expected, tolerance)
-        if not found.passes and not worst_difference(names, original.run(samples.feeds), expected, tolerance).passes:
-            return Check(name=_SAME, status="not run", detail="the original gives other numbers on each run")
-        if not found.passes:
+        rulings = judge.rule(got, expected, judge.flaws(samples.feeds, expected))
+        outcome, found = outcome_of(ruling.outcome for ruling in rulings), worst(rulings).difference
+        if outcome == "differ":
+            if judge.differ(original.run(samples.feeds), expected):
+                return _not_run("the original gives other numbers on each run")
             detail = found.fault or f"is off by {found.error:.1e} (allowed {found.allowed:.0e})"
             return Check(name=_SAME, status="failed", detail=f"{found.output} {detail}, on {samples.description}")
-        worst = max(worst, found.error)
-        if any(_tells(runs, tolerance) for runs in zip(*expected, strict=True)):
-            proving.append(samples)
+        largest = max(largest, found.error)
+        if outcome == "agree":
+            proving += len(samples.feeds)
     if not proving:
-        return Check(name=_SAME, status="not run", detail=why)
+        return _not_run(why)
     where = " and ".join(dict.fromkeys((original.name, mended.name)))
-    detail = f"largest error {worst:.1e} on {sum(len(s.feeds) for s in proving)} inputs, in {where}"
-    return Check(name=_SAME, status="passed", detail=detail, error=worst)
+    detail = f"largest error {largest:.1e} on {proving} inputs, in {where}"
+    return Check(name=_SAME, status="passed", detail=detail, error=largest)
+
+
+def _not_run(why: str) -> Check:
+    return Check(name=_SAME, status="not run", detail=why)
+
+
+def _drawn(inputs: Sequence[Binding]) -> list[Samples]:
+    ranges = random_samples(inputs, 1, {})
+    if any(np.dtype(entry.dtype).kind == "i" for entry in inputs):
+        return ranges[:2]  # an integer may be a size or a trip count, and the last range is too large for those
+    return ranges
 
 
 def can_be_fed(bindings: Bindings) -> bool:
@@ -91,11 +102,6 @@ def _sized(entry: Binding) -> tuple[int | str, ...]:
     return tuple(
         size if isinstance(size, int) or not axis else _FREE_SIZE for axis, size in enumerate(entry.shape or ())
     )
-
-
-def _tells(runs: Sequence[np.ndarray], tolerance: float) -> bool:
-    """An output proves something if its values, or its number of rows, follow the input."""
-    return len({run.shape for run in runs[:-1]}) > 1 or not flaw_of(runs, tolerance)
 
 
 class _Runner:

@@ -1,4 +1,4 @@
-"""Run the sides, judge each against the first, and follow up what differs."""
+"""Run the candidates, judge each against the first, and follow up what differs."""
 
 from __future__ import annotations
 
@@ -6,20 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from uffmig.comparison.bisection import Bisection, Probed
+from uffmig.comparison.candidate import Candidate, Run
 from uffmig.comparison.detections import drawings_of
 from uffmig.comparison.images import Pictures
-from uffmig.comparison.judge import Judge, Run
-from uffmig.comparison.other_ranges import (
-    InRange,
-    in_common,
-    ranges_remark,
-    run_at_once,
-    run_others,
-    suits_other_ranges,
-)
-from uffmig.comparison.results import Agreement, ComparedModel, Comparison, Outcome, OutputAgreement
-from uffmig.comparison.sides import Side, items_in, items_of
-from uffmig.comparison.speed import time_sides, timing_notes
+from uffmig.comparison.inputs import Trial, in_common, run_at_once, run_others
+from uffmig.comparison.matchup import Matchup
+from uffmig.comparison.other_ranges import parting, ranges_remark, suits_other_ranges
+from uffmig.comparison.results import Agreement, ComparedModel, Comparison, Outcome
+from uffmig.comparison.speed import time_candidates, timing_notes
 from uffmig.core.errors import InputError
 from uffmig.core.findings import Finding
 from uffmig.core.measurements import Drawing, Speed, Trace
@@ -27,12 +21,15 @@ from uffmig.core.progress import Progress
 from uffmig.core.tensors import Feed
 from uffmig.core.tolerances import TOLERANCES, coarsest
 from uffmig.runtimes.base import RunError
+from uffmig.runtimes.refitting import items_in, items_of
 from uffmig.runtimes.samples import Samples
+
+_WORST_FIRST: tuple[Outcome, ...] = ("differ", "inconclusive", "agree")
 
 
 @dataclass
 class SideBySide:
-    sides: Sequence[Side]
+    sides: Sequence[Candidate]
     tolerance: float | None
     progress: Progress
     surveys: bool = False  # layers all over a model, and not only on the way to a fault
@@ -47,10 +44,9 @@ class SideBySide:
         runs, elsewhere = self._run_all(samples)
         agreements = self._agreements(runs, elsewhere)
         speeds = self._speeds(samples.feeds[0], timed_batch) if timed_batch else []
-        verdict, summary = _verdict(self.sides[0].label, agreements)
         return Comparison(
-            verdict=verdict,
-            summary=summary,
+            verdict=min((each.verdict for each in agreements), key=_WORST_FIRST.index),
+            summary=" ".join(_sentence(self.sides[0].label, each) for each in agreements),
             compared_on=f"{samples.description}{ranges_remark(min(map(len, elsewhere)))}",
             models=tuple(map(_described, self.sides)),
             agreements=tuple(agreements),
@@ -60,13 +56,13 @@ class SideBySide:
             notes=tuple(dict.fromkeys(self._notes)),
         )
 
-    def _run_all(self, samples: Samples) -> tuple[list[Run], list[list[InRange]]]:
+    def _run_all(self, samples: Samples) -> tuple[list[Run], list[list[Trial]]]:
         """TensorFlow comes last, and only gets ranges that another side took: nothing ends its endless loops."""
         others = samples.in_other_ranges() if suits_other_ranges(min(map(self._loosest, self.sides[1:]))) else []
-        runs, elsewhere = {}, dict[int, list[InRange]]()
-        for at, side in sorted(enumerate(self.sides), key=lambda pair: pair[1].runtime_name == "TensorFlow"):
+        runs, elsewhere = {}, dict[int, list[Trial]]()
+        for at, side in sorted(enumerate(self.sides), key=lambda pair: pair[1].is_tensorflow):
             self.progress(f"Running {side.label}")
-            if side.runtime_name == "TensorFlow":
+            if side.is_tensorflow:
                 spans = {each.samples.span for taken in elsewhere.values() for each in taken}
                 safe = [each for each in others if each.span in spans or not elsewhere]
                 results, elsewhere[at] = run_at_once(side.run, samples.feeds, safe)
@@ -75,86 +71,94 @@ class SideBySide:
             runs[at] = Run(side, samples.feeds, results)
         return [runs[at] for at in sorted(runs)], [elsewhere[at] for at in sorted(runs)]
 
-    def _agreements(self, runs: Sequence[Run], elsewhere: Sequence[Sequence[InRange]]) -> list[Agreement]:
+    def _agreements(self, runs: Sequence[Run], elsewhere: Sequence[Sequence[Trial]]) -> list[Agreement]:
         reference, *others = runs
-        detector = next((side.detector for side in self.sides if side.detector), None)
-        judges = [Judge(reference, run, self._tolerance(reference.side, run.side)[0], detector) for run in others]
-        judged = [
-            self._judged(judge, in_common(taken, elsewhere[0]))
-            for judge, taken in zip(judges, elsewhere[1:], strict=True)
+        matchups = [
+            self._deciding(self._matchup(reference, run), in_common(taken, elsewhere[0]))
+            for run, taken in zip(others, elsewhere[1:], strict=True)
         ]
         # A model that agrees with a recording or an engine can stand in for it, with the layers that those lack.
-        vouched = [reference, *(judge.subject for judge, outputs in judged if _outcome(outputs) == "agree")]
-        witness = next((run.side for run in vouched if run.side.layers), None)
-        return [self._agreement(judge, outputs, witness) for judge, outputs in judged]
+        vouched = [reference, *(matchup.subject for matchup in matchups if matchup.outcome == "agree")]
+        witness = next((run.candidate for run in vouched if run.candidate.layers), None)
+        return [self._agreement(matchup, witness) for matchup in matchups]
 
-    def _judged(
-        self, judge: Judge, elsewhere: Sequence[tuple[InRange, InRange]]
-    ) -> tuple[Judge, list[OutputAgreement]]:
+    def _matchup(self, reference: Run, subject: Run) -> Matchup:
+        detector = next((side.detector for side in self.sides if side.detector), None)
+        return Matchup(reference, subject, self._tolerance(reference.candidate, subject.candidate), detector)
+
+    def _deciding(self, here: Matchup, elsewhere: Sequence[tuple[Trial, Trial]]) -> Matchup:
         """Two that agree here and part in another range are judged there."""
-        outputs, reference, subject = judge.outputs(), judge.reference.side, judge.subject.side
-        if _outcome(outputs) == "differ" or not suits_other_ranges(self._loosest(subject)):
-            return judge, outputs
+        reference, subject = here.reference.candidate, here.subject.candidate
+        if here.outcome == "differ" or not suits_other_ranges(self._loosest(subject)):
+            return here
         for mine, theirs in elsewhere:
-            feeds = mine.samples.feeds
-            runs = Run(reference, feeds, theirs.results), Run(subject, feeds, mine.results)
-            there = Judge(*runs, judge.tolerance, judge.detector)
-            if there.parts(mine.samples, self._loosest(subject)) and _outcome(found := there.outputs()) == "differ":
-                there.notes.append(Finding(message=f"{mine.parting('--range')}.", nodes=(subject.label,)))
-                where = f"on {mine.samples.description}"
-                return there, [replace(each, detail=", ".join(filter(None, [each.detail, where]))) for each in found]
-        return judge, outputs
+            samples = mine.samples
+            there = self._matchup(
+                Run(reference, samples.feeds, theirs.results), Run(subject, samples.feeds, mine.results)
+            )
+            judge = replace(there.judge, tolerance=self._loosest(subject))
+            if judge.differ_grossly(there.got, there.expected, samples):
+                there.notes.append(Finding(message=f"{parting(samples, '--range')}.", nodes=(subject.label,)))
+                for at, output in enumerate(there.outputs):
+                    detail = ", ".join(filter(None, [output.detail, f"on {samples.description}"]))
+                    there.outputs[at] = replace(output, detail=detail)
+                return there
+        return here
 
-    def _loosest(self, subject: Side) -> float:
+    def _loosest(self, subject: Candidate) -> float:
         """For the other ranges, where --tolerance does not make rounding any smaller."""
         return max(self.tolerance or 0, TOLERANCES[coarsest(self.sides[0].precision, subject.precision)])
 
-    def _tolerance(self, *sides: Side) -> tuple[float, str]:
-        precision = coarsest(*(side.precision for side in sides))
-        return (TOLERANCES[precision], precision) if self.tolerance is None else (self.tolerance, "--tolerance")
+    def _tolerance(self, first: Candidate, second: Candidate) -> float:
+        return self.tolerance or TOLERANCES[coarsest(first.precision, second.precision)]
 
-    def _agreement(self, judge: Judge, outputs: Sequence[OutputAgreement], witness: Side | None) -> Agreement:
-        subject, differing = judge.subject.side, [output for output in outputs if output.verdict == "differ"]
-        self._notes += judge.notes
-        if differing:
+    def _agreement(self, matchup: Matchup, witness: Candidate | None) -> Agreement:
+        subject = matchup.subject.candidate
+        self._notes += matchup.notes
+        if matchup.outcome == "differ":
             self.progress(f"Looking for where {subject.label} goes wrong")
-        failing = [output.paired_with for output in differing if output.paired_with]
-        wants_trace = witness is not subject and (failing or self.surveys)
+        wants_trace = witness is not subject and (matchup.failing or self.surveys)
         return Agreement(
             label=subject.label,
-            verdict=_outcome(outputs),
-            tolerance=judge.tolerance,
-            tolerance_from=self._tolerance(judge.reference.side, subject)[1],
-            outputs=tuple(outputs),
-            hints=tuple(judge.hints(differing)) if failing else (),
-            trace=self._trace(judge, failing, witness) if wants_trace else None,
+            verdict=matchup.outcome,
+            tolerance=matchup.judge.tolerance,
+            tolerance_from="--tolerance" if self.tolerance else coarsest(self.sides[0].precision, subject.precision),
+            outputs=tuple(matchup.outputs),
+            hints=tuple(matchup.hints()) if matchup.failing else (),
+            trace=self._trace(matchup, witness) if wants_trace else None,
         )
 
-    def _trace(self, judge: Judge, failing: Sequence[str], witness: Side | None) -> Trace | None:
-        subject, feed = judge.subject.side, judge.subject.feeds[judge.worst_run]
+    def _trace(self, matchup: Matchup, witness: Candidate | None) -> Trace | None:
+        subject, (run, item) = matchup.subject.candidate, matchup.worst_place
         if not (witness and witness.layers and subject.layers):
-            why = "an engine or a recording has no inner tensors. Add the model that it was made from."
-            return self._no_trace(subject, why if failing else None)
-        if (count := items_in(feed)) and (size := min(s.batch_near(count) for s in (witness, subject))) != count:
-            feed = items_of(feed, judge.worst_item, size)
-        tolerance = max(judge.tolerance, self._tolerance(witness, subject)[0])
+            if matchup.failing:
+                why = "an engine or a recording has no inner tensors. Add the model that it was made from."
+                self._note_untraced(subject, why)
+            return None
+        feed = matchup.subject.feeds[run]
+        count = items_in(feed)
+        size = min(witness.batch_near(count), subject.batch_near(count))
+        if count not in (0, size):
+            feed = items_of(feed, item, size)
+        tolerance = max(matchup.judge.tolerance, self._tolerance(witness, subject))
         theirs = Probed(witness.label, witness.layers, witness.own(feed))
         mine = Probed(subject.label, subject.layers, subject.own(feed))
         try:
-            trace = Bisection(theirs, mine, tolerance, self.progress).trace(failing, self.surveys)
+            trace = Bisection(theirs, mine, tolerance, self.progress).trace(list(matchup.failing), self.surveys)
         except (InputError, RunError) as error:
-            return self._no_trace(subject, str(error))
-        why = f"it shares no tensor's name and shape with {witness.label}."
-        return trace if trace.layers else self._no_trace(subject, why)
-
-    def _no_trace(self, side: Side, why: str | None) -> Trace | None:
-        if why:
-            self._notes.append(Finding(message=f"Its layers were not compared: {why}", nodes=(side.label,)))
+            self._note_untraced(subject, str(error))
+            return None
+        if trace.layers:
+            return trace
+        self._note_untraced(subject, f"it shares no tensor's name and shape with {witness.label}.")
         return None
+
+    def _note_untraced(self, side: Candidate, why: str) -> None:
+        self._notes.append(Finding(message=f"Its layers were not compared: {why}", nodes=(side.label,)))
 
     def _speeds(self, feed: Feed, batch: int) -> list[Speed]:
         try:
-            timed = time_sides(self.sides, feed, batch, self.progress)
+            timed = time_candidates(self.sides, feed, batch, self.progress)
         except RunError as error:
             self._notes.append(Finding(message=f"Nothing was timed: {error}"))
             return []
@@ -162,43 +166,33 @@ class SideBySide:
         return [speed for speed, _ in timed]
 
     def _drawings(self, reference: Run, others: Sequence[Run]) -> Iterator[Drawing]:
-        if self.pictures and (expected := reference.detections()):
-            for run in others:
-                if (got := run.detections()) and len(got[0]) == len(expected[0]) == 2:
-                    yield from drawings_of(self.pictures, reference.side.label, expected, run.side.label, got)
+        for run in others:
+            if self.pictures and all(each.detector and not each.detector.is_batched_nms for each in (reference, run)):
+                yield from drawings_of(
+                    self.pictures, reference.candidate.label, reference.detections, run.candidate.label, run.detections
+                )
 
 
-def _described(side: Side) -> ComparedModel:
+def _described(side: Candidate) -> ComparedModel:
     return ComparedModel(
         label=side.label,
         path=side.path,
         model_format=side.format,
-        runtime=side.runtime_name,
+        runtime=side.runtime.name,
         precision=side.precision,
         inputs=side.inputs,
-        outputs=tuple(entry for entry in side.outputs if side.compares(entry.name)),
+        outputs=side.compared_outputs,
     )
 
 
-def _outcome(outputs: Sequence[OutputAgreement]) -> Outcome:
-    verdicts = {output.verdict for output in outputs}
-    return "differ" if "differ" in verdicts else "agree" if "agree" in verdicts else "inconclusive"
-
-
-def _verdict(reference: str, agreements: Sequence[Agreement]) -> tuple[Outcome, str]:
-    sentences = []
-    for each in agreements:
-        differing, idle = ([o.name for o in each.outputs if o.verdict == kind] for kind in ("differ", "inconclusive"))
-        if differing:
-            first = f", from the layer {each.trace.first.name} on" if each.trace and each.trace.first else ""
-            sentences.append(f"{each.label} differs from {reference} in {', '.join(differing)}{first}.")
-        elif each.verdict == "inconclusive":
-            sentences.append(f"These inputs cannot tell whether {each.label} agrees with {reference}.")
-        else:
-            doubt = f", though that proves nothing for {', '.join(idle)}" if idle else ""
-            sentences.append(
-                f"{each.label} agrees with {reference} to {each.tolerance:g} ({each.tolerance_from}){doubt}."
-            )
-    verdicts = {each.verdict for each in agreements}
-    outcome: Outcome = "differ" if "differ" in verdicts else "inconclusive" if "inconclusive" in verdicts else "agree"
-    return outcome, " ".join(sentences)
+def _sentence(reference: str, agreement: Agreement) -> str:
+    label, trace = agreement.label, agreement.trace
+    if agreement.verdict == "inconclusive":
+        return f"These inputs cannot tell whether {label} agrees with {reference}."
+    if agreement.verdict == "differ":
+        differing = ", ".join(output.name for output in agreement.outputs if output.verdict == "differ")
+        first = f", from the layer {trace.first.name} on" if trace and trace.first else ""
+        return f"{label} differs from {reference} in {differing}{first}."
+    idle = ", ".join(output.name for output in agreement.outputs if output.verdict == "inconclusive")
+    doubt = f", though that proves nothing for {idle}" if idle else ""
+    return f"{label} agrees with {reference} to {agreement.tolerance:g} ({agreement.tolerance_from}){doubt}."

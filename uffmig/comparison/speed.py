@@ -1,4 +1,4 @@
-"""Time the sides that run on the GPU, and quote the recordings."""
+"""Time the candidates that run on the GPU, and quote the recordings."""
 
 from __future__ import annotations
 
@@ -6,34 +6,37 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from uffmig.comparison.sides import Side, items_in, items_of
+from uffmig.comparison.candidate import Candidate
 from uffmig.core.findings import Finding
 from uffmig.core.measurements import Latency, Speed
 from uffmig.core.progress import Progress
 from uffmig.core.tensors import Feed
-from uffmig.formats.recordings import Recording
 from uffmig.runtimes.built_engine import BuiltEngine
 from uffmig.runtimes.engine import EngineRuntime, time_engines
+from uffmig.runtimes.refitting import items_in, items_of
 
 
-def time_sides(
-    sides: Sequence[Side], feed: Feed, batch: int, progress: Progress
+def time_candidates(
+    candidates: Sequence[Candidate], feed: Feed, batch: int, progress: Progress
 ) -> list[tuple[Speed, Sequence[float]]]:
     """Each speed, with the runs behind its `latency`. An engine runs the batch nearest to `batch` that it takes."""
     timed: dict[str, tuple[Speed, Sequence[float]]] = {}
     jobs = {}
-    for side in sides:
-        if isinstance(source := side.source, Recording) and source.latencies_ms:
-            speed = Speed(label=side.label, runtime=source.runtime, latency=summary(source.latencies_ms))
-            timed[side.label] = speed, source.latencies_ms
-        elif isinstance(source, EngineRuntime | BuiltEngine):
-            own = side.own(feed)
-            has_batch = items_in(own) and (side.batches or side.fixed_batch)
-            own = items_of(own, 0, side.batch_near(batch)) if has_batch else own
-            jobs[side.label] = source.engine_for(own) if isinstance(source, BuiltEngine) else source, own
+    for candidate in candidates:
+        runtime, recording = candidate.runtime, candidate.recording
+        if recording and recording.latencies_ms:
+            speed = Speed(label=candidate.label, runtime=runtime.name, latency=summary(recording.latencies_ms))
+            timed[candidate.label] = speed, recording.latencies_ms
+        elif isinstance(runtime, EngineRuntime | BuiltEngine):
+            own = candidate.own(feed)
+            if items_in(own) and (candidate.batches or candidate.fixed_batch):
+                own = items_of(own, 0, candidate.batch_near(batch))
+            if isinstance(runtime, BuiltEngine):
+                runtime = runtime.engine_for(own)
+            jobs[candidate.label] = runtime, own
     if jobs:
         progress(f"Timing {', '.join(jobs)}")
-    measured = time_engines(list(jobs.values())) if jobs else []
+    measured = time_engines(list(jobs.values()))
     for (label, (engine, own)), times in zip(jobs.items(), measured, strict=True):
         speed = Speed(
             label=label,
@@ -47,11 +50,11 @@ def time_sides(
             device_bytes=times.scratch_bytes,
         )
         timed[label] = speed, times.plain
-    return [timed[side.label] for side in sides if side.label in timed]
+    return [timed[each.label] for each in candidates if each.label in timed]
 
 
-def timing_notes(sides: Sequence[Side]) -> list[Finding]:
-    pythons = {side.source.trt.python for side in sides if isinstance(side.source, EngineRuntime | BuiltEngine)}
+def timing_notes(candidates: Sequence[Candidate]) -> list[Finding]:
+    pythons = {each.runtime.trt.python for each in candidates if isinstance(each.runtime, EngineRuntime | BuiltEngine)}
     message = (
         "The engines need different TensorRTs, so they were timed one after the other, and not in turns. "
         "A drifting clock, or other work on the GPU, may have favoured one."

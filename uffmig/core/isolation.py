@@ -53,16 +53,15 @@ class Fork(Generic[Answer]):
 
     def call(self, *arguments: object) -> Answer:
         """The arguments, and what the function returns or raises, travel pickled."""
-        reply: tuple[Answer, Exception | None]
+        answer: Answer
         try:
             _send(self._channel, arguments)
-            reply = _receive(self._channel)
+            answer, error = _receive(self._channel)
         except (EOFError, ConnectionError, pickle.UnpicklingError):
             raise CrashError(self.close() or 0) from None
         except BaseException:  # such as Ctrl-C: the copy is still busy
             self.close()
             raise
-        answer, error = reply
         if error is not None:
             raise error
         return answer

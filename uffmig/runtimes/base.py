@@ -1,11 +1,14 @@
-"""The interface."""
+"""The interface, and the two runtimes that compute nothing."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
+from uffmig.core.errors import MissingComponentError
 from uffmig.core.tensors import Feed, Results
+from uffmig.formats.recordings import Recording
 
 
 class RunError(Exception):
@@ -19,3 +22,26 @@ class Runtime(Protocol):
     def name(self) -> str: ...
 
     def run(self, feeds: Sequence[Feed]) -> list[Results]: ...
+
+
+@dataclass(frozen=True)
+class Absent:
+    """Stands for a runtime that cannot be had for this model."""
+
+    name: str
+    why: str
+
+    def run(self, feeds: Sequence[Feed]) -> list[Results]:
+        raise MissingComponentError(self.why)
+
+
+@dataclass(frozen=True)
+class Replay:
+    """A recording. It dictates the inputs, and answers to no others."""
+
+    name: str
+    recording: Recording
+
+    def run(self, feeds: Sequence[Feed]) -> list[Results]:
+        assert len(feeds) == len(self.recording.results)
+        return self.recording.results

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import cast
 
-from uffmig.api.steps.sides import FOR_UFF_ALONE, opened
+from uffmig.api.steps.candidates import FOR_UFF_ALONE, opened
 from uffmig.comparison.side_by_side import SideBySide
-from uffmig.comparison.speed import time_sides, timing_notes
+from uffmig.comparison.speed import time_candidates, timing_notes
 from uffmig.comparison.verifier import Verifier
 from uffmig.core.errors import UffmigError
 from uffmig.core.findings import Finding
@@ -38,14 +38,14 @@ class Evidence:
         samples = self.verifier.samples
         if check.status != "failed" or self.traces or samples is None or self.original is None:
             return check
-        is_tensorflow = self.verifier.compared_with == "TensorFlow"
-        kept = self.options.keys() - set(FOR_UFF_ALONE) if is_tensorflow else {"key"}
+        kept, runtimes = {"key"}, ["onnxruntime", runtime]
+        if self.verifier.compared_with == "TensorFlow":
+            kept, runtimes = self.options.keys() - set(FOR_UFF_ALONE), [runtime]
         options = cast(ModelOptions, {key: value for key, value in self.options.items() if key in kept})
-        runtimes = [runtime] if is_tensorflow else ["onnxruntime", runtime]
         try:
             with opened([self.original, onnx_path], runtimes, options, self.settings, self.progress) as sides:
                 sides[0].label, sides[1].label = self.verifier.compared_with, label
-                (found,) = SideBySide(sides, self.verifier.tolerance, self.progress).run(samples).agreements
+                (found,) = SideBySide(sides, self.verifier.judge.tolerance, self.progress).run(samples).agreements
         except UffmigError:
             return check
         self.traces += [found.trace] if found.trace else []
@@ -54,11 +54,12 @@ class Evidence:
 
     def speeds(self, engines: Sequence[Engine]) -> list[Speed]:
         """None without a GPU. An engine that does not run has failed its check already."""
-        if not engines or (samples := self.verifier.samples) is None:
+        samples = self.verifier.samples
+        if not engines or samples is None:
             return []
         try:
             with opened([engine.path for engine in engines], (), {}, self.settings, quiet) as sides:
-                timed = time_sides(sides, samples.feeds[0], self.settings.max_batch, self.progress)
+                timed = time_candidates(sides, samples.feeds[0], self.settings.max_batch, self.progress)
         except (UffmigError, RunError):
             return []
         self.notes += timing_notes(sides)

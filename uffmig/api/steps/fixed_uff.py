@@ -24,7 +24,6 @@ from uffmig.lowering.readings import translate_as_chosen
 from uffmig.lowering.source_model import SourceModel, load
 from uffmig.lowering.translation import Translation
 from uffmig.lowering.uff.conversion import Bind, write_uff
-from uffmig.runtimes.base import Runtime
 from uffmig.runtimes.old_engine import OldEngine
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.runtimes.trt.installs import TensorRT
@@ -82,8 +81,11 @@ class FixedUff:
             except InputError as error:
                 self._add(f"{FIXED_UFF} reads back", "failed", str(error))
                 return
-            onnx: Runtime | str = HAS_PLUGINS if translation.lowering.keeps_plugins() else OnnxRuntime(onnx_path)
-            check = self.verifier.check(FIXED_UFF, onnx, where=", as uffmig reads it back, in ONNX Runtime")
+            if translation.lowering.keeps_plugins():
+                self.checks.append(self.verifier.skip(FIXED_UFF, HAS_PLUGINS))
+                return
+            where = ", as uffmig reads it back, in ONNX Runtime"
+            check = self.verifier.check(FIXED_UFF, OnnxRuntime(onnx_path), where=where)
             self.checks.append(self.evidence.explained(check, path.name, onnx_path))
 
     def _old_engine(self, source: Translation, uff: Conversion, path: Path) -> Engine | None:
@@ -103,26 +105,27 @@ class FixedUff:
         except (MissingComponentError, InputError) as error:
             is_lack = isinstance(error, MissingComponentError | PluginMissingError)
             self._add(_BUILDS, "not run" if is_lack else "failed", f"{error}{staleness(path)}")
-            self.checks.append(self.verifier.check(FIXED_UFF_ENGINE, "there is no engine"))
+            self.checks.append(self.verifier.skip(FIXED_UFF_ENGINE, "there is no engine"))
             return None
         self._add(_BUILDS, "passed", f"the UFF parser of {trt.label}, for batches up to {engine.max_batch}")
         self.checks.append(self._compared(trt, engine, uff))
         return engine
 
     def _tensorrt(self) -> TensorRT:
-        if trt := uff_parser_in(self.settings):
-            return trt
-        raise MissingComponentError(
-            "No real UFF parser ran. Name a Python that has TensorRT 8.0 to 8.6 with --tensorrt."
-        )
+        trt = uff_parser_in(self.settings)
+        if trt is None:
+            raise MissingComponentError(
+                "No real UFF parser ran. Name a Python that has TensorRT 8.0 to 8.6 with --tensorrt."
+            )
+        return trt
 
     def _compared(self, trt: TensorRT, engine: Engine, uff: Conversion) -> Check:
-        if self.options.get("nms") == "none" or len(uff.outputs) != len(self.verifier.output_names):
-            return self.verifier.check(FIXED_UFF_ENGINE, "the UFF file has other outputs than the ONNX model")
+        if self.options.get("nms") == "none" or len(uff.outputs) != len(self.verifier.judge.names):
+            return self.verifier.skip(FIXED_UFF_ENGINE, "the UFF file has other outputs than the ONNX model")
         try:
             runtime = OldEngine(engine, uff.outputs, trt, {})
         except MissingComponentError as error:
-            return self.verifier.check(FIXED_UFF_ENGINE, str(error))
+            return self.verifier.skip(FIXED_UFF_ENGINE, str(error))
         return self.verifier.check(FIXED_UFF_ENGINE, runtime, engine.max_batch, f", {runtime.name}, TF32 off")
 
     def _add(self, name: str, status: Status, detail: str) -> None:

@@ -6,17 +6,17 @@ import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from uffmig.api.steps.candidates import wirings_for
 from uffmig.api.steps.destinations import protect_inputs
 from uffmig.api.steps.evidence import Evidence
 from uffmig.api.steps.fixed_uff import FixedUff, staleness
 from uffmig.api.steps.old_engine import uff_parser_in
-from uffmig.api.steps.sides import wirings_for
 from uffmig.api.steps.subjects import Subject, subject_of, unrolling_check
 from uffmig.api.steps.witnesses import OLD_ENGINE, Witnesses
 from uffmig.comparison.detections import drawings_of
 from uffmig.comparison.images import DRAWN_FROM
 from uffmig.comparison.inputs import InputChoice
-from uffmig.comparison.recorded_reference import load_reference
+from uffmig.comparison.recordings import in_place_of
 from uffmig.comparison.verifier import Verifier, verdict_of
 from uffmig.core.errors import InputError, MissingComponentError, WriteError
 from uffmig.core.files import atomic
@@ -27,14 +27,13 @@ from uffmig.core.progress import Progress
 from uffmig.core.results import Check, Conversion, Engine, Report
 from uffmig.core.targets import older_target, parse_target
 from uffmig.core.tensors import Feed
-from uffmig.core.tolerances import TOLERANCES, coarsest, precision_of
+from uffmig.core.tolerances import TOLERANCES, coarsest
 from uffmig.formats.etlt import scratch_in_memory
 from uffmig.formats.model_files import ONNX, SAVED_MODEL_FILE, UFF, ModelFile, open_shared
 from uffmig.lowering.draft import Draft
 from uffmig.lowering.uff.conversion import Bind
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.runtimes.refitting import Refitted, retyped
-from uffmig.runtimes.samples import Samples
 from uffmig.runtimes.trt.installs import TensorRT
 from uffmig.runtimes.trt.onnx_building import build_engine, require_buildable
 from uffmig.runtimes.trt.settings import Settings
@@ -72,7 +71,7 @@ class Migration:
             model, draft = subject.model, subject.draft
             wirings = wirings_for(model, draft) if model and not isinstance(draft, Draft) else []
             conversion, verifier = self._onnx(subject)
-            if model and subject.detector and self.options.get("nms") == "unrolled":
+            if model and verifier.judge.detector and self.options.get("nms") == "unrolled":
                 self._checks.append(unrolling_check(model, verifier.samples, Path(scratch)))
             if subject.second:
                 conversion = self._second(subject.second, conversion, verifier)
@@ -120,41 +119,29 @@ class Migration:
             protect_inputs(path, self.path, self.options, self.recorded, *self.settings.plugin_libs, *self.choice.files)
         return paths
 
-    def _candidates(self, subject: Subject) -> tuple[list[Samples], str]:
-        """The inputs to choose among, and the precision of what they are compared with."""
-        inputs, precision = subject.draft.inputs(), subject.precision
-        if self.recorded:
-            stored = load_reference(self.recorded, self.path, inputs, subject.draft.outputs(), self.settings.max_batch)
-            subject.reference, subject.reference_name = stored, stored.name
-            candidates, precision = [stored.samples], coarsest(precision, stored.precision)
-        else:
-            candidates = self.choice.for_bindings(inputs, subject.scalings, subject.drawn_as)
-        if self.recorded or self.choice.files:
-            self._real_feeds = [feed for samples in candidates for feed in samples.feeds]
-        if isinstance(subject.draft, Draft):  # which may be quantized already
-            precision = coarsest(precision, precision_of(subject.draft.model))
-        return candidates, precision
-
     def _onnx(self, subject: Subject) -> tuple[Conversion, Verifier]:
         """Everything that can refuse the job comes before the first file is written."""
-        constants = subject.draft.constant_outputs()
-        require_buildable(self.path, subject.draft.inputs())
-        candidates, precision = self._candidates(subject)
+        require_buildable(self.path, subject.reference.inputs)
+        if self.recorded:
+            subject.reference = in_place_of(subject.reference, self.recorded, self.settings.max_batch)
+        reference = subject.reference
+        alternatives = self.choice.for_one(reference)
+        if self.recorded or self.choice.files:
+            self._real_feeds = [feed for samples in alternatives for feed in samples.feeds]
         conversion = subject.draft.write_onnx(self._file(".onnx"), self._real_feeds)
         self._checks.append(Check(name="ONNX model is valid", status="passed", detail="onnx's full check"))
-        candidates = [replace(samples, feeds=retyped(samples.feeds, conversion.inputs)) for samples in candidates]
+        alternatives = [replace(samples, feeds=retyped(samples.feeds, conversion.inputs)) for samples in alternatives]
         padded = subject.draft.padded
         written = [output.name for output in conversion.outputs]
         names = without_counts(written, padded)
-        tolerance = TOLERANCES[coarsest(precision, self.options.get("precision", "fp32"))]
-        constants |= subject.counts
+        tolerance = TOLERANCES[coarsest(reference.precision, self.options.get("precision", "fp32"))]
         verifier = Verifier(
-            conversion.inputs, names, constants, tolerance, self.progress, subject.detector, subject.reference_name
+            conversion.inputs, names, reference.constant_outputs, tolerance, self.progress, reference.detector
         )
-        onnx = subject.runtime(conversion.path, candidates[0].feeds[0])
+        onnx = subject.runtime(conversion.path, alternatives[0].feeds[0])
         if padded:
             verifier.adapt = lambda runtime: Unpadded(runtime, written, padded)
-        response, match = verifier.start(candidates, onnx, subject.reference)
+        response, match = verifier.start(alternatives, onnx, reference.runtime)
         original = subject.model.frozen.path if subject.model and subject.model.frozen else self.path
         if verifier.compared_with in (OnnxRuntime.name, OLD_ENGINE):
             original = conversion.path
@@ -166,7 +153,7 @@ class Migration:
         return self._with_drawings(conversion, verifier), verifier
 
     def _with_drawings(self, conversion: Conversion, verifier: Verifier) -> Conversion:
-        pictures, detector = self.choice.pictures, verifier.detector
+        pictures, detector = self.choice.pictures, verifier.judge.detector
         if pictures is None or detector is None or not verifier.results:
             return conversion
         if detector.is_batched_nms:
@@ -190,7 +177,7 @@ class Migration:
         except InputError as error:
             written = str(error)
         if isinstance(written, str):
-            self._checks.append(verifier.check(subject, written))
+            self._checks.append(verifier.skip(subject, written))
             return ours
         self._checks.append(verifier.check(subject, Refitted(OnnxRuntime(written.path), written.inputs, ours.inputs)))
         note = Finding(message=f"{written.path} is tf2onnx's conversion, and serves only for comparison.")
@@ -216,12 +203,14 @@ class Migration:
         except InputError as error:
             self._checks.append(Check(name=name, status="failed", detail=f"{error}{staleness(path)}"))
         if engine is None:
-            self._checks.append(verifier.check("Engine", "there is no engine"))
+            self._checks.append(verifier.skip("Engine", "there is no engine"))
             return None
         batches = f", for batches up to {engine.max_batch}" if engine.max_batch else ""
         self._checks.append(Check(name=name, status="passed", detail=f"{engine.tensorrt}{batches}"))
         check = verifier.check_engine(engine, trt)
-        is_near_miss = check.status == "failed" and 1 < (check.error or 0) / verifier.tolerance <= _ROUNDING_AT_MOST
+        is_near_miss = (
+            check.status == "failed" and 1 < (check.error or 0) / verifier.judge.tolerance <= _ROUNDING_AT_MOST
+        )
         if is_near_miss and self.may_turn_precise:
             engine, check = self._precise_engine(trt, onnx_path, engine, check, verifier)
         self._checks.append(self._evidence.explained(check, path.name, onnx_path, "tensorrt"))
@@ -252,7 +241,8 @@ class Migration:
                 engine = build_engine(trt, onnx_path, Path(scratch, "precise.engine"), self.path, settings, {})
             except InputError:
                 return usual, missed
-            if (check := verifier.check_engine(engine, trt)).status != "passed":
+            check = verifier.check_engine(engine, trt)
+            if check.status != "passed":
                 return usual, missed
             with atomic(usual.path) as replacement:
                 replacement.write_bytes(engine.path.read_bytes())

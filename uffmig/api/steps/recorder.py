@@ -7,21 +7,20 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
+from uffmig.api.steps.candidates import opened, without_tf32_choice
 from uffmig.api.steps.destinations import protect_with_data
 from uffmig.api.steps.inspection import describe
-from uffmig.api.steps.sides import opened, without_tf32_choice
+from uffmig.comparison.candidate import Candidate, Run
 from uffmig.comparison.inputs import InputChoice
-from uffmig.comparison.judge import Run
 from uffmig.comparison.results import Recorded
-from uffmig.comparison.sides import Side
-from uffmig.comparison.speed import time_sides
+from uffmig.comparison.speed import time_candidates
 from uffmig.core.errors import InputError, UffmigError
 from uffmig.core.findings import Finding
 from uffmig.core.options import ModelOptions
 from uffmig.core.progress import Progress, quiet
 from uffmig.core.tolerances import TOLERANCES
 from uffmig.formats.recordings import Recording, save_recording
-from uffmig.runtimes.base import RunError
+from uffmig.runtimes.base import Absent, RunError
 from uffmig.runtimes.engine import is_engine
 from uffmig.runtimes.recorder.writing import kit_files, write_recorder
 from uffmig.runtimes.trt.settings import Settings
@@ -45,26 +44,24 @@ class Recorder:
             run = Run(side, feeds, side.run(samples.feeds))
             flaws = run.flaws(TOLERANCES[side.precision])
             try:
-                speed, latencies = next(
-                    iter(time_sides([side], feeds[0], self.settings.max_batch, self.progress)), (None, ())
-                )
+                timed = time_candidates([side], feeds[0], self.settings.max_batch, self.progress)
             except RunError as error:
                 raise InputError(f"Cannot time {self.path}: {error}") from error
+        speed, latencies = timed[0] if timed else (None, ())
         kept = [at for at, entry in enumerate(side.outputs) if entry.name not in side.ignored]
         outputs, results = tuple(side.outputs[at] for at in kept), [[each[at] for at in kept] for each in run.results]
         save_recording(
-            Recording(side.inputs, outputs, feeds, results, side.runtime_name, side.precision, tuple(latencies)),
+            Recording(side.inputs, outputs, feeds, results, side.runtime.name, side.precision, tuple(latencies)),
             destination,
         )
         idle = [
             Finding(message=f"It {flaw.value}, so it will prove nothing. Try --inputs or --images.", nodes=(name,))
             for name, flaw in flaws.items()
-            if name not in side.constant_outputs
         ]
         return Recorded(
             model=self.path,
             paths=(destination,),
-            runtime=side.runtime_name,
+            runtime=side.runtime.name,
             recorded_on=samples.description,
             inputs=side.inputs,
             outputs=outputs,
@@ -81,8 +78,8 @@ class Recorder:
                 samples = self.choice.samples([side])
         except UffmigError as error:
             side = self._bindings_alone(error)
-            samples = self.choice.candidates([side])[0]
-        outputs = tuple(entry for entry in side.outputs if side.compares(entry.name))
+            samples = self.choice.for_all([side])[0]
+        outputs = side.compared_outputs
         feeds = [side.own(feed) for feed in samples.feeds]
         return Recorded(
             model=self.path,
@@ -94,10 +91,10 @@ class Recorder:
             notes=tuple(side.notes),
         )
 
-    def _opened(self) -> AbstractContextManager[list[Side]]:
+    def _opened(self) -> AbstractContextManager[list[Candidate]]:
         return opened([self.path], self.runtime, self.options, self.settings, self.progress)
 
-    def _bindings_alone(self, why: UffmigError) -> Side:
+    def _bindings_alone(self, why: UffmigError) -> Candidate:
         """The old host has the plugins, or the TensorFlow, that this one lacks."""
         if is_engine(self.path):
             raise InputError(
@@ -110,9 +107,9 @@ class Recorder:
             raise why from None
         if any(entry.shape is None or entry.dtype is None for entry in found.inputs):
             raise why
-        nothing = Recording(found.inputs, found.outputs, [], [], "", "fp32", ())
+        nothing = Absent("", str(why))
         note = Finding(message="The model does not run here, so nothing shows that it responds to these inputs.")
-        return Side(self.path, found.model_format, "fp32", found.inputs, found.outputs, nothing, notes=[note])
+        return Candidate(self.path, found.model_format, "fp32", found.inputs, found.outputs, nothing, notes=[note])
 
     def _protect(self, destination: Path) -> None:
         others = [*self.choice.files, *self.settings.plugin_libs]

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from uffmig.comparison.candidate import Candidate
 from uffmig.comparison.detections import Detector
 from uffmig.comparison.images import CENTRED, USUAL_SCALINGS, Scaling
 from uffmig.comparison.layers import Layer, unambiguous
-from uffmig.comparison.sides import items_in
 from uffmig.core.errors import InputError
 from uffmig.core.stock import BATCHED_NMS, GRID_ANCHORS, TF_SUPPRESSIONS
 from uffmig.core.tensors import Array, Feed, Port, Results
@@ -35,33 +35,55 @@ from uffmig.lowering.lower import output_names
 from uffmig.lowering.source_model import SourceModel
 from uffmig.lowering.tensor import BATCH, Tensor
 from uffmig.lowering.translation import Translation
+from uffmig.runtimes.base import Absent, Runtime
+from uffmig.runtimes.refitting import items_in
 
-NO_FROZEN_GRAPH = "no frozen graph to compare with; if you have it, pass --source"
+_NO_FROZEN_GRAPH = "no frozen graph to compare with; if you have it, pass --source"
 _AT_ONCE = 2**27  # elements. TensorFlow takes seconds to start and fuses nothing here, so one run reads all that fit
 
 
-def reference_for(model: SourceModel, translation: Translation) -> FrozenGraph | Signature | str:
-    """TensorFlow on the graph as it was before any plugin map, or the reason why there is no such reference."""
-    return reference_at(model, translation.graph, translation.bound, translation.lowering.builder.freed_batch)
+def candidate_of(translation: Translation, detects: Detecting | None, runtime: Runtime) -> Candidate:
+    """With all that the graph says of how to feed and to judge it, whatever runs it."""
+    graph, precision = translation.graph, "fp16" if translation.lowering.uses_half() else "fp32"
+    candidate = Candidate(graph.path, graph.format, precision, translation.inputs(), translation.outputs(), runtime)
+    if not translation.blockers:
+        candidate.constant_outputs = translation.constant_outputs()
+    if isinstance(runtime, FrozenGraph):
+        candidate.input_types = runtime.input_types
+    if detects:
+        candidate.detector, candidate.scalings = detects.detector, detects.scalings
+    return candidate
 
 
-def reference_at(
-    model: SourceModel, graph: Graph, bound: Sequence[Input], written_batch: int | None
-) -> FrozenGraph | Signature | str:
-    """As `reference_for`, from the parts that it needs."""
+def on_tensorflow(model: SourceModel, translation: Translation, detects: Detecting | None) -> Candidate:
+    if detects:
+        return candidate_of(translation, detects, detects.tensorflow)
+    written_batch = translation.lowering.builder.freed_batch
+    return candidate_of(translation, None, tensorflow_at(model, translation.graph, translation.bound, written_batch))
+
+
+def without_tensorflow(why: str) -> Absent:
+    return Absent("TensorFlow", why)
+
+
+def tensorflow_at(model: SourceModel, graph: Graph, bound: Sequence[Input], written_batch: int | None) -> Runtime:
+    """TensorFlow on the graph as it was before any plugin map."""
     mapped, original = model.frozen, model.original
     if mapped is None or original is None:
-        return NO_FROZEN_GRAPH
+        return without_tensorflow(_NO_FROZEN_GRAPH)
     path, count = mapped.path, len(bound)
     wanted = [*(Port(entry.name) for entry in bound), *(port for port, _ in graph.outputs)]
-    if (saved := original.saved) and not model.options.get("plugin_map"):
+    saved = original.saved
+    if saved and not model.options.get("plugin_map"):
         fed_keys, fetched_keys = ({Port(entry.name) for entry in side} for side in (saved.inputs, saved.outputs))
         if set(wanted[:count]) == fed_keys and set(wanted[count:]) <= fetched_keys:
             return Signature(path, saved.signature, bound, [port.node for port in wanted[count:]], written_batch)
     ports = []
     for port in wanted:
-        if (before_map := _original(path, mapped, port)) is None:
-            return f"the plugin map leaves {port.node} with no one tensor of {path.name} to compare with"
+        before_map = _original(path, mapped, port)
+        if before_map is None:
+            why = f"the plugin map leaves {port.node} with no one tensor of {path.name} to compare with"
+            return without_tensorflow(why)
         ports.append(before_map)
     fed = {short(port): entry for port, entry in zip(ports, bound, strict=False)}
     return FrozenGraph(original, fed, ports[count:], written_batch)
@@ -73,11 +95,14 @@ def _original(path: Path, mapped: Graph, port: Port) -> Port | None:
         port = Port(found[1], int(found[2])) if found else Port(source_names(port.node, None)[-1], port.number)
     if port.node not in mapped.nodes:
         raise InputError(f"{path} has no node {port.node}. Is it the model's frozen graph, and does it need -p?")
-    if inner := spec_of(mapped.nodes[port.node]).stands_for:
-        return inner
-    if (replaced := spec_of(mapped.nodes[port.node]).replaced) is None:
-        return port
-    return Port.parse(replaced.outputs[port.number]) if port.number < len(replaced.outputs) else None
+    spec = spec_of(mapped.nodes[port.node])
+    if spec.stands_for or spec.replaced is None:
+        return spec.stands_for or port
+    return _nth(spec.replaced.outputs, port.number)
+
+
+def _nth(tensors: Sequence[str], number: int) -> Port | None:
+    return Port.parse(tensors[number]) if number < len(tensors) else None
 
 
 @dataclass
@@ -103,7 +128,8 @@ class ExportedDetections:
         ranked = np.sort(candidates.reshape(items, -1, candidates.shape[-1]), axis=1)
         floors = np.full_like(ranked[:, 0], max(rules["score_threshold"], attr(self.nms, "confidenceThreshold", 0)))
         # Fewer candidates than the graph keeps detections of one class is no difference of rules, but a loss.
-        if _kept_of_a_class(rules) <= (limit := attr(self.nms, "topK")) < ranked.shape[1]:
+        limit = attr(self.nms, "topK")
+        if _kept_of_a_class(rules) <= limit < ranked.shape[1]:
             floors = np.maximum(floors, ranked[:, -limit - 1])
         floors = np.pad(floors[:, -rules["classes"] :], [(0, 0), (first, 0)])
         return [rows[:, None], counts.astype(np.int32), floors]
@@ -112,7 +138,7 @@ class ExportedDetections:
 @dataclass(frozen=True)
 class Detecting:
     detector: Detector | None  # None if the model stops short of detections
-    reference: ExportedDetections | str
+    tensorflow: ExportedDetections | Absent
     scalings: Sequence[Scaling]
 
 
@@ -131,24 +157,29 @@ def detecting(model: SourceModel, translation: Translation) -> Detecting | None:
     scalings = [CENTRED] if set(GRID_ANCHORS) & set(translation.graph.plugins) else USUAL_SCALINGS
     mapped, stored = model.frozen, model.original
     if mapped is None or stored is None:
-        return Detecting(detector, NO_FROZEN_GRAPH, scalings)
+        return Detecting(detector, without_tensorflow(_NO_FROZEN_GRAPH), scalings)
     path = stored.path
     original = read_graphdef(stored.inlined(), path, stored.format)
-    if (export := find_ssd(original)) is None or is_batched or len(translation.bound) != 1:
-        return Detecting(detector, f"{path.name} has no detections in the form of an SSD export", scalings)
+    export = find_ssd(original)
+    if export is None or is_batched or len(translation.bound) != 1:
+        why = f"{path.name} has no detections in the form of an SSD export"
+        return Detecting(detector, without_tensorflow(why), scalings)
     before, entry = export.preprocessing, translation.bound[0]
     if nms.op_type == "SsdPostprocessor":
         entry = replace(entry, permutation=(0, 2, 3, 1))
     elif not _is_cut_at(before.result, mapped, entry):
         why = f"{entry.name} does not stand for {before.result.name}, where {path.name} ends its preprocessing"
-        return Detecting(detector, why, USUAL_SCALINGS)
+        return Detecting(detector, without_tensorflow(why), USUAL_SCALINGS)
     scalings = [(before.scale, before.offset)]
     if detector is None:
-        return Detecting(None, "--nms none leaves no detections to compare with TensorFlow's", scalings)
+        return Detecting(
+            None, without_tensorflow("--nms none leaves no detections to compare with TensorFlow's"), scalings
+        )
     if export.rules["clips_first"] and nms.op_type != "SsdPostprocessor":
         detector = replace(detector, clips_later=True)
     settings = list(_other_settings(detector, attr(nms, "topK"), export.rules))
-    if mismatched := dict.fromkeys(name for finding in translation.differences for name in finding.nodes):
+    mismatched = dict.fromkeys(name for finding in translation.differences for name in finding.nodes)
+    if mismatched:
         settings.insert(0, f"the map differs from the graph at {' and '.join(mismatched)}, as the notes tell")
     detector = replace(detector, settings=tuple(settings))
     return Detecting(detector, ExportedDetections(_frozen(stored, original, export, entry), export, nms), scalings)
@@ -168,13 +199,13 @@ def combined_detector(translation: Translation) -> Detector | None:
 
 def count_outputs(translation: Translation) -> set[str]:
     """Those that count what TensorFlow's suppression keeps. A full list has the same count for every input."""
-    counts = set()
-    for name, value in output_names(translation.graph, translation.bound).items():
+    counts, outputs = set(), output_names(translation.graph, translation.bound)
+    for name, value in outputs.items():
         source = _behind_identities(value)
         ports = TF_SUPPRESSIONS.get(producer(source).op_type, 1)
         if ports > 1 and source.index() == ports - 1:
             counts.add(name)
-    return counts
+    return counts if len(counts) < len(outputs) else set()  # alone, they are all the evidence
 
 
 def _behind_identities(value: ir.Value) -> ir.Value:
@@ -190,13 +221,15 @@ def _kept_of_a_class(rules: Mapping[str, Any]) -> int:
 def _other_settings(detector: Detector, candidates: int, rules: Mapping[str, Any]) -> Iterator[str]:
     """Where the model's suppression is set otherwise than the graph's."""
     for name, own in (("score", detector.score_threshold), ("IoU", detector.iou_threshold)):
-        if not math.isclose(own, graphs := rules[f"{name.lower()}_threshold"], abs_tol=1e-6):
+        graphs = rules[f"{name.lower()}_threshold"]
+        if not math.isclose(own, graphs, abs_tol=1e-6):
             yield f"its {name} threshold is {own:g}, and the graph's {graphs:g}"
     yield f"its topK lets {candidates} boxes of a class compete, and the graph all, to keep {_kept_of_a_class(rules)}"
 
 
 def _stated(node: ir.Node, *spellings: str) -> float:
-    return float(next((value for name in spellings if (value := attr(node, name, None)) is not None), 0))
+    values = (attr(node, name, None) for name in spellings)
+    return float(next((value for value in values if value is not None), 0))
 
 
 def _is_cut_at(result: ir.Value, mapped: Graph, entry: Input) -> bool:
@@ -255,9 +288,8 @@ class FrozenLayers:
             self._feed, self._read = feed, {}
         if not self._read.keys() >= set(names):
             # The last tensor keeps every input in use.
-            wanted = (
-                list(self._ports) if self._all_fit(feed) else list(dict.fromkeys([*names, *list(self._ports)[-1:]]))
-            )
+            readable = list(self._ports)
+            wanted = readable if self._all_fit(feed) else list(dict.fromkeys([*names, *readable[-1:]]))
             fed = {
                 short(_original_of_value(entry.value) or Port(entry.name)): entry for entry in self.translation.bound
             }
@@ -283,5 +315,5 @@ def _original_of_value(value: ir.Value) -> Port | None:
     """None for a plugin's output that stands for no one tensor. An expanded plugin's own nodes have their names."""
     port, spec = port_of(value), spec_of(producer(value))
     if spec.replaced is not None:
-        return Port.parse(spec.replaced.outputs[port.number]) if port.number < len(spec.replaced.outputs) else None
+        return _nth(spec.replaced.outputs, port.number)
     return None if spec.plugin else spec.stands_for or port

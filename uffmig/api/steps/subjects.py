@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from uffmig.api.steps.references import combined_detector, count_outputs, detecting, reference_at, reference_for
+from uffmig.api.steps.references import combined_detector, count_outputs, detecting, on_tensorflow, tensorflow_at
 from uffmig.api.steps.routes import source_to_onnx
-from uffmig.comparison.detections import Detector
-from uffmig.comparison.images import USUAL_SCALINGS, Scaling
+from uffmig.comparison.candidate import Candidate
 from uffmig.compat.fallback.route import Converted, reason_for_tf2onnx, through_tf2onnx
 from uffmig.core.errors import InputError
 from uffmig.core.options import ModelOptions
@@ -20,57 +17,51 @@ from uffmig.core.progress import Progress, quiet
 from uffmig.core.results import Check
 from uffmig.core.tensors import Feed
 from uffmig.core.text import shell_word
+from uffmig.core.tolerances import coarsest, precision_of
 from uffmig.formats.model_files import ONNX, ModelFile
 from uffmig.formats.onnx_model import plugin_nodes
-from uffmig.frontend.reference.frozen_graph import FrozenGraph
 from uffmig.lowering.draft import Draft, onnx_draft
 from uffmig.lowering.source_model import SourceModel, load
 from uffmig.lowering.translation import Translation
-from uffmig.runtimes.base import RunError, Runtime
+from uffmig.runtimes.base import Absent, RunError, Runtime
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
-from uffmig.runtimes.original_onnx import OriginalOnnx
+from uffmig.runtimes.refitting import Refitted
 from uffmig.runtimes.samples import Samples
 
 HAS_PLUGINS = "ONNX Runtime cannot run TensorRT plugins"
+_ORIGINAL = "the original"
 _UNROLLED = "Unrolled suppression is exact"
 
 
 @dataclass
 class Subject:
-    """A reference that cannot be had is given as the reason why."""
+    """`reference` has the draft's bindings. Its runtime is `Absent` if there is nothing to compare with."""
 
     draft: Translation | Draft
-    reference: Runtime | str
-    uses_half: bool
+    reference: Candidate
     has_plugins: bool = False
     model: SourceModel | None = None  # of a UFF file or a frozen graph
-    reference_name: str = "TensorFlow"
-    drawn_as: Mapping[str, Any] = field(default_factory=dict)  # the input types of the reference
-    detector: Detector | None = None
-    counts: set[str] = field(default_factory=set)  # outputs that are compared, but need not move
-    scalings: Sequence[Scaling] = USUAL_SCALINGS
     second: Draft | str | None = None  # tf2onnx's model beside ours, or why it has none
 
-    @property
-    def precision(self) -> str:
-        return "fp16" if self.uses_half else "fp32"
-
-    def runtime(self, written: Path, feed: Feed) -> Runtime | str:
+    def runtime(self, written: Path, feed: Feed) -> Runtime:
         """ONNX Runtime on the written model. If it cannot run the original either, that is no fault of ours."""
         if self.has_plugins:
-            return HAS_PLUGINS
+            return Absent(OnnxRuntime.name, HAS_PLUGINS)
         runtime = OnnxRuntime(written)
-        if isinstance(self.reference, OriginalOnnx) and _failure(runtime, feed):
-            self.reference = (why := _failure(self.reference, feed)) or self.reference
-            return why or runtime
-        return runtime
+        if self.reference.runtime.name != _ORIGINAL or not _failure(runtime, feed):
+            return runtime
+        failure = _failure(self.reference.runtime, feed)
+        if failure is None:
+            return runtime
+        self.reference.runtime = Absent(_ORIGINAL, f"on the original too, {failure}")
+        return self.reference.runtime
 
 
 def _failure(runtime: Runtime, feed: Feed) -> str | None:
     try:
         runtime.run([feed])
     except RunError as error:
-        return f"on the original too, {error}"
+        return str(error)
     return None
 
 
@@ -84,23 +75,23 @@ def subject_of(file: ModelFile, options: ModelOptions, progress: Progress, *dest
 def source_subject(model: SourceModel, progress: Progress) -> Subject:
     translation = source_to_onnx(model, progress, prefers_own=model.options.get("via") == "tf2onnx")
     if isinstance(translation, Converted):
-        tensorflow = reference_at(model, translation.graph, translation.bound, None)
-        return Subject(translation, tensorflow, translation.uses_half(), model=model)
+        tensorflow = tensorflow_at(model, translation.graph, translation.bound, None)
+        return Subject(translation, _reference_for(translation, tensorflow), model=model)
     translation.require_no_blockers()
-    lowering, detects = translation.lowering, detecting(model, translation)
-    reference = detects.reference if detects else reference_for(model, translation)
-    return Subject(
-        translation,
-        reference,
-        lowering.uses_half(),
-        lowering.keeps_plugins(),
-        model,
-        drawn_as=reference.input_types if isinstance(reference, FrozenGraph) else {},
-        detector=detects.detector if detects else combined_detector(translation),
-        counts=count_outputs(translation),
-        scalings=detects.scalings if detects else USUAL_SCALINGS,
-        second=_second(model, translation, progress, is_detector=bool(detects)),
-    )
+    detects = detecting(model, translation)
+    reference = on_tensorflow(model, translation, detects)
+    reference.constant_outputs |= count_outputs(translation)
+    if not detects:
+        reference.detector = combined_detector(translation)
+    second = _second(model, translation, progress, is_detector=bool(detects))
+    return Subject(translation, reference, translation.lowering.keeps_plugins(), model, second)
+
+
+def _reference_for(draft: Draft, runtime: Runtime) -> Candidate:
+    precision = coarsest("fp16" if draft.uses_half() else "fp32", precision_of(draft.model))  # it may be quantized
+    reference = Candidate(draft.source, draft.format, precision, draft.inputs(), draft.outputs(), runtime)
+    reference.constant_outputs = draft.constant_outputs()
+    return reference
 
 
 def _second(model: SourceModel, ours: Translation, progress: Progress, *, is_detector: bool) -> Draft | str | None:
@@ -122,9 +113,11 @@ def _onnx_subject(file: ModelFile, draft: Draft) -> Subject:
         if entry.shape is None:
             flag = f"--shape {shell_word(entry.name)}:-1xCxHxW"
             raise InputError(f"{file.path} has no shape for {entry.name}. Give it with {flag}.")
-    has_plugins = any(not node.domain.startswith("com.microsoft") for node in plugin_nodes(draft.model))
-    reference = HAS_PLUGINS if has_plugins else OriginalOnnx(file, draft.before[0])
-    return Subject(draft, reference, draft.uses_half(), has_plugins, reference_name=OriginalOnnx.name)
+    if any(not node.domain.startswith("com.microsoft") for node in plugin_nodes(draft.model)):
+        return Subject(draft, _reference_for(draft, Absent(_ORIGINAL, HAS_PLUGINS)), has_plugins=True)
+    original = Refitted(OnnxRuntime(file.plain_path), draft.before[0])  # a repair may change the inputs' types
+    original.name = _ORIGINAL
+    return Subject(draft, _reference_for(draft, original))
 
 
 def unrolling_check(model: SourceModel, samples: Samples | None, scratch: Path) -> Check:

@@ -7,23 +7,24 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from uffmig.api.steps.old_engine import UffAsGiven
+from uffmig.api.steps.references import without_tensorflow
 from uffmig.api.steps.subjects import Subject, source_subject
-from uffmig.comparison.differences import worst_difference
-from uffmig.comparison.recorded_reference import RecordedReference, load_reference
+from uffmig.comparison.candidate import Candidate
+from uffmig.comparison.inputs import InputChoice
+from uffmig.comparison.judge import Judge
+from uffmig.comparison.recordings import in_place_of
 from uffmig.comparison.results import Agreement, Comparison
-from uffmig.comparison.sides import Side
 from uffmig.core.errors import InputError, MissingComponentError
 from uffmig.core.progress import Progress, quiet
 from uffmig.core.results import Engine, Reading
-from uffmig.core.tolerances import TOLERANCES, coarsest
+from uffmig.core.tolerances import TOLERANCES
 from uffmig.formats.model_files import ONNX, UFF
 from uffmig.frontend.old_parser.reading_notes import finding_of, other_reading, with_evidence
 from uffmig.lowering.readings import as_plain, in_reading
 from uffmig.lowering.source_model import SourceModel
 from uffmig.lowering.translation import Translation
-from uffmig.runtimes.base import RunError, Runtime
+from uffmig.runtimes.base import Absent, RunError, Runtime
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
-from uffmig.runtimes.samples import random_samples
 from uffmig.runtimes.tf_process import is_installed
 from uffmig.runtimes.trt.installs import TensorRT
 from uffmig.runtimes.trt.uff_building import OldEngineError
@@ -53,19 +54,19 @@ class Witnesses:
         """The subject with its reference. A recording can make it one of the other reading."""
         if recorded:
             return self._by_recording(subject, recorded)
-        has_tensorflow = not isinstance(subject.reference, str) and is_installed("tensorflow")
+        has_tensorflow = not isinstance(subject.reference.runtime, Absent) and is_installed("tensorflow")
         if has_tensorflow:
             self._ask_tensorflow(subject)
-        if not has_tensorflow or isinstance(subject.reference, str):
+        if not has_tensorflow or isinstance(subject.reference.runtime, Absent):
             self._ask_old_engine(subject)
         return subject
 
     def _by_recording(self, subject: Subject, path: Path) -> Subject:
-        def recording(each: Subject) -> Runtime:
-            return load_reference(path, self.model.path, each.draft.inputs(), each.draft.outputs(), self.max_batch)
-
         readings = _translation(subject).readings
-        if readings is None or (matching := self._matching(recording)) is None:
+        if readings is None:
+            return subject
+        matching = self._matching(lambda each: in_place_of(each.reference, path, self.max_batch))
+        if matching is None:
             return subject
         other = other_reading(readings)
         if self.model.options.get("reading", "auto") == "auto" and matching == [other]:
@@ -76,11 +77,14 @@ class Witnesses:
 
     def _ask_tensorflow(self, subject: Subject) -> None:
         readings = _translation(subject).readings
-        if readings is None or (matching := self._matching(lambda each: each.reference)) is None:
+        if readings is None:
+            return
+        matching = self._matching(lambda each: each.reference)
+        if matching is None:
             return
         _translation(subject).readings = with_evidence(readings, "TensorFlow", matching, is_tensorflow=True)
         if readings.chosen == "engine" and matching == ["graph"]:
-            subject.reference = _NOT_TENSORFLOWS
+            subject.reference.runtime = without_tensorflow(_NOT_TENSORFLOWS)
 
     def _ask_old_engine(self, subject: Subject) -> None:
         translation, options = _translation(subject), self.model.options
@@ -90,26 +94,23 @@ class Witnesses:
         trt, given = self.trt, UffAsGiven(self.content, self.model, translation)
         try:
             engine = given.in_fp32().build(trt, self.scratch / "old.engine", self.max_batch, self.progress)
-            reference = _old_engine(given, engine, trt)
+            old = _on_old_engine(subject, given, engine, trt)
         except (OldEngineError, MissingComponentError) as error:
-            subject.reference, subject.reference_name = str(error).rstrip("."), OLD_ENGINE
+            subject.reference.runtime = Absent(OLD_ENGINE, str(error).rstrip("."))
             return
-
-        def same_engine(each: Subject) -> Runtime:
-            return _old_engine(replace(given, translation=_translation(each)), engine, trt)
-
         readings = translation.readings
         if readings:
-            matching = self._matching(same_engine)
+            matching = self._matching(lambda each: _on_old_engine(each, given, engine, trt))
             if matching is not None:
                 witness = f"The engine from the UFF parser of {trt.label}"
                 translation.readings = with_evidence(readings, witness, matching, is_tensorflow=False)
             if readings.chosen == "graph" and "graph" not in (matching or ()):
-                subject.reference = subject.reference if self.model.frozen else _NOT_THE_ENGINES
+                if not self.model.frozen:
+                    subject.reference.runtime = without_tensorflow(_NOT_THE_ENGINES)
                 return
-        subject.reference, subject.reference_name, subject.drawn_as = reference, OLD_ENGINE, {}
+        subject.reference = replace(old, input_types={})
 
-    def _matching(self, witness: Callable[[Subject], Runtime | str]) -> list[Reading] | None:
+    def _matching(self, witness: Callable[[Subject], Candidate]) -> list[Reading] | None:
         """The readings that give what the witness does. None if it could be held to neither."""
         self.progress("Finding the reading that the evidence bears out")
         outcomes = {}
@@ -117,8 +118,8 @@ class Witnesses:
             try:
                 subject, onnx = self._in_reading(reading)
                 reference = witness(subject)
-                if not isinstance(reference, str):
-                    outcomes[reading] = _agree(subject, onnx, reference)
+                if not isinstance(reference.runtime, Absent):
+                    outcomes[reading] = _agree(onnx, reference)
             except (InputError, RunError):
                 continue
         return [reading for reading, agrees in outcomes.items() if agrees] if outcomes else None
@@ -136,28 +137,22 @@ def _translation(subject: Subject) -> Translation:
     return subject.draft
 
 
-def _old_engine(given: UffAsGiven, engine: Engine, trt: TensorRT) -> Runtime:
-    runtime = given.runtime(engine, given.translation.outputs(), trt)
+def _on_old_engine(subject: Subject, given: UffAsGiven, engine: Engine, trt: TensorRT) -> Candidate:
+    translation = _translation(subject)
+    runtime = replace(given, translation=translation).runtime(engine, translation.outputs(), trt)
     runtime.name = OLD_ENGINE
-    return runtime
+    return replace(subject.reference, runtime=runtime)
 
 
-def _agree(subject: Subject, onnx: Runtime, witness: Runtime) -> bool:
+def _agree(onnx: Runtime, witness: Candidate) -> bool:
     """Outputs that ignore the input count here, since a misreading can make them so."""
-    precision = subject.precision
-    if isinstance(witness, RecordedReference):
-        feeds, precision = witness.samples.feeds, coarsest(precision, witness.precision)
-    else:
-        feeds = random_samples(subject.draft.inputs(), 1, subject.drawn_as)[0].feeds
-    got, expected = onnx.run(feeds), witness.run(feeds)
-    if subject.detector:
-        return subject.detector.tally(got, expected, TOLERANCES[precision]).passes
-    names = [entry.name for entry in subject.draft.outputs()]
-    return worst_difference(names, got, expected, TOLERANCES[precision]).passes
+    feeds = InputChoice().for_one(witness)[0].feeds
+    judge = Judge([entry.name for entry in witness.outputs], TOLERANCES[witness.precision], witness.detector)
+    return not judge.differ(onnx.run(feeds), witness.runtime.run(feeds))
 
 
 def with_reading_evidence(
-    comparison: Comparison, sides: Sequence[Side], outcomes_in: Callable[[Reading], Sequence[Agreement]]
+    comparison: Comparison, sides: Sequence[Candidate], outcomes_in: Callable[[Reading], Sequence[Agreement]]
 ) -> Comparison:
     """`outcomes_in` compares the same files again. Another conversion is no witness."""
     reference = sides[0]
@@ -176,7 +171,7 @@ def with_reading_evidence(
         except InputError:
             break
         matching = [reading for reading, agreement in outcomes.items() if agreement.verdict != "differ"]
-        is_tensorflow = witness.runtime_name.startswith("TensorFlow")
+        is_tensorflow = witness.runtime.name.startswith("TensorFlow")
         told = finding_of(with_evidence(side.readings, witness.label, matching, is_tensorflow=is_tensorflow))
         untold = finding_of(side.readings)
         return replace(comparison, notes=tuple(told if note == untold else note for note in comparison.notes))

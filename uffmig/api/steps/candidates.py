@@ -1,4 +1,4 @@
-"""Open each file that is to be compared or recorded, with the options that apply to it."""
+"""Open each file that is to be compared or recorded as a candidate, with the options that apply to it."""
 
 from __future__ import annotations
 
@@ -11,12 +11,19 @@ from pathlib import Path
 from typing import cast
 
 from uffmig.api.steps.old_engine import UffAsGiven, why_converted
-from uffmig.api.steps.references import ExportedDetections, FrozenLayers, detecting, reference_for
+from uffmig.api.steps.references import (
+    Detecting,
+    ExportedDetections,
+    FrozenLayers,
+    candidate_of,
+    detecting,
+    on_tensorflow,
+)
+from uffmig.comparison.candidate import Candidate
 from uffmig.comparison.detections import FLOORS
 from uffmig.comparison.layers import OnnxLayers, moving_values
 from uffmig.comparison.pairing import common_name
-from uffmig.comparison.plain_recordings import is_npz, load_plain_recording
-from uffmig.comparison.sides import Side
+from uffmig.comparison.recordings import is_npz, recorded
 from uffmig.core.errors import InputError, MissingComponentError
 from uffmig.core.findings import Finding
 from uffmig.core.measurements import Wiring
@@ -28,18 +35,18 @@ from uffmig.formats import model_files as formats
 from uffmig.formats.etlt import scratch_in_memory
 from uffmig.formats.onnx_graphs import bindings_of
 from uffmig.formats.onnx_model import read_onnx
-from uffmig.formats.recordings import Recording, is_recording, load_recording
+from uffmig.formats.recordings import is_recording
 from uffmig.formats.schema.graphdef_pb2 import GraphDef
 from uffmig.frontend.graph import spec_of
-from uffmig.frontend.reference.frozen_graph import FrozenGraph
 from uffmig.frontend.wirings import wirings_of
 from uffmig.lowering.readings import translate_as_chosen
 from uffmig.lowering.source_model import SourceModel, load
 from uffmig.lowering.translation import Translation
-from uffmig.runtimes.base import RunError, Runtime
+from uffmig.runtimes.base import Absent, RunError, Runtime
 from uffmig.runtimes.built_engine import BuiltEngine
 from uffmig.runtimes.engine import EngineRuntime, is_engine, loaded_by_any
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
+from uffmig.runtimes.samples import has_free_batch
 from uffmig.runtimes.trt.choice import tensorrts_for
 from uffmig.runtimes.trt.installs import TensorRT
 from uffmig.runtimes.trt.settings import Settings
@@ -57,7 +64,7 @@ def without_tf32_choice(options: ModelOptions) -> ModelOptions:
 @contextlib.contextmanager
 def opened(
     paths: Sequence[Path], runtime: str | Sequence[str], options: ModelOptions, settings: Settings, progress: Progress
-) -> Iterator[list[Side]]:
+) -> Iterator[list[Candidate]]:
     """Of several files, the first is the reference, and is not converted to a lower precision."""
     check_options(without_tf32_choice(options))
     files = {
@@ -81,10 +88,10 @@ class _Opener:
 
     def open(
         self, paths: Sequence[Path], files: dict[int, formats.ModelFile], runtime: str | Sequence[str]
-    ) -> list[Side]:
+    ) -> list[Candidate]:
         tensorrts = tensorrts_for(files, runtime, self.settings)
         last_uff = max((at for at, file in files.items() if file.format in _UFF), default=0)
-        sides: dict[int, Side] = {}
+        sides: dict[int, Candidate] = {}
         for at, path in enumerate(paths):
             if at in files:
                 may_round = at > 0 or len(paths) == 1
@@ -92,12 +99,13 @@ class _Opener:
             elif is_engine(path):
                 sides[at] = self._engine(path)
             elif is_recording(path):
-                sides[at] = _recorded(path, "recording", load_recording(path))
-        known = [entry.name for side in sides.values() for entry in side.inputs]
+                sides[at] = recorded(path)
+        known = [entry for side in sides.values() for entry in side.inputs]
         for at, path in enumerate(paths):
             if at not in sides:
-                sides[at] = _recorded(path, "npz", load_plain_recording(path, known))
-        if unused := given_options(self.options) - self._used:
+                sides[at] = recorded(path, known)
+        unused = given_options(self.options) - self._used
+        if unused:
             name = min(unused)
             more = " A UFF file takes a map only with --source." if name == "plugin_map" else ""
             raise InputError(f"{flag_of(name)} applies to none of these files. Leave it out.{more}")
@@ -109,7 +117,7 @@ class _Opener:
 
     def _idle_options(
         self,
-        sides: Iterable[Side],
+        sides: Iterable[Candidate],
         files: Collection[formats.ModelFile],
         runtime: str | Sequence[str],
         *,
@@ -127,7 +135,7 @@ class _Opener:
             notes += without_effect(self.options, ["key"], "none of these files is encrypted")
         return notes
 
-    def _model(self, file: formats.ModelFile, trt: TensorRT | None, may_round: bool, *, is_last_uff: bool) -> Side:
+    def _model(self, file: formats.ModelFile, trt: TensorRT | None, may_round: bool, *, is_last_uff: bool) -> Candidate:
         if file.format == formats.ONNX:
             self.progress(f"Reading {file.path}")
             return self._onnx(file, file.path, trt)
@@ -150,38 +158,37 @@ class _Opener:
             conversion = translation.write_onnx(self._scratch_file(".onnx"))
             side = self._onnx(formats.open_model(conversion.path), file.path, trt)
             side.format, side.notes, side.readings = file.format, list(conversion.notes), conversion.readings
+            if detects:
+                side.detector, side.scalings = detects.detector, detects.scalings
             if trt:
                 message = f"This is not the old engine, but its conversion to ONNX: {why_converted(trt, options)}."
                 side.notes.append(Finding(message=message, nodes=(file.path.name,)))
         else:
-            side = _frozen(model, translation, detects.reference if detects else reference_for(model, translation))
+            side = _frozen(model, translation, detects)
         side.wirings = wirings
-        if detects:
-            side.detector, side.scalings = detects.detector, detects.scalings
         return side
 
-    def _old_engine(self, given: UffAsGiven, trt: TensorRT) -> Side:
+    def _old_engine(self, given: UffAsGiven, trt: TensorRT) -> Candidate:
         translation = given.translation
         engine = given.build(trt, self._scratch_file(".engine"), self.settings.max_batch, self.progress)
-        inputs, outputs = translation.inputs(), given.outputs_of(engine)
+        outputs = given.outputs_of(engine)
         runtime = given.runtime(engine, outputs, trt)
         runtime.name = f"{trt.label}'s UFF parser on {trt.gpu}"
-        side = Side(
-            translation.graph.path,
-            formats.UFF,
-            translation.options.get("precision", "fp32"),
-            inputs,
-            outputs,
-            runtime,
-            batches=range(1, self.settings.max_batch + 1) if _has_batch(inputs) else None,
-            constant_outputs=set() if translation.blockers else translation.constant_outputs(),
+        detects = detecting(given.model, translation) if translation.graph.outputs else None
+        return replace(
+            candidate_of(translation, detects, runtime),
+            format=formats.UFF,
+            precision=translation.options.get("precision", "fp32"),
+            outputs=outputs,
+            batches=self._batches(translation.inputs()),
             notes=list(engine.notes),
         )
-        if translation.graph.outputs and (detects := detecting(given.model, translation)):
-            side.detector, side.scalings = detects.detector, detects.scalings
-        return side
 
-    def _onnx(self, file: formats.ModelFile, source: Path, trt: TensorRT | None) -> Side:
+    def _batches(self, inputs: Sequence[Binding]) -> range | None:
+        """Those of an engine that is built here."""
+        return range(1, self.settings.max_batch + 1) if any(map(has_free_batch, inputs)) else None
+
+    def _onnx(self, file: formats.ModelFile, source: Path, trt: TensorRT | None) -> Candidate:
         model = read_onnx(file)
         check_sizes(model, source)
         declared, outputs = bindings_of(model)
@@ -189,14 +196,14 @@ class _Opener:
             if entry.dtype in (None, "object"):
                 raise InputError(f"{source}: the input {entry.name} is no tensor of numbers, so it cannot be fed.")
         start = functools.partial(self._start, source, declared, trt)
-        return Side(
+        return Candidate(
             source,
             file.format,
             precision_of(model),
             tuple(map(self._sized, declared)),
             outputs,
             start(file.plain_path),
-            batches=range(1, self.settings.max_batch + 1) if trt and _has_batch(declared) else None,
+            batches=self._batches(declared) if trt else None,
             layers=OnnxLayers(file.plain_path, start),
             constant_outputs={entry.name for entry in outputs} - {value.name for value in moving_values(model.graph)},
         )
@@ -209,7 +216,8 @@ class _Opener:
     def _sized(self, entry: Binding) -> Binding:
         """`--shape` fills in free sizes. It may be meant for another side, in another layout."""
         shapes = {common_name(name): shape for name, shape in (self.options.get("shapes") or {}).items()}
-        if (given := shapes.get(common_name(entry.name))) is None:
+        given = shapes.get(common_name(entry.name))
+        if given is None:
             return entry
         declared = ("?",) * len(given) if entry.shape is None else entry.shape
         sizes = list(zip(declared, given, strict=False))
@@ -217,7 +225,7 @@ class _Opener:
             return entry
         return replace(entry, shape=tuple(new if new > 0 and axis else old for axis, (old, new) in enumerate(sizes)))
 
-    def _engine(self, path: Path) -> Side:
+    def _engine(self, path: Path) -> Candidate:
         self.progress(f"Loading {path}")
         self._used.add("precision")
         elsewhere = "Record it on its own host, with `uffmig record --script`, and compare the recording."
@@ -233,9 +241,11 @@ class _Opener:
                 f"{elsewhere}"
             ) from error
         runtime = EngineRuntime(path, [entry.name for entry in outputs], trt)
-        return Side(path, "engine", self.options.get("precision", "fp32"), inputs, outputs, runtime, batches=batches)
+        return Candidate(
+            path, "engine", self.options.get("precision", "fp32"), inputs, outputs, runtime, batches=batches
+        )
 
-    def _with_chosen_outputs(self, side: Side) -> Side:
+    def _with_chosen_outputs(self, side: Candidate) -> Candidate:
         """A source graph was cut at the outputs that -O names. Other files can only leave some out."""
         wanted = {common_name(name) for name in self.options.get("outputs", ())}
         if side.format not in (formats.ONNX, "engine", "recording", "npz"):
@@ -262,45 +272,27 @@ def wirings_for(model: SourceModel, translation: Translation) -> list[Wiring]:
     return wirings_of(translation.graph, {name for name, node in as_stored.nodes.items() if spec_of(node).ports_lost})
 
 
-def _frozen(model: SourceModel, translation: Translation, reference: Runtime | str) -> Side:
+def _frozen(model: SourceModel, translation: Translation, detects: Detecting | None) -> Candidate:
     """TensorFlow also runs what uffmig cannot convert, so only the inputs need to be free of blockers."""
     assert model.original is not None
-    inputs, outputs = translation.inputs(), translation.outputs()
-    if any(entry.shape is None for entry in inputs):
+    side = on_tensorflow(model, translation, detects)
+    if any(entry.shape is None for entry in side.inputs):
         translation.require_no_blockers()
-    if isinstance(reference, str):
-        raise InputError(f"TensorFlow cannot run {model.path} as it is mapped: {reference}.")
-    if isinstance(reference, ExportedDetections):
-        outputs = (*outputs, Binding(name=FLOORS, dtype="float32", shape=None))
-    return Side(
-        model.path,
-        model.format,
-        "fp16" if translation.lowering.uses_half() else "fp32",
-        inputs,
-        outputs,
-        reference,
-        layers=FrozenLayers(model.original, translation),
-        constant_outputs=set() if translation.blockers else translation.constant_outputs(),
-        input_types=reference.input_types if isinstance(reference, FrozenGraph) else {},
-        notes=list(translation.map_notes),
-    )
+    if isinstance(side.runtime, Absent):
+        raise InputError(f"TensorFlow cannot run {model.path} as it is mapped: {side.runtime.why}.")
+    if isinstance(side.runtime, ExportedDetections):
+        side.outputs += (Binding(name=FLOORS, dtype="float32", shape=None),)
+    side.layers, side.notes = FrozenLayers(model.original, translation), list(translation.map_notes)
+    return side
 
 
-def _recorded(path: Path, file_format: str, recording: Recording) -> Side:
-    return Side(path, file_format, recording.precision, recording.inputs, recording.outputs, recording)
-
-
-def _has_batch(inputs: Sequence[Binding]) -> bool:
-    return any(entry.shape and isinstance(entry.shape[0], str) for entry in inputs)
-
-
-def _labelled(sides: list[Side]) -> list[Side]:
+def _labelled(sides: list[Candidate]) -> list[Candidate]:
     """Each gets the shortest label that tells it from the others."""
     choices = [
         (
             side.path.name,
             str(side.path),
-            f"{side.path.name} on {side.runtime_name.split(' on ')[0]}",
+            f"{side.path.name} on {side.runtime.name.split(' on ')[0]}",
             f"{side.path.name} ({at})",
         )
         for at, side in enumerate(sides, 1)
