@@ -5,12 +5,14 @@ import re
 import shlex
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import uffmig
 from tests.commands.test_cuts import from_a_queue
+from tests.comparison.test_pages import Page
 from tests.detectors.exports import export
 from tests.detectors.test_maps_and_folding import TRUE_MAP
 from tests.old_parser.test_readings import COMPUTED, PLANAR, write
@@ -43,6 +45,9 @@ def test_migrate_gives_the_verdict_then_the_tasks_then_the_rest(cli):
     assert report.commands[0] in tasks and "setInputShape" in tasks and "setInputShape" not in rest
     assert "is replaced by the subgraph" in rest and "is replaced by the subgraph" not in tasks
     assert ["setInputShape" in note.message for note in report.conversion.notes if note.is_task] == [True]
+    tasks, rest = Page(Path("out/report.html").read_text()).text.split("What you must do")[1].split("Checks")
+    assert report.commands[0] in tasks and "setInputShape" in tasks and "setInputShape" not in rest
+    assert "is replaced by the subgraph" in rest and "is replaced by the subgraph" not in tasks
 
 
 def test_a_uff_alone_is_confirmed_by_a_recording(cli, tmp_path):
@@ -58,6 +63,8 @@ def test_a_failure_leads_to_the_command_that_corrects_the_map(cli, tmp_path):
     failed = cli("migrate", "ssd.pb", "-p", "map.py", "-O", "NMS", "-o", "out")
     assert failed.status == 1 and "1. Find the cause" in failed.out and "trtexec" not in failed.out.split("Checks")[0]
     (corrected,) = printed(failed)
+    page = Page(Path("out/report.html").read_text()).text
+    assert page.index("Remedy") < page.index(corrected[-1]) < page.index("Checks")
     assert cli(*corrected).status == 0
 
 

@@ -29,10 +29,11 @@ def test_a_failed_check_names_the_first_diverging_layer(tmp_path):
 
 def test_the_command_for_an_engine_that_does_not_build_runs(cli, tmp_path):
     model = write(tmp_path, "(float[3,3] a) => (float y) { y = Det(a) }")
-    report = uffmig.migrate(model, tmp_path / "my models")
-    if report.missing:
+    said = cli("migrate", model, "-o", tmp_path / "my models").out
+    if uffmig.load_report(tmp_path / "my models/report.json").missing:
         pytest.skip("no TensorRT")
     (command,) = re.findall("uffmig check .*", Page((tmp_path / "my models/report.html").read_text()).text)
+    assert command in said.split("\nChecks\n")[0]
     listed = cli(*shlex.split(command)[1:])
     assert listed.status == 1 and "Det" in listed.out
 

@@ -11,7 +11,9 @@ import pytest
 import uffmig
 from tests.repair.models import write
 from uffmig.core.errors import NodeError
-from uffmig.core.isolation import CrashError, isolated
+from uffmig.core.isolation import CrashError, Fork, isolated
+from uffmig.runtimes.base import RunError
+from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.transforms.single_nodes import run_alone
 
 OVERFLOWING = """(int32[2] a) => (int32[2] y) <int32 low = {-2147483648}, int32[2] by = {-1, -1}>
@@ -27,6 +29,28 @@ def test_answers_and_errors_come_back_and_changes_do_not():
     with pytest.raises(CrashError) as crash:
         isolated(os.abort)
     assert crash.value.number == signal.SIGABRT
+
+
+def test_a_fork_keeps_its_state_and_ends_when_it_is_dropped():
+    seen = []
+    fork = Fork(lambda word: (seen.append(word) or seen, os.getpid()))
+    fork.call("one")
+    words, child = fork.call("two")
+    assert words == ["one", "two"] and not seen
+    del fork
+    with pytest.raises(ProcessLookupError):
+        os.kill(child, 0)
+
+
+def test_onnx_runtime_loads_its_file_once_and_again_after_a_failure(tmp_path):
+    runtime = OnnxRuntime(path := write(tmp_path, "(float[2] a) => (float[2] y) { y = Neg(a) }"))
+    feeds = [{"a": np.float32([1, -2])}]
+    runtime.run(feeds)
+    write(path.parent, "(float[2] a) => (float[2] y) { y = Abs(a) }")
+    assert runtime.run(feeds)[0][0].tolist() == [-1, 2]
+    with pytest.raises(RunError):
+        runtime.run([{}])
+    assert runtime.run(feeds)[0][0].tolist() == [1, 2]
 
 
 @pytest.mark.parametrize("graph", [OVERFLOWING, GAPPED], ids=["overflow", "gap"])

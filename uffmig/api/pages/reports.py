@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from uffmig.api.pages.failures import comparison_failure, migration_failure
 from uffmig.api.pages.markup import render
+from uffmig.api.remedies import Step, comparison_failure, migration_failure, notes_of, results_of, steps_after
 from uffmig.comparison.results import Comparison
 from uffmig.core.results import Report
 
@@ -13,6 +13,12 @@ def comparison_page(comparison: Comparison) -> str:
 
 
 def migration_page(report: Report) -> str:
-    files = [result for result in (report.conversion, report.engine, report.uff, report.uff_engine) if result]
-    notes = list(dict.fromkeys(note for result in files for note in result.notes))
-    return render("migration.html", report=report, files=files, notes=notes, failure=migration_failure(report))
+    notes = notes_of(report)
+    return render(
+        "migration.html",
+        report=report,
+        failure=migration_failure(report),
+        steps=list(steps_after(report, notes, lambda flags: Step("migrate again with", [" ".join(flags)]))),
+        files=results_of(report),
+        notes=[note for note in notes if not note.is_task],
+    )

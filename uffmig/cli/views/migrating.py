@@ -9,7 +9,8 @@ from rich.text import Text
 
 from uffmig.api.deploy import Deployment
 from uffmig.api.folders.summary import Summary
-from uffmig.cli.remedies import Step, steps_after
+from uffmig.api.remedies import Step, migration_failure, notes_of, results_of, steps_after
+from uffmig.cli.remedies import rerun
 from uffmig.cli.views.comparing import show_speeds
 from uffmig.cli.views.converting import show_calls
 from uffmig.cli.views.terminal import (
@@ -23,15 +24,15 @@ from uffmig.cli.views.terminal import (
     show_lines,
 )
 from uffmig.core.findings import Finding
-from uffmig.core.results import Conversion, Engine, Report
+from uffmig.core.results import Report
 from uffmig.core.text import printable
 
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "dim"}
 
 
 def show_report(console: Console, report: Report, files: Sequence[Path] = ()) -> None:
-    notes = _notes_of(report)
-    steps = list(steps_after(report, notes))
+    notes = notes_of(report)
+    steps = _steps(report, notes)
     _show_verdict(console, report, steps)
     _show_details(console, report, notes, files)
     _show_ending(console, report, steps)
@@ -39,8 +40,8 @@ def show_report(console: Console, report: Report, files: Sequence[Path] = ()) ->
 
 def show_deployment(console: Console, deployment: Deployment) -> None:
     report, config = deployment.report, deployment.config
-    notes = [*deployment.notes, *_notes_of(report)]
-    steps = list(steps_after(report, notes, builds_itself=config is not None))
+    notes = [*deployment.notes, *notes_of(report)]
+    steps = _steps(report, notes, builds_itself=config is not None)
     files = []
     if config:
         files = [config, config.with_name(f"{config.name}.diff")]
@@ -54,12 +55,16 @@ def show_deployment(console: Console, deployment: Deployment) -> None:
     _show_ending(console, report, steps)
 
 
-def _results_of(report: Report) -> list[Conversion | Engine]:
-    return [result for result in (report.conversion, report.engine, report.uff, report.uff_engine) if result]
-
-
-def _notes_of(report: Report) -> list[Finding]:
-    return list(dict.fromkeys(note for result in _results_of(report) for note in result.notes))
+def _steps(report: Report, notes: Sequence[Finding], *, builds_itself: bool = False) -> list[Step]:
+    steps = list(steps_after(report, notes, lambda flags: Step("run", rerun(flags)), builds_itself=builds_itself))
+    failure = migration_failure(report)
+    if failure is None:
+        return steps
+    lines = [f"Find the cause. {failure.cause}"]
+    if failure.node:
+        lines.append(f"First wrong node: {failure.node}")
+    lines.append(f"Remedy: {failure.remedy.text}")
+    return [Step("\n".join(lines), failure.remedy.commands), *steps]
 
 
 def _verdict(report: Report) -> Text:
@@ -87,7 +92,7 @@ def _show_details(console: Console, report: Report, notes: Sequence[Finding], fi
         show_calls(console, report.uff)
     show_findings(console, "Notes", [note for note in notes if not note.is_task])
     reports = filter(Path.exists, map(report.conversion.path.with_name, ("report.json", "report.html")))
-    written = [*(result.path for result in _results_of(report)), *files, *reports]
+    written = [*(result.path for result in results_of(report)), *files, *reports]
     section(console, "Files", [[path] for path in written])
 
 
