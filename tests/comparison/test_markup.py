@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from uffmig.api.folders.page import summary_page
 from uffmig.api.folders.summary import Outcome, Summary
+from uffmig.api.pages.reports import summary_page
 
 
 def test_text_and_links_are_escaped_and_unprintable_characters_shown():

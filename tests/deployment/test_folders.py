@@ -11,9 +11,9 @@ import pytest
 import uffmig
 from tests.sources.files import dense, save
 from tests.support.samples import CLASSIFIER, SPLIT
-from uffmig.api.folders.finding import find_models
 from uffmig.api.folders.jobs import Job
 from uffmig.api.folders.migrate_folder import migrate_folder
+from uffmig.api.folders.search import find_models
 
 CODE, TOML = "def preprocess(graph): pass", "version = 1\n[[plugin]]"
 

@@ -15,6 +15,7 @@ from uffmig.core.files import AnyPath
 from uffmig.core.options import ModelOptions
 from uffmig.core.progress import Progress, quiet
 from uffmig.core.results import Reading
+from uffmig.core.text import write_text
 from uffmig.core.workspace import workspace
 
 if TYPE_CHECKING:
@@ -65,7 +66,6 @@ def compare(
         InputError: A model or an option was refused, or a model could not be run.
         MissingComponentError: A model needs TensorFlow, TensorRT or a GPU.
     """
-    from uffmig.api.pages.markup import save_page
     from uffmig.api.pages.reports import comparison_page
     from uffmig.api.steps.candidates import opened, without_tf32_choice
     from uffmig.api.steps.destinations import protect_with_data
@@ -93,7 +93,7 @@ def compare(
     comparison = with_reading_evidence(comparison, sides, outcomes_in)
     if not html:
         return comparison
-    save_page(comparison_page(comparison), Path(html))
+    write_text(Path(html), comparison_page(comparison))
     return replace(comparison, html=Path(html))
 
 

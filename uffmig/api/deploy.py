@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from uffmig.api.migrate import migrate, save_report
 from uffmig.core.errors import InputError
@@ -66,7 +66,8 @@ def deploy(
     if (config is None) == (trtexec is None):
         raise InputError('deploy takes a DeepStream config, or --trtexec "trtexec --uff=...". Give one of them.')
     moved = Path(model) if model else None
-    job = _Job(Path(folder), moved, max_batch, plugin_libs, tensorrt, inputs, reference, images, progress, options)
+    passed = {"tensorrt": tensorrt, "inputs": inputs, "reference": reference, "images": images, "progress": progress}
+    job = _Job(Path(folder), moved, max_batch, plugin_libs, passed, options)
     if config is None:
         return job.from_trtexec(trtexec or "")
     return job.from_deepstream(Path(config))
@@ -78,11 +79,7 @@ class _Job:
     model: Path | None
     max_batch: int | None
     plugin_libs: Sequence[AnyPath]
-    tensorrt: AnyPath | Sequence[AnyPath]
-    inputs: AnyPath | None
-    reference: AnyPath | None
-    images: AnyPath | Sequence[AnyPath]
-    progress: Progress
+    passed: dict[str, Any]  # to `migrate`, as they are
     options: ModelOptions
 
     def from_trtexec(self, text: str) -> Deployment:
@@ -116,7 +113,10 @@ class _Job:
         from uffmig.api.steps.destinations import protect_with_data
 
         path, diff_path = self.folder / config.name, self.folder / f"{config.name}.diff"
-        others = [*named, *map(Path, filter(None, (self.inputs, self.reference, *self.plugin_libs)))]
+        others = [
+            *named,
+            *map(Path, filter(None, (self.passed["inputs"], self.passed["reference"], *self.plugin_libs))),
+        ]
         made = [f"{model.stem}.onnx", f"{model.stem}.engine", "report.json", "report.html"]
         if path.name in made:
             raise InputError(f"The new config would replace {path}, which is written too. Rename {config}.")
@@ -131,16 +131,7 @@ class _Job:
         settled = settled_options(legacy, self.options)
         batch = legacy.max_batch if self.max_batch is None else self.max_batch
         report = migrate(
-            legacy.model,
-            self.folder,
-            max_batch=batch,
-            plugin_libs=self.plugin_libs,
-            tensorrt=self.tensorrt,
-            inputs=self.inputs,
-            reference=self.reference,
-            images=self.images,
-            progress=self.progress,
-            **settled,
+            legacy.model, self.folder, max_batch=batch, plugin_libs=self.plugin_libs, **self.passed, **settled
         )
         return report, settled, batch
 

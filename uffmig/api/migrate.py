@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from uffmig.core.errors import InputError, MissingComponentError
-from uffmig.core.files import AnyPath, atomic, claimed
+from uffmig.core.files import AnyPath, claimed
 from uffmig.core.options import ModelOptions
 from uffmig.core.progress import Progress, quiet
 from uffmig.core.results import Report
 from uffmig.core.targets import parse_target
+from uffmig.core.text import write_text
 from uffmig.core.workspace import workspace
 
 if TYPE_CHECKING:
@@ -92,14 +93,14 @@ def _refuse_conflicts(inputs: object, reference: object, images: object, applica
 
 
 def save_report(report: Report) -> Report:
-    from uffmig.api.pages.markup import save_page
     from uffmig.api.pages.reports import migration_page
 
-    save_page(migration_page(report), report.conversion.path.with_name("report.html"))
-    with atomic(report.conversion.path.with_name("report.json")) as scratch:
-        scratch.write_text(report.to_json(), encoding="utf-8")
+    write_text(report.conversion.path.with_name("report.html"), migration_page(report))
+    write_text(report.conversion.path.with_name("report.json"), report.to_json())
     return report
 
 
 def exit_status_of(report: Report) -> int:
-    return 1 if report.verdict == "failed" else MissingComponentError.exit_status if report.missing else 0
+    if report.verdict == "failed":
+        return 1
+    return MissingComponentError.exit_status if report.missing else 0

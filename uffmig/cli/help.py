@@ -45,7 +45,8 @@ class Command(TyperCommand):
                 title = "Arguments"
             elif is_grouped:
                 title = _group_of(parameter.opts)
-            if record := parameter.get_help_record(ctx):
+            record = parameter.get_help_record(ctx)
+            if record:
                 sections[title].append(record)
         for title, records in sections.items():
             if records:

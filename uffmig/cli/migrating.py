@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import uffmig
-from uffmig.api.folders.finding import is_saved_model
+from uffmig.api.folders.search import is_saved_model
 from uffmig.api.migrate import exit_status_of
 from uffmig.cli.options import PRECISE, Bind, Json, MaxBatch, PluginLibs, TensorRTs, bind_choices, takes_model_options
 from uffmig.core.options import ModelOptions
@@ -101,7 +101,8 @@ def deploy(
     from uffmig.cli.views.migrating import show_deployment
     from uffmig.cli.views.terminal import emit, show_progress
 
-    if (source := context.get_parameter_source("precision")) and source.name == "DEFAULT":
+    source = context.get_parameter_source("precision")
+    if source and source.name == "DEFAULT":
         del options["precision"]
     with show_progress() as progress:
         deployment = uffmig.deploy(

@@ -57,7 +57,8 @@ class Bisection:
         ends = [place for place, layer in enumerate(self._layers) if layer.name in names]
         is_settled = True
         for _ in range(_MOST_ROUNDS):
-            if not (suspects := self._suspects(ends)):
+            suspects = self._suspects(ends)
+            if not suspects:
                 break
             self._measure(_spread(suspects, min(_PROBES, math.ceil(len(self._shared) / 4))))
         else:
@@ -66,11 +67,11 @@ class Bisection:
         clues = self._clues(first, is_settled) if failing else []
         if survey:
             self._measure([place for place in _spread(list(self._shared), _SURVEYED) if place not in self._found])
-        errors = {
-            place: LayerError(name=name, op=self._layers[place].op, position=at, error=_size(found))
-            for at, (place, name) in enumerate(self._shared.items())
-            if (found := self._found.get(place))
-        }
+        errors = {}
+        for at, (place, name) in enumerate(self._shared.items()):
+            found = self._found.get(place)
+            if found:
+                errors[place] = LayerError(name=name, op=self._layers[place].op, position=at, error=_size(found))
         return Trace(
             reference=self.reference.label,
             subject=self.subject.label,
@@ -87,10 +88,9 @@ class Bisection:
     def _suspects(self, ends: Sequence[int]) -> list[int]:
         fault = self._earliest_fault()
         cone = _ancestry(self._layers, ends if fault is None else [fault])
-        cleared = _ancestry(
-            self._layers, [p for p, found in self._found.items() if found and found.passes and p in cone]
-        )
-        if suspects := sorted((cone & self._shared.keys()) - cleared - self._found.keys()):
+        agreeing = [place for place, found in self._found.items() if found and found.passes and place in cone]
+        suspects = sorted((cone & self._shared.keys()) - _ancestry(self._layers, agreeing) - self._found.keys())
+        if suspects:
             return suspects
         # A fault can vanish on one path, as under a ReLU, and live on in another. So nothing is left to inference.
         nearest = [] if fault is None else self._sources(self._layers, self._layers[fault])
@@ -101,7 +101,8 @@ class Bisection:
         comparable = {name for place, name in self._shared.items() if self._found.get(place, True)}
         sources, seen, pending = [], set(), list(reversed(layer.reads))
         while pending:
-            if layers[place := pending.pop()].is_input or layers[place].name in comparable:
+            place = pending.pop()
+            if layers[place].is_input or layers[place].name in comparable:
                 sources.append(place)
             elif place not in seen:
                 seen.add(place)
@@ -119,7 +120,8 @@ class Bisection:
         return names
 
     def _measure(self, places: Sequence[int]) -> None:
-        if names := [self._shared[place] for place in places]:
+        names = [self._shared[place] for place in places]
+        if names:
             self.progress(f"Reading {len(names)} inner tensors of {self.subject.label}")
             got, expected = (side.layers.read(names, side.feed) for side in (self.subject, self.reference))
             for place, name, mine, theirs in zip(places, names, got, expected, strict=True):
@@ -136,20 +138,24 @@ class Bisection:
             for layers, layer in ((self._layers, mine), (self.reference.layers.all, theirs))
         )
         where = f"in {self.reference.label}"
-        if not (own and other) or own == other:
-            clues = [f"What it reads agrees: {', '.join(own)}." if own else "No shared tensor lies before it."]
+        if not own:
+            clues = ["No shared tensor lies before it."]
+        elif not other or own == other:
+            clues = [f"What it reads agrees: {', '.join(own)}."]
         elif len(own) == len(other):
             clues = [f"It reads {', '.join(own)}, but {', '.join(other)} {where}."]
         else:
             clues = [f"Its nearest shared sources are {', '.join(own)}, but {', '.join(other)} {where}."]
-        if lacking := self._lacking_before(theirs):
+        lacking = self._lacking_before(theirs)
+        if lacking:
             clues.append(f"This model lacks or folds in what comes just before it {where}: {', '.join(lacking)}.")
         if type(self.subject.layers) is not type(self.reference.layers):  # TensorFlow's ops are not ONNX's
             return clues
         if mine.op != theirs.op:
             return [*clues, f"It is {theirs.op} {where}."]
         for key in sorted(mine.attributes.keys() | theirs.attributes.keys()):
-            if (here := mine.attributes.get(key, "unset")) != (there := theirs.attributes.get(key, "unset")):
+            here, there = mine.attributes.get(key, "unset"), theirs.attributes.get(key, "unset")
+            if here != there:
                 clues.append(f"Its {key} is {here}, but {there} {where}.")
         return clues
 

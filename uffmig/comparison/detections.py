@@ -44,11 +44,14 @@ class Tally:
         return not self.faults
 
     def __str__(self) -> str:
-        counts = f"{self.matched} detections agree, {self.missed} missed, {self.extra} extra, {self.shifted} shifted"
-        tipped = f", {self.tipped} differ at a near tie" if self.tipped else ""
-        excused = f", {self.excused} differ as the two suppressions' rules do" if self.excused else ""
-        settings = f" ({'; '.join(self.settings)})" if self.settings and (self.excused or self.faults) else ""
-        return f"{counts}{tipped}{excused}{settings}, largest error {self.error:.1e}"
+        text = f"{self.matched} detections agree, {self.missed} missed, {self.extra} extra, {self.shifted} shifted"
+        if self.tipped:
+            text += f", {self.tipped} differ at a near tie"
+        if self.excused:
+            text += f", {self.excused} differ as the two suppressions' rules do"
+        if self.settings and (self.excused or self.faults):
+            text += f" ({'; '.join(self.settings)})"
+        return f"{text}, largest error {self.error:.1e}"
 
 
 @dataclass(frozen=True)
@@ -118,9 +121,7 @@ class Detector:
 
     def _tally(self, got: Sequence[Results], expected: Sequence[Results], tolerance: float, *, ties: bool) -> Tally:
         counts, errors = Counter[str](), [0.0]
-        room = [
-            count_first(side[0])[1].shape[1] if self.is_batched_nms else side[0][0].shape[2] for side in (got, expected)
-        ]
+        room = [self._room(side[0]) for side in (got, expected)]
         has_floors = [len(side[0]) == 3 for side in (got, expected)]
         for run, reference in zip(got, expected, strict=True):
             for at, sides in enumerate(zip(self.read(run), self.read(reference), strict=True)):
@@ -130,7 +131,7 @@ class Detector:
                 for own, other in ((0, 1), (1, 0)):
                     if equal and len(sides[own]) == room[own] and (room[own] >= room[other] or has_floors[own]):
                         left[other] = left[other][~(left[other][:, 1] <= sides[own][:, 1].min() + tolerance)]
-                floors = (reference if has_floors[1] else run)[2][at] if any(has_floors) else None
+                floors = next((side[2][at] for side in (reference, run) if len(side) == 3), None)
                 causes = self._causes(left, np.concatenate(sides), floors, tolerance, ties)
                 counts.update(filter(None, causes))
                 unexplained = np.split(np.array([cause is None for cause in causes], bool), [len(left[0])])
@@ -140,6 +141,11 @@ class Detector:
                 errors += [*equal, *shifted]
         rooms = [f"it has room for {room[0]} detections, and the reference for {room[1]}"] * (room[0] != room[1])
         return Tally(**counts, error=max(errors), settings=(*rooms, *self.settings))
+
+    def _room(self, results: Results) -> int:
+        if self.is_batched_nms:
+            return int(count_first(results)[1].shape[1])
+        return int(results[0].shape[2])
 
     def _causes(
         self, left: Sequence[Array], rivals: Array, floors: Array | None, tolerance: float, ties: bool

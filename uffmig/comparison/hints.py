@@ -28,9 +28,11 @@ def output_hint(name: str, results: Mapping[str, Array], expected: Array, tolera
     for other, array in results.items():
         if other != name and agrees(array, expected, tolerance):
             return f"The outputs are swapped: {other} has what is expected of {name}."
-    if (got := results[name]).size != expected.size or not np.isfinite(got).all():
+    got = results[name]
+    if got.size != expected.size or not np.isfinite(got).all():
         return None
-    if (order := _stored_order(got, expected, tolerance)) is not None:
+    order = _stored_order(got, expected, tolerance)
+    if order is not None:
         if order == sorted(order):
             return f"{name} has the right values in the right order, and needs a reshape to {list(expected.shape)}."
         return f"{name} would agree after a transpose: it holds the reference's axes in the order {order}."

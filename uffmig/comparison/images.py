@@ -49,7 +49,7 @@ class Pictures:
         return cls(paths[:_MOST_IMAGES], max(len(paths) - _MOST_IMAGES, 0), is_bgr)
 
     def samples(self, inputs: Sequence[Binding], max_batch: int, scalings: Sequence[Scaling]) -> list[Samples]:
-        """One candidate for each scaling. Its first runs are the images, one by one."""
+        """One set for each scaling. Its first runs are the images, one by one."""
         entry, shape = inputs[0], inputs[0].shape or ()
         sizes = [size for size in shape[1:] if isinstance(size, int)]
         is_free = bool(shape) and isinstance(shape[0], str)
@@ -72,7 +72,7 @@ class Pictures:
         if np.dtype(entry.dtype).kind != "f":
             scalings = [(_DEEP_STEPS if entry.dtype == "uint16" else 1.0, 0.0)]
         count = f"the first {len(paths)}" if self.passed_over or paths != self.paths else str(len(paths))
-        candidates = []
+        scaled = []
         for scale, offset in scalings:
             if max(np.size(scale), np.size(offset)) > channels:
                 raise InputError(f"{entry.name} has one channel. Give --scale and --offset one number each.")
@@ -83,8 +83,8 @@ class Pictures:
             feeds = [{entry.name: np.ascontiguousarray(values[run])} for run in runs]
             how = f"{'as BGR, ' if self.is_bgr else ''}scaled to [{low:.4g}, {high:.4g}]{batch_remark(size, max_batch)}"
             guessed = {entry.name: (low, high)} if len(scalings) > 1 else {}
-            candidates.append(Samples(feeds, f"{count} of your images, {how}", guessed))
-        return candidates
+            scaled.append(Samples(feeds, f"{count} of your images, {how}", guessed))
+        return scaled
 
     def drawings(self, folder: Path) -> list[Path]:
         """Numbered, since images from different folders may share a name."""
@@ -108,7 +108,8 @@ def thumbnail(path: Path) -> tuple[bytes, tuple[int, int]]:
     """A small JPEG file, and its size."""
     image = _open(path)
     image.thumbnail((_THUMBNAIL, _THUMBNAIL))
-    image.save(stream := io.BytesIO(), "JPEG", quality=80)
+    stream = io.BytesIO()
+    image.save(stream, "JPEG", quality=80)
     return stream.getvalue(), image.size
 
 

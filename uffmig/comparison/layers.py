@@ -86,7 +86,8 @@ class OnnxLayers:
         places = {value: place for place, value in enumerate(values)}
         layers = []
         for value, name in zip(values, unambiguous([value.name or "" for value in values]), strict=True):
-            if (node := _maker(value)) is None:
+            node = _maker(value)
+            if node is None:
                 layers.append(Layer(name, "input", is_input=True))
                 continue
             is_float = value.dtype in (ir.DataType.FLOAT, ir.DataType.FLOAT16, ir.DataType.DOUBLE)
@@ -125,4 +126,6 @@ def _is_stand_in(value: ir.Value) -> bool:
 def _maker(value: ir.Value) -> ir.Node | None:
     node = value.producer()
     first = node.inputs[0] if node is not None and node.inputs else None
-    return first.producer() if first is not None and first.producer() is not None and _is_stand_in(first) else node
+    if first is not None and first.producer() is not None and _is_stand_in(first):
+        return first.producer()
+    return node

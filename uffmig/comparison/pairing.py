@@ -29,7 +29,8 @@ def pair(wanted: Sequence[Binding], offered: Sequence[Binding]) -> list[int | No
         for place, binding in reversed(free.items()):
             waiting.setdefault(key(binding), []).append(place)
         for at, binding in enumerate(wanted):
-            if places[at] is None and (matches := waiting.get(key(binding))):
+            matches = waiting.get(key(binding))
+            if places[at] is None and matches:
                 places[at] = place = matches.pop()
                 del free[place]
     if len(free) == places.count(None) == 1:

@@ -15,6 +15,7 @@ from uffmig.comparison.differences import HALF_TOLERANCE, TOLERANCE
 from uffmig.comparison.judge import Judge, outcome_of, worst
 from uffmig.core import limits
 from uffmig.core.errors import InputError
+from uffmig.core.isolation import isolated
 from uffmig.core.results import Binding, Check
 from uffmig.core.tensors import Feed, Results
 from uffmig.formats.onnx_graphs import Bindings
@@ -117,10 +118,10 @@ class _Runner:
             raise
         except RunError as refusal:
             try:
-                results = [_evaluated(self._path, feed) for feed in feeds]
+                results = isolated(lambda: [_evaluated(self._path, feed) for feed in feeds])
             except LimitError:
                 raise
-            except Exception:  # the evaluator raises whatever NumPy does
+            except Exception:  # the evaluator raises whatever NumPy does, or is killed for its memory
                 raise refusal from None
             self.name = "ONNX's reference evaluator"
             return results

@@ -11,8 +11,7 @@ from uffmig.core.findings import Finding
 from uffmig.core.measurements import Latency, Speed
 from uffmig.core.progress import Progress
 from uffmig.core.tensors import Feed
-from uffmig.runtimes.built_engine import BuiltEngine
-from uffmig.runtimes.engine import EngineRuntime, time_engines
+from uffmig.runtimes.engine import BuiltEngine, EngineRuntime, time_engines
 from uffmig.runtimes.refitting import items_in, items_of
 
 

@@ -188,6 +188,7 @@ def verdict_of(checks: Sequence[Check], reference: str = "TensorFlow") -> tuple[
             "uffmig's model of the old parser, and no engine from the real parser was compared."
         )
     # Two of our own conversions on one runtime are no evidence for either.
-    if compared := [name for name in passed if _MATCHES in name and name != f"{FIXED_UFF}{_MATCHES}ONNX Runtime"]:
+    compared = [name for name in passed if _MATCHES in name and name != f"{FIXED_UFF}{_MATCHES}ONNX Runtime"]
+    if compared:
         return "partly verified", f"{'; '.join(compared)}. Not run: {'; '.join(skipped)}."
     return "not verified", "The model converts, but no numbers could be compared here."

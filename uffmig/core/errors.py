@@ -56,7 +56,8 @@ def suspecting(remarks: Callable[[], Sequence[Finding]]) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if _SUSPECTS not in str(error) and not isinstance(error, WriteError) and (found := remarks()):
+        found = () if _SUSPECTS in str(error) or isinstance(error, WriteError) else remarks()
+        if found:
             error.args = ("\n".join([str(error), _SUSPECTS, *(f"  - {remark}" for remark in found)]),)
         raise
 

@@ -27,7 +27,8 @@ def path_from(text: str, base: Path = Path()) -> Path:
 
 def read_model_bytes(path: Path) -> bytes:
     with contextlib.suppress(OSError):  # reading reports it
-        if (size := path.stat().st_size) > MAX_READ_BYTES:
+        size = path.stat().st_size
+        if size > MAX_READ_BYTES:
             raise InputError(f"{path} has {size} bytes, and the limit is 16 GiB. Check that it is the file you meant.")
     return read_bytes(path)
 

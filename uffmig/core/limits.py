@@ -72,9 +72,10 @@ def check_max_batch(max_batch: int, item_elements: int = 1, name: str = "") -> N
 
 def check_fill(name: str, shape: Sequence[object], runs: int, count: int) -> None:
     """Call this before making inputs. `count` is the numbers in one run, up to and with this input."""
+    needed = runs * count * BYTES_PER_DRAWN
     if count > MAX_DRAWN_ELEMENTS:
         why = f"one run has {count} numbers, and the limit is {MAX_DRAWN_ELEMENTS}"
-    elif (needed := runs * count * BYTES_PER_DRAWN) > _memory():
+    elif needed > _memory():
         why = f"comparing takes about {needed / 2**30:.0f} GiB, and the limit is this machine's {_memory() / 2**30:.0f}"
     else:
         return
@@ -87,7 +88,8 @@ def _memory() -> float:
 
 def check_table(*sizes: int) -> None:
     """Call this before allocating an array whose sizes come from the model."""
-    if (count := math.prod(max(size, 1) for size in sizes)) > MAX_TABLE_ELEMENTS:
+    count = math.prod(max(size, 1) for size in sizes)
+    if count > MAX_TABLE_ELEMENTS:
         raise NodeError(
             f"needs a table of {count} numbers, and the limit is {MAX_TABLE_ELEMENTS}. Check its sizes, and --shape."
         )

@@ -148,7 +148,8 @@ def load_report(path: AnyPath) -> Report:
         stored = json.loads(read_text_bytes(Path(path)))
         if stored.pop("format") != "uffmig.report":
             raise ValueError("it holds another kind of result")
-        if (version := stored.pop("format_version")) > FORMAT_VERSION:
+        version = stored.pop("format_version")
+        if version > FORMAT_VERSION:
             raise InputError(f"{path} has format version {version}, from a newer uffmig. Upgrade uffmig to open it.")
         report: Report = _restore(Report, stored)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:

@@ -17,7 +17,8 @@ from uffmig.core.tensors import Feed, Results
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.trt.driver.failures import DriverError
 from uffmig.runtimes.trt.installs import TensorRT, own_tensorrt
-from uffmig.runtimes.trt.onnx_building import as_bindings
+from uffmig.runtimes.trt.onnx_building import as_bindings, build_engine
+from uffmig.runtimes.trt.settings import Settings
 
 # The inputs, the outputs, and the sizes that a free batch axis takes.
 Description = tuple[tuple[Binding, ...], tuple[Binding, ...], range | None]
@@ -103,3 +104,29 @@ def _ask(trt: TensorRT, request: str, **arguments: Any) -> Any:
             return worker.ask(request, **arguments)
         except DriverError as error:
             raise RunError(f"{trt.runtime_name()} {error}") from error
+
+
+class BuiltEngine:
+    """An ONNX file on TensorRT. The engine is built at the first run, whose inputs settle any free sizes."""
+
+    def __init__(
+        self, trt: TensorRT, path: Path, inputs: Sequence[Binding], destination: Path, source: Path, settings: Settings
+    ) -> None:
+        """`source` is the file that the user named, for messages."""
+        self._files, self._inputs, self._settings = (path, destination, source), inputs, settings
+        self._engine: EngineRuntime | None = None
+        self.trt, self.name = trt, trt.runtime_name()
+
+    def run(self, feeds: Sequence[Feed]) -> list[Results]:
+        return self.engine_for(feeds[0]).run(feeds)
+
+    def engine_for(self, feed: Feed) -> EngineRuntime:
+        if self._engine is None:
+            shapes = {
+                e.name: [e.shape[0] if isinstance(e.shape[0], int) else -1, *feed[e.name].shape[1:]]
+                for e in self._inputs
+                if e.shape and e.name in feed
+            }
+            built = build_engine(self.trt, *self._files, self._settings, shapes)
+            self._engine = EngineRuntime(built.path, [output.name for output in built.outputs], self.trt)
+        return self._engine

@@ -91,20 +91,19 @@ def random_samples(
     stated: Span | None = None,
     seed: int = 0,
 ) -> list[Samples]:
-    """One candidate for each range. `drawn_as` has the types of inputs that the reference takes otherwise."""
+    """One set for each range. `drawn_as` has the types of inputs that the reference takes otherwise."""
     count, item_elements = 0, {}
     for entry in inputs:
-        sizes = [
-            max(size, 1) if isinstance(size, int) else 2 if axis else 1 for axis, size in enumerate(entry.shape or ())
-        ]
+        sizes = [max(size, 1) if isinstance(size, int) else 2 for size in entry.shape or ()]
+        if has_free_batch(entry):
+            del sizes[0]
+            item_elements[entry.name] = math.prod(sizes)
         count += math.prod(sizes)
         check_fill(entry.name, entry.shape or (), LEAST_ITEMS, count)
-        if has_free_batch(entry):
-            item_elements[entry.name] = math.prod(sizes)
     size = batched_run_size(max_batch, item_elements)
     batches = [1] * _SINGLE_RUNS + [size]
     remark = batch_remark(size, max_batch) if item_elements else ""
-    candidates = []
+    ranges = []
     for low, high, bound in [(*stated, 0)] if stated else _RANGES:
         rng = np.random.default_rng(seed)
         feeds: list[Feed] = [{} for _ in batches]
@@ -122,8 +121,8 @@ def random_samples(
                 with np.errstate(invalid="ignore"):  # a narrow type may not hold the range
                     feed[entry.name] = np.asarray(values if dtype.kind == "f" else np.floor(values), entry.dtype)
         description = f"{len(feeds)} seeded random inputs in {' and '.join(spans)}{remark}"
-        candidates.append(Samples(feeds, description, guessed))
-    return candidates
+        ranges.append(Samples(feeds, description, guessed))
+    return ranges
 
 
 def _texture(rng: np.random.Generator, shape: list[int]) -> Array:
@@ -142,7 +141,8 @@ def load_samples(path: Path, inputs: Sequence[Binding], least: int = 2, max_batc
     by_common_name = {Port.parse(name.removeprefix("in:")).tensor_name: array for name, array in arrays.items()}
     counts, per_input = set(), {}
     for entry in inputs:
-        if (array := arrays.get(entry.name, by_common_name.get(Port.parse(entry.name).tensor_name))) is None:
+        array = arrays.get(entry.name, by_common_name.get(Port.parse(entry.name).tensor_name))
+        if array is None:
             names = ", ".join(arrays)
             raise InputError(f"{path} has no array of numbers named {entry.name}; it has {names}. Name one per input.")
         free = [1, *array.shape[1:], *[1] * len(entry.shape or ())]
@@ -156,7 +156,8 @@ def load_samples(path: Path, inputs: Sequence[Binding], least: int = 2, max_batc
         with np.errstate(all="ignore"):
             per_input[entry.name] = array.astype(entry.dtype).reshape(-1, *(shape if entry.shape else ()))
         counts.add(len(per_input[entry.name]))
-    if len(counts) != 1 or (count := counts.pop()) < least:
+    count = counts.pop()
+    if counts or count < least:
         raise InputError(f"{path} must hold two runs or more, and equally many for each input, to show a response.")
     feeds = [{name: runs[index, ...] for name, runs in per_input.items()} for index in range(count)]
     description = f"{count} input{'s' * (count > 1)} from {path.name}"

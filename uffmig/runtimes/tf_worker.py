@@ -92,10 +92,12 @@ def _refuse_unknown_attributes(proto: Any) -> None:
     from tensorflow.python.framework import op_def_registry
 
     for node in (*proto.node, *(node for function in proto.library.function for node in function.node_def)):
-        if definition := op_def_registry.get(node.op):
-            known = {attribute.name for attribute in definition.attr}
-            if unknown := sorted(name for name in node.attr if name not in known and not name.startswith("_")):
-                raise ValueError(f"{node.name} has the attribute {unknown[0]}, which {node.op} does not know")
+        definition = op_def_registry.get(node.op)
+        if definition is None:
+            continue
+        for name in sorted(set(node.attr) - {attribute.name for attribute in definition.attr}):
+            if not name.startswith("_"):
+                raise ValueError(f"{node.name} has the attribute {name}, which {node.op} does not know")
 
 
 TASKS: dict[str, Callable[..., None]] = {task.__name__: task for task in (run_graph, run_signature, freeze, convert)}

@@ -1,4 +1,7 @@
-"""One model's migration, and the state by which a later run knows that it is still good."""
+"""One model's migration in a process of its own, and the state by which a later run knows that it is still good.
+
+A crash in a library then ends one job only, and no map's code meets another's.
+"""
 
 from __future__ import annotations
 
@@ -7,13 +10,20 @@ import hashlib
 import importlib.metadata
 import json
 import os
-from collections.abc import Iterator
+import pickle
+import signal
+import tempfile
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, Literal
 
 import uffmig
-from uffmig.core.errors import InputError
+from uffmig.api.migrate import migrate
+from uffmig.core.errors import InputError, UffmigError
+from uffmig.core.processes import started, take_order, unwinding_when_killed
 from uffmig.core.results import Report, load_report
 from uffmig.core.text import write_text
 from uffmig.formats.onnx_model import data_files_of
@@ -23,6 +33,7 @@ STATE_VERSION = 1
 STATE_FILE = "state.json"
 _FILE_ARGUMENTS = ("source", "calibration", "inputs", "reference", "images", "plugin_libs")
 _PACKAGES = ("onnx", "onnxruntime", "tensorflow", "tensorrt", "tensorrt-rtx", "tf2onnx")
+_POLL_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -88,3 +99,71 @@ def _version(package: str) -> str | None:
         return importlib.metadata.version(package)
     except importlib.metadata.PackageNotFoundError:
         return None
+
+
+@dataclass(frozen=True)
+class Failure:
+    message: str
+    exit_status: int  # of the command line; 1 for a crash
+
+    @property
+    def verdict(self) -> Literal["crashed", "refused"]:
+        return "crashed" if self.exit_status == 1 else "refused"
+
+
+class _Worker:
+    def __init__(self, job: Job, files: contextlib.ExitStack) -> None:
+        self.job, self._files = job, files
+        self._answer, self._log = (files.enter_context(tempfile.TemporaryFile()) for _ in range(2))  # noqa: SIM115
+        self.process = files.enter_context(started(__name__, job, stdout=self._answer, stderr=self._log))
+
+    def result(self) -> Report | Failure:
+        with self._files:
+            status, answer = self.process.returncode, _content(self._answer)
+            if status == 0 and answer:
+                result: Report | Failure = pickle.loads(answer)
+                return result
+            cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+            last = _content(self._log).decode(errors="replace").strip().rpartition("\n")[2][:300]
+        hint = " Memory may have run out: try --jobs 1." if status == -signal.SIGKILL else ""
+        return Failure(f"The process for this model ended early ({cause}).{hint} {last}".strip(), 1)
+
+    def close(self) -> None:
+        self._files.close()
+
+
+def run_all(
+    jobs: Iterable[Job], count: int, starting: Callable[[Job], None]
+) -> Generator[tuple[Job, Report | Failure], None, None]:
+    """Each job with its result, as it ends. Closing the generator stops the workers."""
+    waiting, running = deque(jobs), list[_Worker]()
+    try:
+        while waiting or running:
+            while waiting and len(running) < count:
+                starting(waiting[0])
+                running.append(_Worker(waiting.popleft(), contextlib.ExitStack()))
+            time.sleep(_POLL_SECONDS)
+            for worker in [worker for worker in running if worker.process.poll() is not None]:
+                running.remove(worker)
+                yield worker.job, worker.result()
+    finally:
+        for worker in running:
+            worker.process.terminate()
+        for worker in running:
+            worker.close()
+
+
+def work() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
+    job: Job = take_order()
+    with unwinding_when_killed(), os.fdopen(os.dup(1), "wb") as answer:
+        os.dup2(2, 1)  # libraries and maps print
+        try:
+            pickle.dump(migrate(job.model, job.folder, **job.arguments), answer)
+        except UffmigError as error:
+            pickle.dump(Failure(str(error), error.exit_status), answer)
+
+
+def _content(file: IO[bytes]) -> bytes:
+    file.seek(0)
+    return file.read()

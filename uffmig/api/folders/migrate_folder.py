@@ -49,8 +49,8 @@ def migrate_folder(
     Raises:
         InputError: There is no model under `root`, or an option was refused.
     """
-    from uffmig.api.folders.finding import find_models
     from uffmig.api.folders.migration import FolderMigration
+    from uffmig.api.folders.search import find_models
     from uffmig.runtimes.trt.installs import close_workers
     from uffmig.runtimes.trt.settings import Settings
 
@@ -64,7 +64,8 @@ def migrate_folder(
         raise InputError(f"{root} is not a folder.")
     if out.resolve() == root.resolve() or (out.exists() and not out.is_dir()):
         raise InputError(f"{out} cannot take the results. Give -o a folder of their own.")
-    if not (models := find_models(root, out)):
+    models = find_models(root, out)
+    if not models:
         raise InputError(f"{root} holds no .uff, .pb, .etlt or .onnx file. Name the folder of your models.")
     settings = Settings.of(plugin_libs, tensorrt, progress)
     versions = tuple(trt.label for trt in settings.tensorrts()) if settings.pythons else ()

@@ -8,13 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from uffmig.api.folders.finding import Found
-from uffmig.api.folders.jobs import STATE_FILE, Job
-from uffmig.api.folders.page import summary_page
+from uffmig.api.folders.jobs import STATE_FILE, Failure, Job, run_all
+from uffmig.api.folders.search import Found
 from uffmig.api.folders.summary import Outcome, Summary
-from uffmig.api.folders.workers import Failure, run_all
 from uffmig.api.migrate import exit_status_of
-from uffmig.api.pages.markup import save_page
+from uffmig.api.pages.reports import summary_page
 from uffmig.core.errors import InputError
 from uffmig.core.files import check_destination
 from uffmig.core.progress import Progress
@@ -46,8 +44,10 @@ class FolderMigration:
                 self._record(
                     job, Failure(f"Several plugin maps lie beside it: {names}. {remedy}", InputError.exit_status)
                 )
-            elif report := job.earlier_report(fingerprints[job.model]):
-                self._record(job, report, unchanged=True)
+                continue
+            earlier = job.earlier_report(fingerprints[job.model])
+            if earlier:
+                self._record(job, earlier, unchanged=True)
             else:
                 pending.append(job)
         with contextlib.closing(run_all(pending, workers, self._announce)) as results:
@@ -58,7 +58,7 @@ class FolderMigration:
         outcomes = tuple(self._outcomes[found.model] for found in self.models)
         summary = Summary(source=self.root, folder=self.out, models=outcomes)
         write_text(self.out / "summary.json", summary.to_json())
-        save_page(summary_page(summary), self.out / "summary.html")
+        write_text(self.out / "summary.html", summary_page(summary))
         return summary
 
     def _job(self, found: Found) -> Job:
@@ -72,7 +72,8 @@ class FolderMigration:
 
     def _announce(self, job: Job) -> None:
         plugin_map = str(job.arguments.get("plugin_map", ""))
-        doing = f", {'with' if plugin_map.endswith('.toml') else 'executing'} {plugin_map}" if plugin_map else ""
+        verb = "with" if plugin_map.endswith(".toml") else "executing"
+        doing = f", {verb} {plugin_map}" if plugin_map else ""
         self._say(f"Migrating {job.model}{doing}")
 
     def _record(self, job: Job, result: Report | Failure, *, unchanged: bool = False) -> None:
@@ -88,8 +89,7 @@ class FolderMigration:
             status = exit_status_of(result)
             done = outcome(folder=job.folder, verdict=result.verdict, detail=result.summary, exit_status=status)
         else:
-            failed = functools.partial(outcome, folder=None, detail=result.message, exit_status=result.exit_status)
-            done = failed(verdict="crashed" if result.exit_status == 1 else "refused")
+            done = outcome(folder=None, verdict=result.verdict, detail=result.message, exit_status=result.exit_status)
         self._outcomes[job.model] = done
         self._say(f"{job.model}: {'unchanged' if unchanged else done.verdict}")
 

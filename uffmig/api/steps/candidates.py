@@ -43,13 +43,11 @@ from uffmig.lowering.readings import translate_as_chosen
 from uffmig.lowering.source_model import SourceModel, load
 from uffmig.lowering.translation import Translation
 from uffmig.runtimes.base import Absent, RunError, Runtime
-from uffmig.runtimes.built_engine import BuiltEngine
-from uffmig.runtimes.engine import EngineRuntime, is_engine, loaded_by_any
+from uffmig.runtimes.engine import BuiltEngine, EngineRuntime, is_engine, loaded_by_any
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.runtimes.samples import has_free_batch
-from uffmig.runtimes.trt.choice import tensorrts_for
 from uffmig.runtimes.trt.installs import TensorRT
-from uffmig.runtimes.trt.settings import Settings
+from uffmig.runtimes.trt.settings import Settings, tensorrts_for
 from uffmig.transforms.repair.sizes import check_sizes
 
 FOR_UFF_ALONE = ("source", "reading", "ports", "keep_plugins", "target", *ROUNDING)

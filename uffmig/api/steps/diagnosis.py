@@ -24,8 +24,8 @@ from uffmig.formats.schema import uff_pb2
 from uffmig.frontend.old_parser.nodes import nodes_of
 from uffmig.lowering.source_model import load
 from uffmig.lowering.uff.conversion import write_uff
+from uffmig.runtimes.trt.onnx_building import try_build
 from uffmig.runtimes.trt.settings import Settings
-from uffmig.runtimes.trt.trial_build import try_build
 from uffmig.transforms.repair.rules.plugins import old_interface
 from uffmig.transforms.repair.sweep import Sighting
 from uffmig.transforms.repair.telling import refusals
@@ -113,7 +113,8 @@ def _source(file: formats.ModelFile, options: ModelOptions, settings: Settings, 
                 result, blockers=_from_findings("tensorrt", said, "the installed TensorRT"), checks=(built,)
             )
             is_free = any(_needing_a_profile(written.inputs))
-            if options.get("keep_plugins") and (old := old_interface(settings.plugin_libs, is_free)):
+            old = old_interface(settings.plugin_libs, is_free) if options.get("keep_plugins") else None
+            if old:
                 refused = Refusal(rule=old.fact.name, message=f"{old.fact.says} ({old.detail})", remedy=old.remedy)
                 result = replace(result, blockers=(*result.blockers, refused))
     return replace(result, warnings=(*_legacy(file, options, inspection.ports, progress), *idle))

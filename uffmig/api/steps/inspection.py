@@ -39,11 +39,9 @@ def describe(path: Path, options: ModelOptions, progress: Progress) -> Inspectio
 def describe_file(file: ModelFile, options: ModelOptions, progress: Progress) -> Inspection:
     if file.format == SAVED_MODEL and not given_options(options):
         return _describe_signature(file)
-    return (
-        describe_onnx(file, options)
-        if file.format == ONNX
-        else describe_source(load(file, options, progress), progress)
-    )
+    if file.format == ONNX:
+        return describe_onnx(file, options)
+    return describe_source(load(file, options, progress), progress)
 
 
 def describe_source(model: SourceModel, progress: Progress) -> Inspection:

@@ -99,11 +99,13 @@ class UffAsGiven:
         return replace(engine, notes=tuple(self._notes()))
 
     def _notes(self) -> Iterator[Finding]:
-        if readings := self.translation.readings:
+        readings, planar = self.translation.readings, tuple(self._turns())
+        lost = tuple(name for name, node in self.translation.graph.nodes.items() if spec_of(node).ports_lost)
+        if readings:
             yield finding_of(replace(readings, chosen="engine", why="the real parser built it"))
-        if lost := tuple(name for name, node in self.translation.graph.nodes.items() if spec_of(node).ports_lost):
+        if lost:
             yield Finding(message=_LOST_PORTS, nodes=lost)
-        if planar := tuple(self._turns()):
+        if planar:
             yield Finding(message=_PLANAR, nodes=planar)
 
     def in_fp32(self) -> UffAsGiven:

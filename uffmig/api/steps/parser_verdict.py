@@ -123,7 +123,8 @@ def plain_refusals(nodes: Iterable[Node], ports: Iterable[PortUse]) -> Iterator[
     for node in nodes:
         if node.plugin and (node.plugin not in REGISTERED or node.plugin == "Split"):
             yield _missing_plugin(node)
-        if numbered := next((text for text in node.inputs if text not in ids), None):
+        numbered = next((text for text in node.inputs if text not in ids), None)
+        if numbered:
             message = f"the UFF parser cannot find the input {numbered}, since it takes plain node ids only"
             remedy = "binds the port in a way that it takes"
             yield replace(_finding("uff-port", node, message), mendable=True, remedy=remedy)

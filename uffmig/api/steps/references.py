@@ -209,8 +209,8 @@ def count_outputs(translation: Translation) -> set[str]:
 
 
 def _behind_identities(value: ir.Value) -> ir.Value:
-    while (node := producer(value)).op_type in ("Identity", "IdentityN"):
-        value = inputs(node)[value.index() or 0]
+    while producer(value).op_type in ("Identity", "IdentityN"):
+        value = inputs(producer(value))[value.index() or 0]
     return value
 
 

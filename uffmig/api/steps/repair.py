@@ -25,8 +25,8 @@ from uffmig.formats.onnx_file import save_onnx
 from uffmig.formats.onnx_graphs import Bindings, bindings_of, fix_input_sizes
 from uffmig.formats.onnx_model import data_files, read_onnx
 from uffmig.runtimes.samples import load_samples
+from uffmig.runtimes.trt.onnx_building import try_build
 from uffmig.runtimes.trt.settings import Settings
-from uffmig.runtimes.trt.trial_build import try_build
 from uffmig.transforms.repair import telling
 from uffmig.transforms.repair.editing import Fault
 from uffmig.transforms.repair.facts import FILE_SIZE
@@ -43,8 +43,7 @@ def open_and_repair(
         raise InputError(f"check and fix keep the precision of {file.path}. `uffmig convert --precision` changes it.")
     size, model = len(file.content), _read(file, destinations)
     fix_input_sizes(model, options.get("shapes") or {}, file.path)
-    if names := options.get("outputs"):
-        _end_at(model, names, file.path)
+    _end_at(model, options.get("outputs", ()), file.path)
     before, target = bindings_of(model), parse_target(options.get("target"))
     progress(f"Checking {file.path} against {target.label}")
     outcome = repair(model, target, file.path, plugin_libs=plugin_libs)
@@ -64,9 +63,12 @@ def _read(file: ModelFile, destinations: Sequence[Path]) -> ir.Model:
 
 
 def _end_at(model: ir.Model, names: Sequence[str], source: Path) -> None:
+    if not names:
+        return
     computed = {value.name or "": value for node in model.graph for value in node.outputs}
-    if unknown := next((name for name in names if name not in computed), None):
-        raise InputError(f"{source} computes no tensor {unknown}, which -O names.{suggest(unknown, computed)}")
+    for name in names:
+        if name not in computed:
+            raise InputError(f"{source} computes no tensor {name}, which -O names.{suggest(name, computed)}")
     model.graph.outputs[:] = [computed[name] for name in dict.fromkeys(names)]
     RemoveUnusedNodesPass()(model)
     infer_shapes(model)
@@ -79,8 +81,7 @@ def as_given(file: ModelFile, options: ModelOptions, *destinations: Path) -> Ite
         yield file.plain_path
         return
     model = _read(ModelFile(file.path, file.format, file.content), destinations)
-    if names := options.get("outputs"):
-        _end_at(model, names, file.path)
+    _end_at(model, options.get("outputs", ()), file.path)
     with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
         save_onnx(model, Path(scratch, "given.onnx"), file.path, validate=False)
         del model

@@ -19,21 +19,34 @@ def has_failed(checks: Sequence[Check]) -> bool:
 def _show_refusals(console: Console, title: str, refusals: Sequence[Refusal]) -> None:
     """Nodes with the same fault share an entry."""
     groups: dict[tuple[str, ...], list[str]] = {}
-    for r in refusals:
-        operation = f"{r.op}({', '.join(r.input_types)})" if r.input_types else r.op
-        since = (
-            f"Accepted by: {r.accepted_from or 'no release'}{' on' if (r.accepted_from or '-')[-1].isdigit() else ''}."
-        )
-        remedy = f"`uffmig fix` {r.remedy}." if r.mendable else f"By hand: {r.remedy}." if r.remedy else ""
-        place = " ".join(filter(None, (operation, f"inside {r.inside}" if r.inside else "")))
-        advice = " ".join(filter(None, (since if r.remedy and not r.rule.startswith(("uff", "needs")) else "", remedy)))
-        groups.setdefault((place, r.message, advice), []).append(r.node)
+    for refusal in refusals:
+        groups.setdefault((_place(refusal), refusal.message, _advice(refusal)), []).append(refusal.node)
     rows = []
     for (place, message, advice), nodes in groups.items():
         heading = str(Finding(message=place, nodes=tuple(filter(None, nodes)))).removesuffix(": ")
         lines = [plain(heading, "bold"), plain(message), plain(advice, "dim")]
         rows.append(("-", Text("\n").join(line for line in lines if line)))
     section(console, title, rows)
+
+
+def _place(refusal: Refusal) -> str:
+    place = refusal.op
+    if refusal.input_types:
+        place += f"({', '.join(refusal.input_types)})"
+    if refusal.inside:
+        place += f" inside {refusal.inside}"
+    return place.strip()
+
+
+def _advice(refusal: Refusal) -> str:
+    if not refusal.remedy:
+        return ""
+    remedy = f"`uffmig fix` {refusal.remedy}." if refusal.mendable else f"By hand: {refusal.remedy}."
+    if refusal.rule.startswith(("uff", "needs")):
+        return remedy
+    release = refusal.accepted_from or "no release"
+    onward = " on" if release[-1].isdigit() else ""
+    return f"Accepted by: {release}{onward}. {remedy}"
 
 
 def show_diagnosis(console: Console, found: Diagnosis) -> None:
@@ -49,10 +62,11 @@ def show_diagnosis(console: Console, found: Diagnosis) -> None:
     _show_refusals(console, "Warnings", found.warnings)
     show_checks(console, found.checks)
     count, mendable = len(found.blockers), sum(refusal.mendable for refusal in found.blockers)
-    verdict = f"{count} blockers, counting each node," if count > 1 else "1 blocker" if count else "No blocker"
-    ending = (
-        f" `uffmig fix` mends {'it' if count == 1 else 'all' if mendable == count else mendable}." if mendable else ""
-    )
+    verdict = {0: "No blocker", 1: "1 blocker"}.get(count, f"{count} blockers, counting each node,")
+    mended = str(mendable)
+    if mendable == count:
+        mended = "it" if count == 1 else "all"
+    ending = f" `uffmig fix` mends {mended}." if mendable else ""
     colour = COLOURS["failed" if count else "passed"]
     console.print(Text.assemble(plain(verdict, colour), plain(f" for {found.target}.{ending}")))
     if mendable:

@@ -4,8 +4,7 @@ from rich.console import Console
 from rich.text import Text
 
 from uffmig.cli.views.terminal import plain, section, show_bindings, show_findings, typed
-from uffmig.comparison.results import Comparison, Recorded
-from uffmig.comparison.tables import OUTPUT_COLUMNS, SPEED_COLUMNS, output_figures, speed_figures
+from uffmig.comparison.results import OUTPUT_COLUMNS, SPEED_COLUMNS, Comparison, Recorded, output_figures, speed_figures
 from uffmig.core.measurements import Speed
 
 _COLOURS = {"agree": "bold green", "inconclusive": "bold yellow", "differ": "bold red"}

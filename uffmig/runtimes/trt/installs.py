@@ -96,7 +96,8 @@ class _Pool:
     def running(self, python: str, plugin_libs: Sequence[Path]) -> _Running:
         """A library cannot be unloaded, so other libraries, or rebuilt ones, need another worker."""
         wanted = {path.resolve(): _time_of_change(path) for path in plugin_libs}
-        if old := self.by_python.get(python):
+        old = self.by_python.get(python)
+        if old:
             if old.worker.is_alive and old.loaded == wanted:
                 return old
             old.worker.close()

@@ -17,7 +17,11 @@ def round_convolution_weights(model: ir.Model) -> list[ir.Node]:
     """Replace the Q/DQ pair on each convolution's weights by its result, and return those convolutions."""
     editor, changed = Editor(model), []
     for node in list(model.graph):
-        if op_of(node) in ("Conv", "ConvTranspose") and (rounded := _dequantized(pair := inputs(node)[1])) is not None:
+        if op_of(node) not in ("Conv", "ConvTranspose"):
+            continue
+        pair = inputs(node)[1]
+        rounded = _dequantized(pair)
+        if rounded is not None:
             node.replace_input_with(1, editor.constant(f"{pair.name}/rounded", rounded))
             changed.append(node)
     editor.drop_replaced_weights()
@@ -30,16 +34,19 @@ def write_without_int8_convolutions(source: Path, destination: Path) -> bool:
         if content.find(b"DequantizeLinear") < 0:
             return False
     model = ir.load(source, format="protobuf")
-    if changed := bool(round_convolution_weights(model)):
+    changed = bool(round_convolution_weights(model))
+    if changed:
         ir.save(ir.external_data.load_to_model(model), destination, format="protobuf")
     return changed
 
 
 def _dequantized(value: ir.Value) -> Array | None:
     """What a symmetric INT8 pair makes of a constant."""
-    if op_of(up := value.producer()) != "DequantizeLinear" or up is None:
+    up = value.producer()
+    if up is None or op_of(up) != "DequantizeLinear":
         return None
-    if op_of(down := inputs(up)[0].producer()) != "QuantizeLinear" or down is None or down.inputs[1:] != up.inputs[1:]:
+    down = inputs(up)[0].producer()
+    if down is None or op_of(down) != "QuantizeLinear" or down.inputs[1:] != up.inputs[1:]:
         return None
     weights, scale, zero = map(array_of, (*down.inputs, None)[:3])
     if weights is None or scale is None or zero is None or zero.dtype != np.int8 or zero.any() or scale.ndim > 1:

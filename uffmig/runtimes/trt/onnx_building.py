@@ -1,4 +1,4 @@
-"""Build an engine from an ONNX file."""
+"""Build an engine from an ONNX file, to keep it or only to ask whether the target takes the model."""
 
 from __future__ import annotations
 
@@ -9,11 +9,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from uffmig.core.errors import InputError, suggest
+from uffmig.core.errors import InputError, MissingComponentError, WriteError, suggest
 from uffmig.core.files import atomic
 from uffmig.core.findings import Finding
 from uffmig.core.limits import check_max_batch
-from uffmig.core.results import Binding, Engine
+from uffmig.core.results import Binding, Check, Engine
+from uffmig.core.targets import Target
 from uffmig.core.text import shell_word
 from uffmig.runtimes.trt.driver.client import Worker
 from uffmig.runtimes.trt.driver.failures import DriverError
@@ -72,7 +73,8 @@ def require_buildable(source: Path, inputs: Sequence[Binding], max_batch: int = 
         if entry.shape and not isinstance(entry.shape[0], int):
             check_max_batch(max_batch, math.prod(size for size in entry.shape if isinstance(size, int)), entry.name)
         if entry.shape and not all(isinstance(size, int) for size in entry.shape[1:]):
-            sizes = [str(s) if isinstance(s, int) else "SIZE" if axis else "-1" for axis, s in enumerate(entry.shape)]
+            sizes = [str(size) if isinstance(size, int) else "SIZE" for size in entry.shape]
+            sizes[0] = sizes[0].replace("SIZE", "-1")
             flag = f"--shape {shell_word(entry.name)}:{'x'.join(sizes)}"
             message = f"only its batch may be free. Give the other sizes with {flag}."
             blockers.append(Finding(message=message, nodes=(entry.name,)))
@@ -114,3 +116,30 @@ def _sized(source: Path, inputs: Sequence[Binding], shapes: Mapping[str, list[in
             raise InputError(f"{source}: --shape gives {name} the shape {shape}, which does not fit {declared}.")
         by_name[name] = Binding(name=name, dtype=None, shape=tuple(size if size >= 0 else "?" for size in shape))
     return list(by_name.values())
+
+
+def try_build(
+    path: Path, target: Target, inputs: Sequence[Binding], settings: Settings, source: Path
+) -> tuple[Check, InputError | None]:
+    """Ask the real parser and builder, if the target is a TensorRT at hand."""
+    name = "TensorRT builds it"
+    try:
+        require_buildable(source, inputs)
+    except InputError as error:
+        return Check(name=name, status="not run", detail=" ".join(str(error).split())), None
+    shapes = {e.name: [size if isinstance(size, int) else -1 for size in e.shape] for e in inputs if e.shape}
+    try:
+        at_hand = settings.tensorrts()
+        fitting = [trt for trt in at_hand if target.includes(trt.is_rtx, trt.version)]
+        if not fitting:
+            why = f"{' and '.join(trt.label for trt in at_hand)} is installed, and is not the target"
+            return Check(name=name, status="not run", detail=f"{why}. Name the target's Python with --tensorrt"), None
+        with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
+            build_engine(fitting[-1], path, Path(scratch, "trial.engine"), source, settings, shapes)
+    except MissingComponentError as error:
+        return Check(name=name, status="not run", detail=str(error)), None
+    except WriteError:
+        raise
+    except InputError as error:
+        return Check(name=name, status="failed", detail=" ".join(str(error).split())), error
+    return Check(name=name, status="passed", detail=fitting[-1].label), None

@@ -39,8 +39,9 @@ def write_with_short_sums(source: Path, destination: Path) -> None:
 
 def _split(editor: Editor, node: ir.Node) -> None:
     data, weights, *bias = node.inputs
-    if weights is None or weights.const_value is None or (array := weights.const_value.numpy()).ndim < 2:
+    if weights is None or weights.const_value is None or len(weights.const_value.shape) < 2:
         return
+    array = weights.const_value.numpy()
     data_axis, weight_axis = (1, 1) if node.op_type == "Conv" else (-1, -2)
     length = array.shape[weight_axis]
     step = max(_CHANNELS, math.ceil(length / _MOST_PARTS))

@@ -70,7 +70,8 @@ def _refusal(trt: TensorRT, source: Path, error: DriverError) -> OldEngineError:
     parser = f"The UFF parser of {trt.label}"
     if isinstance(error, CrashError):
         return OldEngineError(f"{parser} aborted on {source}: {error.reason}")
-    if found := _NO_PLUGIN.search(error.reason):
+    found = _NO_PLUGIN.search(error.reason)
+    if found:
         unloaded = "".join(f" {path} did not load: {why}." for path, why in trt.plugin_faults.items())
         return PluginMissingError(
             f"{parser} needs a plugin named {found[1]} for {source} ({error.reason}). "
