@@ -62,6 +62,16 @@ def test_onnx_runtime_crashing_is_reported(graph, cli, here):
     assert refused.status == 2 and "ONNX Runtime crashed on model.onnx" in " ".join(refused.err.split())
 
 
+@pytest.mark.parametrize(
+    ("output", "node"), [("seq(float[1,2])", "SplitToSequence(a)"), ("string[3,2]", "Cast<to = 8>(a)")]
+)
+def test_outputs_that_are_no_numbers_end_in_a_message(output, node, cli, here):
+    write(Path(), f"(float[3,2] a) => ({output} s, float[3,2] y) {{ s = {node}  y = Round(a) }}")
+    assert uffmig.fix("model.onnx", "new.onnx", target="7.2").checks[0].status != "failed"
+    assert "s is no tensor of numbers" in uffmig.migrate("model.onnx", "out").checks[1].detail
+    assert "s is no tensor of numbers" in cli("compare", "model.onnx", "model.onnx").err
+
+
 def test_the_node_that_crashes_inference_is_named(tmp_path, monkeypatch):
     def as_onnx_1_17(model, **_):
         if any(node.op_type == "MaxPool" for node in model.graph.node):

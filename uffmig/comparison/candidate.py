@@ -21,7 +21,7 @@ from uffmig.core.measurements import Wiring
 from uffmig.core.results import Binding, Readings
 from uffmig.core.tensors import Array, Feed, Results
 from uffmig.formats.recordings import Recording
-from uffmig.runtimes.base import Replay, RunError, Runtime
+from uffmig.runtimes.base import Replay, RunError, Runtime, require_numbers
 from uffmig.runtimes.refitting import groups_of, items_in
 
 
@@ -123,11 +123,9 @@ class Candidate:
         groups = [self._groups(feed) for feed in own]
         try:
             results = self.runtime.run([group for each in groups for group in each])
+            require_numbers((entry.name for entry in self.outputs), results[0])
         except RunError as error:
             raise InputError(f"Cannot run {self.path}: {error}") from error
-        for output, result in zip(self.outputs, results[0], strict=True):
-            if not isinstance(result, np.ndarray) or result.dtype.kind not in "biuf":
-                raise InputError(f"{self.path}: the output {output.name} is no tensor of numbers. Export it without.")
         done = iter(results)
         return [self._joined([next(done) for _ in each], each[0], feed) for each, feed in zip(groups, own, strict=True)]
 

@@ -16,8 +16,6 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass, ShapeInferencePass
 
 from uffmig.comparison.pairing import common_name
 from uffmig.core.tensors import Array, Feed
-from uffmig.formats.model_files import open_shared
-from uffmig.formats.onnx_model import read_onnx
 from uffmig.runtimes.base import Runtime
 
 _PLAIN_ATTRIBUTES = (ir.AttributeType.INT, ir.AttributeType.INTS, ir.AttributeType.FLOAT, ir.AttributeType.STRING)
@@ -70,19 +68,18 @@ def _inputs(node: ir.Node) -> list[ir.Value]:
 class OnnxLayers:
     """`start` makes the runtime for a file, which is cut down to what the wanted tensors need."""
 
-    path: Path
+    model: ir.Model
     start: Callable[[Path], Runtime]
     _own_names: dict[str, str | None] = field(default_factory=dict)
 
     @functools.cached_property
-    def _model(self) -> ir.Model:
-        model = ir.external_data.load_to_model(read_onnx(open_shared(self.path)))
-        model.graph.sort()
+    def _typed(self) -> ir.Model:
+        model = ir.external_data.load_to_model(self.model)
         return ShapeInferencePass(check_type=False, strict_mode=False)(model).model
 
     @functools.cached_property
     def all(self) -> Sequence[Layer]:
-        values = moving_values(self._model.graph)
+        values = moving_values(self._typed.graph)
         places = {value: place for place, value in enumerate(values)}
         layers = []
         for value, name in zip(values, unambiguous([value.name or "" for value in values]), strict=True):
@@ -99,7 +96,7 @@ class OnnxLayers:
         return layers
 
     def read(self, names: Sequence[str], feed: Feed) -> list[Array]:
-        model = self._model.clone()
+        model = self._typed.clone()
         graph = model.graph
         values = {value.name: value for node in graph for value in node.outputs}
         graph.outputs.clear()

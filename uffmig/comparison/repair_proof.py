@@ -40,8 +40,8 @@ def same_numbers(
     if not can_be_fed(after):
         return _not_run("an input's shape or type is unknown. Give it with --shape")
     types = [entry.dtype or "" for entry in before[1]]
-    if any("complex" in dtype for dtype in types):
-        return _not_run("complex outputs are not compared")
+    if any(dtype.startswith(("complex", "object")) for dtype in types):
+        return _not_run("text and complex outputs are not compared")
     judge = Judge([entry.name for entry in before[1]], HALF_TOLERANCE if "float16" in types else TOLERANCE)
     original, mended = _Runner(paths[0]), Unpadded(_Runner(paths[1]), [entry.name for entry in after[1]], padded)
     try:
@@ -55,7 +55,7 @@ def same_numbers(
         except LimitError as error:
             return _not_run(f"the original does not run: {error}")
         except RunError as error:
-            why = f"the original does not run ({error}). Try --shape or --inputs"
+            why = f"the original does not run ({str(error).rstrip('.')}). Try --shape or --inputs"
             continue
         if not all(np.isfinite(array).all() for run in expected for array in run if array.dtype.kind == "f"):
             continue

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
+
+import numpy as np
 
 from uffmig.core.errors import MissingComponentError
 from uffmig.core.tensors import Feed, Results
@@ -22,6 +24,12 @@ class Runtime(Protocol):
     def name(self) -> str: ...
 
     def run(self, feeds: Sequence[Feed]) -> list[Results]: ...
+
+
+def require_numbers(names: Iterable[str], results: Results) -> None:
+    for name, result in zip(names, results, strict=True):
+        if not isinstance(result, np.ndarray) or result.dtype.kind not in "biuf":
+            raise RunError(f"the output {name} is no tensor of numbers. Export it without.")
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ import onnxruntime
 from uffmig.core import limits
 from uffmig.core.isolation import CrashError, Fork
 from uffmig.core.tensors import Feed, Results
-from uffmig.runtimes.base import RunError
+from uffmig.runtimes.base import RunError, require_numbers
 
 _LOOP = b"\x22\x04Loop"  # a node's op_type, as protobuf encodes it
 _ARENA_IS_FULL = ("Available memory of", "Failed to allocate memory", "bad_alloc")
@@ -70,6 +70,8 @@ class _Session:
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         try:
             return [self._run(feed, is_last=at == len(feeds)) for at, feed in enumerate(feeds, 1)]
+        except RunError:
+            raise
         except Exception as error:  # its exception types share no base
             if any(words in str(error) for words in _ARENA_IS_FULL):
                 most = limits.MAX_RUN_BYTES // 2**30
@@ -86,6 +88,7 @@ class _Session:
             signal.setitimer(signal.ITIMER_REAL, limits.MAX_LOOP_SECONDS)
         results: Results = session.run(None, feed, options)
         signal.setitimer(signal.ITIMER_REAL, 0)
+        require_numbers((output.name for output in session.get_outputs()), results)
         return results
 
     @functools.cached_property

@@ -202,7 +202,7 @@ class _Opener:
             outputs,
             start(file.plain_path),
             batches=self._batches(declared) if trt else None,
-            layers=OnnxLayers(file.plain_path, start),
+            layers=OnnxLayers(model, start),
             constant_outputs={entry.name for entry in outputs} - {value.name for value in moving_values(model.graph)},
         )
 
