@@ -22,6 +22,8 @@ IDLE = [
     ("check model.uff --target 8.5", "--key k", "--precision fp16"),
     ("check --log trtexec.log", "--nms none"),
     ("compare model.uff model.onnx", "--precise", "--plugin-lib none.so", "--key k"),
+    ("compare model.onnx model.onnx", "--shape absent:1x2", "-O absent"),
+    ("compare recording.npz model.onnx", "--max-batch 4"),
     ("record model.onnx -o out.npz", "--precise"),
 ]
 USED = [
@@ -29,6 +31,7 @@ USED = [
     "convert fixed.uff -o out.onnx --lowerings lowerings.py --reading graph",
     "convert model.pb -p config.py -o out.onnx --keep-plugins --via uffmig",
     "convert model.uff -o out.onnx --precision fp16 --all-layers",
+    "compare model.onnx model.onnx --shape image:1x24x16x3 -O output --max-batch 4",
 ]
 
 
@@ -38,6 +41,7 @@ def files(tmp_path, monkeypatch):
         shutil.copytree(ROOT / "samples" / sample, tmp_path, dirs_exist_ok=True)
     uffmig.convert(CLASSIFIER, tmp_path / "model.onnx")
     uffmig.convert(SPLIT, tmp_path / "fixed.uff", plugin_map=SPLIT_MAP)
+    shutil.copy(CLASSIFIER.with_name("tensorflow.npz"), tmp_path / "recording.npz")
     monkeypatch.chdir(tmp_path)
 
 
@@ -56,3 +60,7 @@ def test_an_option_that_is_used_gets_none(line, cli):
     outcome = cli(*shlex.split(line))
     assert outcome.status == 0, outcome.err
     assert "no effect" not in " ".join(outcome.out.split())
+
+
+def test_jobs_are_for_a_folder(cli):
+    assert "--jobs has no effect" in cli("migrate", "model.onnx", "-o", "out", "--jobs", 2).err

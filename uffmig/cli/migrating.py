@@ -10,7 +10,7 @@ import uffmig
 from uffmig.api.folders.search import is_saved_model
 from uffmig.api.migrate import exit_status_of
 from uffmig.cli.options import PRECISE, Bind, Json, MaxBatch, PluginLibs, TensorRTs, bind_choices, takes_model_options
-from uffmig.core.options import ModelOptions
+from uffmig.core.options import ModelOptions, without_effect
 
 Out = Annotated[Path, typer.Option("-o", "--out", metavar="DIR", help="The folder to write into.")]
 Inputs = Annotated[
@@ -54,7 +54,7 @@ def migrate(
 ) -> None:
     """Convert, build, compare the numbers and report. In a folder, each config.py beside a model is executed."""
     from uffmig.cli.views.migrating import show_report, show_summary
-    from uffmig.cli.views.terminal import emit, show_progress
+    from uffmig.cli.views.terminal import emit, new_console, show_findings, show_progress
     from uffmig.compat.loaders.programs import loaders_of
 
     arguments: dict[str, Any] = {
@@ -67,6 +67,7 @@ def migrate(
             summary = uffmig.migrate_folder(model, out, jobs=jobs, progress=progress, **arguments)
         emit(summary, as_json, show_summary)
         raise typer.Exit(summary.exit_status)
+    show_findings(new_console(stderr=True), "Notes", without_effect({"jobs": jobs}, ["jobs"], "it is for a folder"))
     with show_progress() as progress:
         report = uffmig.migrate(model, out, progress=progress, **arguments)
     variants = [report.conversion.path.with_suffix(".detectnet.onnx")] if application else []

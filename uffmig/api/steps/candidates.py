@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import functools
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import cast
+from typing import Literal, cast
 
 from uffmig.api.steps.old_engine import UffAsGiven, why_converted
 from uffmig.api.steps.references import (
@@ -115,7 +115,7 @@ class _Opener:
 
     def _idle_options(
         self,
-        sides: Iterable[Candidate],
+        sides: Collection[Candidate],
         files: Collection[formats.ModelFile],
         runtime: str | Sequence[str],
         *,
@@ -127,11 +127,22 @@ class _Opener:
             notes += without_effect(given, ["precise"], "no engine is built without --runtime tensorrt")
             if all(side.format != "engine" for side in sides):
                 notes += without_effect(given, ["plugin_libs", "tensorrt"], "none of these files runs on TensorRT")
+                if settings.max_batch > 1 and any(side.recording for side in sides):
+                    notes += without_effect(vars(settings), ["max_batch"], "the recording dictates the inputs")
+        if all(file.format == formats.ONNX for file in files):  # a source graph refuses a name that it lacks
+            notes += self._unknown("shapes", [entry for side in sides for entry in side.inputs])
+            notes += self._unknown("outputs", [entry for side in sides for entry in side.outputs])
         if not any(file.format in (formats.ONNX, *_UFF) for file in files):
             notes += without_effect({"runtime": runtime}, ["runtime"], "it is for ONNX and UFF files")
         if not any(file.encrypted for file in files):
             notes += without_effect(self.options, ["key"], "none of these files is encrypted")
         return notes
+
+    def _unknown(self, option: Literal["shapes", "outputs"], bindings: Sequence[Binding]) -> list[Finding]:
+        named = set(map(common_name, self.options.get(option) or ()))
+        if any(common_name(entry.name) in named for entry in bindings):
+            return []
+        return without_effect(self.options, [option], "none of these files has such a binding")
 
     def _model(self, file: formats.ModelFile, trt: TensorRT | None, may_round: bool, *, is_last_uff: bool) -> Candidate:
         if file.format == formats.ONNX:
