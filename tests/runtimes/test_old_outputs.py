@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.models import assert_same, noise
 from uffmig import Binding
-from uffmig.runtimes.old_engine import as_declared
+from uffmig.runtimes.engine import as_declared
 
 X, COUNTS, ANCHORS = noise(2, 5, 4, 3), np.int32([7, 0]).reshape(2, 1, 1, 1), noise(1, 2, 6)
 CASES = {

@@ -15,8 +15,7 @@ from tests.support.uff_files import UffFile
 from tests.user_reports.models import conv_node, convolved, one_conv
 from uffmig.formats.recordings import load_recording
 from uffmig.runtimes.base import RunError
-from uffmig.runtimes.engine import EngineRuntime
-from uffmig.runtimes.old_engine import OldEngine
+from uffmig.runtimes.engine import EngineRuntime, OldEngine
 from uffmig.runtimes.recorder.writing import write_recorder
 from uffmig.runtimes.trt.uff_building import parse_uff
 

@@ -69,7 +69,7 @@ def compare(
     from uffmig.api.pages.reports import comparison_page
     from uffmig.api.steps.candidates import opened, without_tf32_choice
     from uffmig.api.steps.destinations import protect_with_data
-    from uffmig.api.steps.witnesses import with_reading_evidence
+    from uffmig.api.steps.subjects import with_reading_evidence
     from uffmig.comparison.inputs import InputChoice
     from uffmig.comparison.side_by_side import SideBySide
     from uffmig.runtimes.trt.settings import Settings

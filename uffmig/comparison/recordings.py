@@ -18,7 +18,7 @@ from uffmig.core.tolerances import coarsest
 from uffmig.formats.array_files import load_arrays
 from uffmig.formats.recordings import Recording, is_recording, load_recording
 from uffmig.runtimes.base import Replay
-from uffmig.runtimes.old_engine import as_declared
+from uffmig.runtimes.engine import as_declared
 from uffmig.runtimes.refitting import items_in
 from uffmig.runtimes.samples import has_free_batch
 

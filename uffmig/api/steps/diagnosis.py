@@ -1,4 +1,4 @@
-"""The steps of `check`."""
+"""The steps of `check`. Those for the old UFF parser need no GPU and no TensorRT."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from uffmig.api.steps.inspection import describe_file
-from uffmig.api.steps.parser_verdict import parser_verdict, plain_refusals
 from uffmig.api.steps.repair import as_given, open_and_repair
 from uffmig.api.steps.routes import to_onnx
 from uffmig.core.diagnoses import Diagnosis, Refusal
@@ -16,14 +15,21 @@ from uffmig.core.errors import InputError, WriteError
 from uffmig.core.findings import Finding
 from uffmig.core.options import NO_EFFECT, ROUNDING, ModelOptions, without_effect
 from uffmig.core.progress import Progress, quiet
-from uffmig.core.results import Binding, PortUse
-from uffmig.core.targets import parse_target
+from uffmig.core.results import Binding, Check, PortUse
+from uffmig.core.targets import Target, parse_target
 from uffmig.formats import model_files as formats
 from uffmig.formats.etlt import scratch_in_memory
 from uffmig.formats.schema import uff_pb2
-from uffmig.frontend.old_parser.nodes import nodes_of
-from uffmig.lowering.source_model import load
-from uffmig.lowering.uff.conversion import write_uff
+from uffmig.frontend.graph import spec_of
+from uffmig.frontend.old_parser.nodes import Node, nodes_of
+from uffmig.frontend.old_parser.parser import MODELLED
+from uffmig.frontend.old_parser.plugins import REGISTERED
+from uffmig.frontend.old_parser.registration import input_call
+from uffmig.lowering.engine_reading import NARROWED, OldRun, old_run, registrations_to_try
+from uffmig.lowering.readings import in_reading
+from uffmig.lowering.source_model import SourceModel, load
+from uffmig.lowering.translation import translate
+from uffmig.lowering.uff.conversion import trial_translations, write_uff
 from uffmig.runtimes.trt.onnx_building import try_build
 from uffmig.runtimes.trt.settings import Settings
 from uffmig.transforms.repair.rules.plugins import old_interface
@@ -31,6 +37,8 @@ from uffmig.transforms.repair.sweep import Sighting
 from uffmig.transforms.repair.telling import refusals
 
 _WITHOUT_UFF = (9, 0)
+_SOURCE = "TensorRT 8.5.3's UFF parser, as run"
+_FOR_TRAINING = ("Switch", "Merge", "RandomUniform")
 
 
 def diagnose(
@@ -54,7 +62,7 @@ def idle_warnings(notes: Iterable[Finding]) -> tuple[Refusal, ...]:
 
 def _old_parser(file: formats.ModelFile, options: ModelOptions, settings: Settings, progress: Progress) -> Diagnosis:
     model, target = load(file, options, progress), parse_target(options.get("target"))
-    verdict = parser_verdict(model, target, bool(settings.plugin_libs), progress)
+    verdict = _parser_verdict(model, target, bool(settings.plugin_libs), progress)
     given = {**options, "tensorrt": settings.pythons}
     idle = without_effect(given, [*ROUNDING, "tensorrt"], "the UFF parser is predicted, and no engine is built")
     return replace(verdict, warnings=(*verdict.warnings, *idle_warnings([*model.notes, *idle])))
@@ -124,7 +132,7 @@ def _legacy(
     file: formats.ModelFile, options: ModelOptions, ports: Sequence[PortUse], progress: Progress
 ) -> tuple[Refusal, ...]:
     if file.format in (formats.UFF, formats.UFF_TEXT):
-        return tuple(plain_refusals(nodes_of(file.parse(uff_pb2.MetaGraph)), ports))
+        return tuple(_plain_refusals(nodes_of(file.parse(uff_pb2.MetaGraph)), ports))
     if file.format == formats.SAVED_MODEL:
         return ()
     for_uff = ModelOptions(
@@ -134,7 +142,7 @@ def _legacy(
         written = write_uff(load(file, for_uff, progress), None, progress)
     except InputError as error:
         return _from_findings("uff-writing", error.blockers)
-    return tuple(plain_refusals(nodes_of(written.meta), ()))
+    return tuple(_plain_refusals(nodes_of(written.meta), ()))
 
 
 def _from_findings(rule: str, findings: Sequence[Finding], source: str = "") -> tuple[Refusal, ...]:
@@ -143,3 +151,110 @@ def _from_findings(rule: str, findings: Sequence[Finding], source: str = "") -> 
         for finding in findings
         for node in finding.nodes or [""]
     )
+
+
+def _parser_verdict(model: SourceModel, target: Target, has_plugins: bool, progress: Progress) -> Diagnosis:
+    """Every node that the parser would refuse, and as warnings those that it would compute otherwise."""
+    translation = translate(model, progress)
+    sized = next(trial_translations(model, translation), translation)
+    progress("Following the UFF parser")
+    run = old_run(model, sized, registrations_to_try(model, sized)[0], target.version or MODELLED)
+    refused = [_finding("uff-refused", node, text) for node, text in run.prediction.refusals]
+    differing = [_finding("uff-differs", node, text) for node, text in run.differences()]
+    lacking = [_missing_plugin(node) for node in run.missing_plugins()]
+    if has_plugins:
+        differing += [replace(each, message=f"{each.message}, which --plugin-lib must have") for each in lacking]
+    else:
+        refused += lacking
+    unfit = _unfit_nodes(model) if refused or differing else set()
+    return Diagnosis(
+        model=model.path,
+        model_format=model.format,
+        target=target.label,
+        blockers=tuple(_with_remedy(each, unfit) for each in refused),
+        warnings=(*(_with_remedy(each, unfit) for each in differing), *_lost_ports(run), *_unchecked(run)),
+        checks=(_assumptions(run, is_sized=sized is translation),),
+    )
+
+
+def _finding(rule: str, node: Node, message: str) -> Refusal:
+    return Refusal(rule=rule, message=message, node=node.id, op=node.operation.removeprefix("_"), source=_SOURCE)
+
+
+def _missing_plugin(node: Node) -> Refusal:
+    finding = _finding("uff-operation", node, f"the UFF parser has no {node.plugin}, and needs a plugin of that name")
+    if node.plugin in _FOR_TRAINING:
+        return replace(finding, mendable=True, remedy="removes it if it only serves training")
+    return replace(finding, remedy="load one, or use `uffmig migrate`")
+
+
+def _unfit_nodes(model: SourceModel) -> set[str] | None:
+    """What `fix` would leave as a blocker or as a custom node. None if it writes no file."""
+    try:
+        written = write_uff(in_reading(model, "graph"), None, quiet)
+    except InputError:
+        return None
+    return {
+        node.id for node in written.editor.nodes if node.operation[1:] not in REGISTERED and node.operation[0] == "_"
+    }
+
+
+def _with_remedy(finding: Refusal, unfit: set[str] | None) -> Refusal:
+    if finding.message == NARROWED:
+        return replace(finding, remedy="read that binding as int32")
+    if unfit is None or finding.node in unfit:
+        return replace(
+            finding, mendable=False, remedy=finding.remedy or "convert the file to ONNX with `uffmig migrate`"
+        )
+    remedy = "rewrites it into forms that the parser reads right"
+    if finding.rule == "uff-differs":
+        remedy = f"with --reading graph {remedy}"
+    return finding if finding.mendable else replace(finding, mendable=True, remedy=remedy)
+
+
+def _lost_ports(run: OldRun) -> Iterator[Refusal]:
+    nodes = run.translation.graph.nodes
+    lost = {name for name, node in nodes.items() if spec_of(node).ports_lost}
+    for node in run.prediction.nodes:
+        yield from (_lost_port(node.id, name) for name in dict.fromkeys(node.inputs) if name in lost)
+
+
+def _lost_port(reader: str, source: str) -> Refusal:
+    message = f"the UFF parser gives it output 0 of {source}, whichever was meant"
+    remedy = "give `uffmig fix` --source or --port"
+    return Refusal(rule="uff-lost-port", message=message, node=reader, remedy=remedy, source=_SOURCE)
+
+
+def _unchecked(run: OldRun) -> Iterator[Refusal]:
+    for node in run.prediction.unchecked:
+        if run.prediction.steps[node.id].parsed.tensor.known_dims is None:
+            message = "sizes are not known from here on, so later nodes may be refused too"
+            remedy = "give --uff-input, and for a private plugin --source and -p"
+        else:
+            message = "the graph's own shapes are not known from here on, so later nodes may be computed otherwise"
+            remedy = "`uffmig inspect` compares what both compute"
+        yield replace(_finding("uff-unchecked", node, message), remedy=remedy)
+
+
+def _assumptions(run: OldRun, *, is_sized: bool) -> Check:
+    calls = " ".join(input_call(name, call) for name, call in run.prediction.registered.items())
+    detail = f"by the rules of TensorRT 8.5, for {calls or 'inputs of unknown size.'}"
+    if not run.model.options.get("uff_inputs"):
+        detail += f" {'' if is_sized else 'The sizes are a trial. '}Give the application's own call with --uff-input"
+    return Check(name="The UFF parser is predicted", status="passed", detail=detail)
+
+
+def _plain_refusals(nodes: Iterable[Node], ports: Iterable[PortUse]) -> Iterator[Refusal]:
+    """What shows without a target: custom nodes, and ports."""
+    nodes = list(nodes)
+    ids = {node.id for node in nodes}
+    for node in nodes:
+        if node.plugin and (node.plugin not in REGISTERED or node.plugin == "Split"):
+            yield _missing_plugin(node)
+        numbered = next((text for text in node.inputs if text not in ids), None)
+        if numbered:
+            message = f"the UFF parser cannot find the input {numbered}, since it takes plain node ids only"
+            remedy = "binds the port in a way that it takes"
+            yield replace(_finding("uff-port", node, message), mendable=True, remedy=remedy)
+    for use in ports:
+        yield from (_lost_port(reader, use.node) for reader in use.readers if use.port is None)

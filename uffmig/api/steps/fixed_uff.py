@@ -24,7 +24,7 @@ from uffmig.lowering.readings import translate_as_chosen
 from uffmig.lowering.source_model import SourceModel, load
 from uffmig.lowering.translation import Translation
 from uffmig.lowering.uff.conversion import Bind, write_uff
-from uffmig.runtimes.old_engine import OldEngine
+from uffmig.runtimes.engine import OldEngine
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.runtimes.trt.installs import TensorRT
 from uffmig.runtimes.trt.settings import Settings

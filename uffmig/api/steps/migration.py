@@ -11,8 +11,7 @@ from uffmig.api.steps.destinations import protect_inputs
 from uffmig.api.steps.evidence import Evidence
 from uffmig.api.steps.fixed_uff import FixedUff, staleness
 from uffmig.api.steps.old_engine import uff_parser_in
-from uffmig.api.steps.subjects import Subject, subject_of, unrolling_check
-from uffmig.api.steps.witnesses import OLD_ENGINE, Witnesses
+from uffmig.api.steps.subjects import OLD_ENGINE, Subject, Witnesses, subject_of, unrolling_check
 from uffmig.comparison.detections import drawings_of
 from uffmig.comparison.images import DRAWN_FROM
 from uffmig.comparison.inputs import InputChoice

@@ -19,7 +19,7 @@ from uffmig.frontend.old_parser.registration import Registration, registrations_
 from uffmig.lowering.readings import as_plain, translate_as_chosen
 from uffmig.lowering.source_model import SourceModel, load
 from uffmig.lowering.translation import Translation
-from uffmig.runtimes.old_engine import OldEngine
+from uffmig.runtimes.engine import OldEngine
 from uffmig.runtimes.trt.installs import TensorRT, is_importable
 from uffmig.runtimes.trt.onnx_building import require_buildable
 from uffmig.runtimes.trt.settings import Settings
