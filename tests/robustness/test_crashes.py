@@ -12,6 +12,7 @@ import uffmig
 from tests.repair.models import write
 from uffmig.core.errors import NodeError
 from uffmig.core.isolation import CrashError, Fork, isolated
+from uffmig.core.workspace import workspace
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.transforms.single_nodes import run_alone
@@ -40,6 +41,13 @@ def test_a_fork_keeps_its_state_and_ends_when_it_is_dropped():
     del fork
     with pytest.raises(ProcessLookupError):
         os.kill(child, 0)
+
+
+def test_a_fork_ends_with_its_command():
+    with workspace():
+        fork = Fork(os.getpid)
+        assert fork.call() != os.getpid()
+    assert not fork.is_alive
 
 
 def test_onnx_runtime_loads_its_file_once_and_again_after_a_failure(tmp_path):

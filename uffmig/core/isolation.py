@@ -18,6 +18,8 @@ import weakref
 from collections.abc import Callable
 from typing import Any, Generic, NoReturn, TypeVar
 
+from uffmig.core.workspace import in_workspace, once
+
 Answer = TypeVar("Answer")
 
 
@@ -32,7 +34,7 @@ class CrashError(Exception):
 class Fork(Generic[Answer]):
     """A copy that answers calls of `function`, and keeps what they change in memory to itself.
 
-    It ends with `close`, with a crash, when nothing refers to it any more, or when this process ends in any way.
+    It ends with `close`, a crash or the command, when nothing refers to it any more, or when this process ends.
     """
 
     def __init__(self, function: Callable[..., Answer]) -> None:
@@ -46,6 +48,8 @@ class Fork(Generic[Answer]):
                 self._channel.close()
                 _serve(function, theirs)
         self.close = weakref.finalize(self, _end, os.getpid(), child, self._channel)
+        if in_workspace():  # a stored exception can refer to it for longer
+            weakref.finalize(once("what ends with the command", set), self.close)
 
     @property
     def is_alive(self) -> bool:
