@@ -11,7 +11,10 @@ import pytest
 import uffmig
 from tests.repair.models import write
 from uffmig.core.errors import NodeError
-from uffmig.core.isolation import CrashError, isolated
+from uffmig.core.isolation import CrashError, Fork, isolated
+from uffmig.core.workspace import workspace
+from uffmig.runtimes.base import RunError
+from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.transforms.single_nodes import run_alone
 
 OVERFLOWING = """(int32[2] a) => (int32[2] y) <int32 low = {-2147483648}, int32[2] by = {-1, -1}>
@@ -29,6 +32,35 @@ def test_answers_and_errors_come_back_and_changes_do_not():
     assert crash.value.number == signal.SIGABRT
 
 
+def test_a_fork_keeps_its_state_and_ends_when_it_is_dropped():
+    seen = []
+    fork = Fork(lambda word: (seen.append(word) or seen, os.getpid()))
+    fork.call("one")
+    words, child = fork.call("two")
+    assert words == ["one", "two"] and not seen
+    del fork
+    with pytest.raises(ProcessLookupError):
+        os.kill(child, 0)
+
+
+def test_a_fork_ends_with_its_command():
+    with workspace():
+        fork = Fork(os.getpid)
+        assert fork.call() != os.getpid()
+    assert not fork.is_alive
+
+
+def test_onnx_runtime_loads_its_file_once_and_again_after_a_failure(tmp_path):
+    runtime = OnnxRuntime(path := write(tmp_path, "(float[2] a) => (float[2] y) { y = Neg(a) }"))
+    feeds = [{"a": np.float32([1, -2])}]
+    runtime.run(feeds)
+    write(path.parent, "(float[2] a) => (float[2] y) { y = Abs(a) }")
+    assert runtime.run(feeds)[0][0].tolist() == [-1, 2]
+    with pytest.raises(RunError):
+        runtime.run([{}])
+    assert runtime.run(feeds)[0][0].tolist() == [1, 2]
+
+
 @pytest.mark.parametrize("graph", [OVERFLOWING, GAPPED], ids=["overflow", "gap"])
 def test_onnx_runtime_crashing_is_reported(graph, cli, here):
     write(Path(), graph)
@@ -36,6 +68,16 @@ def test_onnx_runtime_crashing_is_reported(graph, cli, here):
     if refused.status == 0 or "ONNX Runtime failed" in refused.err:
         pytest.skip("this ONNX Runtime does not crash on it")
     assert refused.status == 2 and "ONNX Runtime crashed on model.onnx" in " ".join(refused.err.split())
+
+
+@pytest.mark.parametrize(
+    ("output", "node"), [("seq(float[1,2])", "SplitToSequence(a)"), ("string[3,2]", "Cast<to = 8>(a)")]
+)
+def test_outputs_that_are_no_numbers_end_in_a_message(output, node, cli, here):
+    write(Path(), f"(float[3,2] a) => ({output} s, float[3,2] y) {{ s = {node}  y = Round(a) }}")
+    assert uffmig.fix("model.onnx", "new.onnx", target="7.2").checks[0].status != "failed"
+    assert "s is no tensor of numbers" in uffmig.migrate("model.onnx", "out").checks[1].detail
+    assert "s is no tensor of numbers" in cli("compare", "model.onnx", "model.onnx").err
 
 
 def test_the_node_that_crashes_inference_is_named(tmp_path, monkeypatch):

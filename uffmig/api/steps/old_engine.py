@@ -19,7 +19,7 @@ from uffmig.frontend.old_parser.registration import Registration, registrations_
 from uffmig.lowering.readings import as_plain, translate_as_chosen
 from uffmig.lowering.source_model import SourceModel, load
 from uffmig.lowering.translation import Translation
-from uffmig.runtimes.old_engine import OldEngine
+from uffmig.runtimes.engine import OldEngine
 from uffmig.runtimes.trt.installs import TensorRT, is_importable
 from uffmig.runtimes.trt.onnx_building import require_buildable
 from uffmig.runtimes.trt.settings import Settings
@@ -99,11 +99,13 @@ class UffAsGiven:
         return replace(engine, notes=tuple(self._notes()))
 
     def _notes(self) -> Iterator[Finding]:
-        if readings := self.translation.readings:
+        readings, planar = self.translation.readings, tuple(self._turns())
+        lost = tuple(name for name, node in self.translation.graph.nodes.items() if spec_of(node).ports_lost)
+        if readings:
             yield finding_of(replace(readings, chosen="engine", why="the real parser built it"))
-        if lost := tuple(name for name, node in self.translation.graph.nodes.items() if spec_of(node).ports_lost):
+        if lost:
             yield Finding(message=_LOST_PORTS, nodes=lost)
-        if planar := tuple(self._turns()):
+        if planar:
             yield Finding(message=_PLANAR, nodes=planar)
 
     def in_fp32(self) -> UffAsGiven:
