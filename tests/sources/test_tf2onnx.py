@@ -218,6 +218,8 @@ def test_a_model_that_takes_strings_is_written_and_its_cut_is_named(tmp_path):
     assert_same(onnxruntime.InferenceSession(conversion.path).run(None, {"text": text}), frozen.run({"text": text}))
     notes = "\n".join(map(str, conversion.notes))
     assert "text: TensorRT cannot build this model" in notes and "give --shape numbers:" in notes
+    with pytest.raises(uffmig.InputError, match=r"(?s)takes or gives strings.* give --shape numbers:"):
+        uffmig.migrate(frozen.path, tmp_path / "out")
 
 
 def test_the_range_that_tf2onnx_takes_from_onnx_runtime_becomes_standard(tmp_path):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from uffmig.api.steps.old_engine import UffAsGiven, why_converted
 from uffmig.api.steps.routes import to_onnx
+from uffmig.compat.fallback.route import Converted
 from uffmig.core.errors import InputError
 from uffmig.core.files import check_destination
 from uffmig.core.findings import Finding
@@ -69,6 +70,8 @@ def _from_uff(file: ModelFile, path: Path, settings: Settings, options: ModelOpt
 def _through_onnx(
     draft: Translation | Draft, source: Path, path: Path, settings: Settings, progress: Progress
 ) -> Engine:
+    if isinstance(draft, Converted):
+        draft.require_no_blockers()
     with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
         conversion = draft.write_onnx(Path(scratch, "model.onnx"))
         trt = settings.for_onnx()

@@ -99,10 +99,10 @@ def subject_of(file: ModelFile, options: ModelOptions, progress: Progress, *dest
 
 def source_subject(model: SourceModel, progress: Progress) -> Subject:
     translation = source_to_onnx(model, progress, prefers_own=model.options.get("via") == "tf2onnx")
+    translation.require_no_blockers()
     if isinstance(translation, Converted):
         tensorflow = tensorflow_at(model, translation.graph, translation.bound, None)
         return Subject(translation, _reference_for(translation, tensorflow), model=model)
-    translation.require_no_blockers()
     detects = detecting(model, translation)
     reference = on_tensorflow(model, translation, detects)
     reference.constant_outputs |= count_outputs(translation)
