@@ -12,8 +12,9 @@ from tests.old_parser.outcomes import RECORDED_SEEDS, STORED, predicted, predict
 from tests.old_parser.random_files import RandomFile
 from tests.support.gpu import OLD, needs_uff_parser, old_tensorrt, run_old_engine
 from tests.support.models import run_onnx
+from tests.support.real_parser import parse_uff
 from tests.support.uff_files import UffFile
-from uffmig.runtimes.trt.uff_building import Application, OldEngineError, build_from_uff, parse_uff
+from uffmig.runtimes.trt.uff_building import Application, OldEngineError, build_from_uff
 
 pytestmark = needs_uff_parser
 SEEDS, GRAPHS_PER_ENGINE = range(2000), 16

@@ -36,6 +36,13 @@ def test_the_unrolled_form_has_no_loop_and_the_same_boxes(case, tmp_path):
     assert_same(run_onnx(conversion.path, case.feed), case.expected())
 
 
+def test_migrate_checks_the_unrolled_form(tmp_path):
+    case = CASES["proposal"]
+    np.savez(tmp_path / "inputs.npz", **case.feed)
+    report = uffmig.migrate(case.save(tmp_path), tmp_path / "out", nms="unrolled", inputs=tmp_path / "inputs.npz")
+    assert [each.status for each in report.checks if each.name == "Unrolled suppression is exact"] == ["passed"]
+
+
 @pytest.mark.parametrize(("name", "op"), NODES.items())
 def test_the_plugin_stays_at_a_batch_of_one(name, op, tmp_path):
     case = CASES[name]

@@ -11,7 +11,7 @@ from uffmig.transforms.repair import facts
 
 # These have tests of their own.
 ELSEWHERE = {
-    "pairs-reduced",
+    *("pairs-reduced", "joined-rows", "loop-scatter", "if-outputs", "if-names", "plugin-batch"),
     "nms-missing",
     "nms-on-rtx",
     "nms-padded",

@@ -10,6 +10,7 @@ import uffmig
 from tests.precision.harness import measured_ranges, write_cache
 from tests.support.gpu import OLD, needs_split_plugin, needs_uff_parser, old_tensorrt
 from tests.support.models import assert_same, noise
+from tests.support.real_parser import parse_uff
 from tests.support.samples import CLASSIFIER, ROOT, SPLIT, SPLIT_MAP, recording
 from tests.support.uff_files import UffFile
 from tests.user_reports.models import conv_node, convolved, one_conv
@@ -17,7 +18,6 @@ from uffmig.formats.recordings import load_recording
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.engine import EngineRuntime, OldEngine
 from uffmig.runtimes.recorder.writing import write_recorder
-from uffmig.runtimes.trt.uff_building import parse_uff
 
 pytestmark = needs_uff_parser
 

@@ -70,7 +70,7 @@ class Migration:
             model, draft = subject.model, subject.draft
             wirings = wirings_for(model, draft) if model and not isinstance(draft, Draft) else []
             conversion, verifier = self._onnx(subject)
-            if model and verifier.judge.detector and self.options.get("nms") == "unrolled":
+            if model and subject.is_unrolled:
                 self._checks.append(unrolling_check(model, verifier.samples, Path(scratch)))
             if subject.second:
                 conversion = self._second(subject.second, conversion, verifier)

@@ -33,7 +33,9 @@ from uffmig.core.text import shell_word
 from uffmig.core.tolerances import TOLERANCES, coarsest, precision_of
 from uffmig.formats.model_files import ONNX, UFF, ModelFile
 from uffmig.formats.onnx_model import plugin_nodes
+from uffmig.frontend.graph import attr
 from uffmig.frontend.old_parser.reading_notes import finding_of, other_reading, with_evidence
+from uffmig.frontend.surgery.control_flow import nodes_within
 from uffmig.lowering.draft import Draft, onnx_draft
 from uffmig.lowering.readings import as_plain, in_reading
 from uffmig.lowering.source_model import SourceModel, load
@@ -67,6 +69,12 @@ class Subject:
     has_plugins: bool = False
     model: SourceModel | None = None  # of a UFF file or a frozen graph
     second: Draft | str | None = None  # tf2onnx's model beside ours, or why it has none
+
+    @property
+    def is_unrolled(self) -> bool:
+        if not isinstance(self.draft, Translation):
+            return False
+        return any(attr(node, "nms", None) == "unrolled" for node in nodes_within(self.draft.graph))
 
     def runtime(self, written: Path, feed: Feed) -> Runtime:
         """ONNX Runtime on the written model. If it cannot run the original either, that is no fault of ours."""

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from uffmig.core.errors import InputError
 from uffmig.core.files import atomic
@@ -16,7 +16,6 @@ from uffmig.runtimes.trt.installs import TensorRT
 from uffmig.runtimes.trt.onnx_building import as_bindings
 
 Registered = Mapping[str, tuple[Sequence[int], str]]  # for each input: the dims and the order of `registerInput`
-Tensors = tuple[tuple[str, tuple[int, ...] | None], ...]  # names, and dims without the batch; None if they are invalid
 
 _NO_PLUGIN = re.compile(r"Unsupported operation _([^\s;]+)")
 
@@ -45,7 +44,7 @@ def build_from_uff(trt: TensorRT, application: Application, destination: Path, s
     """`source` is the file, for messages."""
     with trt.worker() as worker:
         try:
-            worker.ask("parse_uff", **_parsing(application.content, application.inputs, application.outputs))
+            worker.ask("parse_uff", **parsing_request(application.content, application.inputs, application.outputs))
         except DriverError as error:
             raise _refusal(trt, source, error) from error
         try:
@@ -80,50 +79,6 @@ def _refusal(trt: TensorRT, source: Path, error: DriverError) -> OldEngineError:
     return OldEngineError(f"{parser} refuses {source}: {error.reason}")
 
 
-@dataclass(frozen=True)
-class ParsedLayer:
-    type: str  # as TensorRT's LayerType names it
-    name: str
-    inputs: Tensors
-    outputs: Tensors
-
-
-@dataclass(frozen=True)
-class ParsedUff:
-    """`said` is what TensorRT printed, other than warnings. It can complain of a file and parse it all the same."""
-
-    outcome: Literal["parsed", "refused", "aborted"]
-    said: str
-    layers: tuple[ParsedLayer, ...] = ()
-    inputs: Tensors = ()
-    outputs: Tensors = ()
-
-
-def parse_uff(
-    trt: TensorRT, content: bytes, inputs: Registered, outputs: Sequence[str] = (), *, forked: bool = False
-) -> ParsedUff:
-    """What the parser makes of a file. Nothing is built.
-
-    In a fork of the worker an abort costs nothing. But a fork cannot use the GPU, which convolutions and some plugins
-    need even to be parsed. Without `forked`, an abort costs a new worker.
-    """
-    with trt.worker() as worker:
-        try:
-            found = worker.ask("probe_uff", forked=forked, **_parsing(content, inputs, outputs))
-        except DriverError as error:
-            return ParsedUff("aborted" if isinstance(error, CrashError) else "refused", error.reason)
-        said = "; ".join(worker.complaints())
-    layers = tuple(
-        ParsedLayer(layer["type"], layer["name"], _tensors(layer["inputs"]), _tensors(layer["outputs"]))
-        for layer in found["layers"]
-    )
-    return ParsedUff("parsed", said, layers, _tensors(found["inputs"]), _tensors(found["outputs"]))
-
-
-def _parsing(content: bytes, inputs: Registered, outputs: Sequence[str]) -> dict[str, Any]:
+def parsing_request(content: bytes, inputs: Registered, outputs: Sequence[str]) -> dict[str, Any]:
     registered = {name: [list(map(int, dims)), order] for name, (dims, order) in inputs.items()}
     return {"content": content, "inputs": registered, "outputs": list(outputs)}
-
-
-def _tensors(sent: Sequence[Any]) -> Tensors:
-    return tuple((name, None if dims is None else tuple(dims)) for name, dims in sent)

@@ -58,6 +58,15 @@ class Scene(Editor):
         self.given_tensors = {value.name for node in model.graph for value in node.outputs}  # what -O can name
         self.forget_constants()
 
+    def rename_all(self, copy: ir.Graph) -> None:
+        """Give the nodes and tensors of a copied subgraph names of their own."""
+        for graph in (copy, *copy.subgraphs()):
+            made = [value for node in graph for value in node.outputs]
+            named: list[ir.Node | ir.Value] = [*graph, *graph.inputs, *graph.initializers.values(), *made]
+            for each in named:
+                if each.name:
+                    each.name = self.fresh(each.name)
+
     def forget_constants(self) -> None:
         self.constants = Constants(self.opset)
         self.surveyed.clear()

@@ -181,12 +181,6 @@ def _inline(site: Site, graph: ir.Graph, arguments: Sequence[ir.Value]) -> list[
     for node in nodes:
         for value in site.add(node):
             value.shape = None  # it may hold for one trip only
-        _rename_inside(site, node)
+        for inner in subgraphs(node):
+            site.scene.rename_all(inner)
     return results
-
-
-def _rename_inside(site: Site, node: ir.Node) -> None:
-    for graph in (inner for outer in subgraphs(node) for inner in (outer, *outer.subgraphs())):
-        for value in (*graph.inputs, *list(graph.initializers.values()), *(v for n in graph for v in n.outputs)):
-            if value.name:
-                value.name = site.scene.fresh(value.name)

@@ -118,11 +118,7 @@ def _with_one_output(site: Site, branch: ir.Graph, at: int) -> ir.Graph:
     kept = copy.outputs[at]
     copy.outputs.clear()
     copy.outputs.append(kept)
-    for graph in (copy, *copy.subgraphs()):
-        made = [value for node in graph for value in node.outputs]
-        for named in (*graph, *graph.inputs, *list(graph.initializers.values()), *made):
-            if named.name:
-                named.name = site.scene.fresh(named.name)
+    site.scene.rename_all(copy)
     return copy
 
 
