@@ -63,13 +63,13 @@ def test_migrate_compares_with_the_original(tmp_path):
 
 
 def test_migrate_notices_a_wrong_rewrite(tmp_path, monkeypatch):
-    real_finish = draft.finish
+    real_repair = draft.repair
 
-    def finish(model, *rest):
+    def repair(model, *rest, **options):
         model.graph[-1].op_type = "Abs"
-        return real_finish(model, *rest)
+        return real_repair(model, *rest, **options)
 
-    monkeypatch.setattr(draft, "finish", finish)
+    monkeypatch.setattr(draft, "repair", repair)
     assert uffmig.migrate(save(dense(), tmp_path / "m.onnx"), tmp_path / "out").verdict == "failed"
 
 

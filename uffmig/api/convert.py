@@ -43,11 +43,12 @@ def convert(
     from uffmig.formats.etlt import scratch_in_memory
     from uffmig.formats.model_files import open_model
     from uffmig.lowering.source_model import load
-    from uffmig.lowering.uff.conversion import options_beyond_uff, write_uff
 
     source, path = Path(model), Path(destination)
     protect_inputs(path, source, options)
     if path.suffix.lower() == ".uff":
+        from uffmig.lowering.uff.conversion import options_beyond_uff, write_uff
+
         idle = options_beyond_uff(path, options)
         loaded = load(open_model(source, options.get("key")), options, progress)
         return write_uff(loaded, bind, progress).save(path, idle)

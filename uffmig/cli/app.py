@@ -12,6 +12,7 @@ import typer
 
 import uffmig
 from uffmig.cli import checking, comparing, converting, legacy, migrating, porting
+from uffmig.cli.deferral import defer_unneeded_imports
 from uffmig.cli.help import Command
 from uffmig.core.processes import unwinding_when_killed
 
@@ -47,6 +48,7 @@ legacy.register(app)
 
 def main() -> None:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or ONNX Runtime reports on the models that it runs
+    defer_unneeded_imports()
     gc.set_threshold(_COLLECT_AFTER)
     atexit.register(gc.freeze)  # or the last collection walks every module and node
     logging.getLogger("onnx_ir").setLevel(logging.CRITICAL)  # it logs tracebacks for what we report

@@ -36,9 +36,14 @@ class Editor:
         return self.model.opset_imports.get("", 1)
 
     def values(self) -> Iterator[ir.Value]:
-        for graph in self.model.graphs():
+        pending = [self.graph]
+        while pending:
+            graph, inner = pending.pop(), []
             yield from dict.fromkeys((*graph.inputs, *graph.initializers.values()))
-            yield from (value for node in graph for value in node.outputs)
+            for node in graph:
+                yield from node.outputs
+                inner += subgraphs(node)
+            pending += reversed(inner)
 
     @functools.cached_property
     def _taken(self) -> set[str | None]:

@@ -32,7 +32,8 @@ def _binding(value: ir.Value) -> Binding:
 
 
 def subgraphs(node: ir.Node) -> list[ir.Graph]:
-    return [attr.as_graph() for attr in node.attributes.values() if attr.type == ir.AttributeType.GRAPH]
+    attributes = node.attributes.data.values()  # a UserDict's own view is slow
+    return [attr.as_graph() for attr in attributes if attr.type == ir.AttributeType.GRAPH]
 
 
 def is_plugin(model: ir.Model, node: ir.Node) -> bool:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import onnx_ir as ir
 
+from uffmig.core.collector import collector_paused
 from uffmig.formats.onnx_graphs import inputs as inputs_of
 from uffmig.lowering.absorbing import absorb_concats, absorb_pad
 from uffmig.lowering.batch_norms import fold_batch_norms
@@ -17,6 +19,23 @@ from uffmig.lowering.whole_windows import flatten_whole_windows
 _BYTE, _FLOAT = ir.DataType.UINT8, ir.DataType.FLOAT
 
 
+@dataclass
+class Parts:
+    """What lowering made. It holds nothing of the source graph."""
+
+    nodes: Sequence[ir.Node]
+    inputs: Sequence[ir.Value]
+    outputs: dict[str, ir.Value]
+    domains: Sequence[str]  # besides ONNX's own
+
+    def assembled(self) -> ir.Model:
+        """Call this once: it spends the nodes."""
+        model = assemble(self.nodes, self.inputs, self.outputs, "main")
+        model.opset_imports.update(dict.fromkeys(self.domains, 1))
+        return model
+
+
+@collector_paused()
 def assemble(nodes: Sequence[ir.Node], inputs: Sequence[ir.Value], outputs: dict[str, ir.Value], name: str) -> ir.Model:
     nodes, results = _widen_bytes(*_simplified(nodes, list(outputs.values())))
 

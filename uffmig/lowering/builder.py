@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx_ir as ir
-import sympy
 
 from uffmig.core.errors import NodeError, UnsupportedError
 from uffmig.core.limits import FOLDING_FACTOR, MAX_PORTS, MAX_RANK, MAX_TABLE_ELEMENTS, Allowance, check_tensor
 from uffmig.core.tensors import Array, is_broadcast
+from uffmig.lowering.batches import Batches, batch_symbol, expression, symbol
 from uffmig.lowering.folding import IN_NUMPY, fold_constants, fold_sizes
 from uffmig.lowering.inference import Attributes, Sizes, infer, operand
 from uffmig.lowering.tensor import (
@@ -75,15 +75,16 @@ class Builder:
 
     def free_size(self) -> Dim:
         self._size_count += 1
-        return sympy.Symbol(f"size{self._size_count}", positive=True, integer=True)
+        return symbol(f"size{self._size_count}")
 
     def unknown_integer(self) -> Dim:
         self._size_count += 1
-        return sympy.Symbol(f"size{self._size_count}", integer=True)
+        return symbol(f"size{self._size_count}", positive=None)
 
     def derived_size(self, formula: Dim) -> Dim:
         """One free size for each formula, so that branches agree while formulas do not nest ever deeper."""
-        if isinstance(size := plain(formula), int) or size.is_polynomial():
+        size = plain(formula)
+        if isinstance(size, int | Batches) or size.is_polynomial():
             return size
         if size not in self._derived_sizes:
             self._derived_sizes[size] = self.free_size()
@@ -167,8 +168,10 @@ class Builder:
         if isinstance(gap, int):
             if gap:
                 raise NodeError(complaint)
-        elif gap.free_symbols == {BATCH} and (slope := gap.diff(BATCH)).is_number:
-            solution = plain(-gap.subs(BATCH, 0) / slope)
+            return
+        gap, batch = expression(gap), batch_symbol()
+        if gap.free_symbols == {batch} and gap.diff(batch).is_number:
+            solution = plain(-gap.subs(batch, 0) / gap.diff(batch))
             if not isinstance(solution, int) or solution < 1:
                 raise NodeError(complaint)
             raise BatchIsFixedError(solution)
@@ -187,6 +190,8 @@ class Builder:
             yield
         finally:
             self.freed_batch = freed
+
+    items_kept_apart = allowing_batch_size  # or may look as if they mixed the items of a batch
 
     @contextlib.contextmanager
     def writing_to(self, nodes: list[ir.Node]) -> Iterator[None]:
@@ -235,15 +240,6 @@ class Builder:
         if isinstance(spelled, int):
             return spelled
         return self._named_sizes[spelled] if spelled in self._named_sizes else self.free_size()
-
-    @contextlib.contextmanager
-    def items_kept_apart(self) -> Iterator[None]:
-        """For ops that look as if they mixed the items of a batch, where the caller knows that they do not."""
-        freed, self.freed_batch = self.freed_batch, None
-        try:
-            yield
-        finally:
-            self.freed_batch = freed
 
     def _check_items_stay_apart(
         self, op: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor], attrs: dict[str, Any]

@@ -8,12 +8,13 @@ from pathlib import Path
 
 import onnx_ir as ir
 
+from uffmig.core.collector import collector_paused
 from uffmig.core.errors import InputError
 from uffmig.core.files import check_destination
 from uffmig.core.findings import Finding, group_findings
 from uffmig.core.options import ModelOptions, require_onnx_options, without_effect
 from uffmig.core.progress import Progress
-from uffmig.core.results import Binding, Conversion
+from uffmig.core.results import Binding, Conversion, Readings
 from uffmig.core.targets import parse_target
 from uffmig.core.tensors import Feed
 from uffmig.formats.model_files import ModelFile
@@ -39,6 +40,7 @@ class Draft:
     before: tuple[tuple[Binding, ...], tuple[Binding, ...]]
     notes: tuple[Finding, ...]
     padded: Padded = field(default_factory=dict)  # once it is written
+    readings: Readings | None = None
 
     def inputs(self) -> tuple[Binding, ...]:
         return bindings_of(self.model)[0]
@@ -61,19 +63,30 @@ class Draft:
                 moving.update(node.outputs)
         return {value.name or "" for value in graph.outputs if value not in moving}
 
+    @collector_paused()
     def write_onnx(self, path: Path, feeds: Sequence[Feed] = ()) -> Conversion:
-        """Call this once: it edits the model."""
-        done = finish(self.model, path, self.source, self.options, feeds)
-        self.padded = done.padded
+        """Call this once: it edits the model. `feeds` are inputs that show its ranges, if any are at hand."""
+        model, source, options = self.model, self.source, self.options
+        notes = apply_precision(model, source, options, feeds)
+        target, unrepaired = parse_target(options.get("target")), bindings_of(model)
+        outcome = repair(model, target, source, has_shapes=model.producer_name == "uffmig" and not notes)
+        left = telling.as_findings(telling.left_blockers(outcome))
+        if left and not target.is_default:
+            raise InputError(f"{target.label} would refuse {source}, even after the repairs:", left)
+        save_onnx(model, path, source)
+        self.padded, after = outcome.padded, bindings_of(model)
+        if options.get("precision", "fp32") == "fp32":
+            notes += without_effect(options, ["all_layers"], "it is for --precision fp16 or int8")
         return Conversion(
-            model=self.source,
+            model=source,
             model_format=self.format,
             path=path,
             inputs_before=self.before[0],
             outputs_before=self.before[1],
-            inputs=done.inputs,
-            outputs=done.outputs,
-            notes=(*self.notes, *done.notes),
+            inputs=after[0],
+            outputs=after[1],
+            notes=(*self.notes, *notes, *telling.changes(outcome), *telling.notes(outcome, unrepaired, after), *left),
+            readings=self.readings,
         )
 
 
@@ -103,28 +116,3 @@ def _declare_plugins(model: ir.Model) -> tuple[Finding, ...]:
         node.domain = node.domain or PLUGIN_DOMAIN
         model.opset_imports.setdefault(node.domain, 1)
     return notes
-
-
-@dataclass(frozen=True)
-class Finished:
-    inputs: tuple[Binding, ...]
-    outputs: tuple[Binding, ...]
-    notes: tuple[Finding, ...]
-    padded: Padded
-
-
-def finish(model: ir.Model, path: Path, source: Path, options: ModelOptions, feeds: Sequence[Feed] = ()) -> Finished:
-    """`source` is the file that the user named. `feeds` are inputs that show the model's ranges, if any are at hand."""
-    notes = apply_precision(model, source, options, feeds)
-    target, before = parse_target(options.get("target")), bindings_of(model)
-    outcome = repair(model, target, source, has_shapes=model.producer_name == "uffmig" and not notes)
-    left = telling.as_findings(telling.left_blockers(outcome))
-    if left and not target.is_default:
-        raise InputError(f"{target.label} would refuse {source}, even after the repairs:", left)
-    save_onnx(model, path, source)
-    after = bindings_of(model)
-    if options.get("precision", "fp32") == "fp32":
-        notes += without_effect(options, ["all_layers"], "it is for --precision fp16 or int8")
-    return Finished(
-        *after, (*notes, *telling.changes(outcome), *telling.notes(outcome, before, after), *left), outcome.padded
-    )

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import sympy
 from onnx import helper
 
 from uffmig.core.errors import NodeError
 from uffmig.core.tensors import Array
+from uffmig.lowering.batches import Batches, expression
 from uffmig.transforms.single_nodes import run_alone
 
 OPSET = 13  # the newest that TensorRT 8.0 documents, and enough for every op here
@@ -71,7 +71,13 @@ def _by_onnx_runtime(op: str, arrays: Sequence[Array | None], attrs: dict[str, A
 
 def is_natural(elements: Array | None) -> bool:
     """Whether the elements are known, and none can be negative."""
-    return elements is not None and all(sympy.sympify(item).is_nonnegative for item in elements.ravel())
+    return elements is not None and all(map(_is_natural, elements.ravel()))
+
+
+def _is_natural(size: Any) -> bool:
+    if isinstance(size, int | np.integer):
+        return bool(size >= 0)
+    return isinstance(size, Batches) or bool(expression(size).is_nonnegative)
 
 
 def fold_sizes(op: str, arrays: Sequence[Array], attrs: dict[str, Any], dtype: np.dtype[Any]) -> Array | None:

@@ -12,6 +12,7 @@ import onnx_ir as ir
 from uffmig.core.errors import NodeError, UnsupportedError
 from uffmig.core.limits import MAX_RANK
 from uffmig.frontend.graph import attr
+from uffmig.lowering.batches import Batches
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.tensor import Dim, Tensor, is_static, plain, show
 
@@ -99,9 +100,11 @@ def _resolve(b: Builder, x: Tensor, target: list[Dim]) -> list[Dim]:
         rest = total // stated
     else:
         rest = plain(total / stated)
-        if not isinstance(rest, int) and rest.is_number:
-            raise NodeError(complaint)
-        rest = rest if isinstance(rest, int) or rest.is_integer else b.free_size()
+        if not isinstance(rest, int | Batches):
+            if rest.is_number:
+                raise NodeError(complaint)
+            if not rest.is_integer:
+                rest = b.free_size()
     return [rest if size == -1 else size for size in target]
 
 

@@ -118,7 +118,8 @@ class _Sweep:
             self.nodes.append(ir.Node("", node.op_type, inputs, node.attributes.values(), outputs=outputs))
             return
         for index, value in enumerate(inputs):
-            node.replace_input_with(index, value)
+            if value is not node.inputs[index]:
+                node.replace_input_with(index, value)
         self.nodes.append(node)
 
     def _add(self, op: str, inputs: Sequence[ir.Value | None], outputs: Sequence[ir.Value], attrs: Any = None) -> None:

@@ -24,7 +24,7 @@ from uffmig.frontend.surgery.cut_proposals import is_control_flow, reads_trainin
 from uffmig.frontend.surgery.inputs import Input
 from uffmig.frontend.surgery.plugins import is_private_plugin
 from uffmig.frontend.user_plugins import USER_LOWERINGS
-from uffmig.lowering.assembly import assemble
+from uffmig.lowering.assembly import Parts
 from uffmig.lowering.attributes import every_attribute_read
 from uffmig.lowering.builder import BatchIsFixedError, Builder
 from uffmig.lowering.control_flow import Tensors, lower_branch, lower_loop
@@ -70,13 +70,11 @@ class Lowering:
                 padded[name] = rows, count
         return padded
 
-    def to_onnx(self, bound: Sequence[Input]) -> ir.Model:
+    def parts(self, bound: Sequence[Input]) -> Parts:
         outputs = {name: self.tensors[value].value for name, value in output_names(self.graph, bound).items()}
         outputs |= {count: rows.count.value for rows, count in self.padded_outputs(bound).values()}
-        model = assemble(self.builder.nodes, [self.tensors[entry.value].value for entry in bound], outputs, "main")
-        if self.keeps_plugins():
-            model.opset_imports[PLUGIN_DOMAIN] = 1
-        return model
+        domains = [PLUGIN_DOMAIN] if self.keeps_plugins() else []
+        return Parts(self.builder.nodes, [self.tensors[entry.value].value for entry in bound], outputs, domains)
 
 
 def output_names(graph: Graph, bound: Sequence[Input]) -> dict[str, ir.Value]:

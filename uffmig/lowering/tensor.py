@@ -9,19 +9,26 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import onnx_ir as ir
-import sympy
 
 from uffmig.core.errors import NodeError, UnsupportedError
 from uffmig.core.limits import MAX_PORTS
 from uffmig.core.tensors import Array
+from uffmig.lowering.batches import Batches, batch_symbol
 
-Dim: TypeAlias = Any  # an int, or a sympy expression over the free sizes
-BATCH = sympy.Symbol("batch", positive=True, integer=True)
+Dim: TypeAlias = Any  # an int, Batches, or a sympy expression over the free sizes
+BATCH: Dim = Batches(1)
 
 
 def plain(size: Dim) -> Dim:
-    """An expression without symbols becomes an int."""
-    return size if type(size) is int or (isinstance(size, sympy.Expr) and not size.is_Integer) else int(size)
+    """A size in its simplest type, so that equal ones are alike."""
+    if type(size) is int or isinstance(size, Batches):
+        return size
+    if getattr(size, "is_Integer", True):  # NumPy's numbers too
+        return int(size)
+    count, rest = size.as_coeff_Mul()
+    if rest == batch_symbol() and count.is_Integer and count > 0:
+        return Batches(int(count))
+    return size
 
 
 def is_static(sizes: Iterable[Dim]) -> bool:
@@ -29,7 +36,17 @@ def is_static(sizes: Iterable[Dim]) -> bool:
 
 
 def has_batch(size: Dim) -> bool:
-    return not isinstance(size, int) and size.has(BATCH)
+    if isinstance(size, int):
+        return False
+    return isinstance(size, Batches) or size.has(batch_symbol())
+
+
+def whole_ratio(size: Dim, divisor: Dim) -> int | None:
+    """None unless it is one whole number, whatever the free sizes are."""
+    if not is_static([size, divisor]):
+        ratio = plain(size / divisor)
+        return ratio if isinstance(ratio, int) else None
+    return size // divisor if divisor and size % divisor == 0 else None
 
 
 def show(sizes: Iterable[Dim]) -> str:
@@ -107,6 +124,6 @@ class Tensor:
 
     def sizes(self) -> list[Dim] | None:
         """The elements as sizes, if each is a number or an expression over the free sizes."""
-        return (
-            None if self.known is None or self.known.size > MAX_PORTS else [plain(item) for item in self.known.ravel()]
-        )
+        if self.known is None or self.known.size > MAX_PORTS:
+            return None
+        return [plain(item) for item in self.known.ravel()]

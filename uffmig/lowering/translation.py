@@ -18,6 +18,7 @@ from uffmig.core.stock import GRID_ANCHORS, NMS, STOCK_PLUGINS
 from uffmig.core.targets import parse_target
 from uffmig.core.tensors import Feed, Port
 from uffmig.formats.model_files import UFF, UFF_TEXT
+from uffmig.formats.onnx_graphs import Bindings
 from uffmig.frontend.graph import Graph, port_of, spec_of
 from uffmig.frontend.old_parser.reading_notes import finding_of
 from uffmig.frontend.old_parser.registration import Registration
@@ -32,7 +33,7 @@ from uffmig.frontend.surgery.prepare import prepare_for_inference
 from uffmig.frontend.surgery.regions import mark_region_heads
 from uffmig.frontend.surgery.ssd_export import DETECTIONS, cut_ssd, find_ssd
 from uffmig.frontend.user_plugins import USER_LOWERINGS
-from uffmig.lowering.draft import finish
+from uffmig.lowering.draft import Draft
 from uffmig.lowering.lower import VARIABLES, Lowering, lower, output_names
 from uffmig.lowering.registry import HANDLERS
 from uffmig.lowering.source_model import SourceModel, suspects_the_map
@@ -121,15 +122,18 @@ class Translation:
         nodes = [around.get(node, node) for node in nodes]
         return propose_cuts(self.graph, nodes) if nodes else []
 
-    @collector_paused()
+    def drafter(self) -> Callable[[], Draft]:
+        """What assembles the model, once. It holds nothing of the source graph, which can be freed first."""
+        self.require_no_blockers()
+        parts, source, file_format = self.lowering.parts(self.bound), self.graph.path, self.graph.format
+        before, notes = self._bindings_before(self.outputs()), (*self.notes, *self._plugins_gone())
+        options, readings = self.options, self.readings
+        return lambda: Draft(parts.assembled(), source, file_format, options, before, notes, readings=readings)
+
     def write_onnx(self, path: Path, feeds: Sequence[Feed] = ()) -> Conversion:
         """Call this once: it spends the lowered nodes."""
-        self.require_no_blockers()
-        notes = (*self.notes, *self._plugins_gone())
-        done = finish(self.lowering.to_onnx(self.bound), path, self.graph.path, self.options, feeds)
-        written = self.conversion(path, self.inputs(), self.outputs(), (*notes, *done.notes))
-        by_name = {entry.name: entry for entry in done.inputs}
-        return replace(written, inputs=tuple(by_name[entry.name] for entry in written.inputs), outputs=done.outputs)
+        make_draft = self.drafter()
+        return make_draft().write_onnx(path, feeds)
 
     def _plugins_gone(self) -> list[Finding]:
         """A plugin that stays has a note of its own."""
@@ -142,23 +146,27 @@ class Translation:
         self, path: Path, inputs: Sequence[Binding], outputs: Sequence[Binding], notes: Sequence[Finding]
     ) -> Conversion:
         """Pair the bindings of a written file with those of the source."""
-        declared = self.declared_inputs()
-        position = {entry.name: at for at, entry in enumerate(declared)}
-        before = []
-        for (port, _), new in zip(self.graph.outputs, outputs, strict=True):
-            name = f"{port.node}:{port.number}" if port.number else port.node
-            before.append(self.old_outputs.get(port) or replace(new, name=name))
+        position = {entry.name: at for at, entry in enumerate(self.bound)}
+        inputs_before, outputs_before = self._bindings_before(outputs)
         return Conversion(
             model=self.graph.path,
             model_format=self.graph.format,
             path=path,
-            inputs_before=tuple(self.old_inputs.get(entry.name, entry) for entry in declared),
-            outputs_before=tuple(before),
+            inputs_before=inputs_before,
+            outputs_before=outputs_before,
             inputs=tuple(sorted(inputs, key=lambda entry: position.get(entry.name, len(position)))),
             outputs=tuple(outputs),
             notes=tuple(notes),
             readings=self.readings,
         )
+
+    def _bindings_before(self, outputs: Sequence[Binding]) -> Bindings:
+        """Where the old engine's are not known, the written `outputs` stand in, under the source's names."""
+        old_outputs = []
+        for (port, _), new in zip(self.graph.outputs, outputs, strict=True):
+            name = f"{port.node}:{port.number}" if port.number else port.node
+            old_outputs.append(self.old_outputs.get(port) or replace(new, name=name))
+        return tuple(self.old_inputs.get(entry.name, entry) for entry in self.declared_inputs()), tuple(old_outputs)
 
 
 @collector_paused()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from uffmig.compat.fallback.route import Converted, reason_for_tf2onnx, through_tf2onnx
+from uffmig.core.collector import collector_paused
 from uffmig.core.options import ModelOptions
 from uffmig.core.progress import Progress
 from uffmig.formats.model_files import ONNX, ModelFile
@@ -14,11 +15,17 @@ from uffmig.lowering.source_model import SourceModel, load
 from uffmig.lowering.translation import Translation
 
 
-def to_onnx(file: ModelFile, options: ModelOptions, progress: Progress, *destinations: Path) -> Translation | Draft:
+def to_onnx(file: ModelFile, options: ModelOptions, progress: Progress, *destinations: Path) -> Draft:
     """`destinations` are the files that the command will write besides, which must not be the model's data."""
     if file.format == ONNX:
         return onnx_draft(file, options, progress, *destinations)
-    return source_to_onnx(load(file, options, progress), progress)
+    with collector_paused():  # its next run then frees the source graph, whose memory the assembly reuses
+        converted = source_to_onnx(load(file, options, progress), progress)
+        if isinstance(converted, Draft):
+            return converted
+        make_draft = converted.drafter()
+        del converted
+    return make_draft()
 
 
 def source_to_onnx(model: SourceModel, progress: Progress, *, prefers_own: bool = False) -> Translation | Converted:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -68,14 +69,15 @@ def _join_every_layer(path: Path, specs: list[Spec]) -> None:
 def describe(
     node: pb.NodeDef, producer_version: int = _UNKNOWN_RANK_IS_EXPLICIT, allowance: Allowance | None = None
 ) -> Spec:
-    spec, allowance = Spec(node.name, node.op), allowance or Allowance()
+    spec, allowance = Spec(node.name, sys.intern(node.op)), allowance or Allowance()
     for text in node.input:
         if text.startswith("^"):
             spec.after.append(Port.parse(text[1:]).node)
         else:
             spec.inputs.append(Port.parse(text))
+    stored = node.attr
     try:
-        attrs = {name: _attribute(value, allowance) for name, value in node.attr.items() if not name.startswith("_")}
+        attrs = {sys.intern(name): _attribute(stored[name], allowance) for name in stored if not name.startswith("_")}
     except NodeError as error:
         spec.refusal, spec.has_foreign_type = str(error), isinstance(error, UnsupportedError)
         return spec

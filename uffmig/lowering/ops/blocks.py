@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import onnx_ir as ir
-import sympy
 
 from uffmig.core.errors import NodeError, UnsupportedError
 from uffmig.frontend.graph import attr
@@ -24,14 +23,14 @@ def trade_depth(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
     block = attr(node, "block_size")
 
     def compute(t: Tensor) -> Tensor:
-        divided = [(t.shape[1], block**2)] if node.op_type == "DepthToSpace" else [(n, block) for n in t.shape[2:]]
-        if any(isinstance(size, int) and size % divisor for size, divisor in divided):
+        depth, area = t.shape[1], t.shape[2:]
+        if node.op_type == "DepthToSpace":
+            rests, sizes = [depth % block**2], [depth // block**2, *(size * block for size in area)]
+        else:
+            rests, sizes = [size % block for size in area], [depth * block**2, *(size // block for size in area)]
+        if any(isinstance(rest, int) and rest for rest in rests):
             raise NodeError(f"its block size {block} does not divide {show(x.shape)}. Check --shape.")
-        factor = sympy.Integer(block) ** (1 if node.op_type == "DepthToSpace" else -1)
-        sizes = [
-            b.derived_size(sympy.floor(size)) for size in (t.shape[1] / factor**2, *(n * factor for n in t.shape[2:]))
-        ]
-        return b.op(node.op_type, t, shape=[t.shape[0], *sizes], blocksize=block)
+        return b.op(node.op_type, t, shape=[t.shape[0], *map(b.derived_size, sizes)], blocksize=block)
 
     return channels_first(b, x, is_channels_last(node), compute)
 

@@ -6,7 +6,6 @@ from fractions import Fraction
 
 import numpy as np
 import onnx_ir as ir
-import sympy
 
 from uffmig.core.errors import UnsupportedError
 from uffmig.core.limits import check_table
@@ -15,7 +14,7 @@ from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import cast, channels_first, sizes_in, sizes_of, slice_axes, squeeze
 from uffmig.lowering.registry import lowers
-from uffmig.lowering.tensor import Dim, Tensor, is_static
+from uffmig.lowering.tensor import Dim, Tensor, is_static, whole_ratio
 
 _CUBIC_TABLE = 1024  # TensorFlow rounds the offset within a pixel to this many steps
 
@@ -33,8 +32,8 @@ def _scale(placement: str, old: int, new: int) -> Fraction:
 def _resize(b: Builder, x: Tensor, size: Tensor, **attrs: str) -> Tensor:
     wanted = sizes_in(b, size)
     shape = [*x.shape[:2], *wanted]
-    factors = [sympy.sympify(new) / old for new, old in zip(wanted, x.shape[2:], strict=True)]
-    if all(factor.is_Integer for factor in factors):  # other factors are not exact as floats
+    factors = [whole_ratio(new, old) for new, old in zip(wanted, x.shape[2:], strict=True)]
+    if None not in factors:  # other factors are not exact as floats
         return b.op("Resize", x, None, b.const([1, 1, *factors], np.float32), shape=shape, **attrs)
     sizes = b.op("Concat", sizes_of(b, (x, 0, 2)), cast(b, size, np.int64), axis=0)
     return b.op("Resize", x, None, None, sizes, shape=shape, **attrs)
@@ -87,8 +86,8 @@ def _nearest_indices(b: Builder, placement: str, old: Tensor, new: Tensor, count
 
 def _hinges_on_rounding(placement: str, old: Dim, new: Dim) -> bool:
     """Whether a sample can fall exactly between two pixels, where runtimes could each pick their own."""
-    factor = sympy.sympify(new) / old
-    if placement != "align_corners" and factor.is_Integer and factor <= 32:
+    factor = whole_ratio(new, old)
+    if placement != "align_corners" and factor is not None and factor <= 32:
         return False
     if not is_static([old, new]):
         return True

@@ -1,0 +1,29 @@
+"""Put off the imports that our libraries make and a conversion seldom needs."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import LazyLoader
+from types import ModuleType
+
+# onnx-ir imports sympy, and a parser that reads from it at once. Together they cost more than most conversions.
+_DEFERRED = frozenset({"sympy", "onnx_ir._symbolic_shapes"})
+
+
+class _Finder:
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name not in _DEFERRED:
+            return None
+        spec = PathFinder.find_spec(name, path)
+        if spec and spec.loader:
+            spec.loader = LazyLoader(spec.loader)
+        return spec
+
+
+def defer_unneeded_imports() -> None:
+    """Each of them then runs when it is first used. This is for the command: a library leaves its host's imports be."""
+    if _Finder not in sys.meta_path:
+        sys.meta_path.insert(0, _Finder)
