@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from pathlib import Path
 from typing import BinaryIO
 
@@ -31,11 +30,12 @@ def save_onnx(model: ir.Model, path: Path, source: Path, *, validate: bool = Tru
     except (OSError, ValueError) as error:
         raise _unreadable(source, error) from error
     check_destination(path, *outline.data_files)
-    if (size := outline.proto.ByteSize()) > MAX_FILE_BYTES:
+    size = len(outline.encoded)
+    if size > MAX_FILE_BYTES:
         raise InputError(f"{source} gives a graph of {size} bytes without its weights, more than ONNX can hold.")
     if validate:
         try:
-            check_validity(outline.proto)
+            check_validity(outline.encoded)
         except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
             raise InputError(f"{source} gives an invalid ONNX model, so none was written: {error}") from error
 
@@ -56,17 +56,19 @@ def save_onnx(model: ir.Model, path: Path, source: Path, *, validate: bool = Tru
         scratch.write_bytes(outline.proto.SerializeToString())
 
 
-def check_validity(proto: onnx.ModelProto) -> None:
+def check_validity(model: onnx.ModelProto | bytes) -> None:
     """onnx's full check, but for its demand that every output have a known rank, which no runtime shares."""
-    outputs = list(proto.graph.output)
-    ranked = [
-        entry for entry in outputs if not entry.type.HasField("tensor_type") or entry.type.tensor_type.HasField("shape")
-    ]
-    if len(ranked) < len(outputs):
-        proto = copy.deepcopy(proto)
-        proto.graph.ClearField("output")
-        proto.graph.output.extend(ranked)
-    onnx.checker.check_model(proto, full_check=True)
+    encoded = _without_unranked_outputs(model if isinstance(model, bytes) else model.SerializeToString())
+    onnx.checker.check_model(encoded)  # `full_check` takes both steps, on two copies of the model at once
+    onnx.shape_inference.infer_shapes(encoded, check_type=True, strict_mode=True)
+
+
+def _without_unranked_outputs(encoded: bytes) -> bytes:
+    proto = onnx.ModelProto.FromString(encoded)
+    for index, entry in reversed(list(enumerate(proto.graph.output))):
+        if entry.type.HasField("tensor_type") and not entry.type.tensor_type.HasField("shape"):
+            del proto.graph.output[index]
+    return proto.SerializeToString()
 
 
 def _unreadable(source: Path, cause: object) -> InputError:
@@ -77,10 +79,10 @@ def _check_sizes(outline: Outline, source: Path) -> None:
     """A broadcast array, or many views of one data file, take no memory but would fill the disk."""
     sizes = {file: file.stat().st_size for file in outline.data_files}
     growth = -sum(sizes.values())
-    for stub, tensor in outline.weights:
+    for tensor in outline.tensors.values():
         if isinstance(tensor, ir.ExternalTensor):
             if (tensor.offset or 0) + tensor.nbytes > sizes[Path(tensor.path)]:
-                raise _unreadable(source, f"{tensor.location} ends before {stub.name} does")
+                raise _unreadable(source, f"{tensor.location} ends before {tensor.name} does")
             growth += tensor.nbytes
         elif isinstance(tensor, ir.Tensor) and is_broadcast(tensor.numpy()):
             growth += tensor.nbytes
@@ -127,5 +129,6 @@ def _write_weight(name: str, tensor: ir.TensorProtocol, file: BinaryIO, source: 
             raise _unreadable(source, error) from error
     else:
         file.write(tensor.tobytes())
-    if (written := file.tell() - start) != tensor.nbytes:
+    written = file.tell() - start
+    if written != tensor.nbytes:
         raise InputError(f"{source} is damaged: {name} needs {tensor.nbytes} bytes and has {written}. Copy it again.")

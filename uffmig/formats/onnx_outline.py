@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import io
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,10 +18,10 @@ _MARK = "#"  # onnx's checker looks for no file at a location that starts so
 
 
 class Outline:
-    """`weights` pairs each stub in `proto` with the tensor that it stands for. The model is left as it was."""
+    """A stub stands in for each of `tensors`. The model is left as it was."""
 
     def __init__(self, model: ir.Model) -> None:
-        self._tensors: dict[str, ir.TensorProtocol] = {}
+        self.tensors: dict[str, ir.TensorProtocol] = {}  # by the location that the stub states
         self.data_files: set[Path] = set()  # those that the model's tensors are read from
         bodies: list[ir.Graph | ir.Function] = [model.graph, *model.functions.values()]
         graphs: dict[Any, None] = {}
@@ -32,13 +33,28 @@ class Outline:
                             restore.callback(node.attributes.add, attr)
                             node.attributes[name] = ir.AttrTensor(name, self._stub(attr.value), attr.doc_string)
             for graph in graphs:
-                for value in graph.initializers.values() if isinstance(graph, ir.Graph) else ():
-                    tensor = value.const_value
-                    if tensor is not None and (stub := self._stub(tensor)) is not tensor:
-                        restore.callback(setattr, value, "const_value", tensor)
-                        value.const_value = stub
-            self.proto: onnx.ModelProto = ir.to_proto(model)
-        self.weights = [(stub, self._tensors[stub.external_data[0].value]) for stub in _stubs(self.proto)]
+                if isinstance(graph, ir.Graph):
+                    self._stub_initializers(graph, restore)
+            self.encoded: bytes = ir.to_proto(model).SerializeToString()  # a tenth of the message's size in memory
+
+    @functools.cached_property
+    def proto(self) -> onnx.ModelProto:
+        return onnx.ModelProto.FromString(self.encoded)
+
+    @functools.cached_property
+    def weights(self) -> list[tuple[onnx.TensorProto, ir.TensorProtocol]]:
+        """Each stub in `proto`, with the tensor that it stands for."""
+        return [(stub, self.tensors[stub.external_data[0].value]) for stub in _stubs(self.proto)]
+
+    def _stub_initializers(self, graph: ir.Graph, restore: contextlib.ExitStack) -> None:
+        for value in graph.initializers.values():
+            tensor = value.const_value
+            if tensor is None:
+                continue
+            stub = self._stub(tensor)
+            if stub is not tensor:
+                restore.callback(setattr, value, "const_value", tensor)
+                value.const_value = stub
 
     def _stub(self, tensor: ir.TensorProtocol) -> ir.TensorProtocol:
         if isinstance(tensor, ir.ExternalTensor):
@@ -47,7 +63,8 @@ class Outline:
         stays = tensor.dtype == ir.DataType.STRING or tensor.nbytes < _SMALL
         if stays or (tensor.dtype == ir.DataType.INT64 and len(tensor.shape) == 1 and tensor.size < _SMALL):
             return _loaded(tensor) if isinstance(tensor, ir.ExternalTensor) else tensor
-        self._tensors[location := f"{_MARK}{len(self._tensors)}"] = tensor
+        location = f"{_MARK}{len(self.tensors)}"
+        self.tensors[location] = tensor
         stub = ir.ExternalTensor(location, None, None, tensor.dtype, shape=ir.Shape(tensor.shape.numpy()), name="")
         stub.name, stub.doc_string = tensor.name or "", tensor.doc_string
         stub.metadata_props.update(tensor.metadata_props)
@@ -56,7 +73,8 @@ class Outline:
 
 def _loaded(tensor: ir.ExternalTensor) -> ir.TensorProtocol:
     proto = onnx.TensorProto(name=tensor.name, dims=tensor.shape.numpy(), data_type=tensor.dtype)
-    tensor.tofile(buffer := io.BytesIO())
+    buffer = io.BytesIO()
+    tensor.tofile(buffer)
     proto.raw_data = buffer.getvalue()
     return ir.serde.deserialize_tensor(proto)
 

@@ -119,29 +119,31 @@ class Graph:
 
     def live_nodes(self, *, controls: bool = False) -> list[ir.Node]:
         """The nodes that the outputs need, each after its inputs. A while loop is cut at its back edge."""
-        done: dict[ir.Node, None] = {}
-        entered: set[ir.Node] = set()
+        order: list[ir.Node] = []
+        is_done: dict[ir.Node, bool] = {}  # of each node that was entered
         stack = [producer(value) for _, value in reversed(self.outputs)]
         loop_bodies: list[ir.Node] = []
         while stack or loop_bodies:
-            node = stack.pop() if stack else loop_bodies.pop()
-            if node in entered:  # its inputs are done
-                done[node] = None
+            node = (stack or loop_bodies).pop()
+            if node in is_done:
+                if not is_done[node]:  # its inputs are done
+                    is_done[node] = True
+                    order.append(node)
                 continue
             needs = [producer(value) for value in node.inputs if value is not None]
             if controls:
                 needs += after(node)
-            entered.add(node)
+            is_done[node] = False
             stack.append(node)
             if node.op_type == "NextIteration":
                 loop_bodies += needs
                 continue
             for need in reversed(needs):
-                if need not in entered:
+                if need not in is_done:
                     stack.append(need)
-                elif need not in done:
+                elif not is_done[need]:
                     raise InputError(f"{self.path} is damaged: node {need.name} depends on itself. Export it again.")
-        return list(done)
+        return order
 
     def reroute(self, replacements: dict[ir.Value, ir.Value]) -> None:
         """Make every reader of a key read its value instead. Outputs keep their names."""

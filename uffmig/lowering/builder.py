@@ -123,7 +123,8 @@ class Builder:
         array = np.asarray(values, np.int64)
         if array.size > MAX_RANK:
             return self.const(array)
-        if (key := (array.shape, array.tobytes())) not in self._vectors:
+        key = (array.shape, array.tobytes())
+        if key not in self._vectors:
             self._vectors[key] = self.const(array)
         return self._vectors[key]
 
@@ -137,13 +138,15 @@ class Builder:
         present = [tensor for tensor in inputs if tensor is not None]
         attributes = Attributes.of(attrs)
         results = self._infer(op, count, inputs, attributes, shape)
-        if all(tensor.const is not None for tensor in present) and _is_worth_folding(op, results[0][1], present):
+        known = [tensor.known for tensor in present if tensor.known is not None]
+        is_known = len(known) == len(present)
+        is_constant = is_known and all(tensor.const is not None for tensor in present)
+        if is_constant and _is_worth_folding(op, results[0][1], present):
             self._allowance.spend(sum(math.prod(sizes) * kind.itemsize for kind, sizes in results if is_static(sizes)))
             arrays = fold_constants(op, [None if tensor is None else tensor.const for tensor in inputs], attrs, count)
             return [self._known(np.asarray(x, dtype)) for x, (dtype, _) in zip(arrays, results, strict=True)]
         outputs = [self.tensor(dtype, sizes, f"{self.scope}/{op}") for dtype, sizes in results]
-        known = [tensor.known for tensor in present if tensor.known is not None]
-        if len(known) == len(present) and any(tensor.const is None for tensor in present) and _is_short(outputs[0]):
+        if is_known and not is_constant and _is_short(outputs[0]):
             outputs[0] = self.knowing(outputs[0], fold_sizes(op, known, attrs, outputs[0].dtype))
         if outputs[0].const is None:
             self._check_items_stay_apart(op, present, outputs, attrs)

@@ -14,7 +14,7 @@ from uffmig.core.limits import MAX_RANK
 from uffmig.frontend.graph import attr
 from uffmig.lowering.batches import Batches
 from uffmig.lowering.builder import Builder
-from uffmig.lowering.tensor import Dim, Tensor, is_static, plain, show
+from uffmig.lowering.tensor import Dim, Tensor, is_static, plain, show, written_sizes
 
 END = 2**31 - 1  # "to the end" in a Slice; TensorRT up to 8.6 narrows every int64 to this range
 
@@ -63,7 +63,8 @@ def sizes_in(b: Builder, vector: Tensor) -> list[Dim]:
         raise NodeError(
             f"takes {math.prod(vector.shape)} sizes, and a tensor has at most {MAX_RANK} axes. Check --shape."
         )
-    if (sizes := vector.sizes()) is not None:
+    sizes = vector.sizes()
+    if sizes is not None:
         return sizes
     if vector.rank != 1 or not is_static(vector.shape):
         raise UnsupportedError("the rank of its result depends on run-time values. End the graph earlier with -O.")
@@ -75,8 +76,7 @@ def reshape(b: Builder, x: Tensor, target: Sequence[Dim], computed: Tensor | Non
     sizes = _resolve(b, x, [plain(size) for size in target])
     if tuple(sizes) == x.shape:
         return x
-    # In ONNX, 0 copies a size from the input.
-    written = [s if isinstance(s, int) else 0 if x.shape[i : i + 1] == (s,) else -1 for i, s in enumerate(sizes)]
+    written = written_sizes(x.shape, sizes)
     if x.const is not None and is_static(sizes):
         return b.const(x.const.reshape(sizes))
     if written.count(-1) <= 1:

@@ -13,7 +13,7 @@ import numpy as np
 import onnx_ir as ir
 
 from uffmig.core.tensors import Array
-from uffmig.lowering.tensor import constant_value, shared_shape
+from uffmig.lowering.tensor import constant_value, shared_shape, written_sizes
 
 Perm = list[int]
 Dims = list[Any]
@@ -31,12 +31,12 @@ def sink_transposes(nodes: Sequence[ir.Node], outputs: Sequence[ir.Value]) -> tu
     sweep = _Sweep()
     for node in nodes:
         sweep.visit(node)
-    return sweep.nodes, [sweep.settled(value) for value in outputs]
+    return sweep.nodes, [sweep.settled(sweep.as_meant(value)) for value in outputs]
 
 
 def _dims(value: ir.Value) -> Dims:
     assert value.shape is not None
-    return list(value.shape)
+    return list(value.shape.dims)
 
 
 def _inverse(perm: Perm) -> Perm:
@@ -49,7 +49,7 @@ def _array(value: ir.Value | None) -> Array | None:
 
 def _reshape_target(old: Dims, new: Dims) -> list[int] | None:
     """A constant that takes one shape to the other: 0 copies a free size, and one -1 is allowed."""
-    target = [size if isinstance(size, int) else 0 if old[i : i + 1] == [size] else -1 for i, size in enumerate(new)]
+    target = written_sizes(old, new)
     return target if target.count(-1) <= 1 and 0 not in new else None
 
 
@@ -69,37 +69,38 @@ class _Sweep:
         self.nodes: list[ir.Node] = []
         # Values that are not computed as such: each is Transpose(base, perm), done only when someone needs it.
         self._deferred: dict[ir.Value, tuple[ir.Value, Perm]] = {}
+        # For each result that now comes in another order: the deferred value that its readers mean.
+        self._meant: dict[ir.Value, ir.Value] = {}
         self._transposed: dict[tuple[ir.Value, tuple[int, ...]], ir.Value] = {}
 
     def visit(self, node: ir.Node) -> None:
-        data = node.inputs[0]
-        assert data is not None
+        data, op = self._input(node, 0), node.op_type
+        chosen: dict[int, ir.Value] = {}  # the inputs that the node takes in another order
         if node.domain:  # a plugin may share an op's name
-            self._emit(node)
-            return
-        if node.op_type == "Transpose":
+            pass
+        elif op == "Transpose":
             base, perm = self._view(data)
             self._deferred[node.outputs[0]] = (base, [perm[axis] for axis in node.attributes["perm"].as_ints()])
             return
-        if node.op_type in _ELEMENTWISE or node.op_type == "Concat":
-            self._move_past_joint(node)
-        elif node.op_type in _RULES and self._is_permuted(data):
+        elif op in _ELEMENTWISE or op == "Concat":
+            chosen = self._move_past_joint(node)
+        elif self._is_permuted(data):
             base, perm = self._deferred[data]
-            if (result_perm := _RULES[node.op_type](node, perm)) is not None:
-                node.replace_input_with(0, base)
-                self._defer_outputs(node, result_perm)
-        elif node.op_type in ("Pad", "Tile") and self._is_permuted(data):
-            base, perm = self._deferred[data]
-            node.replace_input_with(0, base)
-            node.replace_input_with(1, self._reordered(node.inputs[1], _inverse(perm)))
-            self._defer_outputs(node, perm)
-        elif node.op_type in ("Reshape", "Squeeze", "Unsqueeze") and self._is_permuted(data):
-            if self._move_past_reshape(data, node.outputs[0]):
+            if op == "Shape":
+                self._read_shape_through(node, base, perm)
                 return
-        elif node.op_type == "Shape" and self._is_permuted(data):
-            self._read_shape_through(node, *self._deferred[data])
-            return
-        self._emit(node)
+            if op in ("Reshape", "Squeeze", "Unsqueeze") and self._move_past_reshape(data, node.outputs[0]):
+                return
+            chosen = self._move_past_rule(node, base, perm)
+        self._emit(node, chosen)
+
+    def as_meant(self, value: ir.Value) -> ir.Value:
+        return self._meant.get(value, value)
+
+    def _input(self, node: ir.Node, index: int) -> ir.Value:
+        value = node.inputs[index]
+        assert value is not None
+        return self.as_meant(value)
 
     def settled(self, value: ir.Value) -> ir.Value:
         """The value in its own axis order."""
@@ -108,18 +109,16 @@ class _Sweep:
     def _view(self, value: ir.Value) -> tuple[ir.Value, Perm]:
         return self._deferred.get(value) or (value, list(range(len(_dims(value)))))
 
-    def _is_permuted(self, value: ir.Value | None) -> bool:
+    def _is_permuted(self, value: ir.Value) -> bool:
         return value in self._deferred and self._deferred[value][1] != sorted(self._deferred[value][1])
 
-    def _emit(self, node: ir.Node) -> None:
-        inputs = [None if value is None else self.settled(value) for value in node.inputs]
-        outputs = [self._deferred[value][0] if value in self._deferred else value for value in node.outputs]
-        if outputs != list(node.outputs):
-            self.nodes.append(ir.Node("", node.op_type, inputs, node.attributes.values(), outputs=outputs))
-            return
-        for index, value in enumerate(inputs):
-            if value is not node.inputs[index]:
-                node.replace_input_with(index, value)
+    def _emit(self, node: ir.Node, chosen: dict[int, ir.Value]) -> None:
+        for index, value in enumerate(node.inputs):
+            if value is None:
+                continue
+            wanted = chosen[index] if index in chosen else self.settled(self.as_meant(value))
+            if wanted is not value:
+                node.replace_input_with(index, wanted)
         self.nodes.append(node)
 
     def _add(self, op: str, inputs: Sequence[ir.Value | None], outputs: Sequence[ir.Value], attrs: Any = None) -> None:
@@ -132,30 +131,37 @@ class _Sweep:
         """The node now computes its outputs in another order. They keep their names."""
         for value in node.outputs:
             dims = _dims(value)
-            self._deferred[value] = (self._like(value, [dims[axis] for axis in _inverse(perm)]), perm)
+            self._meant[value] = ir.Value(name=value.name, shape=value.shape, type=value.type)
+            self._deferred[self._meant[value]] = (value, perm)
+            value.shape = shared_shape(tuple(dims[axis] for axis in _inverse(perm)))
 
     def _arranged(self, value: ir.Value, order: Perm) -> ir.Value:
         """Transpose(value, order), at the least cost. A value of lower rank is first extended as broadcasting does."""
         base, perm = self._view(value)
-        if missing := len(order) - len(perm):
+        missing = len(order) - len(perm)
+        if missing:
             base = self._reshaped(base, [1] * missing + _dims(base))
             perm = [*range(missing), *(axis + missing for axis in perm)]
         total = [perm[axis] for axis in order]
         if total == sorted(total):
             return base
-        if (array := _array(base)) is not None:
+        array = _array(base)
+        if array is not None:
             return constant_value(array.transpose(total), base.name)
-        if (base, tuple(total)) not in self._transposed:
-            new = [_dims(base)[axis] for axis in total]
-            if _only_ones_move(base, total):
-                result = self._reshaped(base, new)
-            elif (remade := self._remade(base, total)) is not None:
-                result = remade
-            else:
-                result = self._like(base, new, "/Transpose")
-                self._add("Transpose", [base], [result], {"perm": total})
-            self._transposed[base, tuple(total)] = result
-        return self._transposed[base, tuple(total)]
+        key = (base, tuple(total))
+        if key not in self._transposed:
+            self._transposed[key] = self._transpose(base, total)
+        return self._transposed[key]
+
+    def _transpose(self, value: ir.Value, order: Perm) -> ir.Value:
+        dims = [_dims(value)[axis] for axis in order]
+        if _only_ones_move(value, order):
+            return self._reshaped(value, dims)
+        result = self._remade(value, order)
+        if result is None:
+            result = self._like(value, dims, "/Transpose")
+            self._add("Transpose", [value], [result], {"perm": order})
+        return result
 
     def _remade(self, value: ir.Value, order: Perm) -> ir.Value | None:
         """A broadcast or a stack of thin tensors can just as well be made in the wanted order."""
@@ -177,20 +183,22 @@ class _Sweep:
         """For a vector with an entry for each axis, or several such in a row."""
         assert vector is not None
         places = np.arange(_dims(vector)[0], dtype=np.int64).reshape(-1, len(order))[:, order].ravel()
-        if (array := _array(vector)) is not None:
+        array = _array(vector)
+        if array is not None:
             return constant_value(array[places], vector.name)
         result = self._like(vector, _dims(vector))
         self._add("Gather", [self.settled(vector), constant_value(places, f"{vector.name}/order")], [result])
         return result
 
     def _reshaped(self, value: ir.Value, dims: Dims, named_as: ir.Value | None = None) -> ir.Value:
-        old = _dims(value)
-        if (array := _array(value)) is not None:
+        old, array = _dims(value), _array(value)
+        if array is not None:
             return constant_value(array.reshape(dims), value.name)
         if dims == old:
             return value
         result = self._like(named_as, dims) if named_as else self._like(value, dims, "/Reshape")
-        if (target := _reshape_target(old, dims)) is not None:
+        target = _reshape_target(old, dims)
+        if target is not None:
             steps = [("Reshape", target, result)]
         else:  # several free sizes shift, because axes of size 1 come or go
             dropped, added = ([axis for axis, size in enumerate(sizes) if size == 1] for sizes in (old, dims))
@@ -202,19 +210,28 @@ class _Sweep:
                 value = output
         return result
 
-    def _move_past_joint(self, node: ir.Node) -> None:
+    def _move_past_joint(self, node: ir.Node) -> dict[int, ir.Value]:
         """Bring all inputs of an elementwise op or a Concat into the order of its largest permuted one."""
         rank = len(_dims(node.outputs[0]))
-        permuted = [v for v in node.inputs if v is not None and self._is_permuted(v) and len(_dims(v)) == rank]
+        given = {index: self.as_meant(value) for index, value in enumerate(node.inputs) if value is not None}
+        permuted = [value for value in given.values() if self._is_permuted(value) and len(_dims(value)) == rank]
         if not permuted:
-            return
+            return {}
         perm = self._deferred[min(permuted, key=lambda value: _dims(value).count(1))][1]
-        for index, value in enumerate(node.inputs):
-            if value is not None and _dims(value):
-                node.replace_input_with(index, self._arranged(value, _inverse(perm)))
         if node.op_type == "Concat":
             _along_axis(node, perm)
         self._defer_outputs(node, perm)
+        return {index: self._arranged(value, _inverse(perm)) for index, value in given.items() if _dims(value)}
+
+    def _move_past_rule(self, node: ir.Node, base: ir.Value, perm: Perm) -> dict[int, ir.Value]:
+        if node.op_type in ("Pad", "Tile"):
+            self._defer_outputs(node, perm)
+            return {0: base, 1: self._reordered(self._input(node, 1), _inverse(perm))}
+        result_perm = _RULES[node.op_type](node, perm) if node.op_type in _RULES else None
+        if result_perm is None:
+            return {}
+        self._defer_outputs(node, result_perm)
+        return {0: base}
 
     def _move_past_reshape(self, data: ir.Value, result: ir.Value) -> bool:
         """Possible when each run of axes that is merged or split lies together in the base too."""
@@ -227,7 +244,8 @@ class _Sweep:
         groups.sort(key=lambda group: perm[group[0][0]])
         if [axis for sources, _ in groups for axis in sorted(sources, key=perm.__getitem__)] != stored:
             return False
-        if (wanted := [axis for sources, _ in groups for axis in sources]) != stored:
+        wanted = [axis for sources, _ in groups for axis in sources]
+        if wanted != stored:
             # A channel shuffle: its own transpose is done here, and the trunk's stays deferred.
             swaps = dict(zip(stored, wanted, strict=True))
             base = self._arranged(data, [swaps.get(axis, axis) for axis in _inverse(perm)])
@@ -259,8 +277,9 @@ def _reshape_groups(old: Dims, new: Dims) -> list[tuple[list[int], list[int]]] |
             if not (isinstance(have, int) and isinstance(want, int)):
                 return None
             rest, dims, run = (sources, old, group[0]) if have < want else (targets, new, group[1])
-            if not rest or not isinstance(size := dims[rest[0]], int):
+            if not rest or not isinstance(dims[rest[0]], int):
                 return None
+            size = dims[rest[0]]
             run.append(rest.pop(0))
             have, want = (have * size, want) if have < want else (have, want * size)
         groups.append(group)
@@ -273,7 +292,8 @@ def _reshape_groups(old: Dims, new: Dims) -> list[tuple[list[int], list[int]]] |
 
 def _rewrite_constant(node: ir.Node, index: int, rewrite: Callable[[Array], Any]) -> bool:
     value = node.inputs[index] if index < len(node.inputs) else None
-    if value is None or (array := _array(value)) is None:
+    array = _array(value)
+    if value is None or array is None:
         return False
     node.replace_input_with(index, constant_value(np.array(rewrite(array), np.int64), value.name))
     return True

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -47,6 +47,19 @@ def whole_ratio(size: Dim, divisor: Dim) -> int | None:
         ratio = plain(size / divisor)
         return ratio if isinstance(ratio, int) else None
     return size // divisor if divisor and size % divisor == 0 else None
+
+
+def written_sizes(old: Sequence[Any], new: Sequence[Any]) -> list[int]:
+    """The target of a Reshape. For a free size, 0 copies that of the input, and -1 leaves it to be worked out."""
+    written = []
+    for axis, size in enumerate(new):
+        if isinstance(size, int):
+            written.append(size)
+        elif axis < len(old) and old[axis] == size:
+            written.append(0)
+        else:
+            written.append(-1)
+    return written
 
 
 def show(sizes: Iterable[Dim]) -> str:

@@ -12,7 +12,7 @@ from uffmig.transforms.repair.constants import Constants, sizes_of
 def infer_shapes(model: ir.Model) -> None:
     """Unlike onnx-ir's pass, this takes linear time and copies no weights."""
     try:
-        inferred = onnx.shape_inference.infer_shapes(Outline(model).proto, data_prop=True)
+        inferred = onnx.shape_inference.infer_shapes(Outline(model).encoded, data_prop=True)
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
         return  # TensorRT takes some models that ONNX does not; the types in the file must do
     pairs = [(model.graph, inferred.graph)]

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 import onnx
 import onnx_ir as ir
@@ -24,6 +24,7 @@ from uffmig.transforms.repair.rules.plugins import foreign_operator
 from uffmig.transforms.repair.shapes import infer_shapes, refine_shapes
 from uffmig.transforms.repair.sizes import check_sizes
 
+_Result = TypeVar("_Result")
 _MAX_ROUNDS = 64  # a round opens one level of nested subgraphs, and protobuf allows about 30
 
 
@@ -52,8 +53,7 @@ def repair(
 ) -> Outcome:
     """Edit the model in place. What does not block is mended only for a target that was named."""
     try:
-        with _reading("a node"):
-            return _sweep(Scene(model, target, _faults_in, plugin_libs), source, has_shapes)
+        return _reading("a node", lambda: _sweep(Scene(model, target, _faults_in, plugin_libs), source, has_shapes))
     except UnsoundModelError as error:
         raise InputError(f"{source} is a damaged ONNX model: {error}. Export it again.") from error
 
@@ -70,7 +70,8 @@ def _sweep(scene: Scene, source: Path, has_shapes: bool) -> Outcome:
     if not any(sighting.fault.fact.blocks or _is_due(scene, sighting.fault) for sighting in found):
         return outcome
     if scene.opset < OLDEST_WRITTEN and any(_is_due(scene, s.fault) for s in found):
-        if (raised := raise_opset(scene)) is None:
+        raised = raise_opset(scene)
+        if raised is None:
             return outcome
         outcome.mended.append(Sighting(raised, ""))
     for _ in range(_MAX_ROUNDS):
@@ -78,7 +79,8 @@ def _sweep(scene: Scene, source: Path, has_shapes: bool) -> Outcome:
         if outcome.mended:
             infer_shapes(model)
         scene.forget_constants()
-        if mended := _mend_nodes(scene) or _mend_model(scene):
+        mended = _mend_nodes(scene) or _mend_model(scene)
+        if mended:
             outcome.mended += mended
             continue
         outcome.after = _survey(scene)
@@ -117,8 +119,7 @@ def _mend_nodes(scene: Scene) -> list[Sighting]:
         fault = next((fault for fault in _node_faults(site) if _is_due(scene, fault)), None)
         if fault and fault.mend:
             mended.append(_sighting(site, inside, fault))
-            with _reading(site.origin):
-                fault.mend()
+            _reading(site.origin, fault.mend)
             scene.surveyed.clear()
     return mended
 
@@ -146,17 +147,15 @@ def _node_faults(site: Site) -> Iterator[Fault]:
     elif len(node.inputs) >= required and None not in node.inputs[: required if node.op_type != "Loop" else 0]:
         for fact, match in (*RULES.get(node.op_type, ()), *RULES["*"]):
             if fact is None or fact.binds(target):
-                with _reading(site.origin):
-                    fault = match(site)
+                fault = _reading(site.origin, match, site)
                 if fault and fault.fact.binds(target):
                     yield fault
 
 
-@contextlib.contextmanager
-def _reading(name: str) -> Iterator[None]:
+def _reading(name: str, step: Callable[..., _Result], *arguments: object) -> _Result:
     """Reading the file has checked the types of the attributes, but not their lengths or the nodes' inputs."""
     try:
-        yield
+        return step(*arguments)
     except SLIPS as error:
         if is_type_slip(error):
             raise UffmigError(f"{name}: {own_fault(error)}") from error
