@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-@workspace()
 def convert(
     model: AnyPath,
     destination: AnyPath,
@@ -50,12 +49,15 @@ def convert(
         from uffmig.lowering.uff.conversion import options_beyond_uff, write_uff
 
         idle = options_beyond_uff(path, options)
-        loaded = load(open_model(source, options.get("key")), options, progress)
-        return write_uff(loaded, bind, progress).save(path, idle)
+        with workspace():
+            loaded = load(open_model(source, options.get("key")), options, progress)
+            return write_uff(loaded, bind, progress).save(path, idle)
     _require_onnx_output(path, bind)
     file = open_model(source, options.get("key"))
     with scratch_in_memory(file.encrypted and options.get("precision") == "fp16"):  # which runs the model
-        return with_detectnet_warning(to_onnx(file, options, progress, path).write_onnx(path))
+        with workspace():  # which lets go of the decoded file before saving needs the memory
+            draft = to_onnx(file, options, progress, path)
+        return with_detectnet_warning(draft.write_onnx(path))
 
 
 def _require_onnx_output(path: Path, bind: object) -> None:

@@ -8,8 +8,16 @@ from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import LazyLoader
 from types import ModuleType
 
-# onnx-ir imports sympy, and a parser that reads from it at once. Together they cost more than most conversions.
-_DEFERRED = frozenset({"sympy", "onnx_ir._symbolic_shapes"})
+_DEFERRED = {
+    # onnx-ir imports both, and the second reads from the first. They take longer than most conversions.
+    "sympy",
+    "onnx_ir._symbolic_shapes",
+    # onnx imports these.
+    "onnx.compose",
+    "onnx.gen_proto",
+    "onnx.utils",
+    "google.protobuf.json_format",
+}
 
 
 class _Finder:

@@ -11,7 +11,7 @@ import numpy as np
 from uffmig.core.tensors import Array
 
 VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
-_CHUNK = 2**17  # elements
+_CHUNK = 2**16  # elements
 _LARGEST_NUMBER = 100  # of a field, in any format that matters here
 
 
@@ -35,8 +35,10 @@ def fields(content: bytes, at: int = 0, end: int | None = None) -> Iterator[Fiel
         if kind == DELIMITED:
             size, start = _varint(content, start)
             at = start + size
+        elif kind == VARINT:
+            at = _varint(content, start)[1]
         else:
-            at = _varint(content, start)[1] if kind == VARINT else start + (8 if kind == FIXED64 else 4)
+            at = start + (8 if kind == FIXED64 else 4)
         yield Field(number, kind, start, at)
 
 

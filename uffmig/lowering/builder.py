@@ -65,6 +65,7 @@ class Builder:
         self.restored_layouts: set[ir.Value] = set()  # results of the Transposes that `channels_first` ends with
         self.row_counts: dict[ir.Value, Tensor] = {}  # for a suppression's results: how many of their rows are true
         self._named_sizes: dict[str, Dim] = {}
+        self._spellings: dict[tuple[Dim, ...], Sizes] = {}
         self._derived_sizes: dict[Dim, Dim] = {}
         self._vectors: dict[tuple[tuple[int, ...], bytes], Tensor] = {}
         self._size_count = 0
@@ -181,8 +182,9 @@ class Builder:
 
     def batch_for(self, size: Dim, source: Tensor) -> Dim:
         """Read a leading size that spells out the freed batch, or a multiple, as that of the batch."""
-        if self.freed_batch and isinstance(size, int) and size > 0 and size % self.freed_batch == 0:
-            return size // self.freed_batch * BATCH if source.rank and has_batch(source.shape[0]) else size
+        is_multiple = self.freed_batch and isinstance(size, int) and size > 0 and size % self.freed_batch == 0
+        if is_multiple and source.rank and has_batch(source.shape[0]):
+            return size // self.freed_batch * BATCH
         return size
 
     @contextlib.contextmanager
@@ -204,11 +206,6 @@ class Builder:
             yield
         finally:
             self.nodes = outer
-
-    def _name(self, size: Dim) -> str:
-        name = printed(size)
-        self._named_sizes[name] = size
-        return name
 
     def _infer(
         self, op: str, count: int, inputs: Sequence[Tensor | None], attrs: Attributes, shape: Sequence[Dim] | None
@@ -236,8 +233,11 @@ class Builder:
             results.append((dtype, sizes))
         return results
 
-    def _spelled(self, shape: Sequence[Dim]) -> Sizes:
-        return tuple([size if isinstance(size, int) else self._name(size) for size in shape])
+    def _spelled(self, shape: tuple[Dim, ...]) -> Sizes:
+        if shape not in self._spellings:
+            self._spellings[shape] = tuple(size if isinstance(size, int) else printed(size) for size in shape)
+            self._named_sizes.update((printed(size), size) for size in shape if not isinstance(size, int))
+        return self._spellings[shape]
 
     def _size(self, spelled: int | str) -> Dim:
         if isinstance(spelled, int):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
 from collections.abc import Sequence
@@ -199,8 +198,11 @@ def _lower_node(result: Lowering, node: ir.Node) -> Sequence[Tensor]:
     given = [result.tensors[value] for value in inputs(node)]
     regions = {"walk": functools.partial(_walk_region, result)} if node.op_type in _HAVE_REGIONS else {}
     try:
-        with contextlib.nullcontext() if handler is lower_by_user else every_attribute_read(node):
-            lowered = handler(result.builder, node, *given, **regions)
+        if handler is lower_by_user:  # who is given every attribute
+            lowered = handler(result.builder, node, *given)
+        else:
+            with every_attribute_read(node):
+                lowered = handler(result.builder, node, *given, **regions)
     except SLIPS as error:  # a blocker, so that the walk goes on to the other nodes
         spec = spec_of(node)
         raise NodeError(explain_failure(error, spec.attrs, is_plugin=spec.plugin)) from error
