@@ -35,7 +35,8 @@ def compare(folder):
 
 def frozen_graphs(folder, names=OUTPUTS):
     paths = {name: folder / f"{name}.pb" for name in names}
-    if missing := [path for path in paths.values() if not path.exists()]:
+    missing = [path for path in paths.values() if not path.exists()]
+    if missing:
         python(Path(__file__).with_name("networks.py"), *missing)
     return paths
 

@@ -32,7 +32,8 @@ def ssd_mobilenet():
             maps.append(x)
     for filters in (512, 256, 256, 128):
         x = keras.layers.Conv2D(filters // 2, 1, activation="relu6")(x)
-        maps.append(x := keras.layers.Conv2D(filters, 3, 2, "same", activation="relu6")(x))
+        x = keras.layers.Conv2D(filters, 3, 2, "same", activation="relu6")(x)
+        maps.append(x)
     heads, outputs = [], []
     for width in (4, CLASSES):
         layers = [keras.layers.Conv2D((6 if at else 3) * width, 1) for at in range(len(maps))]

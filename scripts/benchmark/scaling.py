@@ -48,7 +48,8 @@ def chain(folder, blocks, channels, suffix):
 
 def _costs(folder, scratch, blocks, channels):
     frozen, uff = (chain(folder, blocks, channels, suffix) for suffix in (".pb", ".uff"))
-    (plugin_map := scratch / "config.py").write_text(PLUGIN_MAP)
+    plugin_map = scratch / "config.py"
+    plugin_map.write_text(PLUGIN_MAP)
     onnx = scratch / "model.onnx"
     commands = {
         "`convert`": ["convert", frozen, "-o", onnx],

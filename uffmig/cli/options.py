@@ -144,7 +144,8 @@ def bind_choices(texts: list[str] | None) -> dict[str, str]:
 def _pairs(texts: list[str] | None, flag: str, pattern: str, example: str) -> dict[str, str]:
     found: dict[str, str] = {}
     for text in texts or []:
-        if not (match := re.fullmatch(pattern, text.strip())):
+        match = re.fullmatch(pattern, text.strip())
+        if not match:
             raise InputError(f"Cannot read {flag} {text}. Write it like {flag} {example}.")
         if match[1] in found:
             raise InputError(f"{flag} names {match[1]} twice. Give each node once.")

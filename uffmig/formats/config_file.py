@@ -92,7 +92,8 @@ def _ending(line: str) -> str:
 def _ini_entries(path: Path, lines: list[str]) -> Iterator[Entry]:
     group = None
     for number, line in enumerate(map(str.strip, lines)):
-        if opening := _INI_GROUP.fullmatch(line):
+        opening = _INI_GROUP.fullmatch(line)
+        if opening:
             group = opening[1].strip()
         elif group == _GROUP and line and not line.startswith(("#", ";")):
             key, equals, rest = line.partition("=")
@@ -103,7 +104,8 @@ def _ini_entries(path: Path, lines: list[str]) -> Iterator[Entry]:
 
 
 def _value_and_comment(text: str) -> tuple[str, str]:
-    if quoted := _QUOTED.fullmatch(text):
+    quoted = _QUOTED.fullmatch(text)
+    if quoted:
         return quoted[1] or quoted[2] or "", quoted[3] or ""
     value, *comment = re.split(r"\s(?=#)", text.lstrip(), maxsplit=1)
     return value.rstrip(string.whitespace + ";"), "".join(comment)

@@ -35,13 +35,15 @@ def reencoding(content: bytes) -> str | None:
 
 def damage(content: bytes, what: str, numbers: Collection[int]) -> str:
     """`what` names the format, with its article, and `numbers` are its top-level fields."""
-    if found := reencoding(content):
+    found = reencoding(content)
+    if found:
         return found
     # Dropped CRs leave no mark but their absence.
-    lost_returns = (
-        "" if b"\r\n" in content else " It holds no CRLF, so a text-mode transfer may have turned each to LF."
-    )
-    if declared := _declared_length(content, numbers):
+    lost_returns = ""
+    if b"\r\n" not in content:
+        lost_returns = " It holds no CRLF, so a text-mode transfer may have turned each to LF."
+    declared = _declared_length(content, numbers)
+    if declared:
         is_slight = declared - len(content) <= len(content) // _CRLF_EVERY
         advice = f"{lost_returns} {_IN_BINARY}" if is_slight and lost_returns else " Copy it again."
         return f"is {what} that was cut off: it declares at least {declared} bytes and has {len(content)}.{advice}"
@@ -54,8 +56,11 @@ def _declared_length(content: bytes, numbers: Collection[int]) -> int | None:
     last = top[-1]
     if last.end <= len(content) or any(field.number not in numbers for field in top):
         return None
-    inner = fields(content, last.start, last.end) if last.kind == DELIMITED and len(content) - last.start > 64 else ()
-    return last.end if all(field.number and field.end <= last.end for field in inner) else None
+    if last.kind == DELIMITED and len(content) - last.start > 64:
+        inner = fields(content, last.start, last.end)
+        if not all(field.number and field.end <= last.end for field in inner):
+            return None
+    return last.end
 
 
 def _is_utf8(content: bytes) -> bool:

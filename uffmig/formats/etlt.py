@@ -42,7 +42,8 @@ def input_name_of(content: bytes) -> str | None:
 
 def decrypt(path: Path, content: bytes, input_name: str, key: str | None) -> bytes:
     """The cipher has no checksum: a wrong key gives noise, which the caller must notice."""
-    if not (key := key or os.environ.get(KEY_VARIABLE)):
+    key = key or os.environ.get(KEY_VARIABLE)
+    if not key:
         raise LockedError(path, input_name)
     encrypted, plain = io.BytesIO(content), io.BytesIO()
     if len(content) <= encrypted.seek(4 + len(input_name)) + _NONCE:

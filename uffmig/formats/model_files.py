@@ -63,7 +63,9 @@ class ModelFile:
     @property
     def plain_path(self) -> Path:
         """Where a library can open an ONNX model, for as long as this object lives."""
-        return self.path if self._in_memory is None else Path(f"/proc/self/fd/{self._in_memory.fileno()}")
+        if self._in_memory is None:
+            return self.path
+        return Path(f"/proc/self/fd/{self._in_memory.fileno()}")
 
     def notes_given(self, options: ModelOptions) -> tuple[Finding, ...]:
         """With one on a key that it does not need."""
@@ -103,9 +105,11 @@ def open_model(path: Path, key: str | None = None) -> ModelFile:
     if content.startswith(POWERSHELL_MARKS):  # text, unlike a binary file, survives PowerShell's `>`
         narrow = decoded(content).encode()
         content = narrow if lookalikes.is_text(narrow) else content
-    if what := lookalikes.by_signature(content):
+    what = lookalikes.by_signature(content)
+    if what:
         raise InputError(f"{path} is {what}")
-    if (input_name := etlt.input_name_of(content)) is not None and not lookalikes.by_name(path):
+    input_name = etlt.input_name_of(content)
+    if input_name is not None and not lookalikes.by_name(path):
         return _decrypted(path, content, input_name, key)
     found = _text_format(content) if lookalikes.is_text(content) else _binary_format(path, content)
     if found is None:
@@ -135,7 +139,8 @@ def open_frozen_graph(path: Path) -> ModelFile:
 def _decrypted(path: Path, content: bytes, input_name: str, key: str | None) -> ModelFile:
     plain, expected = etlt.decrypt(path, content, input_name, key), UFF if input_name else ONNX
     top = list(fields(plain))
-    if (found := _format_of(plain, top)) not in (UFF, ONNX):
+    found = _format_of(plain, top)
+    if found not in (UFF, ONNX):
         raise InputError(
             f"The key does not fit {path}: decoding gives noise, and not {_KINDS[expected].what}. "
             "Give the key that it was exported with, exactly; a public model's is on its model card."
@@ -159,7 +164,8 @@ def _suffix_notes(path: Path, found: str) -> tuple[Finding, ...]:
 
 
 def _unknown(path: Path, content: bytes) -> str:
-    if what := lookalikes.by_name(path):
+    what = lookalikes.by_name(path)
+    if what:
         return f"is {what}"
     if not content.strip(b"\0"):
         return "holds nothing but zeros, as a download does that never started. Copy it again."
@@ -172,7 +178,9 @@ def _damaged(path: Path, content: bytes, found: str) -> InputError:
 
 def _text_format(content: bytes) -> str | None:
     opening = re.search(rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*(node|graphs)\s*:?\s*[{<]", content)
-    return None if opening is None else GRAPHDEF_TEXT if opening[1] == b"node" else UFF_TEXT
+    if opening is None:
+        return None
+    return GRAPHDEF_TEXT if opening[1] == b"node" else UFF_TEXT
 
 
 def _binary_format(path: Path, content: bytes) -> str | None:
@@ -194,9 +202,10 @@ def _format_of(content: bytes, top: list[Field]) -> str | None:
     present = {(entry.number, entry.kind): entry for entry in reversed(top) if entry.number}
     first, second = (present.get((number, DELIMITED)) for number in (1, 2))
     if (1, VARINT) not in present:
-        is_node = first is not None and top[0].number < 5 and content[first.start : first.start + 1] in b"\n\x12"
+        if first is not None and top[0].number < 5 and content[first.start : first.start + 1] in b"\n\x12":
+            return GRAPHDEF
         is_uff = (4, DELIMITED) in present and second is None and _is_whole(content, top)
-        return GRAPHDEF if is_node else UFF if is_uff else None
+        return UFF if is_uff else None
     if top[0].number != 1 or top[0].end != 2:  # a small version number opens the other three
         return None
     if second and content[1] == 1 and content[second.start : second.start + 1] in (b"\n", b"\x12"):

@@ -45,7 +45,8 @@ def parse_npz(content: bytes, allowed_growth: int) -> dict[str, Array]:
     members = [member for member in archive.infolist() if _is_array(member.filename)]
     if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
         raise ValueError("it is compressed otherwise than NumPy does it")  # zipfile unpacks those without a bound
-    if (size := sum(member.file_size for member in members)) > len(content) + allowed_growth:
+    size = sum(member.file_size for member in members)
+    if size > len(content) + allowed_growth:
         raise ValueError(f"it unpacks to {size} bytes; save it uncompressed")
     arrays = {}
     for member in members:

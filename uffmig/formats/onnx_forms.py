@@ -26,8 +26,10 @@ def opset_faults(model: onnx.ModelProto) -> list[tuple[str, str]]:
 
 def value_fault(value: onnx.ValueInfoProto) -> str | None:
     held = value.type
-    while (kind := held.WhichOneof("value")) in ("sequence_type", "optional_type"):
+    kind = held.WhichOneof("value")
+    while kind in ("sequence_type", "optional_type"):
         held = getattr(held, kind).elem_type
+        kind = held.WhichOneof("value")
     if kind == "opaque_type":
         return "its type is opaque, and no runtime has such values"
     stated = held.tensor_type
@@ -49,13 +51,15 @@ def node_faults(node: onnx.NodeProto, opset: int) -> Iterator[str]:
     """A parser would read an attribute of the wrong type as 0, in silence."""
     if not node.op_type or any(not each.configuration_id for each in getattr(node, "device_configurations", ())):
         yield "a node lacks its op, or the name of its device configuration"
-    if node.domain or (form := _form(node.op_type, opset)) is None:
+    form = None if node.domain else _form(node.op_type, opset)
+    if form is None:
         return
     least_inputs, types = form
     if len(node.input) < least_inputs or not node.output:
         yield f"{node.op_type} lacks an input or an output"
     for attribute in node.attribute:
-        if attribute.type and attribute.type != (due := types.get(attribute.name, attribute.type)):
+        due = types.get(attribute.name, attribute.type)
+        if attribute.type and attribute.type != due:
             found, due_name = map(onnx.AttributeProto.AttributeType.Name, (attribute.type, due))
             yield f"its attribute {attribute.name} is {found}, and must be {due_name}"
         elif attribute.HasField("g") and not _fits(node, attribute.g):

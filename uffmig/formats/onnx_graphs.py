@@ -24,11 +24,12 @@ def bindings_of(model: ir.Model) -> Bindings:
 
 
 def _binding(value: ir.Value) -> Binding:
-    shape = None if value.shape is None else tuple(s if isinstance(s, int) else s.value or "?" for s in value.shape)
-    is_known = value.dtype not in (None, ir.DataType.UNDEFINED)
-    return Binding(
-        name=value.name or "", dtype=value.dtype.numpy().name if value.dtype and is_known else None, shape=shape
-    )
+    dtype = shape = None
+    if value.dtype:  # which UNDEFINED is not
+        dtype = value.dtype.numpy().name
+    if value.shape is not None:
+        shape = tuple(size if isinstance(size, int) else size.value or "?" for size in value.shape)
+    return Binding(name=value.name or "", dtype=dtype, shape=shape)
 
 
 def subgraphs(node: ir.Node) -> list[ir.Graph]:

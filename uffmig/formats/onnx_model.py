@@ -6,7 +6,7 @@ import contextlib
 import math
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -40,24 +40,27 @@ def read_onnx(file: ModelFile) -> ir.Model:
     if not proto.HasField("graph") or (proto.ir_version >= _FIRST_WITH_OPSETS and not proto.opset_import):
         lacks = "opset, which follows the graph" if proto.HasField("graph") else "graph"
         raise InputError(f"{file.path} is an ONNX model that was cut off: it has no {lacks}. Copy it again.")
-    if garbled := _garbled_text(proto):
+    garbled = _garbled_text(proto)
+    if garbled:
         raise InputError(f"{file.path} is a damaged ONNX model: its {garbled} is no UTF-8 text. Copy it again.")
     bodies = list(_bodies(proto))
     tensors = [tensor for body, _ in bodies for tensor in _tensors(body)]
     faults = [fault for body, scopes in bodies for fault in _name_faults(body, scopes)]
-    faults += [(tensor.name or "a constant", fault) for tensor in tensors if (fault := _size_fault(tensor))]
+    faults += _found((tensor.name or "a constant", _size_fault(tensor)) for tensor in tensors)
     faults += [("the graph", "it has no outputs")] * (not proto.graph.output)
     broken = (each for body, _ in bodies for each in _attributes(body) if _is_valueless(each))
     faults += [(attribute.name, "this attribute lacks its type or its value") for attribute in broken]
     faults += forms.opset_faults(proto) or [f for body, _ in bodies for f in _form_faults(body, forms.opset_of(proto))]
     if faults:
         raise InputError(f"{file.path} is a damaged ONNX model. Export it again.", group_findings(faults))
-    if sparse := [each.values.name for body, _ in bodies for each in getattr(body, "sparse_initializer", ())]:
+    sparse = [each.values.name for body, _ in bodies for each in getattr(body, "sparse_initializer", ())]
+    if sparse:
         raise InputError(
             f"{file.path} has sparse initializers, such as {sparse[0]}, which TensorRT does not read. "
             "Export it with dense ones."
         )
-    if faults := list(_external_faults(tensors, folder)):
+    faults = list(_external_faults(tensors, folder))
+    if faults:
         raise InputError(f"Cannot read the external data of {file.path}:", group_findings(faults))
     for value in (value for body, _ in bodies for value in _values(body)):
         forms.free_negative_sizes(value)
@@ -69,7 +72,8 @@ def read_onnx(file: ModelFile) -> ir.Model:
     except (ir.serde.SerdeError, ValueError, RecursionError) as error:
         cause = " ".join(str(error.__cause__ or error).split())[:200]
         raise InputError(f"{file.path} is a damaged ONNX model ({cause}). Export it again.") from error
-    if node := crashing_node(proto, tensors):
+    node = crashing_node(proto, tensors)
+    if node:
         name = node.name or ", ".join(node.output)
         raise InputError(
             f"{file.path}: onnx's shape inference crashes on the {node.op_type} node {name}. "
@@ -157,8 +161,12 @@ def _values(body: Body) -> list[onnx.ValueInfoProto]:
     return [*body.input, *body.output, *body.value_info] if isinstance(body, onnx.GraphProto) else []
 
 
+def _found(verdicts: Iterable[tuple[str, str | None]]) -> list[Fault]:
+    return [(name, fault) for name, fault in verdicts if fault]
+
+
 def _form_faults(body: Body, opset: int) -> Iterator[Fault]:
-    yield from ((value.name, fault) for value in _values(body) if (fault := forms.value_fault(value)))
+    yield from _found((value.name, forms.value_fault(value)) for value in _values(body))
     yield from ((node.name or node.op_type, fault) for node in body.node for fault in forms.node_faults(node, opset))
 
 
@@ -205,19 +213,21 @@ def _size_fault(tensor: onnx.TensorProto) -> str | None:
     shape = list(tensor.dims)
     if tensor.data_type not in onnx.helper.get_all_tensor_dtypes() or any(size < 0 for size in shape):
         return f"the constant has the impossible type {tensor.data_type} or shape {shape}"
-    is_external = tensor.data_location == tensor.EXTERNAL
+    is_external, raw_size = tensor.data_location == tensor.EXTERNAL, len(tensor.raw_data)
     if tensor.data_type == tensor.STRING:
         needed, held, unit = math.prod(shape), 0 if is_external else len(tensor.string_data), "strings"
     elif is_external:
         return None
-    elif raw := len(tensor.raw_data):
-        needed, held, unit = _byte_count(tensor), raw, "bytes"
+    elif raw_size:
+        needed, held, unit = _byte_count(tensor), raw_size, "bytes"
     else:
         dtype, unit = ir.DataType(tensor.data_type), "values"
         held = len(getattr(tensor, onnx.helper.tensor_dtype_to_field(tensor.data_type)))
         count = math.prod(shape) * (2 if dtype.name.startswith("COMPLEX") else 1)
         needed = _byte_count(tensor) if dtype.bitwidth in (2, 4) else count  # these are packed
-    return None if held == needed else f"the constant of shape {shape} needs {needed} {unit} and has {held}"
+    if held == needed:
+        return None
+    return f"the constant of shape {shape} needs {needed} {unit} and has {held}"
 
 
 def _external_faults(tensors: list[onnx.TensorProto], folder: Path) -> Iterator[Fault]:
@@ -231,7 +241,8 @@ def _external_faults(tensors: list[onnx.TensorProto], folder: Path) -> Iterator[
             else:
                 stored.setdefault(entries.get("location", ""), []).append((name, int(offset) + needed))
     for location, ends in stored.items():
-        if fault := _file_fault(folder, location, max(end for _, end in ends)):
+        fault = _file_fault(folder, location, max(end for _, end in ends))
+        if fault:
             yield from ((name, fault) for name, _ in ends)
 
 
@@ -248,4 +259,6 @@ def _file_fault(folder: Path, location: str, needed: int) -> str | None:
         return f"{location!r} cannot be read ({getattr(error, 'strerror', error)})."
     if pointer:
         return f"{location} is {pointer}"
-    return f"{location} was cut off: it needs {needed} bytes and has {size}. Copy it again." if size < needed else None
+    if size < needed:
+        return f"{location} was cut off: it needs {needed} bytes and has {size}. Copy it again."
+    return None

@@ -41,8 +41,9 @@ def _rebuilt(content: bytes, start: int, end: int, number: int, replace: Callabl
     """A message, with each field of this number replaced."""
     parts = []
     for field in fields(content, start, end):
-        parts.append(
-            replace(field) if (field.number, field.kind) == (number, DELIMITED) else content[start : field.end]
-        )
+        if (field.number, field.kind) == (number, DELIMITED):
+            parts.append(replace(field))
+        else:
+            parts.append(content[start : field.end])
         start = field.end
     return b"".join(parts)

@@ -43,7 +43,8 @@ def is_recording(path: AnyPath) -> bool:
     member = f"{_METADATA}.npy"
     try:
         with Path(path).open("rb") as file:
-            if not (start := file.read(128)).startswith(b"PK\x03\x04"):
+            start = file.read(128)
+            if not start.startswith(b"PK\x03\x04"):
                 return False
             return member.encode() in start or member in zipfile.ZipFile(file).namelist()
     except (OSError, *DAMAGE):
@@ -88,7 +89,8 @@ def _read(path: AnyPath) -> Recording:
         if sum(member.compress_size for member in members) > len(content):
             raise ValueError("it declares more than it holds")
         metadata = json.loads(_array(archive, _METADATA).tobytes())
-        if (version := _typed(metadata["format_version"], int)) > FORMAT_VERSION:
+        version = _typed(metadata["format_version"], int)
+        if version > FORMAT_VERSION:
             raise InputError(f"{path} has format version {version}, from a newer uffmig. Upgrade uffmig to open it.")
         recording = _restore(archive, metadata)
         _check(recording)
@@ -99,7 +101,8 @@ def _read(path: AnyPath) -> Recording:
 
 def _restore(archive: zipfile.ZipFile, metadata: dict[str, Any]) -> Recording:
     inputs, outputs = (tuple(map(_binding, metadata[side])) for side in ("inputs", "outputs"))
-    if (runs := _typed(metadata["runs"], int)) > len(archive.infolist()):
+    runs = _typed(metadata["runs"], int)
+    if runs > len(archive.infolist()):
         raise ValueError("it declares more runs than it holds")
     return Recording(
         inputs,

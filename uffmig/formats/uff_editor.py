@@ -136,7 +136,8 @@ class Editor:
         by_id = {node.id: node for node in self.nodes if node.operation}
         needed, pending = set(), [node.id for node in self.nodes if node.operation == MARKER]
         while pending:
-            if (name := pending.pop()) not in needed:
+            name = pending.pop()
+            if name not in needed:
                 needed.add(name)
                 pending += [text if text in by_id else Port.parse(text).node for text in by_id[name].inputs]
         kept = sorted((node for name, node in by_id.items() if name in needed), key=lambda n: n.operation == MARKER)

@@ -69,7 +69,8 @@ class Spec:
             return 1
         if self.ports:
             return self.ports
-        if stock := stock_port_count(self.op, self.attrs):
+        stock = stock_port_count(self.op, self.attrs)
+        if stock:
             return stock
         if self.op == "Softargmax" and self.is_stock:
             return 2
@@ -231,8 +232,8 @@ def origin(value: ir.Value) -> ir.Node:
 
 
 def unaliased(value: ir.Value) -> ir.Value:
-    while (node := producer(value)).op_type == "Identity" and node.inputs:
-        value = inputs(node)[0]
+    while producer(value).op_type == "Identity" and producer(value).inputs:
+        value = inputs(producer(value))[0]
     return value
 
 

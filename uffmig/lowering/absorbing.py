@@ -7,19 +7,19 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from uffmig.formats.onnx_graphs import inputs
+from uffmig.formats.onnx_graphs import inputs, op_of
 
 
 def absorb_pad(window: ir.Node) -> list[ir.Node]:
     """Zero padding in front of a convolution or a max pool, in whichever layout, becomes the window's own."""
-    if window.domain or window.op_type not in ("Conv", "MaxPool") or "pads" not in window.attributes:
+    if op_of(window) not in ("Conv", "MaxPool") or "pads" not in window.attributes:
         return [window]
     data = inputs(window)[0]
     pad, order = data.producer(), list(range(len(data.shape or ())))
-    while pad is not None and _is(pad, "Transpose"):
+    while pad is not None and op_of(pad) == "Transpose":
         order = [pad.attributes["perm"].as_ints()[axis] for axis in order]
         pad = inputs(pad)[0].producer()
-    if pad is None or not _is(pad, "Pad") or pad.attributes.get_string("mode") != "constant":
+    if pad is None or op_of(pad) != "Pad" or pad.attributes.get_string("mode") != "constant":
         return [window]
     bare, stated, *filler = inputs(pad)
     if filler or stated.const_value is None or bare.shape is None:
@@ -30,7 +30,7 @@ def absorb_pad(window: ir.Node) -> list[ir.Node]:
     total = amounts[:, 2:].ravel() + list(window.attributes["pads"].as_ints())
     # A pool leaves its padding out. That is the same if no value is below zero, and each window still holds one.
     reach = list(window.attributes.get_ints("kernel_shape") or ()) * 2
-    if window.op_type == "MaxPool" and not (_is(bare.producer(), "Relu") and (total < reach).all()):
+    if window.op_type == "MaxPool" and not (op_of(bare.producer()) == "Relu" and (total < reach).all()):
         return [window]
     window.attributes["pads"] = ir.AttrInt64s("pads", total.tolist())
     moved = ir.Value(name=data.name, shape=ir.Shape([bare.shape[axis] for axis in order]), type=bare.type)
@@ -43,12 +43,13 @@ def absorb_concats(nodes: Sequence[ir.Node], outputs: Sequence[ir.Value]) -> lis
     reads = Counter([*outputs, *(value for node in nodes for value in node.inputs)])
     absorbed: set[ir.Node] = set()
     for node in reversed(nodes):
-        if not _is(node, "Concat") or node in absorbed:
+        if op_of(node) != "Concat" or node in absorbed:
             continue
         parts, pending = [], inputs(node)[::-1]
         while pending:
-            inner = (value := pending.pop()).producer()
-            if inner is not None and _is(inner, "Concat") and reads[value] == 1 and _axis(inner) == _axis(node):
+            value = pending.pop()
+            inner = value.producer()
+            if inner is not None and op_of(inner) == "Concat" and reads[value] == 1 and _axis(inner) == _axis(node):
                 absorbed.add(inner)
                 pending += inputs(inner)[::-1]
             else:
@@ -58,10 +59,6 @@ def absorb_concats(nodes: Sequence[ir.Node], outputs: Sequence[ir.Value]) -> lis
             for index, value in enumerate(parts):
                 node.replace_input_with(index, value)
     return [node for node in nodes if node not in absorbed]
-
-
-def _is(node: ir.Node | None, op: str) -> bool:
-    return node is not None and not node.domain and node.op_type == op
 
 
 def _axis(concat: ir.Node) -> int:

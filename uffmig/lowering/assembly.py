@@ -125,8 +125,8 @@ def _widen_bytes(nodes: Sequence[ir.Node], outputs: Sequence[ir.Value]) -> tuple
                 if value not in widened:
                     widened[value] = converted(value, _FLOAT)
                 node.replace_input_with(index, widened[value])
-        if target == _BYTE and (source := node.inputs[0]) is not None:
-            node.replace_input_with(0, converted(source, ir.DataType.INT32))  # drops the fraction
+        if target == _BYTE:
+            node.replace_input_with(0, converted(inputs_of(node)[0], ir.DataType.INT32))  # drops the fraction
             node.attributes["to"] = ir.AttrInt64("to", int(_FLOAT))
         for value in node.outputs:
             if value.dtype == _BYTE:

@@ -13,7 +13,7 @@ import numpy as np
 import onnx_ir as ir
 
 from uffmig.core.tensors import Array, is_broadcast
-from uffmig.formats.onnx_graphs import inputs
+from uffmig.formats.onnx_graphs import inputs, op_of
 from uffmig.lowering.tensor import constant_value
 
 Step = tuple[Array, Array]  # y = x * first + second, for each channel
@@ -26,11 +26,16 @@ def fold_batch_norms(nodes: Sequence[ir.Node], outputs: Sequence[ir.Value]) -> t
     folded: set[ir.Node] = set()
     stand_ins: dict[ir.Value, ir.Value] = {}
     for conv in nodes:
-        if (weights := _weights(conv)) is None:
+        weights = _weights(conv)
+        if weights is None:
             continue
         (kernel, shift), scale, run, last = weights, np.ones(1), [], conv.outputs[0]
         with np.errstate(all="ignore"):
-            while (node := only_reader.get(last)) is not None and (step := _step(node, last)) is not None:
+            while last in only_reader:
+                node = only_reader[last]
+                step = _step(node, last)
+                if step is None:
+                    break
                 scale, shift, last = scale * step[0], shift * step[0] + step[1], node.outputs[0]
                 run.append(node)
         # TensorRT fuses a plain bias by itself. Past these bounds, float16 might no longer hold the weights.
@@ -51,16 +56,19 @@ def _floats(value: ir.Value) -> Array | None:
 
 
 def _weights(conv: ir.Node) -> tuple[Array, Array] | None:
-    if conv.domain or conv.op_type != "Conv" or (kernel := _floats(inputs(conv)[1])) is None or is_broadcast(kernel):
+    if op_of(conv) != "Conv":
         return None
-    bias = _floats(inputs(conv)[2]) if len(inputs(conv)) > 2 else np.zeros(len(kernel))
-    return None if bias is None or not kernel.size else (kernel, bias.astype(np.float64))
+    kernel, *stated = map(_floats, inputs(conv)[1:])
+    if kernel is None or not kernel.size or is_broadcast(kernel):
+        return None
+    bias = stated[0] if stated else np.zeros(len(kernel))
+    return None if bias is None else (kernel, bias.astype(np.float64))
 
 
 def _step(node: ir.Node, x: ir.Value) -> Step | None:
-    if node.domain or node.op_type not in ("Add", "BatchNormalization", "Mul", "Sub") or x.shape is None:
+    if op_of(node) not in ("Add", "BatchNormalization", "Mul", "Sub") or x.shape is None:
         return None
-    others = [array for value in inputs(node) if (array := _floats(value)) is not None]
+    others = [array for array in map(_floats, inputs(node)) if array is not None]
     if len(others) != len(node.inputs) - 1 or node.outputs[0].shape != x.shape:
         return None
     if node.op_type == "BatchNormalization":

@@ -78,6 +78,11 @@ class Builder:
         self._size_count += 1
         return symbol(f"size{self._size_count}")
 
+    def freed(self, stated: Sequence[int], batch: Dim) -> list[Dim]:
+        """A stated shape, with `batch` for an unknown first size and a new free size for any other."""
+        first = [size if size > 0 else batch for size in stated[:1]]
+        return first + [size if size > 0 else self.free_size() for size in stated[1:]]
+
     def unknown_integer(self) -> Dim:
         self._size_count += 1
         return symbol(f"size{self._size_count}", positive=None)

@@ -78,9 +78,11 @@ class _Loop:
         bounds = self.states.bounds()
         trips = self._trips(bounds, before) if bounds else None
         writes, count = {}, None
-        if trips is not None and (sizes := trips.sizes()) and sizes != [0]:  # TensorRT must size a scan output
+        sizes = None if trips is None else trips.sizes()
+        if sizes and sizes != [0]:  # TensorRT must size a scan output
             count = sizes[0]
-            writes = {at: found for at in self.states.changing if (found := self.states.collected(at))}
+            collected = {at: self.states.collected(at) for at in self.states.changing}
+            writes = {at: found for at, found in collected.items() if found}
         carried = [at for at in self.states.changing if at not in writes]
         if not carried:
             raise UnsupportedError(f"no state of this loop changes, so it runs never or forever. {_END_EARLIER}")

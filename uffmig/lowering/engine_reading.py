@@ -52,7 +52,8 @@ class OldRun:
         """Of the nodes that the chosen outputs need, in the parser's order."""
         ends = [port.node for port, _ in self.translation.graph.outputs]
         nodes = self.prediction.needed_by(ends)
-        found = {node.id: text for node in nodes if (text := self.prediction.steps[node.id].difference)}
+        texts = {node.id: self.prediction.steps[node.id].difference for node in nodes}
+        found = {name: text for name, text in texts.items() if text}
         found = dict(self._wrong_ports(nodes)) | dict(self._other_bindings(ends)) | found
         by_id = {node.id: node for node in nodes}
         faults = [(node, found[node.id]) for node in nodes if node.id in found]
@@ -71,16 +72,16 @@ class OldRun:
 
     def _wrong_ports(self, nodes: Sequence[Node]) -> Iterator[tuple[str, str]]:
         stored = {node.id: node for node in nodes}
-        graph = (
-            self.model.read() if any(len(node.outputs) > 1 for node in self.translation.graph.nodes.values()) else None
-        )
-        for node in graph.nodes.values() if graph else ():
+        if all(len(node.outputs) <= 1 for node in self.translation.graph.nodes.values()):
+            return
+        graph = self.model.read()
+        for node in graph.nodes.values():
             name, ports = name_of(node), [port_of(value) for value in inputs(node)]
             if name not in stored or stored[name].operation == MARKER:
                 continue
             for source in dict.fromkeys(port.node for port in ports if port.number):
                 numbers = [port.number for port in ports if port.node == source]
-                count = len(graph.nodes[source].outputs) if graph else 0
+                count = len(graph.nodes[source].outputs)
                 takes_all = numbers == list(range(count)) and stored[name].inputs.count(source) == 1
                 if not (takes_all and stored[name].operation == "Concat"):
                     listed = " and ".join(map(str, numbers))

@@ -54,7 +54,8 @@ IN_NUMPY = _ON_ANY_ELEMENTS | _ON_NUMBERS
 
 
 def fold_constants(op: str, arrays: Sequence[Array | None], attrs: dict[str, Any], count: int) -> list[Array]:
-    if (function := IN_NUMPY.get(op)) is None:
+    function = IN_NUMPY.get(op)
+    if function is None:
         return _by_onnx_runtime(op, arrays, attrs, count)
     with np.errstate(all="ignore"):
         return [np.asarray(function(*arrays, **attrs))]
@@ -92,7 +93,11 @@ def fold_sizes(op: str, arrays: Sequence[Array], attrs: dict[str, Any], dtype: n
     if op in ("Max", "Min") and len(arrays) == 2:
         gap = arrays[0].astype(object) - arrays[1].astype(object)
         ordered = [is_natural(np.asarray(sign * gap)) for sign in ((1, -1) if op == "Max" else (-1, 1))]
-        return np.broadcast_to(arrays[ordered.index(True)], np.shape(gap)).astype(object) if any(ordered) else None
+        if any(ordered):
+            return np.broadcast_to(arrays[ordered.index(True)], np.shape(gap)).astype(object)
+        return None
     if op == "Div" and is_natural(arrays[0]) and arrays[1].dtype != object and (arrays[1] > 0).all():
         return np.asarray(arrays[0] // arrays[1].astype(object), dtype=object)
-    return np.asarray(_ON_ANY_ELEMENTS[op](*arrays, **attrs), dtype=object) if op in _ON_ANY_ELEMENTS else None
+    if op in _ON_ANY_ELEMENTS:
+        return np.asarray(_ON_ANY_ELEMENTS[op](*arrays, **attrs), dtype=object)
+    return None

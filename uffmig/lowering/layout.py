@@ -104,7 +104,9 @@ class _Sweep:
 
     def settled(self, value: ir.Value) -> ir.Value:
         """The value in its own axis order."""
-        return self._arranged(value, list(range(len(_dims(value))))) if value in self._deferred else value
+        if value in self._deferred:
+            return self._arranged(value, list(range(len(_dims(value)))))
+        return value
 
     def _view(self, value: ir.Value) -> tuple[ir.Value, Perm]:
         return self._deferred.get(value) or (value, list(range(len(_dims(value)))))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Sequence
@@ -62,7 +63,8 @@ class Lowering:
         """The outputs that have spare rows, each with the name of the added output that counts its true ones."""
         named, padded = output_names(self.graph, bound), {}
         for name, value in named.items():
-            if rows := self.spare_rows.get(value):
+            rows = self.spare_rows.get(value)
+            if rows:
                 count = f"{rows.selector}_count"
                 while count in named:
                     count += "_count"
@@ -79,18 +81,18 @@ class Lowering:
 def output_names(graph: Graph, bound: Sequence[Input]) -> dict[str, ir.Value]:
     """Output k of a node is `name_k`, as on TensorRT, unless a real node's binding has that name."""
     taken = {entry.name for entry in bound} | {port.node for port, _ in graph.outputs if not port.number}
-    return {
-        f"{port.node}:{port.number}" if port.number and port.tensor_name in taken else port.tensor_name: value
-        for port, value in graph.outputs
-    }
+    named = {}
+    for port, value in graph.outputs:
+        if port.number and port.tensor_name in taken:
+            named[f"{port.node}:{port.number}"] = value
+        else:
+            named[port.tensor_name] = value
+    return named
 
 
 def lower(graph: Graph, bound: Sequence[Input]) -> Lowering:
     """Lower with a free batch axis if the graph allows one, and else with the batch size that it is written for."""
-    nodes = graph.live_nodes()
-    leading = {entry.shape[0] if entry.shape and len(entry.shape) > 1 else None for entry in bound}
-    stated = leading.pop() if len(leading) == 1 and not any(entry.batch_is_stated for entry in bound) else None
-    batch = stated if stated is not None and stated > 0 else None
+    nodes, batch = graph.live_nodes(), _declared_batch(bound)
     if batch is None:
         try:
             return _attempt(graph, nodes, bound, Builder())
@@ -110,6 +112,16 @@ def lower(graph: Graph, bound: Sequence[Input]) -> Lowering:
     return result
 
 
+def _declared_batch(bound: Sequence[Input]) -> int | None:
+    """The leading size that the file gives every input, unless the user has stated one."""
+    leading = set()
+    for entry in bound:
+        if entry.batch_is_stated or not entry.shape or len(entry.shape) < 2 or entry.shape[0] < 1:
+            return None
+        leading.add(entry.shape[0])
+    return leading.pop() if len(leading) == 1 else None
+
+
 def _attempt(
     graph: Graph, nodes: list[ir.Node], bound: Sequence[Input], b: Builder, fixed_batch: int | None = None
 ) -> Lowering:
@@ -117,7 +129,7 @@ def _attempt(
     for entry in bound:
         if entry.shape is not None and entry.dtype is not None and not spec_of(producer(entry.value)).refusal:
             b.scope = entry.name
-            shape = [size if size > 0 else b.free_size() if axis else BATCH for axis, size in enumerate(entry.shape)]
+            shape = b.freed(entry.shape, BATCH)
             if shape and (shape[0] is BATCH or (shape[0] == b.freed_batch and not entry.batch_is_stated)):
                 shape[0] = fixed_batch or BATCH
             try:
@@ -161,9 +173,11 @@ def _walk_region(outer: Lowering, region: Region, given: Tensors) -> Tensors:
     outer.unsupported += inner.unsupported
     if inner.blockers:
         raise _BlockedInsideError
-    if missing := [value for value in region.results if value not in inner.tensors]:
+    missing = [value for value in region.results if value not in inner.tensors]
+    if missing:
         raise UnsupportedError(_no_such_output(missing[0]))
-    if padded := [inner.spare_rows[value] for value in region.results if value in inner.spare_rows]:
+    padded = [inner.spare_rows[value] for value in region.results if value in inner.spare_rows]
+    if padded:
         raise UnsupportedError(
             f"it passes on as many rows as {padded[0].selector} selects, which has no fixed shape. "
             "End the graph before it with -O."
@@ -182,7 +196,8 @@ def _follow_spare_rows(result: Lowering, nodes: Sequence[ir.Node]) -> None:
 
 def _lower_node(result: Lowering, node: ir.Node) -> Sequence[Tensor]:
     """Nothing comes back for an input, or for a node behind an earlier blocker."""
-    if refusal := spec_of(node).refusal:
+    refusal = spec_of(node).refusal
+    if refusal:
         raise NodeError(refusal)
     if node.outputs[0] in result.tensors:
         return []
@@ -196,13 +211,11 @@ def _lower_node(result: Lowering, node: ir.Node) -> Sequence[Tensor]:
     if not least <= len(node.inputs) <= (len(node.inputs) if most is None else most):
         raise NodeError(f"{node.op_type} takes {least} inputs and has {len(node.inputs)}. Export the graph again.")
     given = [result.tensors[value] for value in inputs(node)]
-    regions = {"walk": functools.partial(_walk_region, result)} if node.op_type in _HAVE_REGIONS else {}
+    if node.op_type in _HAVE_REGIONS:
+        handler = functools.partial(handler, walk=functools.partial(_walk_region, result))
     try:
-        if handler is lower_by_user:  # who is given every attribute
+        with contextlib.nullcontext() if handler is lower_by_user else every_attribute_read(node):
             lowered = handler(result.builder, node, *given)
-        else:
-            with every_attribute_read(node):
-                lowered = handler(result.builder, node, *given, **regions)
     except SLIPS as error:  # a blocker, so that the walk goes on to the other nodes
         spec = spec_of(node)
         raise NodeError(explain_failure(error, spec.attrs, is_plugin=spec.plugin)) from error
@@ -237,8 +250,8 @@ def _input_counts(handler: Handler) -> tuple[int, int | None]:
 
 def _give_name(b: Builder, value: ir.Value, name: str | None, named: set[ir.Value]) -> None:
     """The name goes to the tensor that outlives the layout pass. Through an Identity, the first name stays."""
-    if value in b.restored_layouts and (transposer := value.producer()) is not None:
-        value = inputs(transposer)[0]
+    if value in b.restored_layouts and value.producer() is not None:
+        value = inputs(producer(value))[0]
     if value not in named:
         value.name = name
         named.add(value)

@@ -17,7 +17,8 @@ HANDLERS: dict[str, Handler] = {}
 
 def lowers(*ops: str) -> Callable[[_Handler], _Handler]:
     def register(handler: _Handler) -> _Handler:
-        if taken := HANDLERS.keys() & ops:
+        taken = HANDLERS.keys() & ops
+        if taken:
             raise ValueError(f"two handlers for {sorted(taken)}")
         HANDLERS.update(dict.fromkeys(ops, handler))
         return handler

@@ -116,7 +116,7 @@ class SourceModel:
     def _stated_counts(self) -> dict[str, int]:
         """The shapes given for a kept plugin's outputs also tell how many it has."""
         shapes = (self.options.get("shapes") or {}) if self.options.get("keep_plugins") else {}
-        numbered = [found for name in shapes if (found := re.fullmatch(r"(.+)_(\d{1,3})", name))]
+        numbered = filter(None, (re.fullmatch(r"(.+)_(\d{1,3})", name) for name in shapes))
         return {name: count for count, name in sorted((int(m[2]) + 1, m[1]) for m in numbered if m[1] in shapes)}
 
 
@@ -141,7 +141,8 @@ def load(file: formats.ModelFile, options: ModelOptions, progress: Progress) -> 
     progress(f"Reading {file.path}")
     if file.format == formats.ONNX:
         raise InputError(f"{file.path} is an ONNX model, and this takes a UFF file or a TensorFlow model.")
-    if lowerings := options.get("lowerings"):
+    lowerings = options.get("lowerings")
+    if lowerings:
         once(("lowerings", Path(lowerings)), lambda: _register(Path(lowerings)))
     source = options.get("source")
     if file.format in (formats.GRAPHDEF, formats.GRAPHDEF_TEXT, formats.SAVED_MODEL):
@@ -180,7 +181,8 @@ def _frozen(file: formats.ModelFile, options: ModelOptions) -> SourceModel:
     if original.saved and not options.get("outputs"):
         options = options | {"outputs": [entry.name for entry in original.saved.outputs]}
     model = SourceModel(file.path, file.format, original.proto, options, original=original)
-    if plugin_map := options.get("plugin_map"):
+    plugin_map = options.get("plugin_map")
+    if plugin_map:
         if not file.is_shared and not has_detections(original):
             model.original = None  # no stage will ask for it, so the map may edit it in place
         edited = original.copy if model.original else lambda: original.proto

@@ -33,9 +33,12 @@ def follow_spare_rows(
         given = [found[value] for value in inputs(node) if value in found]
         if not given:
             for value in results:
-                if count := row_counts.get(tensors[value].value):
+                count = row_counts.get(tensors[value].value)
+                if count:
                     found[value] = SpareRows(name_of(node), count)
-        elif axes := _axes_after(node, tensors, found):
+            continue
+        axes = _axes_after(node, tensors, found)
+        if axes:
             found |= {value: replace(given[0], axis=axis) for value, axis in zip(results, axes, strict=False)}
         elif results:
             cause = f"{name_of(node)} ({node.op_type}) depends on how many boxes this selects, which has no fixed shape"
@@ -56,7 +59,9 @@ def _axes_after(node: ir.Node, tensors: Mapping[ir.Value, Tensor], found: Mappin
     except (BatchIsFixedError, NodeError):
         return []
     shapes = [x.shape for x in ([lowered] if isinstance(lowered, Tensor) else lowered)]
-    return [shape.index(BATCH) for shape in shapes] if all(shape.count(BATCH) == 1 for shape in shapes) else []
+    if all(shape.count(BATCH) == 1 for shape in shapes):
+        return [shape.index(BATCH) for shape in shapes]
+    return []
 
 
 def _stand_in(probe: Builder, x: Tensor, rows: SpareRows | None) -> Tensor:

@@ -87,7 +87,8 @@ class Translation:
         return tuple(self._binding(name, value) for name, value in output_names(self.graph, self.bound).items())
 
     def _binding(self, name: str, value: ir.Value) -> Binding:
-        if (tensor := self.lowering.tensors.get(value)) is None:
+        tensor = self.lowering.tensors.get(value)
+        if tensor is None:
             return Binding(name=name, dtype=None, shape=None)
         return Binding(name=name, dtype=tensor.dtype.name, shape=tuple(map(_public_size, tensor.shape)))
 
@@ -178,7 +179,9 @@ def translate(
     options, graph = model.options, graph or model.read()
     outputs = options.get("outputs", ())
     wants_detections = {Port.parse(name).node for name in outputs} <= set(DETECTIONS)
-    if keep_plugins and wants_detections and not options.get("plugin_map") and (export := find_ssd(graph)):
+    may_cut = keep_plugins and wants_detections and not options.get("plugin_map")
+    export = find_ssd(graph) if may_cut else None
+    if export:
         cut_ssd(graph, export)
     else:
         select_outputs(graph, outputs)
@@ -191,8 +194,9 @@ def translate(
     bound = bind_inputs(graph, shapes, options.get("uff_inputs") or {}, options.get("uff_nhwc", False))
     progress("Working out ops and shapes")
     lowering = lower(graph, bound)
-    ssd = model.original_ssd if any(node.op_type in (*GRID_ANCHORS, *NMS) for node in graph.nodes.values()) else None
-    differences = list(map_differences(ssd, graph, bound)) if ssd else []
+    differences = []
+    if any(node.op_type in (*GRID_ANCHORS, *NMS) for node in graph.nodes.values()) and model.original_ssd:
+        differences = list(map_differences(model.original_ssd, graph, bound))
     notes = [*model.notes, *differences, *_idle_options(model, graph)]
     return Translation(graph, bound, lowering, notes, options, chosen, differences, model.suspects)
 
@@ -234,7 +238,9 @@ def settle_plugins(graph: Graph, options: ModelOptions, *, keep_plugins: bool) -
 
 
 def declared_binding(entry: Input) -> Binding:
-    shape = None if entry.declared is None else tuple(size if size >= 0 else "?" for size in entry.declared)
+    shape = None
+    if entry.declared is not None:
+        shape = tuple(size if size >= 0 else "?" for size in entry.declared)
     return Binding(name=entry.name, dtype=None if entry.dtype is None else entry.dtype.name, shape=shape)
 
 

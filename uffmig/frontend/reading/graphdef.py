@@ -137,14 +137,16 @@ def _tensor(tensor: pb.TensorProto, allowance: Allowance) -> Array:
         raise UnsupportedError(_unsupported_type(tensor.dtype))
     type_name, list_name = _TYPES[tensor.dtype]
     dtype, shape = np.dtype(type_name), [dim.size for dim in tensor.tensor_shape.dim]
-    if raw := tensor.tensor_content:
+    raw = tensor.tensor_content
+    if raw:
         return array_from_bytes(raw, shape, dtype)
     check_shape(shape, dtype)
     listed = np.array(list(getattr(tensor, list_name)) or [0])
     values = listed.astype(np.uint16).view(dtype) if dtype == np.float16 else listed.astype(dtype)
     if len(values) == 1:
         return np.broadcast_to(values[0], shape)
-    if (missing := math.prod(shape) - len(values)) < 0:
+    missing = math.prod(shape) - len(values)
+    if missing < 0:
         raise NodeError(f"the constant of shape {shape} lists {len(values)} values. Export the graph again.")
     allowance.spend(missing * dtype.itemsize)
     return np.pad(values, (0, missing), mode="edge").reshape(shape)

@@ -51,7 +51,8 @@ def read_uff(
     counts = {node.spec.name: min(node.spec.port_count, MAX_PORTS + 1) for node in nodes}
     counts |= {name: max(count, counts[name]) for name, count in stated_counts.items() if name in counts}
     markers = {node.id for node in stored if node.operation == MARKER}
-    if reader := next((node.id for node in stored for text in node.inputs if Port.parse(text).node in markers), None):
+    reader = next((node.id for node in stored for text in node.inputs if Port.parse(text).node in markers), None)
+    if reader:
         raise InputError(f"{path} is damaged: {reader} reads an output marker. Copy it again.")
     notes = number_ports(path, stored, counts, hints)
 

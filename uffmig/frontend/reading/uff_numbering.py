@@ -90,11 +90,13 @@ def _renumber(node: pb.Node, name: str, ports: list[Port]) -> bool:
 
 def _restore(node: pb.Node, original: ir.Node, by_id: dict[str, pb.Node], several: set[str]) -> bool:
     """Copy the ports from the same node of the frozen graph. Changes nothing if the two do not correspond."""
-    ports = [port for value in inputs(original) if (port := _written_as(value, by_id)) is not None]
+    given = inputs(original)
     if node.operation == "ConvTranspose":
-        ports.reverse()
+        given.reverse()
     elif node.operation == "Concat" and spec_of(original).attrs.get("axis") is None:
-        ports = [port for value in inputs(original)[:-1] if (port := _written_as(value, by_id)) is not None]
+        given = given[:-1]
+    written = (_written_as(value, by_id) for value in given)
+    ports = [port for port in written if port is not None]
     names = [port.node for port in ports]
     mentioned = several.intersection(node.inputs)
     if all(names.count(name) == list(node.inputs).count(name) for name in mentioned):

@@ -102,8 +102,10 @@ def _const(node: UffNode) -> None:
     if not raw and dtype not in (np.float32, np.int32):
         raise NodeError(f"the UFF converter wrote this constant without its value. {_USE_THE_SOURCE}")
     if dtype is None:  # bool, uint8, float64 or string: the size tells enough
-        is_wide = len(raw) == 8 * math.prod(shape)
-        dtype = np.dtype("float64" if is_wide else "bool" if raw in (b"\0", b"\1") else "uint8")
+        if len(raw) == 8 * math.prod(shape):
+            dtype = np.dtype("float64")
+        else:
+            dtype = np.dtype("bool" if raw in (b"\0", b"\1") else "uint8")
     if _SKIPPED_BLOB.fullmatch(raw):
         check_shape(shape, dtype)
         node.lacks_weights = True
@@ -227,7 +229,8 @@ def _even_padding(node: UffNode) -> list[list[int]] | None:
 
 def _unfold_pad(node: UffNode) -> bool:
     """Put back the Pad that the converter folded into the `padding` field."""
-    if padding := _even_padding(node):
+    padding = _even_padding(node)
+    if padding:
         node.spec.inputs[0] = node.helper("Pad", node.spec.inputs[0], node.ints(padding))
     return bool(padding)
 
@@ -260,7 +263,8 @@ def _conv(node: UffNode) -> None:
 @translates("ConvTranspose", inputs=3)
 def _conv_transpose(node: UffNode) -> None:
     attrs = _window(node, 2)
-    if padding := _even_padding(node):
+    padding = _even_padding(node)
+    if padding:
         attrs |= {"padding": "EXPLICIT", "explicit_paddings": [amount for pair in padding for amount in pair]}
     _arrange_weights(node, [2, 3, 0, 1])
     node.spec.inputs.reverse()

@@ -30,7 +30,8 @@ def check_shape(shape: Sequence[int], dtype: np.dtype[Any]) -> None:
 
 def array_from_bytes(raw: bytes, shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
     check_shape(shape, dtype)
-    if len(raw) != (needed := math.prod(shape) * dtype.itemsize):
+    needed = math.prod(shape) * dtype.itemsize
+    if len(raw) != needed:
         raise NodeError(
             f"the {dtype} constant of shape {list(shape)} needs {needed} bytes and has {len(raw)}. "
             "Copy the file again, or convert the frozen graph."
@@ -53,7 +54,8 @@ def check_attributes(spec: Spec) -> None:
     elif spec.op == "Const":
         expected["value"] = np.ndarray
     for name, kind in expected.items():
-        if (value := spec.attrs.get(name)) is None:
+        value = spec.attrs.get(name)
+        if value is None:
             continue
         holds_ints = not isinstance(value, list | tuple) or all(isinstance(item, int) for item in value)
         if not (isinstance(value, kind) and holds_ints):

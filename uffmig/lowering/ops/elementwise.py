@@ -67,7 +67,8 @@ def identity_n(b: Builder, node: ir.Node, *tensors: Tensor) -> tuple[Tensor, ...
 
 @lowers("Cast")
 def convert_type(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
-    if (dtype := attr(node, "DstT", None)) is None:
+    dtype = attr(node, "DstT", None)
+    if dtype is None:
         raise UnsupportedError(
             "casts to a type that the file cannot state or TensorRT lacks. Convert the frozen graph."
         )

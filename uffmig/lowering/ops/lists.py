@@ -35,7 +35,9 @@ def filled(b: Builder, items: Tensor, item_sizes: list[Tensor], dtype: np.dtype[
     """The list as a tensor. `item_sizes` are the parts of its items' shape vector."""
     if not isinstance(items, EmptyList):
         return items
-    sizes = b.op("Concat", length_of(b, items), *item_sizes, axis=0) if item_sizes else length_of(b, items)
+    sizes = length_of(b, items)
+    if item_sizes:
+        sizes = b.op("Concat", sizes, *item_sizes, axis=0)
     return b.op("Expand", b.const(0, dtype), sizes, shape=sizes_in(b, sizes))
 
 
@@ -58,7 +60,8 @@ def _written(items: Tensor) -> Tensor:
 
 def _counts_all(b: Builder, indices: ir.Value, count: Dim, items: Tensor) -> bool:
     """Whether the indices, of which there are `count`, are those of all items in order."""
-    if (listed := constant_of(indices)) is not None:
+    listed = constant_of(indices)
+    if listed is not None:
         is_rising = np.array_equal(listed, np.arange(listed.size))
     else:
         node = origin(indices)
@@ -80,7 +83,9 @@ def new_array(b: Builder, node: ir.Node, length: Tensor) -> list[Tensor]:
 
 @lowers("TensorArrayScatterV3")
 def scatter(b: Builder, node: ir.Node, _handle: Tensor, indices: Tensor, rows: Tensor, items: Tensor) -> Tensor:
-    return rows if _counts_all(b, inputs(node)[1], rows.shape[0], items) else put(b, items, indices, rows)
+    if _counts_all(b, inputs(node)[1], rows.shape[0], items):
+        return rows
+    return put(b, items, indices, rows)
 
 
 @lowers("TensorArrayGatherV3")

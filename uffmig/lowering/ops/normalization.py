@@ -54,7 +54,8 @@ def early_batch_norm(
 ) -> Tensor:
     """The op of the first Inception graphs."""
     spread = b.op("Sqrt", b.op("Add", variance, b.const(attr(node, "variance_epsilon"), x.dtype)))
-    factor = b.op("Div", scale, spread) if attr(node, "scale_after_normalization") else b.op("Reciprocal", spread)
+    is_scaled = attr(node, "scale_after_normalization")
+    factor = b.op("Div", scale, spread) if is_scaled else b.op("Reciprocal", spread)
     return b.op("Add", b.op("Mul", b.op("Sub", x, mean), factor), offset)
 
 

@@ -104,10 +104,8 @@ def _kept_results(b: Builder, node: ir.Node, first: Tensor, models: Sequence[Ten
         names = [Port(name_of(node), number).tensor_name for number in range(len(stated))]
         flags = " ".join(f"--shape {shell_word(name)}:SIZES" for name in names)
         raise NodeError(f"the shapes of the plugin's outputs are unknown. Give --source, or {flags}.")
-    return [
-        (first.dtype, [size if size > 0 else b.free_size() if at else first.shape[0] for at, size in enumerate(shape)])
-        for shape in stated
-    ]
+    batch = first.shape[0] if first.rank else b.free_size()
+    return [(first.dtype, b.freed(shape, batch)) for shape in stated]
 
 
 def lower_by_user(b: Builder, node: ir.Node, *tensors: Tensor) -> list[Tensor]:
@@ -139,10 +137,12 @@ def _user_op(b: Builder, name: str, arguments: Sequence[Any], count: int, attrs:
         raise NodeError(f"{name} is no ONNX op with inputs in opset {OPSET}.")
     first = next((x for x in arguments if isinstance(x, Tensor)), None)
     float_type = first.dtype if first is not None and first.dtype.kind == "f" else np.float32
-    operands = [
-        x if x is None or isinstance(x, Tensor) else b.const(x, float_type if np.asarray(x).dtype.kind == "f" else None)
-        for x in arguments
-    ]
+    operands = []
+    for x in arguments:
+        if x is None or isinstance(x, Tensor):
+            operands.append(x)
+        else:
+            operands.append(b.const(x, float_type if np.asarray(x).dtype.kind == "f" else None))
     # The layout pass and the folder read these, where ONNX lets them be left out.
     declared = onnx.defs.get_schema(name, OPSET).attributes
     attrs = {key: declared[key].default_value.i for key in ("axis", "keepdims") if key in declared} | attrs

@@ -28,16 +28,21 @@ def matmul(b: Builder, node: ir.Node, left: Tensor, right: Tensor) -> Tensor:
 
 @lowers("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
 def batch_matmul(b: Builder, node: ir.Node, left: Tensor, right: Tensor) -> Tensor:
-    if (dtype := attr(node, "Tout", None)) is not None:
+    dtype = attr(node, "Tout", None)
+    if dtype is not None:
         left, right = cast(b, left, dtype), cast(b, right, dtype)
     return _multiply(b, left, right, attr(node, "adj_x", False), attr(node, "adj_y", False))
 
 
+def _flipped(b: Builder, x: Tensor) -> Tensor:
+    return transpose(b, x, [*range(x.axis(-2)), x.rank - 1, x.rank - 2])
+
+
 def _multiply(b: Builder, left: Tensor, right: Tensor, flip_left: bool, flip_right: bool) -> Tensor:
-    left, right = (
-        transpose(b, side, [*range(side.axis(-2)), side.rank - 1, side.rank - 2]) if flip else side
-        for side, flip in ((left, flip_left), (right, flip_right))
-    )
+    if flip_left:
+        left = _flipped(b, left)
+    if flip_right:
+        right = _flipped(b, right)
     complaint = f"cannot multiply {show(left.shape)} by {show(right.shape)}. Check --shape or --uff-input."
     b.require_equal(left.shape[left.axis(-1)], right.shape[right.axis(-2)], complaint)
     return b.op("MatMul", left, right)

@@ -26,7 +26,9 @@ def _placement(node: ir.Node) -> str:
 
 
 def _scale(placement: str, old: int, new: int) -> Fraction:
-    return Fraction(old - 1, new - 1) if placement == "align_corners" and new > 1 else Fraction(old, new)
+    if placement == "align_corners" and new > 1:
+        return Fraction(old - 1, new - 1)
+    return Fraction(old, new)
 
 
 def _resize(b: Builder, x: Tensor, size: Tensor, **attrs: str) -> Tensor:

@@ -45,8 +45,8 @@ def reshape(b: Builder, node: ir.Node, x: Tensor, target: Tensor) -> Tensor:
     if sizes[:1] == [-1] and -1 in sizes[1:] and x.rank:  # a converter wrote the unknown batch size as a number
         b.note("The target shape has -1 twice. The first is read as the batch.")
         return idioms.reshape(b, x, [x.shape[0], *sizes[1:]])
-    if sizes and (leading := b.batch_for(sizes[0], x)) != sizes[0]:
-        return idioms.reshape(b, x, [leading, *sizes[1:]])
+    if sizes and b.batch_for(sizes[0], x) != sizes[0]:
+        return idioms.reshape(b, x, [b.batch_for(sizes[0], x), *sizes[1:]])
     return idioms.reshape(b, x, sizes, computed=target)
 
 
@@ -63,7 +63,8 @@ def expand_dims(b: Builder, node: ir.Node, x: Tensor, axis: Tensor) -> Tensor:
 
 @lowers("Squeeze")
 def squeeze(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
-    if axes := attr(node, "squeeze_dims", []):
+    axes = attr(node, "squeeze_dims", [])
+    if axes:
         return idioms.squeeze(b, x, sorted({x.axis(axis) for axis in axes}))
     if not is_static(x.shape):
         if b.freed_batch == 1:
@@ -95,7 +96,8 @@ def list_diff(b: Builder, node: ir.Node, items: Tensor, unwanted: Tensor) -> lis
 
 @lowers("ConcatV2")
 def concat(b: Builder, node: ir.Node, first: Tensor, *rest: Tensor) -> Tensor:
-    if (axis := attr(node, "axis", None)) is not None:  # as plugin maps write it
+    axis = attr(node, "axis", None)
+    if axis is not None:  # as plugin maps write it
         return _join(b, [first, *rest], axis)
     return _join(b, [first, *rest[:-1]], rest[-1].integer("axis"))
 

@@ -138,9 +138,11 @@ def reverse_sequence(b: Builder, node: ir.Node, x: Tensor, lengths: Tensor) -> T
 @lowers("Roll")
 def roll(b: Builder, node: ir.Node, x: Tensor, shifts: Tensor, axes: Tensor) -> Tensor:
     for shift, axis in zip(shifts.ints("shifts"), map(x.axis, axes.ints("axes")), strict=True):
-        if not isinstance(size := x.shape[axis], int):
+        size = x.shape[axis]
+        if not isinstance(size, int):
             raise UnsupportedError(f"rolls a free axis of {show(x.shape)}. Fix its size with --shape.")
-        if cut := -shift % size:
+        cut = -shift % size
+        if cut:
             x = b.op("Concat", *reversed(_split(b, x, axis, [cut, size - cut])), axis=axis)
     return x
 
@@ -149,17 +151,21 @@ def roll(b: Builder, node: ir.Node, x: Tensor, shifts: Tensor, axes: Tensor) -> 
 def band_part(b: Builder, node: ir.Node, x: Tensor, lower: Tensor, upper: Tensor) -> Tensor:
     if not is_static(x.shape[-2:]):
         raise UnsupportedError(f"needs matrices of a fixed size, and gets {show(x.shape)}. Give it with --shape.")
-    below, above = (END if (width := side.integer("width")) < 0 else width for side in (lower, upper))
+    widths = lower.integer("width"), upper.integer("width")
+    below, above = (END if width < 0 else width for width in widths)
     check_table(*x.shape[-2:])
     offsets = np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None]
     inside = b.const((-below <= offsets) & (offsets <= above))
-    return b.op("And", inside, x) if x.dtype == bool else b.op("Where", inside, x, b.const(0, x.dtype))
+    if x.dtype == bool:
+        return b.op("And", inside, x)
+    return b.op("Where", inside, x, b.const(0, x.dtype))
 
 
 @lowers("Split")
 def split(b: Builder, node: ir.Node, axis: Tensor, x: Tensor) -> list[Tensor]:
     along, count = x.axis(axis.integer("axis")), attr(node, "num_split")
-    if isinstance(size := x.shape[along], int):
+    size = x.shape[along]
+    if isinstance(size, int):
         return _split(b, x, along, [size // count] * count)
     return b.multi_op("Split", count, x, axis=along)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import onnx
 import onnx_ir as ir
 
@@ -22,7 +24,8 @@ def infer_shapes(model: ir.Model) -> None:
             if value.const_value is not None and not value.is_graph_input():
                 value.dtype, value.shape = value.const_value.dtype, ir.Shape(value.const_value.shape.numpy())
         for value in (*graph.inputs, *(value for node in graph for value in node.outputs)):
-            if (found := known.get(value.name or "")) is not None and found.tensor_type.elem_type:
+            found = known.get(value.name or "")
+            if found is not None and found.tensor_type.elem_type:
                 value.type = ir.TensorType(ir.DataType(found.tensor_type.elem_type))
                 if found.tensor_type.HasField("shape"):
                     value.shape = _merged(value.shape, found.tensor_type.shape)
@@ -49,7 +52,8 @@ def refine_shapes(model: ir.Model, opset: int) -> bool:
         except (onnx.defs.SchemaError, onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
             continue
         for value in node.outputs:
-            if (found := inferred.get(value.name or "")) is not None and found.tensor_type.HasField("shape"):
+            found = inferred.get(value.name or "")
+            if found is not None and found.tensor_type.HasField("shape"):
                 before, value.shape = _fixed_count(value.shape), _merged(value.shape, found.tensor_type.shape)
                 is_better |= _fixed_count(value.shape) > before
     return is_better
@@ -61,6 +65,8 @@ def _fixed_count(shape: ir.Shape | None) -> int:
 
 def _merged(old: ir.Shape | None, new: onnx.TensorShapeProto) -> ir.Shape:
     """Where nothing new is known, a size keeps the value or the name that it had."""
-    kept = list(old) if old is not None and len(old) == len(new.dim) else [dim.dim_param or None for dim in new.dim]
+    kept: Sequence[int | str | ir.SymbolicDim | None] = [dim.dim_param or None for dim in new.dim]
+    if old is not None and len(old) == len(new.dim):
+        kept = old.dims
     fixed = [dim.dim_value if dim.HasField("dim_value") else -1 for dim in new.dim]
     return ir.Shape([size if size >= 0 else other for size, other in zip(fixed, kept, strict=True)])

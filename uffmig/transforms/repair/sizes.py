@@ -11,12 +11,14 @@ from uffmig.core.errors import InputError, NodeError
 from uffmig.core.findings import group_findings
 from uffmig.core.limits import MAX_TRIPS, check_tensor
 from uffmig.formats.onnx_editor import label_of
+from uffmig.formats.onnx_graphs import inputs, op_of, producer
 from uffmig.transforms.repair.constants import stored
 
 
 def check_sizes(model: ir.Model, source: Path) -> None:
     """Only the shapes that are stated or were inferred count."""
-    if faults := group_findings(_excesses(model)):
+    faults = group_findings(_excesses(model))
+    if faults:
         raise InputError(f"{source} is too large for any machine to run:", faults)
 
 
@@ -29,7 +31,8 @@ def _excesses(model: ir.Model) -> Iterator[tuple[str, str]]:
         except NodeError as error:
             yield value.name or "", str(error)
     for node in nodes:
-        if node.op_type == "Loop" and not node.domain and (trips := _certain_trips(node)) > MAX_TRIPS:
+        trips = _certain_trips(node) if op_of(node) == "Loop" else 0
+        if trips > MAX_TRIPS:
             yield label_of(node), f"this loop makes {trips} trips, and the limit is {MAX_TRIPS}. Export it again."
 
 
@@ -39,7 +42,8 @@ def _certain_trips(loop: ir.Node) -> int:
     if count is None or count.size != 1 or count.dtype != ir.DataType.INT64 or body is None or not body.outputs:
         return 0
     going = body.outputs[0]
-    while (node := going.producer()) is not None and node.op_type == "Identity" and node.inputs[0] is not None:
-        going = node.inputs[0]
-    never_ends = going in body.inputs[1:2] if (fixed := stored(going)) is None else fixed.numpy().all()
+    while op_of(going.producer()) == "Identity" and inputs(producer(going)):
+        going = inputs(producer(going))[0]
+    fixed = stored(going)
+    never_ends = going in body.inputs[1:2] if fixed is None else fixed.numpy().all()
     return int(count.numpy().item()) if never_ends else 0
