@@ -9,13 +9,15 @@ OUTPUTS = {name: ["Identity"] for name in ("ResNet-50", "MobileNetV2", "Inceptio
     SSD: ["Identity", "Identity_1"]
 }
 RUNS = 7
+DEFER = "from uffmig.cli.deferral import defer_unneeded_imports; defer_unneeded_imports()"
 
 
 def start(folder):
     header("Process", "Time", "Peak memory")
     for label, arguments in {
         "`uffmig --help`": ["-m", "uffmig", "--help"],
-        "`import onnx_ir`, which every conversion needs": ["-c", "import onnx_ir"],
+        "`import onnx_ir`, which imports sympy": ["-c", "import onnx_ir"],
+        "The same with sympy put off, as the command has it": ["-c", f"{DEFER}; import onnx_ir"],
     }.items():
         cost = python(*arguments, runs=RUNS)
         row(label, f"{cost.seconds:.2f} s", f"{cost.megabytes:.0f} MB")
