@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 from collections import defaultdict
@@ -26,6 +27,7 @@ class Editor:
     def __init__(self, model: ir.Model) -> None:
         self.model = model
         self._counters: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
+        self._listed: list[ir.Value] | None = None
 
     @property
     def graph(self) -> ir.Graph:
@@ -36,6 +38,18 @@ class Editor:
         return self.model.opset_imports.get("", 1)
 
     def values(self) -> Iterator[ir.Value]:
+        return self._walk_values() if self._listed is None else iter(self._listed)
+
+    @contextlib.contextmanager
+    def only_reading(self) -> Iterator[None]:
+        """Nothing in this block edits the model, so one walk over its values serves all who ask."""
+        self._listed = list(self._walk_values())
+        try:
+            yield
+        finally:
+            self._listed = None
+
+    def _walk_values(self) -> Iterator[ir.Value]:
         pending = [self.graph]
         while pending:
             graph, inner = pending.pop(), []

@@ -65,9 +65,12 @@ def check_validity(model: onnx.ModelProto | bytes) -> None:
 
 def _without_unranked_outputs(encoded: bytes) -> bytes:
     proto = onnx.ModelProto.FromString(encoded)
-    for index, entry in reversed(list(enumerate(proto.graph.output))):
-        if entry.type.HasField("tensor_type") and not entry.type.tensor_type.HasField("shape"):
-            del proto.graph.output[index]
+    outputs = list(proto.graph.output)
+    ranked = [x for x in outputs if not x.type.HasField("tensor_type") or x.type.tensor_type.HasField("shape")]
+    if len(ranked) == len(outputs):
+        return encoded
+    proto.graph.ClearField("output")
+    proto.graph.output.extend(ranked)
     return proto.SerializeToString()
 
 

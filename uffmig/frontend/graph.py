@@ -131,11 +131,11 @@ class Graph:
                     is_done[node] = True
                     order.append(node)
                 continue
-            needs = [producer(value) for value in node.inputs if value is not None]
-            if controls:
-                needs += after(node)
             is_done[node] = False
             stack.append(node)
+            needs: list[Any] = [value.producer() for value in node.inputs if value is not None]
+            if controls:
+                needs += after(node)
             if node.op_type == "NextIteration":
                 loop_bodies += needs
                 continue
@@ -200,7 +200,8 @@ def as_source(node: ir.Node) -> SourceNode:
 
 
 def spec_of(node: ir.Node) -> Spec:
-    return as_source(node).spec
+    assert isinstance(node, SourceNode)
+    return node.spec
 
 
 def name_of(node: ir.Node) -> str:

@@ -104,7 +104,9 @@ class Builder:
         return np.dtype("float32")
 
     def tensor(self, dtype: Any, shape: Sequence[Dim], name: str) -> Tensor:
-        sizes, dtype = tuple(map(plain, shape)), np.dtype(dtype)
+        return self._tensor(np.dtype(dtype), tuple(map(plain, shape)), name)
+
+    def _tensor(self, dtype: np.dtype[Any], sizes: tuple[Dim, ...], name: str) -> Tensor:
         check_tensor(sizes, dtype.itemsize)
         value = ir.Value(name=name, shape=shared_shape(self._spelled(sizes)), type=ir.TensorType(data_type(dtype)))
         return Tensor(value, dtype, sizes)
@@ -151,7 +153,7 @@ class Builder:
             self._allowance.spend(sum(math.prod(sizes) * kind.itemsize for kind, sizes in results if is_static(sizes)))
             arrays = fold_constants(op, [None if tensor is None else tensor.const for tensor in inputs], attrs, count)
             return [self._known(np.asarray(x, dtype)) for x, (dtype, _) in zip(arrays, results, strict=True)]
-        outputs = [self.tensor(dtype, sizes, f"{self.scope}/{op}") for dtype, sizes in results]
+        outputs = [self._tensor(dtype, tuple(sizes), f"{self.scope}/{op}") for dtype, sizes in results]
         if is_known and not is_constant and _is_short(outputs[0]):
             outputs[0] = self.knowing(outputs[0], fold_sizes(op, known, attrs, outputs[0].dtype))
         if outputs[0].const is None:
@@ -230,7 +232,10 @@ class Builder:
                 raise UnsupportedError(
                     "the rank of its result depends on run-time values. End the graph earlier with -O."
                 )
-            sizes = list(map(self._size, spelled or ()) if shape is None else map(plain, shape))
+            if shape is None:
+                sizes = [size if isinstance(size, int) else self._named(size) for size in spelled or ()]
+            else:
+                sizes = list(map(plain, shape))
             if any(isinstance(size, int) and size < 0 for size in sizes):
                 raise NodeError(f"its input {show(present[0].shape)} is too small for it. Check --shape.")
             if shape is not None and spelled is not None and len(spelled) != len(sizes):
@@ -239,15 +244,14 @@ class Builder:
         return results
 
     def _spelled(self, shape: tuple[Dim, ...]) -> Sizes:
-        if shape not in self._spellings:
-            self._spellings[shape] = tuple(size if isinstance(size, int) else printed(size) for size in shape)
+        spelled = self._spellings.get(shape)
+        if spelled is None:
+            spelled = self._spellings[shape] = tuple(size if isinstance(size, int) else printed(size) for size in shape)
             self._named_sizes.update((printed(size), size) for size in shape if not isinstance(size, int))
-        return self._spellings[shape]
+        return spelled
 
-    def _size(self, spelled: int | str) -> Dim:
-        if isinstance(spelled, int):
-            return spelled
-        return self._named_sizes[spelled] if spelled in self._named_sizes else self.free_size()
+    def _named(self, name: str) -> Dim:
+        return self._named_sizes[name] if name in self._named_sizes else self.free_size()
 
     def _check_items_stay_apart(
         self, op: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor], attrs: dict[str, Any]

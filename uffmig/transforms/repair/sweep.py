@@ -96,7 +96,8 @@ def _is_due(scene: Scene, fault: Fault) -> bool:
 
 
 def _survey(scene: Scene) -> list[Sighting]:
-    whole = [Sighting(fault, fault.subject) for fault in _model_faults(scene)]
+    with scene.only_reading():
+        whole = [Sighting(fault, fault.subject) for fault in _model_faults(scene)]
     sites = _walk(scene, scene.model.graph)
     return whole + [_sighting(site, inside, fault) for site, inside in sites for fault in _node_faults(site)]
 
