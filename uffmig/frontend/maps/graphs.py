@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsIndex
 
 from google.protobuf import text_format
 
@@ -16,10 +16,9 @@ from uffmig.core.errors import InputError, UffmigError, suggest
 from uffmig.core.files import AnyPath, atomic, check_destination
 from uffmig.formats.model_files import GRAPHDEF, GRAPHDEF_TEXT, open_model
 from uffmig.formats.schema import graphdef_pb2 as pb
-from uffmig.frontend.maps import editing, records
-from uffmig.frontend.maps.collapsing import collapse
-from uffmig.frontend.maps.edges import read_nodes, source
-from uffmig.frontend.maps.nodes import Nodes, copy_as, is_message, listed, names_of
+from uffmig.frontend.maps import edits, records
+from uffmig.frontend.maps.edges import read_nodes, source, sources_of
+from uffmig.frontend.maps.nodes import Nodes, copy_as, expect, is_message, listed, names_of
 from uffmig.frontend.maps.originals import remember
 
 Patterns = str | Iterable[str]
@@ -30,6 +29,11 @@ def load_graphdef(path: Path) -> pb.GraphDef:
     if model.format not in (GRAPHDEF, GRAPHDEF_TEXT):
         raise InputError(f"{path} is a {model.format} file. Name the frozen TensorFlow graph that it came from.")
     return model.parse(pb.GraphDef)
+
+
+def _path_of(name: AnyPath) -> Path:
+    expect(isinstance(name, str | os.PathLike), "a path", name)
+    return Path(name)
 
 
 def _matcher(patterns: Patterns) -> Callable[[str], bool]:
@@ -85,6 +89,7 @@ class StaticGraph:
         return iter(list(self._proto.node))
 
     def __getitem__(self, index: int) -> pb.NodeDef:
+        expect(isinstance(index, SupportsIndex | slice), "a node's number (names go to node_map)", index)
         return self._proto.node[index]
 
     def __contains__(self, node: pb.NodeDef | str) -> bool:
@@ -95,12 +100,12 @@ class StaticGraph:
         return self._internal_graphdef
 
     def read(self, filename: AnyPath) -> None:
-        self._path = Path(filename)
+        self._path = _path_of(filename)
         self._internal_graphdef = load_graphdef(self._path)
         remember(self._proto, self._path)
 
     def write(self, filename: AnyPath) -> None:
-        check_destination(Path(filename), self._path)
+        check_destination(_path_of(filename), self._path)
         proto = copy_as(pb.GraphDef, self._proto)
         records.finish(proto)
         with atomic(Path(filename)) as scratch:
@@ -108,12 +113,13 @@ class StaticGraph:
 
     def write_tensorboard(self, logdir: AnyPath) -> None:
         """Save the graph where TensorBoard's upload button, or Netron, can open it."""
-        with atomic(Path(logdir, "graph.pbtxt")) as scratch:
+        with atomic(_path_of(logdir) / "graph.pbtxt") as scratch:
             scratch.write_text(text_format.MessageToString(self.as_graph_def()), encoding="utf-8")
 
     @property
     def node_map(self) -> dict[str, pb.NodeDef]:
-        if (key := ("nodes", len(self))) not in self._cache:
+        key = ("nodes", len(self))
+        if key not in self._cache:
             self._cache[key] = _NodeMap((node.name, node) for node in self._proto.node)
         nodes: dict[str, pb.NodeDef] = self._cache[key]
         return nodes
@@ -121,10 +127,11 @@ class StaticGraph:
     @property
     def node_outputs(self) -> dict[str, list[pb.NodeDef]]:
         """The readers of each node that has any, whichever port they read."""
-        if (key := ("readers", len(self))) not in self._cache:
+        key = ("readers", len(self))
+        if key not in self._cache:
             self._cache[key] = defaultdict(list)
             for node in self._proto.node:
-                for name in dict.fromkeys(source(text).node for text in node.input):
+                for name in dict.fromkeys(sources_of(node)):
                     self._cache[key][name].append(node)
         readers: dict[str, list[pb.NodeDef]] = self._cache[key]
         return readers
@@ -151,8 +158,7 @@ class StaticGraph:
 
     def find_node_inputs(self, node: pb.NodeDef | str) -> list[pb.NodeDef]:
         nodes = self.node_map
-        names = (source(text).node for text in self._node(node).input)
-        return [nodes[name] for name in names if name in nodes]
+        return [nodes[name] for name in sources_of(self._node(node)) if name in nodes]
 
     def find_node_inputs_by_name(self, node: pb.NodeDef | str, name: Patterns) -> list[pb.NodeDef]:
         return _by_name(self.find_node_inputs(node), name)
@@ -166,13 +172,16 @@ class StaticGraph:
         for index, op in enumerate(listed(chain)):
             before, ending = ending, {}
             for node in self.find_nodes_by_op(op):
-                starts = (before[name] for text in node.input if (name := source(text).node) in before)
-                if (start := next(starts, None) if index else []) is not None:
-                    ending[node.name] = [*start, node]
+                runs = [before[name] for name in sources_of(node) if name in before]
+                if index == 0:
+                    ending[node.name] = [node]
+                elif runs:
+                    ending[node.name] = [*runs[0], node]
         return list(ending.values())
 
     def _node(self, node: pb.NodeDef | str) -> pb.NodeDef:
-        return self.node_map[source(node).node] if isinstance(node, str) else node
+        (name,) = names_of([node])
+        return self.node_map[source(name).node] if isinstance(node, str) else node
 
 
 class DynamicGraph(StaticGraph):
@@ -186,11 +195,11 @@ class DynamicGraph(StaticGraph):
 
     def remove(self, nodes: Nodes, remove_exclusive_dependencies: bool = False) -> None:
         names = names_of(nodes)
-        editing.remove(self._internal_graphdef, names, remove_exclusive_dependencies)
+        edits.remove(self._internal_graphdef, names, remove_exclusive_dependencies)
 
     def forward_inputs(self, nodes: Nodes) -> None:
         names = names_of(nodes)
-        editing.forward_inputs(self._internal_graphdef, names)
+        edits.forward_inputs(self._internal_graphdef, names)
 
     def collapse_namespaces(
         self,
@@ -201,13 +210,15 @@ class DynamicGraph(StaticGraph):
         outputs: Mapping[str, Nodes] | None = None,
     ) -> None:
         """Replace each namespace by its node. `outputs` gives, by plugin name, the tensor of each port."""
+        for table in (namespace_map, outputs or {}):
+            expect(isinstance(table, Mapping), "a dictionary", table)
         for key, node in namespace_map.items():
             if not isinstance(key, str) or not (isinstance(node, str) or is_message(node, pb.NodeDef)):
                 raise InputError(f"The map's entry {key!r} must be a name with a node from create_plugin_node.")
         plugins = {key: copy_as(pb.NodeDef, self._node(node)) for key, node in namespace_map.items()}
         excluded = {source(name).node for name in names_of(exclude_nodes)}
         stated = {name: names_of(tensors) for name, tensors in (outputs or {}).items()}
-        collapse(self._internal_graphdef, plugins, excluded, unique_inputs, stated)
+        edits.collapse(self._internal_graphdef, plugins, excluded, unique_inputs, stated)
 
 
 class _NoSuchNodeError(KeyError, UffmigError):

@@ -22,9 +22,14 @@ def is_message(value: object, kind: type[Message]) -> bool:
     return isinstance(value, Message) and value.DESCRIPTOR.name == kind.DESCRIPTOR.name
 
 
+def expect(is_right: bool, what: str, value: object) -> None:
+    """Check an argument of the user's. Past these checks, a TypeError is our own."""
+    if not is_right:
+        raise InputError(f"Expected {what}, and got a {type(value).__name__}.")
+
+
 def copy_as(kind: type[_Kind], value: Any) -> _Kind:
-    if not is_message(value, kind):
-        raise InputError(f"Expected a {kind.DESCRIPTOR.name}, and got a {type(value).__name__}.")
+    expect(is_message(value, kind), f"a {kind.DESCRIPTOR.name}", value)
     return kind.FromString(value.SerializeToString())
 
 
@@ -35,8 +40,7 @@ def listed(nodes: Any) -> list[Any]:
 def names_of(nodes: Nodes) -> list[str]:
     items = listed(nodes)
     for item in items:
-        if not isinstance(item, str) and not is_message(item, pb.NodeDef):
-            raise InputError(f"Expected a node or a node's name, and got a {type(item).__name__}.")
+        expect(isinstance(item, str) or is_message(item, pb.NodeDef), "a node or a node's name", item)
     return [item if isinstance(item, str) else item.name for item in items]
 
 
@@ -58,12 +62,14 @@ def update_node(
     """Change a node in place. `inputs` are added after those that it has."""
     if not is_message(node, pb.NodeDef):
         raise InputError(f"update_node needs the node itself, not {node!r}. Look it up with graph.node_map[name].")
+    for text in (name, op):
+        expect(not text or isinstance(text, str | bytes), "a string as a node's name and op", text)
     node.name, node.op = name or node.name, op or node.op
     node.input.extend(names_of(attributes.pop("inputs", ())))
     for key, value in attributes.items():
         try:
             _set_attribute(node, key, value, trt_plugin)
-        except (TypeError, ValueError, InputError) as error:
+        except (ValueError, InputError) as error:
             raise InputError(f"Node {node.name} cannot hold {key}={value!r:.80}. {error}") from error
     type_inputs([node])
     return node
@@ -84,8 +90,13 @@ def type_inputs(nodes: Iterable[pb.NodeDef]) -> None:
 def _set_attribute(node: pb.NodeDef, key: str, value: Any, plugin: bool) -> None:
     if key == "dtype" or hasattr(value, "as_datatype_enum") or isinstance(value, np.dtype | type):
         stored = pb.AttrValue(type=as_dtype(value).as_datatype_enum)
+    elif key == "shape" and value is None:
+        stored = pb.AttrValue(shape=pb.TensorShapeProto(unknown_rank=True))
     elif key == "shape":
-        stored = pb.AttrValue(shape=pb.TensorShapeProto(unknown_rank=True) if value is None else shape_proto(value))
+        try:
+            stored = pb.AttrValue(shape=shape_proto(value))
+        except TypeError as error:
+            raise InputError("Give a list of integers, with -1 or None for a free size.") from error
     elif isinstance(value, np.ndarray):
         stored = pb.AttrValue(tensor=make_tensor_proto(value))
         key = key if plugin else "value"
@@ -105,7 +116,8 @@ def _set_attribute(node: pb.NodeDef, key: str, value: Any, plugin: bool) -> None
 
 def _plain(value: Any, plugin: bool) -> tuple[pb.AttrValue, str]:
     is_list = isinstance(value, list | tuple | range)
-    items = [item.item() if isinstance(item, np.generic) else item for item in (value if is_list else [value])]
+    given = value if is_list else [value]
+    items = [item.item() if isinstance(item, np.generic) else item for item in given]
     if isinstance(value, bool | np.bool_) and not plugin:
         return pb.AttrValue(b=bool(value)), ""
     if all(isinstance(item, int) for item in items):
@@ -115,7 +127,7 @@ def _plain(value: Any, plugin: bool) -> tuple[pb.AttrValue, str]:
     elif all(isinstance(item, str | bytes) for item in items):
         field, kind, items = "s", "str", [item.encode() if isinstance(item, str) else item for item in items]
     else:
-        raise TypeError("Give a number, a string, a flat list of either, a tensor type or a NumPy array.")
+        raise InputError("Give a number, a string, a flat list of either, a tensor type or a NumPy array.")
     if is_list:
         return pb.AttrValue(list=pb.AttrValue.ListValue(**{field: items})), f"_u_{field}list"
     return pb.AttrValue(**{field: items[0]}), f"_u_{kind}"

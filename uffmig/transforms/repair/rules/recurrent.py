@@ -57,7 +57,7 @@ def _activations(site: Site) -> Fault | None:
         return None
     stated = [key for key in _DEFAULTS if key in site.node.attributes]
     if stated and all(meant[key] == _in_turn(names, [], defaults) for key, defaults in _DEFAULTS.items()):
-        return Fault(fact, "leaves out the values, which are the defaults", lambda: _forget(site, stated))
+        return Fault(fact, "leaves out the values, which are the defaults", lambda: site.forget(*stated))
     if is_both_ways:
         return Fault(fact, "runs each direction as a node of its own", lambda: _split(site, names, meant))
     return Fault(fact, "export it with the default parameters for its activations")
@@ -77,11 +77,6 @@ def _is_misread(names: list[str], meant: list[float], read: list[float], key: st
     return any(name in _DEFAULTS[key] and one != other for name, one, other in zip(names, meant, read, strict=True))
 
 
-def _forget(site: Site, keys: list[str]) -> None:
-    for key in keys:
-        del site.node.attributes[key]
-
-
 def _split(site: Site, names: list[str], meant: dict[str, list[float]]) -> None:
     halves, count = [], len(names) // 2
     for side, direction in enumerate(("forward", "reverse")):
@@ -89,7 +84,8 @@ def _split(site: Site, names: list[str], meant: dict[str, list[float]]) -> None:
         settings: dict[str, Any] = {k: attr for k, attr in site.node.attributes.items() if k not in _DEFAULTS}
         settings |= {"direction": direction, "activations": names[own]}
         for key, defaults in _DEFAULTS.items():
-            if values := [value for name, value in zip(names[own], meant[key][own], strict=True) if name in defaults]:
+            values = [value for name, value in zip(names[own], meant[key][own], strict=True) if name in defaults]
+            if values:
                 settings[key] = values
         inputs = [_side_of(site, at, side) for at in range(len(site.node.inputs))]
         halves.append(site.add(ir.node(site.node.op_type, inputs, settings, num_outputs=len(site.node.outputs))))
@@ -101,6 +97,7 @@ def _side_of(site: Site, at: int, side: int) -> ir.Value | None:
     value = site.optional(at)
     if value is None or at in (0, 4):  # the data and their lengths
         return value
-    if (array := site.folded(value)) is not None:
+    array = site.folded(value)
+    if array is not None:
         return site.const(array[side : side + 1], None)
     return site.op("Slice", value, *(site.const([number]) for number in (side, side + 1, 0)))
