@@ -24,15 +24,17 @@ def bindings_of(model: ir.Model) -> Bindings:
 
 
 def _binding(value: ir.Value) -> Binding:
-    shape = None if value.shape is None else tuple(s if isinstance(s, int) else s.value or "?" for s in value.shape)
-    is_known = value.dtype not in (None, ir.DataType.UNDEFINED)
-    return Binding(
-        name=value.name or "", dtype=value.dtype.numpy().name if value.dtype and is_known else None, shape=shape
-    )
+    dtype = shape = None
+    if value.dtype:  # which UNDEFINED is not
+        dtype = value.dtype.numpy().name
+    if value.shape is not None:
+        shape = tuple(size if isinstance(size, int) else size.value or "?" for size in value.shape)
+    return Binding(name=value.name or "", dtype=dtype, shape=shape)
 
 
 def subgraphs(node: ir.Node) -> list[ir.Graph]:
-    return [attr.as_graph() for attr in node.attributes.values() if attr.type == ir.AttributeType.GRAPH]
+    attributes = node.attributes.data.values()  # a UserDict's own view is slow
+    return [attr.as_graph() for attr in attributes if attr.type == ir.AttributeType.GRAPH]
 
 
 def is_plugin(model: ir.Model, node: ir.Node) -> bool:

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx_ir as ir
-import sympy
 
 from uffmig.core.errors import NodeError, UnsupportedError
 from uffmig.core.limits import FOLDING_FACTOR, MAX_PORTS, MAX_RANK, MAX_TABLE_ELEMENTS, Allowance, check_tensor
 from uffmig.core.tensors import Array, is_broadcast
+from uffmig.lowering.batches import Batches, batch_symbol, expression, symbol
 from uffmig.lowering.folding import IN_NUMPY, fold_constants, fold_sizes
 from uffmig.lowering.inference import Attributes, Sizes, infer, operand
 from uffmig.lowering.tensor import (
@@ -65,6 +65,7 @@ class Builder:
         self.restored_layouts: set[ir.Value] = set()  # results of the Transposes that `channels_first` ends with
         self.row_counts: dict[ir.Value, Tensor] = {}  # for a suppression's results: how many of their rows are true
         self._named_sizes: dict[str, Dim] = {}
+        self._spellings: dict[tuple[Dim, ...], Sizes] = {}
         self._derived_sizes: dict[Dim, Dim] = {}
         self._vectors: dict[tuple[tuple[int, ...], bytes], Tensor] = {}
         self._size_count = 0
@@ -75,15 +76,21 @@ class Builder:
 
     def free_size(self) -> Dim:
         self._size_count += 1
-        return sympy.Symbol(f"size{self._size_count}", positive=True, integer=True)
+        return symbol(f"size{self._size_count}")
+
+    def freed(self, stated: Sequence[int], batch: Dim) -> list[Dim]:
+        """A stated shape, with `batch` for an unknown first size and a new free size for any other."""
+        first = [size if size > 0 else batch for size in stated[:1]]
+        return first + [size if size > 0 else self.free_size() for size in stated[1:]]
 
     def unknown_integer(self) -> Dim:
         self._size_count += 1
-        return sympy.Symbol(f"size{self._size_count}", integer=True)
+        return symbol(f"size{self._size_count}", positive=None)
 
     def derived_size(self, formula: Dim) -> Dim:
         """One free size for each formula, so that branches agree while formulas do not nest ever deeper."""
-        if isinstance(size := plain(formula), int) or size.is_polynomial():
+        size = plain(formula)
+        if isinstance(size, int | Batches) or size.is_polynomial():
             return size
         if size not in self._derived_sizes:
             self._derived_sizes[size] = self.free_size()
@@ -97,7 +104,9 @@ class Builder:
         return np.dtype("float32")
 
     def tensor(self, dtype: Any, shape: Sequence[Dim], name: str) -> Tensor:
-        sizes, dtype = tuple(map(plain, shape)), np.dtype(dtype)
+        return self._tensor(np.dtype(dtype), tuple(map(plain, shape)), name)
+
+    def _tensor(self, dtype: np.dtype[Any], sizes: tuple[Dim, ...], name: str) -> Tensor:
         check_tensor(sizes, dtype.itemsize)
         value = ir.Value(name=name, shape=shared_shape(self._spelled(sizes)), type=ir.TensorType(data_type(dtype)))
         return Tensor(value, dtype, sizes)
@@ -122,7 +131,8 @@ class Builder:
         array = np.asarray(values, np.int64)
         if array.size > MAX_RANK:
             return self.const(array)
-        if (key := (array.shape, array.tobytes())) not in self._vectors:
+        key = (array.shape, array.tobytes())
+        if key not in self._vectors:
             self._vectors[key] = self.const(array)
         return self._vectors[key]
 
@@ -136,13 +146,15 @@ class Builder:
         present = [tensor for tensor in inputs if tensor is not None]
         attributes = Attributes.of(attrs)
         results = self._infer(op, count, inputs, attributes, shape)
-        if all(tensor.const is not None for tensor in present) and _is_worth_folding(op, results[0][1], present):
+        known = [tensor.known for tensor in present if tensor.known is not None]
+        is_known = len(known) == len(present)
+        is_constant = is_known and all(tensor.const is not None for tensor in present)
+        if is_constant and _is_worth_folding(op, results[0][1], present):
             self._allowance.spend(sum(math.prod(sizes) * kind.itemsize for kind, sizes in results if is_static(sizes)))
             arrays = fold_constants(op, [None if tensor is None else tensor.const for tensor in inputs], attrs, count)
             return [self._known(np.asarray(x, dtype)) for x, (dtype, _) in zip(arrays, results, strict=True)]
-        outputs = [self.tensor(dtype, sizes, f"{self.scope}/{op}") for dtype, sizes in results]
-        known = [tensor.known for tensor in present if tensor.known is not None]
-        if len(known) == len(present) and any(tensor.const is None for tensor in present) and _is_short(outputs[0]):
+        outputs = [self._tensor(dtype, tuple(sizes), f"{self.scope}/{op}") for dtype, sizes in results]
+        if is_known and not is_constant and _is_short(outputs[0]):
             outputs[0] = self.knowing(outputs[0], fold_sizes(op, known, attrs, outputs[0].dtype))
         if outputs[0].const is None:
             self._check_items_stay_apart(op, present, outputs, attrs)
@@ -167,16 +179,19 @@ class Builder:
         if isinstance(gap, int):
             if gap:
                 raise NodeError(complaint)
-        elif gap.free_symbols == {BATCH} and (slope := gap.diff(BATCH)).is_number:
-            solution = plain(-gap.subs(BATCH, 0) / slope)
+            return
+        gap, batch = expression(gap), batch_symbol()
+        if gap.free_symbols == {batch} and gap.diff(batch).is_number:
+            solution = plain(-gap.subs(batch, 0) / gap.diff(batch))
             if not isinstance(solution, int) or solution < 1:
                 raise NodeError(complaint)
             raise BatchIsFixedError(solution)
 
     def batch_for(self, size: Dim, source: Tensor) -> Dim:
         """Read a leading size that spells out the freed batch, or a multiple, as that of the batch."""
-        if self.freed_batch and isinstance(size, int) and size > 0 and size % self.freed_batch == 0:
-            return size // self.freed_batch * BATCH if source.rank and has_batch(source.shape[0]) else size
+        is_multiple = self.freed_batch and isinstance(size, int) and size > 0 and size % self.freed_batch == 0
+        if is_multiple and source.rank and has_batch(source.shape[0]):
+            return size // self.freed_batch * BATCH
         return size
 
     @contextlib.contextmanager
@@ -188,6 +203,8 @@ class Builder:
         finally:
             self.freed_batch = freed
 
+    items_kept_apart = allowing_batch_size  # or may look as if they mixed the items of a batch
+
     @contextlib.contextmanager
     def writing_to(self, nodes: list[ir.Node]) -> Iterator[None]:
         """For the nodes of a subgraph."""
@@ -196,11 +213,6 @@ class Builder:
             yield
         finally:
             self.nodes = outer
-
-    def _name(self, size: Dim) -> str:
-        name = printed(size)
-        self._named_sizes[name] = size
-        return name
 
     def _infer(
         self, op: str, count: int, inputs: Sequence[Tensor | None], attrs: Attributes, shape: Sequence[Dim] | None
@@ -220,7 +232,10 @@ class Builder:
                 raise UnsupportedError(
                     "the rank of its result depends on run-time values. End the graph earlier with -O."
                 )
-            sizes = list(map(self._size, spelled or ()) if shape is None else map(plain, shape))
+            if shape is None:
+                sizes = [size if isinstance(size, int) else self._named(size) for size in spelled or ()]
+            else:
+                sizes = list(map(plain, shape))
             if any(isinstance(size, int) and size < 0 for size in sizes):
                 raise NodeError(f"its input {show(present[0].shape)} is too small for it. Check --shape.")
             if shape is not None and spelled is not None and len(spelled) != len(sizes):
@@ -228,22 +243,15 @@ class Builder:
             results.append((dtype, sizes))
         return results
 
-    def _spelled(self, shape: Sequence[Dim]) -> Sizes:
-        return tuple([size if isinstance(size, int) else self._name(size) for size in shape])
+    def _spelled(self, shape: tuple[Dim, ...]) -> Sizes:
+        spelled = self._spellings.get(shape)
+        if spelled is None:
+            spelled = self._spellings[shape] = tuple(size if isinstance(size, int) else printed(size) for size in shape)
+            self._named_sizes.update((printed(size), size) for size in shape if not isinstance(size, int))
+        return spelled
 
-    def _size(self, spelled: int | str) -> Dim:
-        if isinstance(spelled, int):
-            return spelled
-        return self._named_sizes[spelled] if spelled in self._named_sizes else self.free_size()
-
-    @contextlib.contextmanager
-    def items_kept_apart(self) -> Iterator[None]:
-        """For ops that look as if they mixed the items of a batch, where the caller knows that they do not."""
-        freed, self.freed_batch = self.freed_batch, None
-        try:
-            yield
-        finally:
-            self.freed_batch = freed
+    def _named(self, name: str) -> Dim:
+        return self._named_sizes[name] if name in self._named_sizes else self.free_size()
 
     def _check_items_stay_apart(
         self, op: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor], attrs: dict[str, Any]

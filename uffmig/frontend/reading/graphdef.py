@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -68,14 +69,15 @@ def _join_every_layer(path: Path, specs: list[Spec]) -> None:
 def describe(
     node: pb.NodeDef, producer_version: int = _UNKNOWN_RANK_IS_EXPLICIT, allowance: Allowance | None = None
 ) -> Spec:
-    spec, allowance = Spec(node.name, node.op), allowance or Allowance()
+    spec, allowance = Spec(node.name, sys.intern(node.op)), allowance or Allowance()
     for text in node.input:
         if text.startswith("^"):
             spec.after.append(Port.parse(text[1:]).node)
         else:
             spec.inputs.append(Port.parse(text))
+    stored = node.attr
     try:
-        attrs = {name: _attribute(value, allowance) for name, value in node.attr.items() if not name.startswith("_")}
+        attrs = {sys.intern(name): _attribute(stored[name], allowance) for name in stored if not name.startswith("_")}
     except NodeError as error:
         spec.refusal, spec.has_foreign_type = str(error), isinstance(error, UnsupportedError)
         return spec
@@ -135,14 +137,16 @@ def _tensor(tensor: pb.TensorProto, allowance: Allowance) -> Array:
         raise UnsupportedError(_unsupported_type(tensor.dtype))
     type_name, list_name = _TYPES[tensor.dtype]
     dtype, shape = np.dtype(type_name), [dim.size for dim in tensor.tensor_shape.dim]
-    if raw := tensor.tensor_content:
+    raw = tensor.tensor_content
+    if raw:
         return array_from_bytes(raw, shape, dtype)
     check_shape(shape, dtype)
     listed = np.array(list(getattr(tensor, list_name)) or [0])
     values = listed.astype(np.uint16).view(dtype) if dtype == np.float16 else listed.astype(dtype)
     if len(values) == 1:
         return np.broadcast_to(values[0], shape)
-    if (missing := math.prod(shape) - len(values)) < 0:
+    missing = math.prod(shape) - len(values)
+    if missing < 0:
         raise NodeError(f"the constant of shape {shape} lists {len(values)} values. Export the graph again.")
     allowance.spend(missing * dtype.itemsize)
     return np.pad(values, (0, missing), mode="edge").reshape(shape)
