@@ -24,7 +24,7 @@ from uffmig.frontend.old_parser.reading_notes import finding_of
 from uffmig.frontend.old_parser.registration import Registration
 from uffmig.frontend.surgery.control_flow import BRANCH, LOOP, gather_control_flow, outermost_holders
 from uffmig.frontend.surgery.cut_proposals import propose_cuts
-from uffmig.frontend.surgery.detectors import SUPPRESSORS, settle_detectors, state_defaults
+from uffmig.frontend.surgery.detectors import INNER_SUPPRESSORS, SUPPRESSORS, settle_detectors, state_defaults
 from uffmig.frontend.surgery.inputs import Input, bind_inputs
 from uffmig.frontend.surgery.outputs import select_outputs
 from uffmig.frontend.surgery.plugin_options import apply_plugin_options
@@ -212,8 +212,8 @@ def _idle_options(model: SourceModel, graph: Graph) -> list[Finding]:
         return notes
     specs = [spec_of(node) for node in graph.live_nodes()]
     ops = {*graph.op_counts, *graph.plugins, *(spec.op for spec in specs)}
-    if ops.isdisjoint(SUPPRESSORS):
-        notes += without_effect(options, ["nms"], f"{name} has no suppression plugin or SSD postprocessor")
+    if ops.isdisjoint((*SUPPRESSORS, *INNER_SUPPRESSORS)):
+        notes += without_effect(options, ["nms"], f"{name} suppresses no boxes")
     if ops.isdisjoint(USER_LOWERINGS):
         notes += without_effect(options, ["lowerings"], f"{name} has none of the plugins that it registers")
     known = {*HANDLERS, "Placeholder"}

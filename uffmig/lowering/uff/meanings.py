@@ -6,14 +6,13 @@ import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import sympy
-
 from uffmig.core.tensors import Port
 from uffmig.formats.onnx_graphs import inputs
 from uffmig.frontend.graph import Graph, name_of, spec_of
 from uffmig.frontend.old_parser.meanings import Meaning, Meanings
 from uffmig.frontend.surgery.inputs import Input
 from uffmig.frontend.surgery.layouts import CROPPERS, takes_planar
+from uffmig.lowering.batches import Batches, batch_symbol
 from uffmig.lowering.tensor import BATCH, Dim, Tensor, has_batch
 
 
@@ -62,5 +61,9 @@ def _meaning(tensor: Tensor, batch: int) -> Meaning | None:
 
 @functools.lru_cache(maxsize=1024)
 def _for_one_item(size: Dim) -> int | None:
-    number = sympy.sympify(size).subs(BATCH, 1)
+    if isinstance(size, int):
+        return size
+    if isinstance(size, Batches):
+        return size.count
+    number = size.subs(batch_symbol(), 1)
     return int(number) if number.is_Integer else None
