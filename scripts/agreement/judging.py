@@ -13,7 +13,7 @@ from uffmig.api.steps.repair import open_and_repair
 from uffmig.core.errors import InputError
 from uffmig.core.progress import quiet
 from uffmig.formats.model_files import open_model
-from uffmig.transforms.repair.telling import left_blockers, refusals
+from uffmig.transforms.repair.findings import left_blockers, refusals
 
 AGREE, FALSE_ALL_CLEAR, FALSE_ALARM = "agree", "false all-clear", "false alarm"
 

@@ -8,7 +8,7 @@ import pytest
 from tests.maps.graphs import SPLIT, graphdef, record, wiring
 from uffmig import InputError, MissingComponentError, UffmigError
 from uffmig.frontend.maps import edits, nodes
-from uffmig.frontend.maps.loading import apply_map, map_file
+from uffmig.frontend.maps.plugin_maps import apply_map, map_file
 
 CONFIG = """\
 import graphsurgeon as gs
@@ -61,7 +61,7 @@ def test_tensorflow_is_never_imported(tmp_path):
     program = f"""
         import sys
         from tests.maps.graphs import SPLIT, graphdef
-        from uffmig.frontend.maps.loading import apply_map
+        from uffmig.frontend.maps.plugin_maps import apply_map
         apply_map(graphdef(SPLIT), {str(tmp_path / "config.py")!r})
         print([name for name in sys.modules if name.startswith(("tensorflow", "tensorrt"))])
     """

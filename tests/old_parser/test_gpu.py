@@ -14,7 +14,7 @@ from tests.support.gpu import OLD, needs_uff_parser, old_tensorrt, run_old_engin
 from tests.support.models import run_onnx
 from tests.support.real_parser import parse_uff
 from tests.support.uff_files import UffFile
-from uffmig.runtimes.trt.uff_building import Application, OldEngineError, build_from_uff
+from uffmig.runtimes.trt.uff_engines import Application, OldEngineError, build_from_uff
 
 pytestmark = needs_uff_parser
 SEEDS, GRAPHS_PER_ENGINE = range(2000), 16

@@ -10,7 +10,7 @@ from onnx import numpy_helper
 import uffmig
 from tests.support.models import noise, run_onnx
 from uffmig.formats.onnx_file import save_onnx
-from uffmig.transforms.precision.apply import apply_precision
+from uffmig.transforms.precision.options import apply_precision
 
 
 def kernel(*shape, gain=1.0):

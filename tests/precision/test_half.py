@@ -150,5 +150,5 @@ def test_fp32_says_what_is_narrower_and_fp16_twice_changes_nothing(tmp_path):
 
 
 def test_fp32_does_not_load_a_runtime():
-    code = "import sys, uffmig.transforms.precision.apply; sys.exit('onnxruntime' in sys.modules)"
+    code = "import sys, uffmig.transforms.precision.options; sys.exit('onnxruntime' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0

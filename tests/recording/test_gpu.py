@@ -8,7 +8,7 @@ from tests.support.gpu import build_as_onnx, needs_gpu
 from tests.support.models import assert_same
 from tests.support.samples import CLASSIFIER, recording
 from uffmig.formats.recordings import load_recording
-from uffmig.runtimes.recorder.writing import write_recorder
+from uffmig.runtimes.recorder.kit import write_recorder
 
 pytestmark = needs_gpu
 

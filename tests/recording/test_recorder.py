@@ -10,8 +10,8 @@ import pytest
 
 from tests.support.models import noise
 from uffmig import Binding
+from uffmig.runtimes.recorder.kit import write_recorder
 from uffmig.runtimes.recorder.uffmig_record import RefusalError, fit, runs_for
-from uffmig.runtimes.recorder.writing import write_recorder
 from uffmig.runtimes.trt.installs import own_tensorrt
 
 IMAGE = Binding(name="image", dtype="float32", shape=("batch", 5, 4, 3))

@@ -9,7 +9,7 @@ import zipfile
 import onnx
 
 from tests.robustness.mutators import FLOATS, INTEGERS, WORDS, damage_bytes, damage_message
-from uffmig.transforms.repair.editing import RULES
+from uffmig.transforms.repair.sites import RULES
 
 _ONNX_OPS = sorted({*RULES, "Conv", "Constant", "ConstantOfShape", "Expand", "Range", "Tile", "Private_TRT"} - {"*"})
 _JSON_VALUES = (*INTEGERS, *FLOATS, *WORDS, 10**400, None, True, [], {}, [[1]], [None], "\ud800", "\0", "float32", "O")

@@ -18,7 +18,7 @@ from uffmig.core.targets import parse_target
 from uffmig.formats import array_files
 from uffmig.formats.model_files import open_model
 from uffmig.formats.onnx_model import read_onnx
-from uffmig.transforms.repair.editing import RULES
+from uffmig.transforms.repair.sites import RULES
 from uffmig.transforms.repair.sweep import repair
 
 LOOP = """(float[3] a) => (float[3] y) <bool go = {{1}}, int64 n = {{{}}}> {{

@@ -9,7 +9,7 @@ from uffmig.frontend.old_parser import parser
 from uffmig.frontend.reading.uff_ops import TRANSLATORS
 from uffmig.lowering.registry import HANDLERS
 from uffmig.lowering.uff.writer import OP_WRITERS
-from uffmig.transforms.repair.editing import RULES
+from uffmig.transforms.repair.sites import RULES
 
 
 def slip(first, *others):

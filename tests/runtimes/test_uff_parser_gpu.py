@@ -17,7 +17,7 @@ from tests.user_reports.models import conv_node, convolved, one_conv
 from uffmig.formats.recordings import load_recording
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.engine import EngineRuntime, OldEngine
-from uffmig.runtimes.recorder.writing import write_recorder
+from uffmig.runtimes.recorder.kit import write_recorder
 
 pytestmark = needs_uff_parser
 

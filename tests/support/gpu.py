@@ -12,7 +12,7 @@ import uffmig
 from uffmig.core.targets import older_target
 from uffmig.runtimes.engine import EngineRuntime
 from uffmig.runtimes.trt.settings import Settings
-from uffmig.runtimes.trt.uff_building import Application, build_from_uff
+from uffmig.runtimes.trt.uff_engines import Application, build_from_uff
 
 OLD = {
     "tensorrt": list(filter(None, [os.environ.get("UFFMIG_TENSORRT")])),

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from uffmig.runtimes.trt.driver.failures import CrashError, DriverError
 from uffmig.runtimes.trt.installs import TensorRT
-from uffmig.runtimes.trt.uff_building import Registered, parsing_request
+from uffmig.runtimes.trt.uff_engines import Registered, parsing_request
 
 Tensors = tuple[tuple[str, tuple[int, ...] | None], ...]  # names, and dims without the batch; None if they are invalid
 

@@ -83,7 +83,7 @@ class _Job:
     options: ModelOptions
 
     def from_trtexec(self, text: str) -> Deployment:
-        from uffmig.compat.deployment.building import build_of
+        from uffmig.compat.deployment.build_command import build_of
         from uffmig.compat.deployment.trtexec import parse_trtexec
 
         line = parse_trtexec(text)

@@ -59,7 +59,7 @@ def migrate(
     from uffmig.api.steps.migration import Migration
     from uffmig.comparison.inputs import InputChoice
     from uffmig.compat.deployment.advice import advised, noted
-    from uffmig.compat.deployment.building import build_of
+    from uffmig.compat.deployment.build_command import build_of
     from uffmig.compat.loaders.programs import ENDINGS, require_tensor_api, write_loaders
     from uffmig.runtimes.trt.settings import Settings
 

@@ -26,7 +26,7 @@ def run(script: AnyPath, arguments: Sequence[str] = ()) -> int:
 
 def converter_for(script: Path) -> Converter:
     from uffmig.compat.legacy.converter import Converter
-    from uffmig.frontend.maps.loading import apply_map_here
+    from uffmig.frontend.maps.plugin_maps import apply_map_here
     from uffmig.lowering.uff.conversion import graphdef_to_uff
 
     return Converter(graphdef_to_uff, apply_map_here, script.absolute())
@@ -47,7 +47,7 @@ def convert_to_uff(
 ) -> None:
     """Do what NVIDIA's `convert-to-uff` did. `out` is the model's name with `.uff` unless given."""
     from uffmig.compat.legacy.converter import Converter
-    from uffmig.frontend.maps.loading import apply_map
+    from uffmig.frontend.maps.plugin_maps import apply_map
     from uffmig.lowering.uff.conversion import graphdef_to_uff
 
     Converter(graphdef_to_uff, apply_map).from_tensorflow_frozen_model(

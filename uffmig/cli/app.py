@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import uffmig
-from uffmig.cli import checking, comparing, converting, legacy, migrating, porting
+from uffmig.cli import applications, comparisons, conversions, legacy, migrations, repairs
 from uffmig.cli.deferral import defer_unneeded_imports
 from uffmig.cli.help import Command
 from uffmig.core.processes import unwinding_when_killed
@@ -40,7 +40,7 @@ def _root(
     """
 
 
-for group in (migrating, converting, checking, comparing, porting):
+for group in (migrations, conversions, repairs, comparisons, applications):
     for command in group.COMMANDS:
         app.command(cls=Command)(command)
 legacy.register(app)

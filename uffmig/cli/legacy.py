@@ -12,7 +12,7 @@ import uffmig
 from uffmig.api.migrate import exit_status_of
 from uffmig.api.run import convert_to_uff as _convert_to_uff
 from uffmig.cli.help import Command
-from uffmig.cli.migrating import Images, Inputs, Reference
+from uffmig.cli.migrations import Images, Inputs, Reference
 from uffmig.cli.options import Json, PluginLibs, TensorRTs, takes_model_options
 from uffmig.core.options import ModelOptions
 
@@ -39,7 +39,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run an old conversion script unchanged. The other options need --migrate, and win over the script."""
-    from uffmig.cli.views.migrating import show_report
+    from uffmig.cli.views.migrations import show_report
     from uffmig.cli.views.terminal import emit, show_progress
 
     given = _given_flags(context)

@@ -22,7 +22,7 @@ from uffmig.core.results import Binding, Readings
 from uffmig.core.tensors import Array, Feed, Results
 from uffmig.formats.recordings import Recording
 from uffmig.runtimes.base import Replay, RunError, Runtime, require_numbers
-from uffmig.runtimes.refitting import groups_of, items_in
+from uffmig.runtimes.refitted import groups_of, items_in
 
 
 @dataclass

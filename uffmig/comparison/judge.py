@@ -15,7 +15,7 @@ from uffmig.comparison.differences import Difference, Flaw, difference_over, fla
 from uffmig.comparison.other_ranges import detections_part, outputs_part
 from uffmig.comparison.results import Outcome
 from uffmig.core.tensors import Array, Feed, Results
-from uffmig.runtimes.refitting import items_in
+from uffmig.runtimes.refitted import items_in
 from uffmig.runtimes.samples import Samples
 
 Flaws = Mapping[str, Flaw]  # by output

@@ -16,6 +16,7 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass, ShapeInferencePass
 
 from uffmig.comparison.pairing import common_name
 from uffmig.core.tensors import Array, Feed
+from uffmig.formats.onnx_graphs import moving_values
 from uffmig.runtimes.base import Runtime
 
 _PLAIN_ATTRIBUTES = (ir.AttributeType.INT, ir.AttributeType.INTS, ir.AttributeType.FLOAT, ir.AttributeType.STRING)
@@ -48,15 +49,6 @@ def unambiguous(names: Sequence[str]) -> list[str | None]:
     return [name if counts[name] == 1 else None for name in common]
 
 
-def moving_values(graph: ir.Graph) -> list[ir.Value]:
-    """The inputs and all that their values reach, in order."""
-    moving = dict.fromkeys(value for value in graph.inputs if value.name not in graph.initializers)
-    for node in graph:
-        if node.op_type not in ("Shape", "Size") and any(value in moving for value in _inputs(node)):
-            moving |= dict.fromkeys(node.outputs)
-    return list(moving)
-
-
 def _inputs(node: ir.Node) -> list[ir.Value]:
     """With what the bodies of a Loop or an If read."""
     bodies = [each.as_graph() for each in node.attributes.values() if each.type == ir.AttributeType.GRAPH]
@@ -79,7 +71,7 @@ class OnnxLayers:
 
     @functools.cached_property
     def all(self) -> Sequence[Layer]:
-        values = moving_values(self._typed.graph)
+        values = list(moving_values(self._typed.graph.inputs, self._typed.graph))
         places = {value: place for place, value in enumerate(values)}
         layers = []
         for value, name in zip(values, unambiguous([value.name or "" for value in values]), strict=True):

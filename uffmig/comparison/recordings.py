@@ -19,7 +19,7 @@ from uffmig.formats.array_files import load_arrays
 from uffmig.formats.recordings import Recording, is_recording, load_recording
 from uffmig.runtimes.base import Replay
 from uffmig.runtimes.engine import as_declared
-from uffmig.runtimes.refitting import items_in
+from uffmig.runtimes.refitted import items_in
 from uffmig.runtimes.samples import has_free_batch
 
 _Run = tuple[Feed, Results]

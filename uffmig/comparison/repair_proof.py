@@ -21,7 +21,7 @@ from uffmig.core.tensors import Feed, Results
 from uffmig.formats.onnx_graphs import Bindings
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.onnx_runtime import LimitError, OnnxRuntime
-from uffmig.runtimes.refitting import retyped
+from uffmig.runtimes.refitted import retyped
 from uffmig.runtimes.samples import Samples, random_samples
 from uffmig.runtimes.unpadded import Padded, Unpadded
 

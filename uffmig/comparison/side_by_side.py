@@ -21,7 +21,7 @@ from uffmig.core.progress import Progress
 from uffmig.core.tensors import Feed
 from uffmig.core.tolerances import TOLERANCES, coarsest
 from uffmig.runtimes.base import RunError
-from uffmig.runtimes.refitting import items_in, items_of
+from uffmig.runtimes.refitted import items_in, items_of
 from uffmig.runtimes.samples import Samples
 
 _WORST_FIRST: tuple[Outcome, ...] = ("differ", "inconclusive", "agree")

@@ -12,7 +12,7 @@ from uffmig.core.measurements import Latency, Speed
 from uffmig.core.progress import Progress
 from uffmig.core.tensors import Feed
 from uffmig.runtimes.engine import BuiltEngine, EngineRuntime, time_engines
-from uffmig.runtimes.refitting import items_in, items_of
+from uffmig.runtimes.refitted import items_in, items_of
 
 
 def time_candidates(

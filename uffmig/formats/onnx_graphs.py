@@ -103,3 +103,18 @@ def live_values(graph: ir.Graph) -> set[ir.Value]:
 
 def names_of(nodes: Iterable[ir.Node]) -> tuple[str, ...]:
     return tuple(node.outputs[0].name or node.op_type for node in nodes)
+
+
+def moving_values(given: Iterable[ir.Value], nodes: Iterable[ir.Node]) -> dict[ir.Value, None]:
+    """The inputs and all that their values reach, in order. A Loop or an If reads what its bodies do."""
+    moving = dict.fromkeys(value for value in given if not value.is_initializer())
+    for node in nodes:
+        readers = [node, *(inner for body in subgraphs(node) for inner in body.all_nodes())]
+        if node.op_type not in ("Shape", "Size") and any(value in moving for each in readers for value in each.inputs):
+            moving |= dict.fromkeys(node.outputs)
+    return moving
+
+
+def constant_outputs(graph: ir.Graph) -> set[str]:
+    moving = moving_values(graph.inputs, graph)
+    return {value.name or "" for value in graph.outputs if value not in moving}

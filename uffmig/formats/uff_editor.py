@@ -9,6 +9,7 @@ import numpy as np
 
 from uffmig.core.errors import InputError, NodeError
 from uffmig.core.tensors import Array, Port
+from uffmig.core.walks import reach
 from uffmig.formats.schema import uff_pb2 as pb
 from uffmig.formats.uff_fields import COUNT_UP, DTYPES, MARKER, main_graph
 from uffmig.formats.wire import chunks, field_header
@@ -134,12 +135,11 @@ class Editor:
     def finish(self) -> None:
         """Drop what no output needs, put the markers last, and declare custom nodes if there are any."""
         by_id = {node.id: node for node in self.nodes if node.operation}
-        needed, pending = set(), [node.id for node in self.nodes if node.operation == MARKER]
-        while pending:
-            name = pending.pop()
-            if name not in needed:
-                needed.add(name)
-                pending += [text if text in by_id else Port.parse(text).node for text in by_id[name].inputs]
+
+        def sources(name: str) -> list[str]:
+            return [text if text in by_id else Port.parse(text).node for text in by_id[name].inputs]
+
+        needed = reach([node.id for node in self.nodes if node.operation == MARKER], sources)
         kept = sorted((node for name, node in by_id.items() if name in needed), key=lambda n: n.operation == MARKER)
         graph = pb.Graph(nodes=kept)
         del self.nodes[:]

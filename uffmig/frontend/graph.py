@@ -7,7 +7,7 @@ and call `link`; from there on no `name:N` text exists.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -242,17 +242,6 @@ def constant_of(value: ir.Value) -> Array | None:
     node = origin(value)
     array = attr(node, "value", None) if node.op_type == "Const" else None
     return array if isinstance(array, np.ndarray) else None
-
-
-def reach(starts: Iterable[ir.Node], neighbours: Callable[[ir.Node], Iterable[ir.Node]]) -> set[ir.Node]:
-    """The starts, and every node that steps to neighbours lead to."""
-    pending = list(starts)
-    found = set(pending)
-    while pending:
-        fresh = set(neighbours(pending.pop())) - found
-        found |= fresh
-        pending += fresh
-    return found
 
 
 def readers(nodes: Iterable[ir.Node]) -> dict[ir.Value, list[ir.Node]]:

@@ -9,11 +9,11 @@ import onnx_ir as ir
 
 from uffmig.core.collector import collector_paused
 from uffmig.formats.onnx_graphs import inputs as inputs_of
-from uffmig.lowering.absorbing import absorb_concats, absorb_pad
 from uffmig.lowering.batch_norms import fold_batch_norms
 from uffmig.lowering.bodies import bodies_of
 from uffmig.lowering.folding import IR_VERSION, OPSET
 from uffmig.lowering.layout import sink_transposes
+from uffmig.lowering.merges import absorb_concats, absorb_pad
 from uffmig.lowering.whole_windows import flatten_whole_windows
 
 _BYTE, _FLOAT = ir.DataType.UINT8, ir.DataType.FLOAT

@@ -196,14 +196,12 @@ class Builder:
 
     @contextlib.contextmanager
     def allowing_batch_size(self) -> Iterator[None]:
-        """Ops in this block may read the batch's size without fixing it."""
+        """Ops in this block may read the batch's size, or look as if they mixed its items, without fixing it."""
         freed, self.freed_batch = self.freed_batch, None
         try:
             yield
         finally:
             self.freed_batch = freed
-
-    items_kept_apart = allowing_batch_size  # or may look as if they mixed the items of a batch
 
     @contextlib.contextmanager
     def writing_to(self, nodes: list[ir.Node]) -> Iterator[None]:

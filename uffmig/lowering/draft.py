@@ -19,12 +19,12 @@ from uffmig.core.targets import parse_target
 from uffmig.core.tensors import Feed
 from uffmig.formats.model_files import ModelFile
 from uffmig.formats.onnx_file import save_onnx
-from uffmig.formats.onnx_graphs import bindings_of, fix_input_sizes
+from uffmig.formats.onnx_graphs import bindings_of, constant_outputs, fix_input_sizes
 from uffmig.formats.onnx_model import data_files, plugin_nodes, read_onnx
 from uffmig.lowering.ops.plugins import PLUGIN_DOMAIN
 from uffmig.runtimes.unpadded import Padded
-from uffmig.transforms.precision.apply import apply_precision
-from uffmig.transforms.repair import telling
+from uffmig.transforms.precision.options import apply_precision
+from uffmig.transforms.repair import findings
 from uffmig.transforms.repair.shapes import infer_shapes
 from uffmig.transforms.repair.sweep import repair
 
@@ -54,14 +54,7 @@ class Draft:
         return any(value.dtype in (ir.DataType.FLOAT16, ir.DataType.BFLOAT16) for value in values)
 
     def constant_outputs(self) -> set[str]:
-        """The outputs that no input's values reach. A loop or a branch is taken to see the inputs."""
-        graph = self.model.graph
-        moving = {value for value in graph.inputs if not value.is_initializer()}
-        for node in graph:
-            has_body = any(attribute.type == ir.AttributeType.GRAPH for attribute in node.attributes.values())
-            if has_body or (node.op_type != "Shape" and not moving.isdisjoint(node.inputs)):
-                moving.update(node.outputs)
-        return {value.name or "" for value in graph.outputs if value not in moving}
+        return constant_outputs(self.model.graph)
 
     @collector_paused()
     def write_onnx(self, path: Path, feeds: Sequence[Feed] = ()) -> Conversion:
@@ -70,7 +63,7 @@ class Draft:
         notes = apply_precision(model, source, options, feeds)
         target, unrepaired = parse_target(options.get("target")), bindings_of(model)
         outcome = repair(model, target, source, has_shapes=model.producer_name == "uffmig" and not notes)
-        left = telling.as_findings(telling.left_blockers(outcome))
+        left = findings.as_findings(findings.left_blockers(outcome))
         if left and not target.is_default:
             raise InputError(f"{target.label} would refuse {source}, even after the repairs:", left)
         save_onnx(model, path, source)
@@ -85,7 +78,7 @@ class Draft:
             outputs_before=self.before[1],
             inputs=after[0],
             outputs=after[1],
-            notes=(*self.notes, *notes, *telling.changes(outcome), *telling.notes(outcome, unrepaired, after), *left),
+            notes=(*self.notes, *notes, *findings.changes(outcome), *findings.notes(outcome, unrepaired, after), *left),
             readings=self.readings,
         )
 

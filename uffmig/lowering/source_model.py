@@ -23,13 +23,13 @@ from uffmig.formats.schema import graphdef_pb2, uff_pb2
 from uffmig.formats.uff_fields import FieldDecoder
 from uffmig.frontend.functions import BRANCHES, LOOPS, function_names, inline_calls
 from uffmig.frontend.graph import Graph
-from uffmig.frontend.maps.loading import apply_map
+from uffmig.frontend.maps.plugin_maps import apply_map
 from uffmig.frontend.maps.user_code import executed
 from uffmig.frontend.old_parser.nodes import Node, nodes_of
 from uffmig.frontend.reading.graphdef import read_graphdef
 from uffmig.frontend.reading.uff import read_uff
 from uffmig.frontend.reading.uff_numbering import PortHints
-from uffmig.frontend.reference.freezing import OriginalGraph, original_graph
+from uffmig.frontend.reference.original_graph import OriginalGraph, original_graph
 from uffmig.frontend.source_plugins import record_plugins
 from uffmig.frontend.surgery.cuts import cut_at_inputs
 from uffmig.frontend.surgery.plugins import is_private_plugin

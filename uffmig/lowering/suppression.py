@@ -64,7 +64,7 @@ def take_rows(b: Builder, rows: Tensor, indices: Tensor) -> Tensor:
 def take(b: Builder, x: Tensor, indices: Tensor, axis: int) -> Tensor:
     """One plain Gather from all items laid end to end. TensorRT 7.2 and 8.0 refuse GatherElements with a free batch."""
     lead, count, rest = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    with b.items_kept_apart():
+    with b.allowing_batch_size():
         rows = reshape(b, x, [math.prod(lead) * count, *rest])
         total = squeeze(b, sizes_of(b, (rows, 0, 1)), [0])
         starts = b.op("Range", b.ints(0), total, b.ints(count), shape=[math.prod(lead)])
@@ -175,7 +175,7 @@ def _round(b: Builder, keep: Tensor, removes: Tensor) -> Tensor:
 def _until_settled(b: Builder, keep: Tensor, removes: Tensor) -> Tensor:
     state = b.tensor(np.float32, keep.shape, f"{b.scope}/keep")
     body = Body([*(b.tensor(dtype, (), f"{b.scope}/trip").value for dtype in (np.int64, bool)), state.value])
-    with b.writing_to(body.nodes), b.items_kept_apart():
+    with b.writing_to(body.nodes), b.allowing_batch_size():
         before = after = state
         for _ in range(_ROUNDS_PER_TRIP):
             before, after = after, _round(b, after, body.capture(removes))

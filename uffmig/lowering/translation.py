@@ -18,18 +18,18 @@ from uffmig.core.stock import GRID_ANCHORS, NMS, STOCK_PLUGINS
 from uffmig.core.targets import parse_target
 from uffmig.core.tensors import Feed, Port
 from uffmig.formats.model_files import UFF, UFF_TEXT
-from uffmig.formats.onnx_graphs import Bindings
+from uffmig.formats.onnx_graphs import Bindings, moving_values
 from uffmig.frontend.graph import Graph, port_of, spec_of
 from uffmig.frontend.old_parser.reading_notes import finding_of
 from uffmig.frontend.old_parser.registration import Registration
 from uffmig.frontend.surgery.control_flow import BRANCH, LOOP, gather_control_flow, outermost_holders
 from uffmig.frontend.surgery.cut_proposals import propose_cuts
 from uffmig.frontend.surgery.detectors import INNER_SUPPRESSORS, SUPPRESSORS, settle_detectors, state_defaults
+from uffmig.frontend.surgery.inference_mode import prepare_for_inference
 from uffmig.frontend.surgery.inputs import Input, bind_inputs
 from uffmig.frontend.surgery.outputs import select_outputs
 from uffmig.frontend.surgery.plugin_options import apply_plugin_options
 from uffmig.frontend.surgery.plugins import resolve_plugins
-from uffmig.frontend.surgery.prepare import prepare_for_inference
 from uffmig.frontend.surgery.regions import mark_region_heads
 from uffmig.frontend.surgery.ssd_export import DETECTIONS, cut_ssd, find_ssd
 from uffmig.frontend.user_plugins import USER_LOWERINGS
@@ -100,10 +100,8 @@ class Translation:
 
     def constant_outputs(self) -> set[str]:
         """The outputs that no input's values reach."""
-        moving = {self.lowering.tensors[entry.value].value for entry in self.bound}
-        for node in self.lowering.builder.nodes:
-            if node.op_type != "Shape" and not moving.isdisjoint(node.inputs):
-                moving.update(node.outputs)
+        given = [self.lowering.tensors[entry.value].value for entry in self.bound]
+        moving = moving_values(given, self.lowering.builder.nodes)
         named = output_names(self.graph, self.bound)
         return {name for name, value in named.items() if self.lowering.tensors[value].value not in moving}
 

@@ -16,10 +16,10 @@ from uffmig.core.files import read_bytes
 from uffmig.core.results import Binding, Engine
 from uffmig.core.tensors import Array, Feed, Results
 from uffmig.runtimes.base import RunError
-from uffmig.runtimes.refitting import in_groups
+from uffmig.runtimes.refitted import in_groups
 from uffmig.runtimes.trt.driver.failures import DriverError
 from uffmig.runtimes.trt.installs import TensorRT, own_tensorrt
-from uffmig.runtimes.trt.onnx_building import as_bindings, build_engine
+from uffmig.runtimes.trt.onnx_engines import as_bindings, build_engine
 from uffmig.runtimes.trt.settings import Settings
 
 # The inputs, the outputs, and the sizes that a free batch axis takes.

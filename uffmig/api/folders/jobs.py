@@ -27,7 +27,7 @@ from uffmig.core.processes import started, take_order, unwinding_when_killed
 from uffmig.core.results import Report, load_report
 from uffmig.core.text import write_text
 from uffmig.formats.onnx_model import data_files_of
-from uffmig.frontend.maps.loading import map_file
+from uffmig.frontend.maps.plugin_maps import map_file
 
 STATE_VERSION = 1
 STATE_FILE = "state.json"

@@ -21,7 +21,7 @@ from uffmig.api.steps.references import (
 )
 from uffmig.comparison.candidate import Candidate
 from uffmig.comparison.detections import FLOORS
-from uffmig.comparison.layers import OnnxLayers, moving_values
+from uffmig.comparison.layers import OnnxLayers
 from uffmig.comparison.pairing import common_name
 from uffmig.comparison.recordings import is_npz, recorded
 from uffmig.core.errors import InputError, MissingComponentError
@@ -33,7 +33,7 @@ from uffmig.core.results import Binding
 from uffmig.core.tolerances import precision_of
 from uffmig.formats import model_files as formats
 from uffmig.formats.etlt import scratch_in_memory
-from uffmig.formats.onnx_graphs import bindings_of
+from uffmig.formats.onnx_graphs import bindings_of, constant_outputs
 from uffmig.formats.onnx_model import read_onnx
 from uffmig.formats.recordings import is_recording
 from uffmig.formats.schema.graphdef_pb2 import GraphDef
@@ -214,7 +214,7 @@ class _Opener:
             start(file.plain_path),
             batches=self._batches(declared) if trt else None,
             layers=OnnxLayers(model, start),
-            constant_outputs={entry.name for entry in outputs} - {value.name for value in moving_values(model.graph)},
+            constant_outputs=constant_outputs(model.graph),
         )
 
     def _start(self, source: Path, inputs: Sequence[Binding], trt: TensorRT | None, path: Path) -> Runtime:

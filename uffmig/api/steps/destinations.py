@@ -8,7 +8,7 @@ from uffmig.core.files import check_destination
 from uffmig.core.options import ModelOptions, check_options
 from uffmig.formats import model_files as formats
 from uffmig.formats.onnx_model import data_files_of
-from uffmig.frontend.maps.loading import map_file
+from uffmig.frontend.maps.plugin_maps import map_file
 
 
 def protect_inputs(destination: Path, model: Path, options: ModelOptions, *others: Path | None) -> None:

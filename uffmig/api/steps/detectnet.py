@@ -40,7 +40,7 @@ from uffmig.lowering.translation import Translation
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.runtimes.samples import random_samples
-from uffmig.runtimes.trt.onnx_building import require_buildable
+from uffmig.runtimes.trt.onnx_engines import require_buildable
 
 _INPUT, _SCORES, _BOXES = "input_0", "scores", "boxes"
 _USUAL_CONFIDENCE = 0.5

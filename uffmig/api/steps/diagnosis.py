@@ -30,11 +30,11 @@ from uffmig.lowering.readings import in_reading
 from uffmig.lowering.source_model import SourceModel, load
 from uffmig.lowering.translation import translate
 from uffmig.lowering.uff.conversion import trial_translations, write_uff
-from uffmig.runtimes.trt.onnx_building import try_build
+from uffmig.runtimes.trt.onnx_engines import try_build
 from uffmig.runtimes.trt.settings import Settings
+from uffmig.transforms.repair.findings import refusals
 from uffmig.transforms.repair.rules.plugins import old_interface
 from uffmig.transforms.repair.sweep import Sighting
-from uffmig.transforms.repair.telling import refusals
 
 _WITHOUT_UFF = (9, 0)
 _SOURCE = "TensorRT 8.5.3's UFF parser, as run"

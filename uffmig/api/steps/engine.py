@@ -20,9 +20,9 @@ from uffmig.formats.model_files import ONNX, UFF, ModelFile
 from uffmig.formats.onnx_model import data_files, read_onnx
 from uffmig.lowering.draft import Draft
 from uffmig.lowering.translation import Translation
-from uffmig.runtimes.trt.onnx_building import build_engine
+from uffmig.runtimes.trt.onnx_engines import build_engine
 from uffmig.runtimes.trt.settings import Settings
-from uffmig.runtimes.trt.uff_building import OldEngineError
+from uffmig.runtimes.trt.uff_engines import OldEngineError
 from uffmig.transforms.repair.shapes import infer_shapes
 from uffmig.transforms.repair.sizes import check_sizes
 

@@ -28,7 +28,7 @@ from uffmig.runtimes.engine import OldEngine
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
 from uffmig.runtimes.trt.installs import TensorRT
 from uffmig.runtimes.trt.settings import Settings
-from uffmig.runtimes.trt.uff_building import PluginMissingError, build_from_uff
+from uffmig.runtimes.trt.uff_engines import PluginMissingError, build_from_uff
 
 _BUILDS = f"{FIXED_UFF_ENGINE} builds"
 

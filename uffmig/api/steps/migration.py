@@ -32,9 +32,9 @@ from uffmig.formats.model_files import ONNX, SAVED_MODEL_FILE, UFF, ModelFile, o
 from uffmig.lowering.draft import Draft
 from uffmig.lowering.uff.conversion import Bind
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
-from uffmig.runtimes.refitting import Refitted, retyped
+from uffmig.runtimes.refitted import Refitted, retyped
 from uffmig.runtimes.trt.installs import TensorRT
-from uffmig.runtimes.trt.onnx_building import build_engine, require_buildable
+from uffmig.runtimes.trt.onnx_engines import build_engine, require_buildable
 from uffmig.runtimes.trt.settings import Settings
 from uffmig.runtimes.unpadded import Unpadded, without_counts
 

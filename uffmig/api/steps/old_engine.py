@@ -21,9 +21,9 @@ from uffmig.lowering.source_model import SourceModel, load
 from uffmig.lowering.translation import Translation
 from uffmig.runtimes.engine import OldEngine
 from uffmig.runtimes.trt.installs import TensorRT, is_importable
-from uffmig.runtimes.trt.onnx_building import require_buildable
+from uffmig.runtimes.trt.onnx_engines import require_buildable
 from uffmig.runtimes.trt.settings import Settings
-from uffmig.runtimes.trt.uff_building import Application, build_from_uff
+from uffmig.runtimes.trt.uff_engines import Application, build_from_uff
 
 # These change what uffmig makes of a file. The real parser would ignore them.
 _FOR_CONVERSION = ("source", "ports", "lowerings", "keep_plugins", "plugin_options", "nms")

@@ -22,7 +22,7 @@ from uffmig.core.tolerances import TOLERANCES
 from uffmig.formats.recordings import Recording, save_recording
 from uffmig.runtimes.base import Absent, RunError
 from uffmig.runtimes.engine import is_engine
-from uffmig.runtimes.recorder.writing import kit_files, write_recorder
+from uffmig.runtimes.recorder.kit import kit_files, write_recorder
 from uffmig.runtimes.trt.settings import Settings
 
 

@@ -25,8 +25,8 @@ from uffmig.formats.uff_names import source_names
 from uffmig.frontend.graph import Graph, attr, name_of, port_of, spec_of
 from uffmig.frontend.maps.edges import short
 from uffmig.frontend.reading.graphdef import read_graphdef
-from uffmig.frontend.reference.freezing import OriginalGraph
 from uffmig.frontend.reference.frozen_graph import FrozenGraph
+from uffmig.frontend.reference.original_graph import OriginalGraph
 from uffmig.frontend.reference.signature import Signature
 from uffmig.frontend.surgery.detectors import SUPPRESSORS
 from uffmig.frontend.surgery.inputs import Input
@@ -36,7 +36,7 @@ from uffmig.lowering.source_model import SourceModel
 from uffmig.lowering.tensor import BATCH, Tensor
 from uffmig.lowering.translation import Translation
 from uffmig.runtimes.base import Absent, Runtime
-from uffmig.runtimes.refitting import items_in
+from uffmig.runtimes.refitted import items_in
 
 _NO_FROZEN_GRAPH = "no frozen graph to compare with; if you have it, pass --source"
 _AT_ONCE = 2**27  # elements. TensorFlow takes seconds to start and fuses nothing here, so one run reads all that fit

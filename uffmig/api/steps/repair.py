@@ -25,12 +25,12 @@ from uffmig.formats.onnx_file import save_onnx
 from uffmig.formats.onnx_graphs import Bindings, bindings_of, fix_input_sizes
 from uffmig.formats.onnx_model import data_files, read_onnx
 from uffmig.runtimes.samples import load_samples
-from uffmig.runtimes.trt.onnx_building import try_build
+from uffmig.runtimes.trt.onnx_engines import try_build
 from uffmig.runtimes.trt.settings import Settings
-from uffmig.transforms.repair import telling
-from uffmig.transforms.repair.editing import Fault
+from uffmig.transforms.repair import findings
 from uffmig.transforms.repair.facts import FILE_SIZE
 from uffmig.transforms.repair.shapes import infer_shapes
+from uffmig.transforms.repair.sites import Fault
 from uffmig.transforms.repair.sweep import Outcome, Sighting, repair
 
 
@@ -103,7 +103,7 @@ def mend_onnx(
         given = load_samples(data, sized_inputs(before, after)) if data and can_be_fed(after) else None
         save_onnx(model, path, source, validate=False)  # TensorRT takes more than the checker; the checks below decide
         del model
-        blockers, checks = telling.left_blockers(outcome), []
+        blockers, checks = findings.left_blockers(outcome), []
         if outcome.mended or data:
             progress("Comparing it with the original")
             checks.append(same_numbers((original, path), before, after, outcome.padded, given))
@@ -122,10 +122,10 @@ def mend_onnx(
         notes=(
             *file.notes_given(options),
             *without_effect(options, ROUNDING, "fix keeps the precision"),
-            *telling.notes(outcome, before, after),
+            *findings.notes(outcome, before, after),
         ),
         target=target.label,
-        changes=telling.changes(outcome),
+        changes=findings.changes(outcome),
         blockers=blockers,
         checks=tuple(checks),
     )

@@ -12,7 +12,7 @@ from pathlib import Path
 from uffmig.api.steps.deployed_options import settled_options
 from uffmig.api.steps.destinations import protect_inputs
 from uffmig.compat.deployment.advice import advised, noted, without_advice
-from uffmig.compat.deployment.building import build_of
+from uffmig.compat.deployment.build_command import build_of
 from uffmig.compat.deployment.legacy import Legacy
 from uffmig.compat.legacy.converter import Converted, Converter
 from uffmig.compat.legacy.scripts import Outcome, take_down

@@ -42,11 +42,11 @@ from uffmig.lowering.source_model import SourceModel, load
 from uffmig.lowering.translation import Translation
 from uffmig.runtimes.base import Absent, RunError, Runtime
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
-from uffmig.runtimes.refitting import Refitted
+from uffmig.runtimes.refitted import Refitted
 from uffmig.runtimes.samples import Samples
 from uffmig.runtimes.tf_process import is_installed
 from uffmig.runtimes.trt.installs import TensorRT
-from uffmig.runtimes.trt.uff_building import OldEngineError
+from uffmig.runtimes.trt.uff_engines import OldEngineError
 
 HAS_PLUGINS = "ONNX Runtime cannot run TensorRT plugins"
 _ORIGINAL = "the original"

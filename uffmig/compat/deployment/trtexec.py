@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from uffmig.compat.deployment.building import LONGEST_ARGUMENT, Build
+from uffmig.compat.deployment.build_command import LONGEST_ARGUMENT, Build
 from uffmig.compat.deployment.legacy import Legacy
 from uffmig.compat.deployment.shell import commands_in
 from uffmig.core.errors import InputError

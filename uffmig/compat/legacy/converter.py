@@ -22,8 +22,8 @@ from uffmig.formats.uff_fields import MARKER
 from uffmig.frontend.maps import records
 from uffmig.frontend.maps.edges import read_nodes, source
 from uffmig.frontend.maps.graphs import DynamicGraph
-from uffmig.frontend.maps.loading import map_file
 from uffmig.frontend.maps.nodes import Nodes, create_node, names_of, type_inputs
+from uffmig.frontend.maps.plugin_maps import map_file
 
 _LONGEST_BLOB_SHOWN = 32
 _INPUT_NODE = re.compile(r"([^,]+),([^,]+),(?:tf\.|np\.)?(\w+)((?:,-?\d+)*)")

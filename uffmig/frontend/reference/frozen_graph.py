@@ -15,12 +15,12 @@ from uffmig.frontend.functions import TF_TRT, inline_calls
 from uffmig.frontend.graph import name_of
 from uffmig.frontend.maps.edges import full, port_among, source, sources_of
 from uffmig.frontend.reading.graphdef import describe, read_graphdef, type_code
-from uffmig.frontend.reference.freezing import OriginalGraph
+from uffmig.frontend.reference.original_graph import OriginalGraph
+from uffmig.frontend.surgery.inference_mode import InferenceMode, prepare_for_inference
 from uffmig.frontend.surgery.inputs import Input
 from uffmig.frontend.surgery.outputs import select_outputs
-from uffmig.frontend.surgery.prepare import InferenceMode, prepare_for_inference
 from uffmig.runtimes.base import RunError
-from uffmig.runtimes.refitting import in_groups
+from uffmig.runtimes.refitted import in_groups
 from uffmig.runtimes.tf_process import INSTALL_TF, is_installed, results_in, worked
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from uffmig.core.tensors import Feed, Results
 from uffmig.frontend.surgery.inputs import Input
 from uffmig.runtimes.base import RunError
-from uffmig.runtimes.refitting import in_groups
+from uffmig.runtimes.refitted import in_groups
 from uffmig.runtimes.tf_process import results_in, worked
 
 

@@ -42,10 +42,15 @@ def filled(b: Builder, items: Tensor, item_sizes: list[Tensor], dtype: np.dtype[
 
 
 def put(b: Builder, items: Tensor, indices: Tensor, rows: Tensor) -> Tensor:
+    whole = _with_room_for(b, items, rows)
+    return b.op("ScatterND", whole, unsqueeze(b, cast(b, indices, np.int64), [1]), rows, shape=whole.shape)
+
+
+def _with_room_for(b: Builder, items: Tensor, rows: Tensor) -> Tensor:
     whole = filled(b, items, [sizes_of(b, (rows, 1, rows.rank))] if rows.rank > 1 else [], rows.dtype)
     if whole.shape[1:] != rows.shape[1:] and not all(map(_may_be_equal, whole.shape[1:], rows.shape[1:])):
         raise UnsupportedError("the items of this list differ in shape. End the graph before it with -O.")
-    return b.op("ScatterND", whole, unsqueeze(b, cast(b, indices, np.int64), [1]), rows, shape=whole.shape)
+    return whole
 
 
 def _may_be_equal(size: Dim, other: Dim) -> bool:
@@ -102,7 +107,12 @@ def read(b: Builder, node: ir.Node, _handle: Tensor, index: Tensor, items: Tenso
 
 @lowers("TensorArrayWriteV3")
 def write(b: Builder, node: ir.Node, _handle: Tensor, index: Tensor, item: Tensor, items: Tensor) -> Tensor:
-    return put(b, items, reshape(b, index, [1]), unsqueeze(b, item, [0]))
+    """No ScatterND: in a Loop, TensorRT 8 can give that the index of the next trip."""
+    row = unsqueeze(b, item, [0])
+    whole = _with_room_for(b, items, row)
+    places = b.op("Range", b.ints(0), reshape(b, length_of(b, whole), []), b.ints(1), shape=whole.shape[:1])
+    column = reshape(b, cast(b, places, index.dtype), [whole.shape[0], *[1] * item.rank])
+    return b.op("Where", b.op("Equal", column, reshape(b, index, [])), row, whole, shape=whole.shape)
 
 
 @lowers("TensorArraySizeV3")

@@ -18,9 +18,9 @@ from uffmig.core.text import shell_word
 from uffmig.formats.onnx_graphs import producer
 from uffmig.frontend.graph import Graph, attr, name_of
 from uffmig.frontend.reading.graphdef import read_graphdef
-from uffmig.frontend.reference.freezing import OriginalGraph
+from uffmig.frontend.reference.original_graph import OriginalGraph
+from uffmig.frontend.surgery.inference_mode import prepare_for_inference
 from uffmig.frontend.surgery.inputs import Input, bind_inputs
-from uffmig.frontend.surgery.prepare import prepare_for_inference
 from uffmig.frontend.surgery.ssd_export import DETECTIONS, SsdExport, cut_ssd, find_ssd
 from uffmig.lowering.lower import lower
 from uffmig.lowering.ssd.anchors import grid_of, stated_grid

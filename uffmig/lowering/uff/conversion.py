@@ -30,11 +30,11 @@ from uffmig.frontend.old_parser.registration import Registration, calls_for, usu
 from uffmig.frontend.surgery.branches import resolve_branches
 from uffmig.frontend.surgery.cuts import cut_inputs
 from uffmig.frontend.surgery.dropout import remove_dropout
+from uffmig.frontend.surgery.inference_mode import prepare_for_inference
 from uffmig.frontend.surgery.inputs import Input, Shape
 from uffmig.frontend.surgery.layouts import CROPPERS, first_layer
 from uffmig.frontend.surgery.outputs import select_outputs
 from uffmig.frontend.surgery.plugins import expand_plugin
-from uffmig.frontend.surgery.prepare import prepare_for_inference
 from uffmig.lowering.readings import translate_as_chosen
 from uffmig.lowering.source_model import SourceModel, suspects_the_map
 from uffmig.lowering.tensor import BATCH, has_batch

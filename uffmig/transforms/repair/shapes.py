@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import onnx
 import onnx_ir as ir
 
+from uffmig.core.isolation import CrashError, isolated
 from uffmig.formats.onnx_outline import Outline
 from uffmig.transforms.repair.constants import Constants, sizes_of
 
@@ -37,6 +38,14 @@ def infer_shapes(model: ir.Model) -> None:
 
 def refine_shapes(model: ir.Model, opset: int) -> bool:
     """Follow the sizes that are computed from other sizes, where ONNX's inference gives up. True if any was found."""
+    try:
+        is_better = isolated(lambda: _refine(model, opset))  # computed values can crash the inference of an op
+    except CrashError:
+        return False
+    return is_better and _refine(model, opset)
+
+
+def _refine(model: ir.Model, opset: int) -> bool:
     constants, is_better = Constants(opset), False
     for node in model.graph.all_nodes():
         inputs = [value for value in node.inputs if value is not None]

@@ -17,11 +17,11 @@ from uffmig.core.targets import Target
 from uffmig.formats.onnx_editor import label_of
 from uffmig.formats.onnx_graphs import subgraphs
 from uffmig.transforms.repair.constants import stored
-from uffmig.transforms.repair.editing import MODEL_RULES, RULES, Fault, Scene, Site, UnsoundModelError
 from uffmig.transforms.repair.rules.operators import inline_functions
 from uffmig.transforms.repair.rules.opsets import OLDEST_WRITTEN, newer_opset, raise_opset
 from uffmig.transforms.repair.rules.plugins import foreign_operator
 from uffmig.transforms.repair.shapes import infer_shapes, refine_shapes
+from uffmig.transforms.repair.sites import MODEL_RULES, RULES, Fault, Scene, Site, UnsoundModelError
 from uffmig.transforms.repair.sizes import check_sizes
 
 _Result = TypeVar("_Result")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from uffmig.transforms.repair import facts
-from uffmig.transforms.repair.editing import BOOL, INT32, Fault, Site, rule
+from uffmig.transforms.repair.sites import BOOL, INT32, Fault, Site, rule
 
 
 def _has_bool(site: Site) -> bool:

@@ -12,7 +12,7 @@ from uffmig.formats.onnx_editor import ORIGIN, Writer, label_of
 from uffmig.formats.onnx_graphs import subgraphs
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import Constants, sizes_of, stored
-from uffmig.transforms.repair.editing import BOOL, Fault, Site, is_read, rule
+from uffmig.transforms.repair.sites import BOOL, Fault, Site, is_read, rule
 from uffmig.transforms.repair.trip_counts import counted_trips, origin, state_trips
 
 _MAX_TRIPS = 512

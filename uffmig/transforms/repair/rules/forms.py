@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import sizes_of, stored
-from uffmig.transforms.repair.editing import Fault, Site, is_integer, rule
+from uffmig.transforms.repair.sites import Fault, Site, is_integer, rule
 
 _REWRITE = "write it in other ops in the source model"
 

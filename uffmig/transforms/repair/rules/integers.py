@@ -5,7 +5,7 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from uffmig.transforms.repair import facts
-from uffmig.transforms.repair.editing import FLOAT, INEXACT, INT32, Fault, Site, inexact_in_floats, is_integer, rule
+from uffmig.transforms.repair.sites import FLOAT, INEXACT, INT32, Fault, Site, inexact_in_floats, is_integer, rule
 
 _MAX_MULTIPLIED_POWER = 64
 _MAX_K = 3840

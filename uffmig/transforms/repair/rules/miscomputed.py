@@ -11,7 +11,7 @@ from uffmig.formats.onnx_editor import ORIGIN
 from uffmig.formats.onnx_graphs import subgraphs
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import stored
-from uffmig.transforms.repair.editing import Fault, Site, is_integer, rule
+from uffmig.transforms.repair.sites import Fault, Site, is_integer, rule
 
 _EACH_ELEMENT = (
     *("Abs", "Add", "And", "Cast", "Div", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"),

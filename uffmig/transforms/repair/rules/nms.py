@@ -13,8 +13,8 @@ from uffmig.core.text import shell_word
 from uffmig.formats.onnx_editor import Writer
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import sizes_of
-from uffmig.transforms.repair.editing import BOOL, FLOAT, INT32, INT64, Fault, Site, rule
-from uffmig.transforms.repair.padding import CountsRowsError, follow_rows
+from uffmig.transforms.repair.sites import BOOL, FLOAT, INT32, INT64, Fault, Site, rule
+from uffmig.transforms.repair.spare_rows import CountsRowsError, follow_rows
 
 _NATIVE_CANDIDATES = 5000
 _MAX_PAIRS = 2**26  # of rows and classes, which are matched all against all

@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import stored
-from uffmig.transforms.repair.editing import BOOL, FLOAT, INT32, Fault, Site, inexact_in_floats, rule
+from uffmig.transforms.repair.sites import BOOL, FLOAT, INT32, Fault, Site, inexact_in_floats, rule
 
 # Inputs after the first that are positions or sizes, whatever their type.
 _FIRST_ALONE = ("Gather", "GatherElements", "GatherND", "Slice", "Split", "Tile", "Trilu", *facts.REDUCTIONS)

@@ -10,7 +10,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from uffmig.transforms.repair import facts
-from uffmig.transforms.repair.editing import BOOL, FLOAT, Fault, Scene, Site, UnsoundModelError, is_integer, rule
+from uffmig.transforms.repair.sites import BOOL, FLOAT, Fault, Scene, Site, UnsoundModelError, is_integer, rule
 
 Expansion = Callable[..., ir.Value | list[ir.Value]]
 _EXPANSIONS: dict[str, tuple[Expansion, Callable[[Site], object], str]] = {}  # with when it applies, and its caveat

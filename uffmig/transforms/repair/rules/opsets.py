@@ -12,10 +12,10 @@ from onnx import defs
 from uffmig.formats.onnx_native import in_opset
 from uffmig.formats.onnx_outline import Outline
 from uffmig.transforms.repair import facts
-from uffmig.transforms.repair.editing import FLOAT, QDQ, Fault, Scene, Site, UnsoundModelError, swapping
 from uffmig.transforms.repair.rules.forms import slice_shape
 from uffmig.transforms.repair.rules.operators import expansion_of
 from uffmig.transforms.repair.shapes import infer_shapes
+from uffmig.transforms.repair.sites import FLOAT, QDQ, Fault, Scene, Site, UnsoundModelError, swapping
 
 OLDEST_WRITTEN = 11  # the rules write their nodes as this opset and later ones have them
 # Attributes that say nothing about the types and values that an older opset can hold.

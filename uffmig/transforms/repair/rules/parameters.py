@@ -11,7 +11,7 @@ import onnx_ir as ir
 from uffmig.core.tensors import Array
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import sizes_of, stored
-from uffmig.transforms.repair.editing import INT64, Fault, Site, rule
+from uffmig.transforms.repair.sites import INT64, Fault, Site, rule
 
 _INT32 = np.iinfo(np.int32)
 # Where a number only limits something that fits INT32, any larger one does the same.

@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from uffmig.core.stock import MASK_RCNN_FIELDS, STOCK_PLUGINS
 from uffmig.transforms.repair import facts
-from uffmig.transforms.repair.editing import Fault, Site
+from uffmig.transforms.repair.sites import Fault, Site
 
 _PARSERS_OWN = ("ImageScaler", "ParametricSoftplus", "ScaledTanh", "Upsample")
 _PLAIN, _EXTENDED, _DYNAMIC = b"9IPluginV2E", b"IPluginV2Ext", (b"IPluginV2DynamicExt", b"IPluginV3")

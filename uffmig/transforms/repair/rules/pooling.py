@@ -11,8 +11,8 @@ import onnx_ir as ir
 from uffmig.core.tensors import Array
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import sizes_of
-from uffmig.transforms.repair.editing import FLOAT, INT32, INT64, NEEDS_SIZES, Fault, Site, is_read, rule
 from uffmig.transforms.repair.rules.operators import expands
+from uffmig.transforms.repair.sites import FLOAT, INT32, INT64, NEEDS_SIZES, Fault, Site, is_read, rule
 
 _MAX_POSITIONS = 2**25
 

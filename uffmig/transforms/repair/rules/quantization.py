@@ -7,8 +7,8 @@ import onnx_ir as ir
 
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import sizes_of, stored
-from uffmig.transforms.repair.editing import FLOAT, INT8, INT32, QDQ, UINT8, Fault, Site, rule
 from uffmig.transforms.repair.rules.operators import expands
+from uffmig.transforms.repair.sites import FLOAT, INT8, INT32, QDQ, UINT8, Fault, Site, rule
 
 _WHOLE = "uffmig.whole"  # in a Cast's `meta`: its input is float32, and fits the integer type as it is
 _ROUNDS = "a value halfway between two steps can round the other way, and these layers lose INT8's speed"

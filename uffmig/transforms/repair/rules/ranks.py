@@ -6,7 +6,7 @@ import numpy as np
 
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import sizes_of
-from uffmig.transforms.repair.editing import NEEDS_SIZES, Fault, Site, is_integer, rule, swapping
+from uffmig.transforms.repair.sites import NEEDS_SIZES, Fault, Site, is_integer, rule, swapping
 
 _SQUEEZE_SIZES = "state its axes in the source model, or fix the sizes with --shape"
 _ADDS_AN_AXIS = "adds an axis of size 1 around it"

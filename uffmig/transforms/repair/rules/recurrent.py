@@ -8,7 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from uffmig.transforms.repair import facts
-from uffmig.transforms.repair.editing import Fault, Site, rule
+from uffmig.transforms.repair.sites import Fault, Site, rule
 
 _OPS = ("LSTM", "GRU", "RNN")
 # For each activation that takes the parameter, its default.

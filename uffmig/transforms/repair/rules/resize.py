@@ -10,7 +10,7 @@ from uffmig.core.errors import NodeError
 from uffmig.core.tensors import Array
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import sizes_of, stored
-from uffmig.transforms.repair.editing import (
+from uffmig.transforms.repair.sites import (
     BOOL,
     FLOAT,
     INT32,

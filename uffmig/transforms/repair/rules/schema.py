@@ -8,7 +8,7 @@ from typing import Any
 
 from uffmig.formats.onnx_editor import label_of
 from uffmig.transforms.repair import facts
-from uffmig.transforms.repair.editing import Fault, Scene, model_rule
+from uffmig.transforms.repair.sites import Fault, Scene, model_rule
 
 _METADATA_SINCE = 10  # the IR version that gave nodes, graphs and tensors metadata
 

@@ -11,7 +11,7 @@ import onnx_ir as ir
 from uffmig.formats.onnx_editor import Writer, label_of
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import stored
-from uffmig.transforms.repair.editing import FLOAT, INT8, INT32, INT64, QDQ, UINT8, Fault, Scene, Site, model_rule
+from uffmig.transforms.repair.sites import FLOAT, INT8, INT32, INT64, QDQ, UINT8, Fault, Scene, Site, model_rule
 
 _DOUBLE = ir.DataType.DOUBLE
 _WIDER = {ir.DataType.INT16: INT32, ir.DataType.UINT16: INT32, ir.DataType.UINT32: INT64}

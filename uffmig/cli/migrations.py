@@ -53,7 +53,7 @@ def migrate(
     as_json: Json = False,
 ) -> None:
     """Convert, build, compare the numbers and report. In a folder, each config.py beside a model is executed."""
-    from uffmig.cli.views.migrating import show_report, show_summary
+    from uffmig.cli.views.migrations import show_report, show_summary
     from uffmig.cli.views.terminal import emit, new_console, show_findings, show_progress
     from uffmig.compat.loaders.programs import loaders_of
 
@@ -99,7 +99,7 @@ def deploy(
     as_json: Json = False,
 ) -> None:
     """Migrate a DeepStream config or a trtexec line with its model. Options win over what these say."""
-    from uffmig.cli.views.migrating import show_deployment
+    from uffmig.cli.views.migrations import show_deployment
     from uffmig.cli.views.terminal import emit, show_progress
 
     source = context.get_parameter_source("precision")

@@ -59,7 +59,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Compare numbers and speed, and find the first layer that differs."""
-    from uffmig.cli.views.comparing import show_comparison
+    from uffmig.cli.views.comparisons import show_comparison
     from uffmig.cli.views.terminal import emit, show_progress
 
     with show_progress() as progress:
@@ -114,7 +114,7 @@ def record(
     as_json: Json = False,
 ) -> None:
     """Save a model's inputs and outputs, on this host or the old one."""
-    from uffmig.cli.views.comparing import show_recorded
+    from uffmig.cli.views.comparisons import show_recorded
     from uffmig.cli.views.terminal import emit, show_progress
 
     with show_progress() as progress:

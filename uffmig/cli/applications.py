@@ -19,7 +19,7 @@ def port(
     as_json: Json = False,
 ) -> None:
     """List an application's uses of removed APIs, and write a patch. No source is changed."""
-    from uffmig.cli.views.porting import show_porting
+    from uffmig.cli.views.applications import show_porting
     from uffmig.cli.views.terminal import emit, show_progress
 
     with show_progress() as progress:

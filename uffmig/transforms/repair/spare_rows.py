@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import onnx_ir as ir
 
 from uffmig.formats.onnx_editor import label_of
-from uffmig.transforms.repair.editing import Scene, Site
+from uffmig.transforms.repair.sites import Scene, Site
 
 _ELEMENTWISE = frozenset(
     (

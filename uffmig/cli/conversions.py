@@ -29,7 +29,7 @@ def convert(
     as_json: Json = False,
 ) -> None:
     """Write a model as ONNX or as UFF."""
-    from uffmig.cli.views.converting import show_conversion
+    from uffmig.cli.views.conversions import show_conversion
     from uffmig.cli.views.terminal import emit, show_progress
 
     with show_progress() as progress:
@@ -40,7 +40,7 @@ def convert(
 @takes_model_options
 def inspect(model: Model, options: ModelOptions, as_json: Json = False) -> None:
     """Show bindings, ops, plugins, ports and blockers."""
-    from uffmig.cli.views.converting import show_inspection
+    from uffmig.cli.views.conversions import show_inspection
     from uffmig.cli.views.terminal import emit, show_progress
 
     with show_progress() as progress:
@@ -60,7 +60,7 @@ def build(
     as_json: Json = False,
 ) -> None:
     """Build an engine from any model that converts."""
-    from uffmig.cli.views.converting import show_engine
+    from uffmig.cli.views.conversions import show_engine
     from uffmig.cli.views.terminal import emit, show_progress
 
     with show_progress() as progress:

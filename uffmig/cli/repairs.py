@@ -24,7 +24,7 @@ def check(
     as_json: Json = False,
 ) -> None:
     """List every reason why a TensorRT would refuse a model."""
-    from uffmig.cli.views.checking import show_diagnosis
+    from uffmig.cli.views.repairs import show_diagnosis
     from uffmig.cli.views.terminal import emit, show_progress
 
     with show_progress() as progress:
@@ -50,8 +50,8 @@ def fix(
     as_json: Json = False,
 ) -> None:
     """Mend an ONNX model for a TensorRT, or the ports of a .uff file."""
-    from uffmig.cli.views.checking import has_failed, show_repair
-    from uffmig.cli.views.converting import show_conversion
+    from uffmig.cli.views.conversions import show_conversion
+    from uffmig.cli.views.repairs import has_failed, show_repair
     from uffmig.cli.views.terminal import emit, show_progress
 
     with show_progress() as progress:

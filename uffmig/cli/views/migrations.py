@@ -11,8 +11,8 @@ from uffmig.api.deploy import Deployment
 from uffmig.api.folders.summary import Summary
 from uffmig.api.remedies import Step, migration_failure, notes_of, results_of, steps_after
 from uffmig.cli.remedies import rerun
-from uffmig.cli.views.comparing import show_speeds
-from uffmig.cli.views.converting import show_calls
+from uffmig.cli.views.comparisons import show_speeds
+from uffmig.cli.views.conversions import show_calls
 from uffmig.cli.views.terminal import (
     COLOURS,
     plain,

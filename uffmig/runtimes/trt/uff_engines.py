@@ -13,7 +13,7 @@ from uffmig.core.files import atomic
 from uffmig.core.results import Engine
 from uffmig.runtimes.trt.driver.failures import CrashError, DriverError
 from uffmig.runtimes.trt.installs import TensorRT
-from uffmig.runtimes.trt.onnx_building import as_bindings
+from uffmig.runtimes.trt.onnx_engines import as_bindings
 
 Registered = Mapping[str, tuple[Sequence[int], str]]  # for each input: the dims and the order of `registerInput`
 
