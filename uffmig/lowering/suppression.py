@@ -160,15 +160,16 @@ def keep_greedily(b: Builder, too_close: Tensor, valid: Tensor, *, unrolled: boo
     keep = unsqueeze(b, cast(b, valid, np.float32), [last])
     if unrolled:
         for _ in range(UNROLLED_ROUNDS):
-            keep = _round(b, keep, removes)
+            # A Reshape here, as in the Loop, would double the time on TensorRT-RTX.
+            keep = _round(b, b.op("Transpose", keep, perm=[*range(last), last + 1, last]), removes)
     else:
         keep = _until_settled(b, keep, removes)
     return b.op("And", b.op("Greater", b.op("Squeeze", keep, b.ints([last])), _number(b, 0.5)), valid)
 
 
 def _round(b: Builder, keep: Tensor, removes: Tensor) -> Tensor:
-    """`keep` is a row. Unlike a MatMul, these four ops become one kernel."""
-    hits = b.op("Mul", reshape(b, keep, [*keep.shape[:-2], keep.shape[-1], 1]), removes)
+    """From a column of what is kept, the next as a row. Unlike a MatMul, these ops become one kernel."""
+    hits = b.op("Mul", keep, removes)
     return b.op("Sub", _number(b, 1), b.op("ReduceMax", hits, axes=[keep.rank - 2], keepdims=1))
 
 
@@ -177,8 +178,9 @@ def _until_settled(b: Builder, keep: Tensor, removes: Tensor) -> Tensor:
     body = Body([*(b.tensor(dtype, (), f"{b.scope}/trip").value for dtype in (np.int64, bool)), state.value])
     with b.writing_to(body.nodes), b.allowing_batch_size():
         before = after = state
+        column = [*keep.shape[:-2], keep.shape[-1], 1]
         for _ in range(_ROUNDS_PER_TRIP):
-            before, after = after, _round(b, after, body.capture(removes))
+            before, after = after, _round(b, reshape(b, after, column), body.capture(removes))
         change = b.op("ReduceMax", b.op("Abs", b.op("Sub", after, before)), axes=[*range(keep.rank)], keepdims=0)
         body.outputs = [b.op("Greater", change, _number(b, 0.5)).value, after.value]
     trips = b.ints(keep.shape[-1] // _ROUNDS_PER_TRIP + 1)
