@@ -33,6 +33,13 @@ SPLIT_SCRIPT = """
 """
 
 
+def test_a_type_error_inside_the_conversion_is_ours(script, monkeypatch):
+    monkeypatch.setattr("uffmig.formats.uff_editor.reach", lambda *arguments: len(None))
+    with pytest.raises(uffmig.UffmigError, match="bug in uffmig") as refusal:
+        script(SPLIT_SCRIPT)
+    assert not isinstance(refusal.value, InputError)
+
+
 def test_a_script_with_a_two_output_plugin(script):
     assert script(SPLIT_SCRIPT) == 0
     nodes = uff_nodes("model.uff")

@@ -50,9 +50,9 @@ def _is_neighbour(module: object, name: str, folder: Path) -> bool:
 
 def _explained(error: Exception, path: Path, filename: str, folder: Path) -> UffmigError:
     places = [(frame.filename, frame.lineno or 0) for frame in traceback.extract_tb(error.__traceback__)]
-    if is_type_slip(error) and _is_inside_graphsurgeon([file for file, _ in places], filename, folder):
+    if is_type_slip(error) and _is_past_the_arguments([file for file, _ in places], filename, folder):
         return UffmigError(
-            f"uffmig's own graphsurgeon failed while it ran {path} ({describe_slip(error)}). It sees nothing wrong "
+            f"uffmig's own code failed while it ran {path} ({describe_slip(error)}). It sees nothing wrong "
             "with the call, so this is most likely a bug in uffmig. Please report it."
         )
     what = f"{type(error).__name__}: {error}"
@@ -76,10 +76,11 @@ def _explained(error: Exception, path: Path, filename: str, folder: Path) -> Uff
     return explained
 
 
-def _is_inside_graphsurgeon(files: list[str], filename: str, folder: Path) -> bool:
-    """Whether the user's last line got into it. A call that does not fit its signature never does."""
+def _is_past_the_arguments(files: list[str], filename: str, folder: Path) -> bool:
+    """Whether the user's last line got into graphsurgeon or a conversion. A call that does not fit never does."""
+    stages = [Path(__file__).parents[2] / package for package in ("api", "lowering", "transforms")]
     for file in reversed(files):
-        if file in (graphs.__file__, nodes.__file__):
+        if file in (graphs.__file__, nodes.__file__) or any(map(Path(file).is_relative_to, stages)):
             return True
         if file == filename or _is_users(Path(file), folder):
             break

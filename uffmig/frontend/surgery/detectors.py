@@ -29,7 +29,7 @@ SUPPRESSORS = (*NMS, *BATCHED_NMS, "SsdPostprocessor")
 INNER_SUPPRESSORS = (*PROPOSALS, *MASK_RCNN_FIELDS, *TF_SUPPRESSIONS)
 _SLOW_LOOP = (
     "On TensorRT 8, exact suppression can take a millisecond longer than the old plugin did. "
-    "--nms unrolled and --nms plugin take no longer than it."
+    "--nms unrolled and --nms plugin are about as fast as it was."
 )
 
 
