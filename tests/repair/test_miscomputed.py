@@ -42,6 +42,12 @@ def test_each_output_gets_an_if_where_they_could_be_swapped(order, target, count
     assert_takes_each_branch([run_onnx(repair.path, feed) for feed in FEEDS])
 
 
+def test_ifs_are_not_split_without_bound(tmp_path, monkeypatch):
+    monkeypatch.setattr("uffmig.transforms.repair.rules.miscomputed._MOST_COPIED_NODES", 17)
+    (blocker,) = uffmig.check(three_outputs(tmp_path, (2, 0, 1)), target="8.5").blockers
+    assert blocker.rule == "if-outputs" and "too large to split" in str(blocker)
+
+
 @needs_gpu
 def test_an_engine_gives_the_outputs_in_order(tmp_path):
     repair = uffmig.fix(three_outputs(tmp_path, (2, 0, 1)), tmp_path / "fixed.onnx", target=installed_target())

@@ -55,6 +55,7 @@ class Scene(Editor):
         self.plugin_libs = plugin_libs  # which may hold any unknown op
         self.padded: dict[str, tuple[int, str]] = {}  # output: its padded axis, and its count's name
         self.surveyed: dict[ir.Graph, list[Fault]] = {}  # by `faults_in`, since the last rewrite
+        self.copied_nodes = 0  # by the rules that split a node with subgraphs
         self.given_tensors = {value.name for node in model.graph for value in node.outputs}  # what -O can name
         self.forget_constants()
 

@@ -17,6 +17,7 @@ _EACH_ELEMENT = (
     *("Abs", "Add", "And", "Cast", "Div", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"),
     *("Max", "Min", "Mul", "Neg", "Not", "Or", "Relu", "Sub", "Where"),
 )
+_MOST_COPIED_NODES = 50_000  # each level of nested Ifs can multiply them
 _COMPARE = "hold the engine to ONNX Runtime with `uffmig migrate` on that TensorRT"
 _COMPARISONS = ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 
@@ -96,8 +97,12 @@ def _branch_outputs(site: Site) -> Fault | None:
         return None
     if site.scene.target.is_before((8, 6)) and all(map(_ends_in_order, branches.values())):
         return None
+    copies = count * sum(1 for branch in branches.values() for _ in branch.all_nodes())
+    if site.scene.copied_nodes + copies > _MOST_COPIED_NODES:
+        return Fault(facts.IF_OUTPUTS, "it is too large to split; join its outputs into one in the source model")
 
     def mend() -> None:
+        site.scene.copied_nodes += copies
         results = []
         for at in range(count):
             narrowed = {name: _with_one_output(site, branch, at) for name, branch in branches.items()}
