@@ -28,23 +28,23 @@ def image_input(uff):
     return image.name, sizes if sizes[0] == 3 else (3, *sizes[:2])
 
 
-def old_engine(folder, uff, max_batch=1):
+def old_engine(folder, uff):
     """An FP16 build takes minutes, so an engine that is there already is kept."""
     path, (name, sizes) = folder / f"{uff.stem}.old.engine", image_input(uff)
     if not path.exists():
         network = UffNetwork(own_library())
         network.parse(uff.read_bytes(), {name: (sizes, "NCHW")}, ())
-        path.write_bytes(network.build(max_batch, "fp16"))
+        path.write_bytes(network.build(1, "fp16"))
     return path
 
 
-def new_engines(folder, uff, max_batch=1):
+def new_engines(folder, uff):
     options = {"target": older_target(own_library().version), "uff_inputs": dict([image_input(uff)])}
     is_detector = "NMS_TRT" in uffmig.inspect(uff).plugins
     for form in ("exact", "unrolled", "plugin") if is_detector else ("exact",):
         model = folder / f"{uff.stem}.{form}.onnx"
         if not model.with_suffix(".engine").exists():
-            build_with_fp16_flag(uffmig.convert(uff, model, nms=form, **options).path, max_batch)
+            build_with_fp16_flag(uffmig.convert(uff, model, nms=form, **options).path)
         yield model.with_suffix(".engine")
 
 

@@ -11,8 +11,8 @@ from uffmig.core.findings import Finding
 from uffmig.core.measurements import Trace
 from uffmig.core.results import Conversion, Engine, Report
 from uffmig.core.text import shell_line
+from uffmig.frontend.old_parser.reading_notes import other_reading
 
-_OTHER_READING = {"engine": "graph", "graph": "engine"}
 _REMEDIES = ("pip install", "--tensorrt", "--inputs", "--images")  # that a check names if it did not run
 
 
@@ -140,7 +140,7 @@ def _remedy(report: Report, failed: str) -> Step:
         return Step("Do not use the file that this check names. The checks that passed hold for the others.")
     advice = []
     if conversion.readings:
-        advice.append(f"Try --reading {_OTHER_READING[conversion.readings.chosen]}: the two differ in this file.")
+        advice.append(f"Try --reading {other_reading(conversion.readings)}: the two differ in this file.")
     if conversion.model_format.startswith("uff"):
         advice.append("If you have the frozen graph, migrate that in place of the UFF file.")
     advice.append(

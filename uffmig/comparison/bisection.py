@@ -14,10 +14,10 @@ import numpy as np
 
 from uffmig.comparison.differences import Difference, difference
 from uffmig.comparison.layers import Layer, Layers
-from uffmig.comparison.pairing import common_name, orders, without_ones
+from uffmig.comparison.pairing import common_name, orders
 from uffmig.core.measurements import LayerError, Trace
 from uffmig.core.progress import Progress
-from uffmig.core.tensors import Array, Feed
+from uffmig.core.tensors import Array, Feed, without_ones
 
 _PROBES = 12  # in one round, at most
 _MOST_ROUNDS = 30

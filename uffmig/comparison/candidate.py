@@ -14,12 +14,12 @@ from uffmig.comparison.detections import FLOORS, Detector, as_detections, unknow
 from uffmig.comparison.images import USUAL_SCALINGS, Scaling
 from uffmig.comparison.judge import Flaws, Judge, items_apart
 from uffmig.comparison.layers import Layers
-from uffmig.comparison.pairing import arranged, common_name, pair, without_ones
+from uffmig.comparison.pairing import arranged, common_name, pair
 from uffmig.core.errors import InputError
 from uffmig.core.findings import Finding
 from uffmig.core.measurements import Wiring
 from uffmig.core.results import Binding, Readings
-from uffmig.core.tensors import Array, Feed, Results
+from uffmig.core.tensors import Array, Feed, Results, without_ones
 from uffmig.formats.recordings import Recording
 from uffmig.runtimes.base import Replay, RunError, Runtime, require_numbers
 from uffmig.runtimes.refitted import groups_of, items_in

@@ -16,7 +16,7 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass, ShapeInferencePass
 
 from uffmig.comparison.pairing import common_name
 from uffmig.core.tensors import Array, Feed
-from uffmig.formats.onnx_graphs import moving_values
+from uffmig.formats.onnx_graphs import moving_values, operands
 from uffmig.runtimes.base import Runtime
 
 _PLAIN_ATTRIBUTES = (ir.AttributeType.INT, ir.AttributeType.INTS, ir.AttributeType.FLOAT, ir.AttributeType.STRING)
@@ -49,13 +49,6 @@ def unambiguous(names: Sequence[str]) -> list[str | None]:
     return [name if counts[name] == 1 else None for name in common]
 
 
-def _inputs(node: ir.Node) -> list[ir.Value]:
-    """With what the bodies of a Loop or an If read."""
-    bodies = [each.as_graph() for each in node.attributes.values() if each.type == ir.AttributeType.GRAPH]
-    readers = [node, *(inner for body in bodies for inner in body.all_nodes())]
-    return [value for reader in readers for value in reader.inputs if value is not None]
-
-
 @dataclass
 class OnnxLayers:
     """`start` makes the runtime for a file, which is cut down to what the wanted tensors need."""
@@ -82,7 +75,7 @@ class OnnxLayers:
             is_float = value.dtype in (ir.DataType.FLOAT, ir.DataType.FLOAT16, ir.DataType.DOUBLE)
             if name and (value.is_graph_output() or is_float) and not _is_stand_in(value):
                 self._own_names[name] = value.name
-            reads = tuple(places[each] for each in _inputs(node) if each in places)
+            reads = tuple(places[each] for each in operands(node) if each in places)
             attributes = {key: each.value for key, each in node.attributes.items() if each.type in _PLAIN_ATTRIBUTES}
             layers.append(Layer(name if name in self._own_names else None, node.op_type, reads, attributes))
         return layers

@@ -13,11 +13,11 @@ from uffmig.comparison.detections import Detector
 from uffmig.comparison.differences import without_masks
 from uffmig.comparison.hints import other_feeds, output_hint
 from uffmig.comparison.judge import Flaws, Judge, Ruling, outcome_of, worst
-from uffmig.comparison.pairing import arranged, common_name, pair, without_ones
+from uffmig.comparison.pairing import arranged, common_name, pair
 from uffmig.comparison.results import Outcome, OutputAgreement
 from uffmig.core.errors import InputError
 from uffmig.core.findings import Finding
-from uffmig.core.tensors import Array, Results
+from uffmig.core.tensors import Array, Results, without_ones
 
 _MOST_HINTS = 8  # each tries every other output
 _TOP = 5

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from uffmig.core.results import Binding
-from uffmig.core.tensors import Array, Port
+from uffmig.core.tensors import Array, Port, without_ones
 
 Shape = Sequence[int | str]
 _MOST_AXES = 5  # longer than 1, whose orders are all tried
@@ -40,10 +40,6 @@ def pair(wanted: Sequence[Binding], offered: Sequence[Binding]) -> list[int | No
 
 def _item_sizes(binding: Binding) -> object:
     return tuple(sorted(size for size in (binding.shape or ())[1:] if isinstance(size, int) and size != 1))
-
-
-def without_ones(shape: Shape) -> list[int | str]:
-    return [size for size in shape if size != 1]
 
 
 def arranged(array: Array, shape: Shape) -> Array | None:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
 
+Size = TypeVar("Size")
 Array = NDArray[Any]
 Feed = dict[str, Array]  # by input binding
 Results = list[Array]  # in the order of the output bindings
@@ -24,6 +26,10 @@ class Port(NamedTuple):
     def tensor_name(self) -> str:
         """The name that TensorRT gives this output."""
         return f"{self.node}_{self.number}" if self.number else self.node
+
+
+def without_ones(sizes: Iterable[Size]) -> list[Size]:
+    return [size for size in sizes if size != 1]
 
 
 def is_broadcast(array: Array) -> bool:

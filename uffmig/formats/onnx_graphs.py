@@ -109,8 +109,7 @@ def moving_values(given: Iterable[ir.Value], nodes: Iterable[ir.Node]) -> dict[i
     """The inputs and all that their values reach, in order. A Loop or an If reads what its bodies do."""
     moving = dict.fromkeys(value for value in given if not value.is_initializer())
     for node in nodes:
-        readers = [node, *(inner for body in subgraphs(node) for inner in body.all_nodes())]
-        if node.op_type not in ("Shape", "Size") and any(value in moving for each in readers for value in each.inputs):
+        if node.op_type not in ("Shape", "Size") and any(value in moving for value in operands(node)):
             moving |= dict.fromkeys(node.outputs)
     return moving
 

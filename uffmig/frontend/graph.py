@@ -227,6 +227,13 @@ def port_of(value: ir.Value) -> Port:
     return Port(name_of(producer(value)), value.index() or 0)
 
 
+def through_stand_ins(value: ir.Value) -> ir.Value:
+    """An IdentityN stands in for a plugin that gave way to its subgraph."""
+    while producer(value).op_type == "IdentityN":
+        value = inputs(producer(value))[value.index() or 0]
+    return value
+
+
 def origin(value: ir.Value) -> ir.Node:
     """The node that computes a value, looking through Identity nodes."""
     return producer(unaliased(value))

@@ -11,12 +11,12 @@ from uffmig.core.errors import NodeError
 from uffmig.core.findings import Finding
 from uffmig.core.results import Binding
 from uffmig.core.targets import Version
-from uffmig.core.tensors import Port
+from uffmig.core.tensors import Port, without_ones
 from uffmig.formats.onnx_graphs import inputs, producer
 from uffmig.formats.uff_fields import MARKER
 from uffmig.frontend.graph import Graph, name_of, new_node, port_of, spec_of
 from uffmig.frontend.old_parser.as_graph import EngineGraph
-from uffmig.frontend.old_parser.network import Dims, Tensor, UnknownSizeError
+from uffmig.frontend.old_parser.network import Tensor, UnknownSizeError
 from uffmig.frontend.old_parser.nodes import Node
 from uffmig.frontend.old_parser.plugins import REGISTERED
 from uffmig.frontend.old_parser.prediction import Prediction, predict
@@ -167,14 +167,10 @@ def _output(layers: EngineGraph, run: OldRun, port: Port, meant: tuple[int | str
     if tensor.layer.kind == "plugin":
         return port, value
     item = tuple(size for size in (meant or ())[1:] if isinstance(size, int))
-    if meant and len(item) + 1 == len(meant) and _without_ones(item) == _without_ones(tensor.dims):
+    if meant and len(item) + 1 == len(meant) and without_ones(item) == without_ones(tensor.dims):
         value = layers.reshape(value, item)
     is_taken = tensor.name in {other.tensor_name for other in _chosen(run)}
     return (port if is_taken else Port(tensor.name)), layers.op("Identity", value)
-
-
-def _without_ones(sizes: Dims) -> list[int]:
-    return [size for size in sizes if size != 1]
 
 
 def old_bindings(run: OldRun) -> tuple[dict[str, Binding], dict[Port, Binding]]:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.core.tensors import Array
+from uffmig.core.tensors import Array, without_ones
 from uffmig.lowering.tensor import constant_value, shared_shape, written_sizes
 
 Perm = list[int]
@@ -58,10 +58,6 @@ def _only_ones_move(value: ir.Value, order: Perm) -> bool:
     dims = [1] * (len(order) - len(_dims(value))) + _dims(value)
     moved = [axis for axis in order if dims[axis] != 1]
     return moved == sorted(moved)
-
-
-def _without_ones(dims: Dims) -> Dims:
-    return [size for size in dims if size != 1]
 
 
 class _Sweep:
@@ -204,7 +200,7 @@ class _Sweep:
             steps = [("Reshape", target, result)]
         else:  # several free sizes shift, because axes of size 1 come or go
             dropped, added = ([axis for axis, size in enumerate(sizes) if size == 1] for sizes in (old, dims))
-            bare = self._like(value, _without_ones(old), "/Squeeze") if added else result
+            bare = self._like(value, without_ones(old), "/Squeeze") if added else result
             steps = [("Squeeze", dropped, bare), ("Unsqueeze", added, result)]
         for op, argument, output in steps:
             if argument or op == "Reshape":
@@ -256,7 +252,7 @@ class _Sweep:
             if size == 1:  # may go anywhere: next to its left neighbour disturbs least
                 order.insert(order.index(axis - 1) + 1 if axis else 0, axis)
         dims = [new[axis] for axis in order]
-        if _reshape_target(_dims(base), dims) is None and _without_ones(_dims(base)) != _without_ones(dims):
+        if _reshape_target(_dims(base), dims) is None and without_ones(_dims(base)) != without_ones(dims):
             return False
         self._deferred[result] = (self._reshaped(base, dims, named_as=result), _inverse(order))
         return True

@@ -20,6 +20,7 @@ from uffmig.core.tensors import Feed, Port
 from uffmig.formats.model_files import UFF, UFF_TEXT
 from uffmig.formats.onnx_graphs import Bindings, moving_values
 from uffmig.frontend.graph import Graph, port_of, spec_of
+from uffmig.frontend.maps.edges import short
 from uffmig.frontend.old_parser.reading_notes import finding_of
 from uffmig.frontend.old_parser.registration import Registration
 from uffmig.frontend.surgery.control_flow import BRANCH, LOOP, gather_control_flow, outermost_holders
@@ -163,8 +164,7 @@ class Translation:
         """Where the old engine's are not known, the written `outputs` stand in, under the source's names."""
         old_outputs = []
         for (port, _), new in zip(self.graph.outputs, outputs, strict=True):
-            name = f"{port.node}:{port.number}" if port.number else port.node
-            old_outputs.append(self.old_outputs.get(port) or replace(new, name=name))
+            old_outputs.append(self.old_outputs.get(port) or replace(new, name=short(port)))
         return tuple(self.old_inputs.get(entry.name, entry) for entry in self.declared_inputs()), tuple(old_outputs)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from uffmig.core.errors import MissingComponentError
 from uffmig.core.files import read_bytes
 from uffmig.core.results import Binding, Engine
-from uffmig.core.tensors import Array, Feed, Results
+from uffmig.core.tensors import Array, Feed, Results, without_ones
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.refitted import in_groups
 from uffmig.runtimes.trt.driver.failures import DriverError
@@ -168,6 +168,6 @@ def as_declared(array: Array, declared: Binding) -> Array:
     shape = [size if isinstance(size, int) else len(array) for size in declared.shape]
     if len(array) > 1 and math.prod(shape) * len(array) == array.size and (array == array[0]).all():
         return array[:1].reshape(shape)  # a constant, which comes once for each item
-    own, wanted = ([size for size in sizes if size != 1] for sizes in (array.shape, shape))
+    own, wanted = without_ones(array.shape), without_ones(shape)
     is_turned = own != wanted and sorted(own) == sorted(wanted)  # another layout, which a reshape would hide
     return array.reshape(shape) if math.prod(shape) == array.size and not is_turned else array

@@ -37,7 +37,7 @@ from uffmig.frontend.graph import attr
 from uffmig.frontend.old_parser.reading_notes import finding_of, other_reading, with_evidence
 from uffmig.frontend.surgery.control_flow import nodes_within
 from uffmig.lowering.draft import Draft, onnx_draft
-from uffmig.lowering.readings import as_plain, in_reading
+from uffmig.lowering.readings import as_plain, in_reading, translate_as_chosen
 from uffmig.lowering.source_model import SourceModel, load
 from uffmig.lowering.translation import Translation
 from uffmig.runtimes.base import Absent, RunError, Runtime
@@ -160,7 +160,7 @@ def unrolling_check(model: SourceModel, samples: Samples | None, scratch: Path) 
     results = []
     for form in ("exact", "unrolled"):
         options = model.options | {"nms": form, "precision": "fp32", "calibration": None, "all_layers": False}
-        written = source_subject(replace(model, options=options), quiet).draft.write_onnx(scratch / "suppression.onnx")
+        written = translate_as_chosen(replace(model, options=options), quiet).write_onnx(scratch / "suppression.onnx")
         try:
             results.append(OnnxRuntime(written.path).run(samples.feeds))
         except RunError as error:

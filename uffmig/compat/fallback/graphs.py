@@ -11,7 +11,7 @@ import onnx_ir as ir
 from uffmig.formats.onnx_graphs import inputs, producer
 from uffmig.formats.replaced import Replaced
 from uffmig.formats.schema import graphdef_pb2 as pb
-from uffmig.frontend.graph import Graph, after, as_source, attr, name_of, port_of, spec_of
+from uffmig.frontend.graph import Graph, after, as_source, attr, name_of, port_of, spec_of, through_stand_ins
 from uffmig.frontend.reading.graphdef import type_code
 from uffmig.frontend.surgery.cuts import UNCUT
 from uffmig.frontend.surgery.inputs import Input
@@ -27,9 +27,7 @@ def as_graphdef(graph: Graph, bound: Sequence[Input], source: pb.GraphDef) -> tu
     adapters = {producer(entry.adapted): entry for entry in bound if entry.adapted is not None}
 
     def tensor(value: ir.Value) -> str:
-        while producer(value).op_type == "IdentityN":  # as stands in for a plugin
-            value = inputs(producer(value))[value.index() or 0]
-        return "{}:{}".format(*port_of(value))
+        return "{}:{}".format(*port_of(through_stand_ins(value)))
 
     for node in graph.live_nodes(controls=True):
         as_source(node).controls = [control for control in after(node) if control.op_type in _PIVOTS]

@@ -20,6 +20,7 @@ from uffmig.formats.onnx_graphs import bindings_of, producer
 from uffmig.formats.schema import graphdef_pb2
 from uffmig.frontend.functions import LOOPS, inline_calls
 from uffmig.frontend.graph import Graph, name_of, spec_of
+from uffmig.frontend.maps.edges import short
 from uffmig.frontend.surgery.branches import resolve_branches
 from uffmig.frontend.surgery.control_flow import LOOP, nodes_within
 from uffmig.frontend.surgery.counters import States
@@ -152,7 +153,7 @@ def through_tf2onnx(model: SourceModel, translation: Translation, reason: str, p
     blockers = _text_blockers(onnx)
     cuts = translation.cut_proposals() if blockers else []
     notes = (*model.notes, done, *group_findings([*graph.notes, *_batch_notes(bound)]), *blockers, *cuts)
-    names = [f"{port.node}:{port.number}" if port.number else port.node for port, _ in graph.outputs]
+    names = [short(port) for port, _ in graph.outputs]
     results = tuple(replace(new, name=name) for name, new in zip(names, bindings_of(onnx)[1], strict=True))
     before = tuple(map(declared_binding, bound)), results
     return Converted(

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from uffmig.compat.porting.code import Code, Source
+from uffmig.core.walks import reach
 
 Variable = tuple[Code, str]  # its function, block or file, and its name
 
@@ -95,13 +96,11 @@ class Names:
 
     def bases(self, language: str, name: str) -> set[str]:
         """Of a class, and of those bases in turn."""
-        found: set[str] = set()
-        waiting = [name]
-        while waiting:
-            added = self.classes.get((language, waiting.pop()), set()) - found
-            found |= added
-            waiting += added
-        return found
+
+        def direct(each: str) -> set[str]:
+            return self.classes.get((language, each), set())
+
+        return reach(direct(name), direct)
 
     def variables(self, code: Code) -> list[Variable]:
         """What a name or a member refers to. Several, if it is defined in other files."""

@@ -10,7 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from uffmig.core.errors import InputError, NodeError, suggest
-from uffmig.core.tensors import Array
+from uffmig.core.tensors import Array, without_ones
 from uffmig.core.text import shell_word
 from uffmig.formats.model_files import UFF, UFF_TEXT
 from uffmig.formats.onnx_graphs import producer
@@ -169,7 +169,7 @@ def _bind_registered(entry: Input, sizes: Shape, nhwc: bool, first: Layer | None
         return
     elif _fits(declared[1:], swapped[1:]):
         entry.permutation = swap
-    elif [size for size in declared[1:] if size != 1] == [size for size in sizes if size != 1]:
+    elif without_ones(declared[1:]) == without_ones(sizes):
         entry.item_shape = declared[1:]
     else:
         raise NodeError(

@@ -15,7 +15,7 @@ from uffmig.formats.onnx_graphs import inputs, producer
 from uffmig.formats.uff_editor import Editor, new_file
 from uffmig.formats.uff_fields import MARKER
 from uffmig.frontend.failures import explain_failure
-from uffmig.frontend.graph import Graph, constant_of, name_of, port_of, spec_of
+from uffmig.frontend.graph import Graph, constant_of, name_of, port_of, spec_of, through_stand_ins
 from uffmig.frontend.maps.edges import full
 from uffmig.lowering.attributes import every_attribute_read
 from uffmig.lowering.tensor import Tensor
@@ -49,7 +49,7 @@ class Writer:
 
     def write(self) -> None:
         for index, (port, value) in enumerate(self.graph.outputs):
-            text = self._name(_through_stand_ins(value))
+            text = self._name(through_stand_ins(value))
             if Port.parse(text).node != port.node and text != port.node:  # a pruned node keeps its name as a binding
                 text = self.editor.add(port.tensor_name, "Identity", [text])
             self.editor.add(self.editor.fresh(f"{MARKER}_{index}"), MARKER, [text])
@@ -75,10 +75,10 @@ class Writer:
 
     def ref(self, value: ir.Value) -> str:
         """The input text for a value. As in NVIDIA's converter, one Identity is skipped."""
-        value = _through_stand_ins(value)
+        value = through_stand_ins(value)
         node = producer(value)
         if node.op_type == "Identity" and node.inputs:
-            value = _through_stand_ins(inputs(node)[0])
+            value = through_stand_ins(inputs(node)[0])
         return self._name(value)
 
     def refer(self, values: Iterable[ir.Value]) -> list[str]:
@@ -125,12 +125,6 @@ class Writer:
         port = port_of(value)
         is_plain_norm = node.op_type.startswith("FusedBatchNorm") and not port.number  # the others serve only training
         return port.node if len(node.outputs) == 1 or is_plain_norm else full(port)
-
-
-def _through_stand_ins(value: ir.Value) -> ir.Value:
-    while producer(value).op_type == "IdentityN":
-        value = inputs(producer(value))[value.index() or 0]
-    return value
 
 
 def write_custom(writer: Writer, node: ir.Node) -> None:

@@ -8,6 +8,7 @@ import onnx
 import onnx_ir as ir
 
 from uffmig.core.isolation import CrashError, isolated
+from uffmig.formats.onnx_graphs import subgraphs
 from uffmig.formats.onnx_outline import Outline
 from uffmig.transforms.repair.constants import Constants, sizes_of
 
@@ -49,7 +50,7 @@ def _refine(model: ir.Model, opset: int) -> bool:
     constants, is_better = Constants(opset), False
     for node in model.graph.all_nodes():
         inputs = [value for value in node.inputs if value is not None]
-        is_plain = not node.domain and not any(attr.type == ir.AttributeType.GRAPH for attr in node.attributes.values())
+        is_plain = not node.domain and not subgraphs(node)
         if not is_plain or None not in map(sizes_of, node.outputs) or any(value.type is None for value in inputs):
             continue
         types = {value.name or "": ir.serde.serialize_value(value).type for value in inputs}
