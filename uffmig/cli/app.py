@@ -6,44 +6,43 @@ import gc
 import logging
 import os
 import sys
-from typing import Annotated, NoReturn
+from typing import Any, NoReturn
 
-import typer
+import click
 
 import uffmig
-from uffmig.cli import applications, comparisons, conversions, legacy, migrations, repairs
+from uffmig.cli import applications, comparisons, conversions, migrations
 from uffmig.cli.deferral import defer_unneeded_imports
-from uffmig.cli.help import Command
 from uffmig.core.processes import unwinding_when_killed
 
 _COLLECT_AFTER = 1_000_000  # new objects. Imports and graphs make many that all stay alive
-_INTERRUPTED = 130  # typer's exit status for Ctrl-C
-
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+_INTERRUPTED = 130  # as a shell reports Ctrl-C
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"uffmig {uffmig.__version__}")
-        raise typer.Exit
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # not by the alphabet
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # which Click would report as a failed check
+            _stop("Interrupted. No file is left half written.", _INTERRUPTED)
 
 
-@app.callback()
-def _root(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
-) -> None:
+@click.group(
+    cls=_Commands,
+    commands=[*migrations.COMMANDS, *conversions.COMMANDS, *comparisons.COMMANDS, *applications.COMMANDS],
+    context_settings={"show_default": True},
+)
+@click.version_option(uffmig.__version__, message="uffmig %(version)s", help="Print the version.")
+def app() -> None:
     """Move TensorRT UFF models and TensorFlow frozen graphs to ONNX and today's TensorRT.
 
     Start with `uffmig migrate MODEL -o out`. Each command's --help ends with examples.
 
     Exit status: 0 done; 1 a check failed; 2 the input was refused; 3 a needed component is missing.
     """
-
-
-for group in (migrations, conversions, repairs, comparisons, applications):
-    for command in group.COMMANDS:
-        app.command(cls=Command)(command)
-legacy.register(app)
 
 
 def main() -> None:
@@ -63,14 +62,11 @@ def main() -> None:
     except uffmig.UffmigError as error:
         _stop(error, error.exit_status)
     except OSError as error:
-        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        _stop(f"{error}.{' Make room, also for temporary files, which go to $TMPDIR.' * is_full}", 2)
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            _stop(f"{error}. Make room, also for temporary files, which go to $TMPDIR.", 2)
+        _stop(f"{error}.", 2)
     except MemoryError:
         _stop("Memory ran out. Check the model's sizes, and --shape.", 2)
-    except SystemExit as stop:
-        if stop.code != _INTERRUPTED:
-            raise
-        _stop("Interrupted. No file is left half written.", _INTERRUPTED)
 
 
 def _stop(message: object, status: int) -> NoReturn:

@@ -1,80 +1,107 @@
-"""The commands that take one step with one model."""
+"""The commands that take one step with one model: convert it, look at it, build it, or mend it."""
 
-from pathlib import Path
-from typing import Annotated
+import sys
+from typing import Any
 
-import typer
+import click
 
 import uffmig
+from uffmig.cli.help import Command
 from uffmig.cli.options import (
+    BIND,
+    BUILDERS,
+    INPUTS,
+    JSON,
+    MAX_BATCH,
+    MODEL,
+    MODEL_OPTIONS,
+    PATH,
     PRECISE,
-    Bind,
-    Json,
-    MaxBatch,
-    Model,
-    PluginLibs,
-    TensorRTs,
-    bind_choices,
-    takes_model_options,
+    argument,
+    option,
 )
-from uffmig.core.options import ModelOptions
 
 
-@takes_model_options
-def convert(
-    model: Model,
-    out: Annotated[Path, typer.Option("-o", "--out", metavar="OUT.onnx|OUT.uff", help="The file to write.")],
-    options: ModelOptions,
-    bind: Bind = None,
-    as_json: Json = False,
-) -> None:
+@click.command(cls=Command)
+@MODEL
+@option("-o --out destination", "OUT.onnx|OUT.uff", "The file to write.", type=PATH, required=True)
+@MODEL_OPTIONS
+@BIND
+@JSON
+def convert(as_json: bool, **arguments: Any) -> None:
     """Write a model as ONNX or as UFF."""
     from uffmig.cli.views.conversions import show_conversion
-    from uffmig.cli.views.terminal import emit, show_progress
+    from uffmig.cli.views.terminal import emit, with_progress
 
-    with show_progress() as progress:
-        conversion = uffmig.convert(model, out, bind=bind_choices(bind), progress=progress, **options)
-    emit(conversion, as_json, show_conversion)
+    emit(with_progress(uffmig.convert, **arguments), as_json, show_conversion)
 
 
-@takes_model_options
-def inspect(model: Model, options: ModelOptions, as_json: Json = False) -> None:
+@click.command(cls=Command)
+@MODEL
+@MODEL_OPTIONS
+@JSON
+def inspect(as_json: bool, **arguments: Any) -> None:
     """Show bindings, ops, plugins, ports and blockers."""
     from uffmig.cli.views.conversions import show_inspection
-    from uffmig.cli.views.terminal import emit, show_progress
+    from uffmig.cli.views.terminal import emit, with_progress
 
-    with show_progress() as progress:
-        inspection = uffmig.inspect(model, progress=progress, **options)
-    emit(inspection, as_json, show_inspection)
+    emit(with_progress(uffmig.inspect, **arguments), as_json, show_inspection)
 
 
-@takes_model_options
-def build(
-    model: Model,
-    out: Annotated[Path, typer.Option("-o", "--out", metavar="OUT.engine", help="The file to write.")],
-    options: ModelOptions,
-    max_batch: MaxBatch = 1,
-    precise: Annotated[bool, typer.Option("--precise", help=PRECISE)] = False,
-    plugin_libs: PluginLibs = None,
-    tensorrt: TensorRTs = None,
-    as_json: Json = False,
-) -> None:
+@click.command(cls=Command)
+@MODEL
+@option("-o --out destination", "OUT.engine", "The file to write.", type=PATH, required=True)
+@MODEL_OPTIONS
+@MAX_BATCH
+@PRECISE
+@BUILDERS
+@JSON
+def build(as_json: bool, **arguments: Any) -> None:
     """Build an engine from any model that converts."""
     from uffmig.cli.views.conversions import show_engine
-    from uffmig.cli.views.terminal import emit, show_progress
+    from uffmig.cli.views.terminal import emit, with_progress
 
-    with show_progress() as progress:
-        engine = uffmig.build(
-            model,
-            out,
-            max_batch=max_batch,
-            precise=precise,
-            plugin_libs=plugin_libs or (),
-            tensorrt=tensorrt or (),
-            progress=progress,
-            **options,
-        )
-    emit(engine, as_json, show_engine)
+    emit(with_progress(uffmig.build, **arguments), as_json, show_engine)
 
 
-COMMANDS = [convert, inspect, build]
+@click.command(cls=Command)
+@argument("model", "[MODEL]", "The model file.", required=False)
+@MODEL_OPTIONS
+@option("--log", "FILE", "TensorRT's output, to explain; - is standard input.", type=PATH)
+@BUILDERS
+@JSON
+def check(as_json: bool, **arguments: Any) -> None:
+    """List every reason why a TensorRT would refuse a model."""
+    from uffmig.cli.views.repairs import show_diagnosis
+    from uffmig.cli.views.terminal import emit, with_progress
+
+    diagnosis = with_progress(uffmig.check, **arguments)
+    emit(diagnosis, as_json, show_diagnosis)
+    if diagnosis.blockers or (diagnosis.model is None and diagnosis.explanations):
+        sys.exit(1)
+
+
+@click.command(cls=Command)
+@MODEL
+@option("-o --out destination", "OUT", "The mended copy to write.", type=PATH, required=True)
+@MODEL_OPTIONS
+@BIND
+@INPUTS
+@BUILDERS
+@JSON
+def fix(as_json: bool, **arguments: Any) -> None:
+    """Mend an ONNX model for a TensorRT, or the ports of a .uff file."""
+    from uffmig.cli.views.conversions import show_conversion
+    from uffmig.cli.views.repairs import has_failed, show_repair
+    from uffmig.cli.views.terminal import emit, with_progress
+
+    result = with_progress(uffmig.fix, **arguments)
+    if not isinstance(result, uffmig.Repair):
+        emit(result, as_json, show_conversion)
+        return
+    emit(result, as_json, show_repair)
+    if result.blockers or has_failed(result.checks):
+        sys.exit(1)
+
+
+COMMANDS = [convert, inspect, build, check, fix]

@@ -1,8 +1,6 @@
 """What --help shows: the options by purpose, and examples."""
 
-from typing import Any
-
-from typer.core import TyperCommand
+import click
 
 _FEW = 12  # options, which read better as one list
 _GROUPS = {
@@ -33,27 +31,20 @@ EXAMPLES = {
 }
 
 
-class Command(TyperCommand):
-    """Typer keeps its own copy of Click in newer releases, so the contexts and formatters have no one type."""
-
-    def format_options(self, ctx: Any, formatter: Any) -> None:
-        sections: dict[str, list[tuple[str, str]]] = {title: [] for title in ("Arguments", "Options", *_GROUPS)}
-        is_grouped = len(self.params) > _FEW
+class Command(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {title: [] for title in ("Options", *_GROUPS)}
         for parameter in self.get_params(ctx):
-            title = "Options"
-            if parameter.param_type_name == "argument":
-                title = "Arguments"
-            elif is_grouped:
-                title = _group_of(parameter.opts)
             record = parameter.get_help_record(ctx)
-            if record:
+            if record and isinstance(parameter, click.Option):
+                title = _group_of(parameter.opts) if len(self.params) > _FEW else "Options"
                 sections[title].append(record)
         for title, records in sections.items():
             if records:
                 with formatter.section(title):
                     formatter.write_dl(records)
 
-    def format_epilog(self, ctx: Any, formatter: Any) -> None:
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Examples"):
             for example in EXAMPLES[str(self.name)]:
                 formatter.write(f"  uffmig {self.name} {example}\n")  # unwrapped, so that it can be pasted

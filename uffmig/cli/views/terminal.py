@@ -50,6 +50,11 @@ def show_progress() -> Iterator[Progress]:
         yield lambda step: console.print(plain(step), soft_wrap=True)
 
 
+def with_progress(function: Callable[..., Shown], *arguments: object, **options: object) -> Shown:
+    with show_progress() as progress:
+        return function(*arguments, progress=progress, **options)
+
+
 def show_error(error: object) -> None:
     new_console(stderr=True).print(Text.assemble(("error: ", "bold red"), plain(error)), soft_wrap=True)
 
