@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx_ir as ir
-from onnx_ir.passes.common import RemoveUnusedNodesPass, ShapeInferencePass
 
 from uffmig.core.tensors import Array
 from uffmig.formats.onnx_graphs import subgraphs
@@ -93,6 +92,8 @@ class Editor:
 
     def drop_unused(self) -> None:
         """TensorRT parses the nodes that nothing reads, too. Unread outputs keep their names, which it needs."""
+        from onnx_ir.passes.common import RemoveUnusedNodesPass
+
         names = {value: value.name for node in self.graph.all_nodes() for value in node.outputs}
         RemoveUnusedNodesPass()(self.model)
         for value, name in names.items():
@@ -187,6 +188,8 @@ class Replacement(Writer):
 
 
 def infer_types(model: ir.Model) -> None:
+    from onnx_ir.passes.common import ShapeInferencePass
+
     if any(value.dtype is None for node in model.graph for value in node.outputs):
         ShapeInferencePass(check_type=False, strict_mode=False, data_prop=False)(model)
 

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import onnx_ir as ir
@@ -86,11 +86,16 @@ class SourceNode(ir.Node):
     """TensorFlow's attributes (bools, types, shapes of unknown rank) do not all fit ONNX's kinds: `spec` has them."""
 
     __slots__ = ("controls", "spec")
+    last_edit: ClassVar[object] = None  # a new one for each change of an edge, in any graph
 
     def __init__(self, spec: Spec, arguments: Iterable[ir.Value], outputs: Sequence[ir.Value]) -> None:
         super().__init__(DOMAIN, spec.op, arguments, outputs=outputs, name=spec.name)
         self.spec = spec
         self.controls: Sequence[ir.Node] = ()
+
+    def replace_input_with(self, index: int, value: ir.Value | None) -> None:
+        super().replace_input_with(index, value)
+        SourceNode.last_edit = object()
 
 
 @dataclass
@@ -104,6 +109,7 @@ class Graph:
     blockers: list[Finding] = field(default_factory=list)
     rerouted: dict[ir.Value, ir.Value] = field(default_factory=dict)
     plugins: tuple[str, ...] = ()
+    _walked: tuple[object, list[ir.Node]] = field(default=(None, []), repr=False)  # a state, and its live nodes
 
     def value(self, port: Port) -> ir.Value:
         return self.nodes[port.node].outputs[port.number]
@@ -120,6 +126,14 @@ class Graph:
 
     def live_nodes(self, *, controls: bool = False) -> list[ir.Node]:
         """The nodes that the outputs need, each after its inputs. A while loop is cut at its back edge."""
+        if controls:
+            return self._walk(controls=True)
+        state = SourceNode.last_edit, list(self.outputs)
+        if state != self._walked[0]:  # each step of surgery asks, and most change nothing
+            self._walked = state, self._walk(controls=False)
+        return list(self._walked[1])
+
+    def _walk(self, *, controls: bool) -> list[ir.Node]:
         order: list[ir.Node] = []
         is_done: dict[ir.Node, bool] = {}  # of each node that was entered
         stack = [producer(value) for _, value in reversed(self.outputs)]
