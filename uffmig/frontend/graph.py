@@ -93,7 +93,7 @@ class SourceNode(ir.Node):
         self.spec = spec
         self.controls: Sequence[ir.Node] = ()
 
-    def replace_input_with(self, index: int, value: ir.Value | None) -> None:
+    def replace_input_with(self, index: int, value: Any) -> None:
         super().replace_input_with(index, value)
         SourceNode.last_edit = object()
 
