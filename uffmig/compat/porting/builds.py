@@ -3,17 +3,40 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import NamedTuple
 
 from uffmig.compat.porting.code import Code
-from uffmig.compat.porting.sites import File, NeedsPersonError, Site
+from uffmig.compat.porting.facts import FACTS
+from uffmig.compat.porting.sites import File, NeedsPersonError
 from uffmig.compat.porting.uses import Mention
 
 _ON_CONFIG = ("workspace", "precision", "calibrator")
+_BUILDS = {name for facts in FACTS.values() for name in facts if facts[name][0].rule in ("build", "profile")}
 
 
-def build_around(site: Site) -> Build:
-    scope = site.code.scope
-    return site.file.builds.setdefault(scope, Build(site.file, scope))
+class Handle(NamedTuple):
+    """How the code spells an object."""
+
+    argument: str
+    to: str  # with its dot or arrow
+
+
+def _handle(name: str, is_pointer: bool) -> Handle:
+    return Handle(f"*{name}", f"{name}->") if is_pointer else Handle(name, f"{name}.")
+
+
+def build_around(file: File, code: Code) -> Build:
+    return file.builds.setdefault(code.scope, Build(file, code.scope))
+
+
+def is_unconditional(code: Code) -> bool:
+    """Whether it runs whenever the function's engine is built. A branch around both is no condition."""
+    for outer in code.ancestors():
+        if outer.form == "function" or any(inner.name in _BUILDS for inner in outer.descendants()):
+            break
+        if outer.form == "branch":
+            return False
+    return True
 
 
 class Build:
@@ -23,12 +46,12 @@ class Build:
         self._file, self._scope = file, scope
         self._is_python = file.source.language == "python"
         self.new_config = ""  # the name of the config that the patch creates, once it does
-        self._config_lives = (0, 0)
+        self._config_lives = range(0)
 
     def _mentions(self, *rules: str) -> list[Mention]:
         return [mention for mention in self._file.mentions(*rules) if mention.code.scope is self._scope]
 
-    def _variable(self, kind: str, before: Code) -> Code:
+    def _variable(self, kind: str, before: Code) -> Handle:
         """The one variable of this kind that has its value by then."""
         kinds, found = self._file.application.kinds, {}
         given = [(name, value) for name, value in self._file.source.definitions if value.form != "type"]
@@ -37,27 +60,18 @@ class Build:
                 found[name.text] = name
         if len(found) != 1:
             raise NeedsPersonError(f"It takes a {kind}, and this function has {'several' if found else 'none'} by then")
-        return found.popitem()[1]
+        text, variable = found.popitem()
+        declared = [each for each in self._file.application.names.given(variable) if each.form == "type"]
+        is_reference = any(
+            not each.name and len(each.value) == 1 and each.value[0].startswith("I") for each in declared
+        )
+        return _handle(text, not (self._is_python or is_reference))
 
     def parser_arguments(self, creation: Code) -> str:
         """The ONNX parser takes its network and its logger when it is created."""
         network, builder = self._variable("network", creation), self._variable("builder", creation)
-        if self._is_python:
-            return f"{network.text}, {builder.text}.logger"
-        return f"{self._dereferenced(network)}, *{builder.text}{self._arrow(builder)}getLogger()"
-
-    def _is_reference(self, variable: Code) -> bool:
-        declared = [each for each in self._file.application.names.given(variable) if each.form == "type"]
-        is_plain = (not each.name and len(each.value) == 1 and each.value[0].startswith("I") for each in declared)
-        return self._is_python or any(is_plain)
-
-    def _dereferenced(self, variable: Code) -> str:
-        if self._is_reference(variable):
-            return variable.text
-        return f"*{variable.text}"
-
-    def _arrow(self, variable: Code) -> str:
-        return "." if self._is_reference(variable) else "->"
+        logger = f"{builder.to}logger" if self._is_python else f"*{builder.to}getLogger()"
+        return f"{network.argument}, {logger}"
 
     @cached_property
     def _call(self) -> Code:
@@ -66,39 +80,31 @@ class Build:
             raise NeedsPersonError(f"This function builds {'several engines' if calls else 'no engine'}")
         return calls[0]
 
-    def config(self, use: Code) -> tuple[str, str]:
-        """The config as an argument, and followed by its dot or arrow. It is created if the build takes none."""
+    def config(self, use: Code) -> Handle:
+        """It is created if the build takes none."""
         if self._call.argument(1, "config"):
-            config = self._variable("config", use)
-            return self._dereferenced(config), config.text + self._arrow(config)
+            return self._variable("config", use)
         if not self.new_config:
             self._create_config()
-        if self._is_python:
-            return self.new_config, f"{self.new_config}."
-        return f"*{self.new_config}", f"{self.new_config}->"
+        return _handle(self.new_config, not self._is_python)
 
     def _create_config(self) -> None:
         settings = [mention.code for mention in self._mentions(*_ON_CONFIG) if mention.fact.owner == "builder"]
         uses = sorted([*settings, self._call], key=lambda code: code.start)
-        blocks = (code for code in uses[0].ancestors() if code.form == "block" and all(map(code.holds, uses)))
-        first = next(statement for statement in next(blocks).children if statement.holds(uses[0]))
+        block = next(code for code in uses[0].ancestors() if code.form == "block" and all(map(code.holds, uses)))
+        first = next(statement for statement in block.children if statement.holds(uses[0]))
         if self._file.source.text[self._file.source.line_start(first.start) : first.start].strip():
             raise NeedsPersonError("It needs a config, and there is no line to create one on")
-        builder = self._variable("builder", first)
-        maker = builder.text + self._arrow(builder)
-        name = self.new_config = self._file.fresh("config")
-        if self._is_python:
-            self._file.edits.insert_line(first, f"{name} = {maker}create_builder_config()")
-            return
-        self._config_lives = (first.start, first.parent.end if first.parent else first.end)
-        line = f"std::unique_ptr<nvinfer1::IBuilderConfig> {name}{{{maker}createBuilderConfig()}};"
+        builder, name = self._variable("builder", first), self._file.fresh("config")
+        line = f"{name} = {builder.to}create_builder_config()"
+        if not self._is_python:
+            line = f"std::unique_ptr<nvinfer1::IBuilderConfig> {name}{{{builder.to}createBuilderConfig()}};"
         self._file.edits.insert_line(first, line)
-        self._file.needs_unique_ptr = True
+        self.new_config, self._config_lives = name, range(first.start + 1, block.end)
 
     def release_config_before(self, statement: Code) -> None:
         """A builder must outlive its config."""
-        is_in_block = statement.parent and statement.parent.form == "block"
-        if self.new_config and is_in_block and self._config_lives[0] < statement.start < self._config_lives[1]:
+        if statement.start in self._config_lives and statement.parent and statement.parent.form == "block":
             self._file.edits.insert_line(statement, f"{self.new_config}.reset();")
 
     def max_batch(self) -> str:

@@ -13,7 +13,6 @@ from uffmig.core.targets import Version
 
 _NAMES = ("identifier", "type_identifier", "namespace_identifier", "field_identifier", "this")
 _DECLARATIONS = ("declaration", "field_declaration", "parameter_declaration", "optional_parameter_declaration")
-_WRAPPERS = ("translation_unit", "expression_statement", "parenthesized_expression")
 _FORMS: dict[str, Form] = {
     **dict.fromkeys(("translation_unit", "compound_statement"), "block"),
     **dict.fromkeys(("if_statement", "for_statement", "for_range_loop", "while_statement"), "branch"),
@@ -125,18 +124,14 @@ class _Reader:
                     added = Code(self._source, *code.span, code, "sequence", parts=code.parts[1:])
                     define((code.parts[0].parts[0], added))
             case kind if kind in _DECLARATIONS:
-                for declarator in node.children_by_field_name("declarator"):
-                    self._declare(node, declarator, code)
+                self._declare(node, code)
             case "enumerator" if node.child_by_field_name("value"):
                 define((self._field(node, "name"), self._field(node, "value")))
             case "preproc_def" if node.child_by_field_name("value"):
                 define((self._field(node, "name"), _macro_value(self._field(node, "value"))))
             case "for_range_loop":
                 items = self._field(node, "right")
-                for declarator in node.children_by_field_name("declarator"):
-                    self._declare(
-                        node, declarator, code, Code(self._source, *items.span, code, "element", parts=[items])
-                    )
+                self._declare(node, code, Code(self._source, *items.span, code, "element", parts=[items]))
             case "function_definition" | "lambda_expression":
                 self._function(node, code)
             case "function_declarator" if not any(c.type in ("noexcept", "throw_specifier") for c in node.children):
@@ -154,24 +149,23 @@ class _Reader:
                 name = header.text[1:-1].rpartition("/")[2]
                 code.become("import", name, (header.end - 1 - len(name), header.end - 1))
             case "preproc_arg":
-                body = parse(code.text.encode("latin-1"))
-                code.become("macro", "", [(leaf.text or b"").decode("latin-1") for leaf in _named(body, _NAMES)])
+                code.become("macro", "", [inner.name for inner in _expanded(code).codes])
 
-    def _declare(self, node: Node, declarator: Node, code: Code, element: Code | None = None) -> None:
-        chain = list(_declarators(declarator))
-        variable = self._codes.get(chain[-1].id)
-        if variable is None or variable.form != "name":
-            return
-        is_pointer = any(link.type == "pointer_declarator" for link in chain)
-        stated = self._field(node, "type")
+    def _declare(self, node: Node, code: Code, element: Code | None = None) -> None:
+        stated, define = self._field(node, "type"), self._source.definitions.append
         names = [inner.name for inner in stated.descendants() if inner.form == "name"]
-        declared = Code(self._source, *stated.span, code, "type", "*" * is_pointer, names)
-        self._source.definitions.append((variable, declared))
-        if element:
-            self._source.definitions.append((variable, element))
-        for owner, field in ((declarator, "value"), (node, "default_value")):
-            if owner.child_by_field_name(field):
-                self._source.definitions.append((variable, _only_part(self._field(owner, field))))
+        for declarator in node.children_by_field_name("declarator"):
+            chain = list(_declarators(declarator))
+            variable = self._codes.get(chain[-1].id)
+            if variable is None or variable.form != "name":
+                continue
+            sign = "*" if any(link.type == "pointer_declarator" for link in chain) else ""
+            define((variable, Code(self._source, *stated.span, code, "type", sign, names)))
+            if element:
+                define((variable, element))
+            for owner, field in ((declarator, "value"), (node, "default_value")):
+                if owner.child_by_field_name(field):
+                    define((variable, _only_part(self._field(owner, field))))
 
     def _function(self, node: Node, code: Code) -> None:
         code.become("function", "", set())
@@ -195,29 +189,20 @@ def _declarators(node: Node | None) -> Iterator[Node]:
             node = node.child_by_field_name("declarator")
 
 
-def _named(node: Node, kinds: tuple[str, ...]) -> Iterator[Node]:
-    if node.type in kinds:
-        yield node
-    for child in node.children:
-        yield from _named(child, kinds)
+def _expanded(body: Code) -> Source:
+    """A macro's body, read as a statement of its own."""
+    source = Source(body.source.path, "cpp", f"{body.text}\n;", "latin-1")
+    _Reader(source).read(parse(source.text.encode("latin-1")), None)
+    return source
 
 
 def _macro_value(body: Code) -> Code:
     """A number, a string or another name, if the body is no more than that."""
-    root = parse(body.text.encode("latin-1") + b"\n;")
-    node = root
-    while node.type in _WRAPPERS and node.named_child_count:
-        node = node.named_children[0]
-    text, value = (node.text or b"").decode("latin-1"), Code(body.source, *body.span, body.parent)
-    if root.has_error:
-        return value
-    if node.type == "identifier":
-        value.become("name", text, "")
-    elif node.type == "number_literal":
-        value.become("literal", "", _integer(text))
-    elif [child.type for child in node.named_children] == ["string_content"]:
-        value.become("literal", "", body.source.readable(text[1:-1]))
-    return value
+    codes = _expanded(body).codes
+    inner = next((code for code in codes if code.form not in ("block", "statement") and code.name != "()"), codes[0])
+    if inner.form not in ("name", "literal") or any(code.form == "broken" for code in codes):
+        return Code(body.source, *body.span, body.parent)
+    return Code(body.source, *body.span, body.parent, inner.form, inner.name, inner.value)
 
 
 def _only_part(value: Code) -> Code:

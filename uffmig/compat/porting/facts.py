@@ -18,6 +18,7 @@ IMPORTED = "imported"  # and that of its modules and headers
 SIGNATURE = "signature"  # that of a virtual function that the application overrides
 SIZES = "sizes"  # that of the members of a Dims that describe its axes
 BASE = "base"  # a class that still exists, but not as something to derive from
+LOADER = "loader"  # a function of ctypes that opens a library
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Fact:
     @property
     def is_method(self) -> bool:
         """Or a property."""
-        return self.owner.islower() and self.owner not in (GLOBAL, IMPORTED, BASE, SIGNATURE, SIZES)
+        return self.owner.islower() and self.owner not in (GLOBAL, IMPORTED, BASE, SIGNATURE, SIZES, LOADER)
 
 
 FACTS: dict[Language, dict[str, list[Fact]]] = {"python": defaultdict(list), "cpp": defaultdict(list)}
@@ -246,9 +247,7 @@ gone.add("runtime", f"deserialize_cuda_engine -> Pass no factory. {_PLUGIN}", "d
 gone = _Topic((10, 0), "These plugin interfaces were made for implicit batch")
 gone.add(BASE, "", f"IPluginV2 IPluginV2Ext IPluginV2IOExt -> {_PLUGIN}")
 gone = _Topic((8, 0), "A plugin library is linked with one major release of TensorRT")
-gone.add(
-    GLOBAL, "CDLL LoadLibrary -> If it holds plugins, rebuild it, or drop it where they became ONNX ops", "", "library"
-)
+gone.add(LOADER, "CDLL LoadLibrary -> If it holds plugins, rebuild it, or drop it where they became ONNX ops", "")
 
 gone = _Topic((8, 0), "The typed dimensions are gone")
 gone.add(GLOBAL, "DimsCHW -> {trt}.Dims3", "DimsCHW -> nvinfer1::Dims3", "type")

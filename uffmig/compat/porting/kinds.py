@@ -55,14 +55,9 @@ _MEMBERS = {
     **{("network", name): "tensor" for name in ("get_input", "get_output", "getInput", "getOutput")},
     **{("network", name): "layer" for name in ("get_layer", "getLayer", "add_slice", "add_lrn", "addResize")},
 }
-for _layer, _kind in (
-    ("convolution", "window"),
-    ("deconvolution", "window"),
-    ("pooling", "window"),
-    ("padding", "border"),
-):
+for _layer in ("convolution", "deconvolution", "pooling", "padding"):
     for _name in (f"add_{_layer}", f"add_{_layer}_nd", f"add{_layer.title()}", f"add{_layer.title()}Nd"):
-        _MEMBERS["network", _name] = _kind
+        _MEMBERS["network", _name] = "border" if _layer == "padding" else "window"
 _MEMBER_NAMES = {name for _, name in _MEMBERS}
 _HEADERS = ("NvInfer", "NvUff", "NvOnnx", "NvCaffe")
 

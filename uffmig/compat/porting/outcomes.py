@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import string
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -27,37 +28,33 @@ _ADVICE = {
 
 def port_file(file: File, module: str) -> list[Use]:
     """`module` is the name under which the target is imported."""
-    outcomes: list[tuple[Site, str | None]] = []
+    sites = []
     for mention in file.application.mentions[file.source]:
-        if mention.fact.removed <= file.version:
-            site = Site(file, mention.code, mention.fact)
-            try:
-                outcomes.append((site, _apply(site, mention)))
-            except UnaffectedError:
-                continue
-    uses = [_described(site, obstacle) for site, obstacle in outcomes]
-    uses += [replace(_described(site, ""), replacement=f"{site.remark}.") for site, _ in outcomes if site.remark]
-    _add_helpers(file, [site.code for site, obstacle in outcomes if obstacle is None], module)
+        if mention.fact.removed <= file.version and not file.edits.discards(mention.code):
+            with contextlib.suppress(UnaffectedError):
+                sites.append(_ported(file, mention))
+    uses = [_described(site) for site in sites]
+    uses += [
+        replace(_described(site), is_patched=False, replacement=f"{site.remark}.") for site in sites if site.remark
+    ]
+    _add_helpers(file, [site.code for site in sites if site.obstacle is None], module)
     return list(dict.fromkeys(uses))
 
 
-def _apply(site: Site, mention: Mention) -> str | None:
-    """None if it is patched, and else what stands in the way."""
-    if site.file.edits.discards(site.code):
-        raise UnaffectedError
-    if mention.doubt or not site.fact.rule:
-        return mention.doubt
-    needs = set(site.file.helpers), site.file.lacks_module
+def _ported(file: File, mention: Mention) -> Site:
+    site = Site(file, mention.code, mention.fact)
+    if mention.doubt or not mention.fact.rule:
+        site.obstacle = mention.doubt
+        return site
     try:
         RULES[site.fact.rule](site)
     except NeedsPersonError as error:
-        site.file.helpers, site.file.lacks_module = needs
-        return str(error)
-    return None
+        site.obstacle = str(error)
+    return site
 
 
-def _described(site: Site, obstacle: str | None) -> Use:
-    source, fact = site.file.source, site.fact
+def _described(site: Site) -> Use:
+    source, fact, obstacle = site.file.source, site.fact, site.obstacle
     if obstacle is not None:
         replacement = ". ".join(filter(None, (_advice(fact), source.readable(obstacle)))) + "."
     elif site.changed:
@@ -92,14 +89,15 @@ def _advice(fact: Fact) -> str:
 
 def _add_helpers(file: File, patched: list[Code], module: str) -> None:
     source = file.source
-    is_python = source.language == "python"
-    needs_module = is_python and any("{trt}" in HELPERS["python"][name] for name in file.helpers)
-    trt = file.module() if needs_module or file.lacks_module else ""
-    text = definitions(file.helpers, source, trt)
-    if file.needs_unique_ptr and "memory" not in source.words and "<memory>" not in text:
-        text = f"#include <memory>\n{text}"
-    if file.lacks_module:
-        text = f"import {module} as {trt}\n{text}"
+    text = definitions(file.helpers, source, file.module)
+    if source.language == "cpp":
+        makes_config = any(build.new_config for build in file.builds.values())
+        if makes_config and "memory" not in source.words and "<memory>" not in text:
+            text = f"#include <memory>\n{text}"
+    elif not file.imported_as and (
+        file.names_module or any("{trt}" in HELPERS["python"][name] for name in file.helpers)
+    ):
+        text = f"import {module} as {file.module}\n{text}"
     if not text:
         return
     offset = _after_imports([code for code in patched if code.form != "import"])
@@ -107,7 +105,7 @@ def _add_helpers(file: File, patched: list[Code], module: str) -> None:
     gap = following[: len(following) - len(following.lstrip())].count("\n")
     if offset == 0:
         text = text.lstrip()
-    blank_lines = 2 if is_python else 1
+    blank_lines = 2 if source.language == "python" else 1
     file.edits.insert(offset, text + "\n" * (blank_lines - gap))
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import tree_sitter_cpp
 from tree_sitter import Language, Node, Parser
@@ -37,42 +37,35 @@ def without_cuda(content: bytes) -> bytes:
     return result
 
 
-@dataclass
-class _Branch:
-    first: int  # the line of its directive
-    is_taken: int | None
-
-
 def for_version(content: bytes, version: Version | None) -> bytes:
     """Of each `#if` that the version settles, only the branch taken is left. Such tests often split a statement."""
     macros = dict(zip(_MACROS, version or (), strict=False))
     lines = content.split(b"\n")
-    chains: list[list[_Branch]] = []
+    chains: list[dict[int, int | None]] = []  # of each open `#if`: the lines of its branches, and whether each is taken
     for number, line in enumerate(list(lines)):
         if not line.lstrip().startswith(b"#"):
             continue
         directive = line.lstrip()[1:].lstrip()
         if directive.startswith(b"if"):
-            chains.append([_Branch(number, _test(directive.removeprefix(b"if"), macros))])
+            chains.append({number: _test(directive.removeprefix(b"if"), macros)})
         elif chains and directive.startswith(b"elif"):
-            chains[-1].append(_Branch(number, _test(directive.removeprefix(b"elif"), macros)))
+            chains[-1][number] = _test(directive.removeprefix(b"elif"), macros)
         elif chains and directive.startswith(b"else"):
-            chains[-1].append(_Branch(number, True))
+            chains[-1][number] = True
         elif chains and directive.startswith(b"endif"):
             for blank in _left_out(chains.pop(), number):
                 lines[blank] = b" " * len(lines[blank])
     return b"\n".join(lines)
 
 
-def _left_out(branches: list[_Branch], last: int) -> list[int]:
-    kept = range(0)
-    for branch, end in zip(branches, [*(branch.first for branch in branches[1:]), last], strict=True):
-        if branch.is_taken is None:
+def _left_out(is_taken: dict[int, int | None], last: int) -> list[int]:
+    lines = range(min(is_taken), last + 1)
+    for first, end in itertools.pairwise([*is_taken, last]):
+        if is_taken[first] is None:
             return []
-        if branch.is_taken:
-            kept = range(branch.first + 1, end)
-            break
-    return [number for number in range(branches[0].first, last + 1) if number not in kept]
+        if is_taken[first]:
+            return [number for number in lines if not first < number < end]
+    return list(lines)
 
 
 def _test(condition: bytes, macros: dict[bytes, int]) -> int | None:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from uffmig.compat.porting.builds import build_around
+from uffmig.compat.porting.builds import build_around, is_unconditional
 from uffmig.compat.porting.code import Code
 from uffmig.compat.porting.constants import constant
-from uffmig.compat.porting.facts import CALIBRATION, FACTS, NEWEST, TYPED
+from uffmig.compat.porting.facts import CALIBRATION, NEWEST, TYPED
 from uffmig.compat.porting.helpers import PARSE_MIGRATED, is_helper
 from uffmig.compat.porting.sites import NeedsPersonError, Site, UnaffectedError
 from uffmig.compat.porting.sizes import is_dims, is_pointed_to, needs_int, size_read_by
@@ -18,7 +18,6 @@ RULES: dict[str, Rule] = {}
 _POOLS, _EXPLICIT_ONLY, _WIDE_SIZES = (8, 4), (10, 0), (10, 0)
 _PROPERTIES = ("num_bindings", "max_batch_size", "device_memory_size", "has_implicit_batch_dimension", *"nchw")
 _UNKNOWN_BATCH = "The sources do not show whether this engine had an implicit batch, and so whether sizes include it"
-_BUILDS = {name for facts in FACTS.values() for name in facts if facts[name][0].rule in ("build", "profile")}
 _OUTLIVES = {"builder": ("network", "config"), "runtime": ("engine", "context"), "engine": ("context",)}
 
 
@@ -56,16 +55,15 @@ def _type(site: Site) -> None:
 
 @rule
 def _rename(site: Site) -> None:
-    code, edits = site.code, site.file.edits
+    code = site.code
     is_assigned = any(target is code for target, _ in code.source.definitions)
     if site.fact.is_method and not (code.call or is_assigned):
         raise NeedsPersonError("It is read, and now gives a Dims")
-    edits.replace(code, site.fact.replacement, span=(code.end - len(code.name), code.end))
-    site.changed = site.whole.span
+    site.put_within((code.end - len(code.name), code.end), site.fact.replacement)
     if code.call and not site.is_python:
         for argument in code.call.parts[1:]:
             if argument.form == "sequence" and len(argument.parts) == 2:  # a Dims would take the first for its rank
-                edits.insert(argument.start, "nvinfer1::DimsHW")
+                site.file.edits.insert(argument.start, "nvinfer1::DimsHW")
 
 
 @rule
@@ -88,7 +86,7 @@ def _size(site: Site) -> None:
 
 @rule
 def _untyped(site: Site) -> None:
-    site.put("{sizes}}}", sizes=_cut(site.whole, end=site.whole.parts[-2].end))
+    site.drop_last_argument()
 
 
 @rule
@@ -98,8 +96,9 @@ def _module(site: Site) -> None:
     module, alias = site.fact.replacement, f" as {site.fact.name}"
     if names == [site.fact.name] and not site.code.statement.text.endswith(alias):
         module += alias
-    site.file.edits.replace(site.code, module, span=site.code.value)
-    site.changed = site.code.statement.span if site.is_python else site.code.span
+    site.put_within(site.code.value, module)
+    if site.is_python:
+        site.changed = site.code.statement.span
 
 
 @rule
@@ -113,11 +112,6 @@ def _assigned(site: Site) -> None:
 
 
 @rule
-def _library(site: Site) -> None:
-    raise NeedsPersonError
-
-
-@rule
 def _version(site: Site) -> None:
     """`__version__[0] < '7'` and `__version__ < '7'` are true of 10."""
     parent = site.code.parent
@@ -128,51 +122,40 @@ def _version(site: Site) -> None:
 
 @rule
 def _noexcept(site: Site) -> None:
-    head, tail = _cut(site.code, end=site.code.value), _cut(site.code, start=site.code.value)
-    site.put("{head} noexcept{tail}", site.code, head=head, tail=tail)
+    site.put_within((site.code.value, site.code.value), " noexcept")
     if site.code.name == "enqueue" and "void**" in site.code.text.replace(" ", ""):
         site.remark = "Declare the outputs as `void* const*`"
-
-
-def _cut(code: Code, start: int | None = None, end: int | None = None) -> Code:
-    return Code(code.source, start or code.start, end or code.end, code)
 
 
 @rule
 def _destroy(site: Site) -> None:
     if site.code.value != "->" or not site.file.application.kinds.is_raw_pointer(site.receiver):
         raise NeedsPersonError("It is no raw pointer: let its owner delete it")
-    statement = site.own_statement
-    if site.fact.owner == "builder":
-        build_around(site).release_config_before(statement)
+    statement, owner = site.own_statement, site.fact.owner
+    if owner == "builder":
+        build_around(site.file, statement).release_config_before(statement)
     site.put("delete {self}")
     for later in site.file.mentions("destroy"):
         is_later = later.code.statement.parent is statement.parent and later.code.start > statement.start
-        if is_later and later.fact.owner in _OUTLIVES.get(site.fact.owner, ()):
-            site.remark = (
-                f"Move this below line {later.code.line}: the {site.fact.owner} must outlive the {later.fact.owner}"
-            )
+        if is_later and later.fact.owner in _OUTLIVES.get(owner, ()):
+            site.remark = f"Move this below line {later.code.line}: the {owner} must outlive the {later.fact.owner}"
 
 
 @rule
 def _deserialize(site: Site) -> None:
-    call = site.code.call
-    if call is None:
-        raise UnaffectedError
-    factory = call.argument(1 if site.is_python else 2, "plugin_factory")
+    call = site.whole
+    factory = site.code.call and call.argument(1 if site.is_python else 2, "plugin_factory")
     if factory is None:
         raise UnaffectedError
     if factory.form != "literal" or call.keywords:
         raise NeedsPersonError
-    site.put("{call})", call=_cut(call, end=call.parts[-2].end))
+    site.drop_last_argument()
 
 
 def _batch_of(site: Site) -> str:
     """`volume(shape) * max_batch_size` is the size of a buffer either way, if the batch moves from one to the other."""
-    statement = site.code.statement
-    rules = {
-        mention.fact.rule for mention in site.file.mentions("shape", "batch") if mention.code.statement is statement
-    }
+    mentions = site.file.mentions("shape", "batch")
+    rules = {mention.fact.rule for mention in mentions if mention.code.statement is site.code.statement}
     if len(rules) == 2:
         return "implicit"
     return site.file.application.batch(site.receiver)
@@ -223,7 +206,7 @@ def _require_onnx_parser(site: Site) -> None:
         if mention.doubt or not mention.code.call:
             raise NeedsPersonError("The parser is not created in the usual way")
         try:
-            build_around(Site(file, mention.code, mention.fact)).parser_arguments(mention.code)
+            build_around(file, mention.code).parser_arguments(mention.code)
         except NeedsPersonError as error:
             raise NeedsPersonError(f"The ONNX parser cannot be created at line {mention.code.line}. {error}") from error
 
@@ -231,7 +214,7 @@ def _require_onnx_parser(site: Site) -> None:
 @rule
 def _parser(site: Site) -> None:
     _require_onnx_parser(site)
-    arguments = build_around(site).parser_arguments(site.code)
+    arguments = build_around(site.file, site.code).parser_arguments(site.code)
     site.put(site.spelled("{trt}.OnnxParser({given})", "nvonnxparser::createParser({given})"), given=arguments)
 
 
@@ -258,7 +241,7 @@ def _is_from_uff(site: Site) -> bool:
 @rule
 def _max_batch(site: Site) -> None:
     if site.code.set_to and _is_from_uff(site):
-        name = build_around(site).max_batch()
+        name = build_around(site.file, site.code).max_batch()
         site.put(site.spelled(name, f"int const {name}") + " = {value}", value=site.code.set_to)
     elif site.code.set_to and site.file.application.batch(site.receiver) == "explicit":
         site.remove()  # it had no effect
@@ -276,7 +259,7 @@ def _config_of(site: Site) -> str:
     """The start of a template that calls the config."""
     if site.fact.owner == "config":
         return "{to}"
-    return build_around(site).config(site.code)[1]
+    return build_around(site.file, site.code).config(site.code).to
 
 
 @rule
@@ -291,21 +274,9 @@ def _workspace(site: Site) -> None:
     site.put(_config_of(site) + setter, value=value)
 
 
-def is_unconditional(code: Code) -> bool:
-    """Whether it runs whenever the function's engine is built. A branch around both is no condition."""
-    for outer in code.ancestors():
-        if outer.form == "function" or any(inner.name in _BUILDS for inner in outer.descendants()):
-            break
-        if outer.form == "branch":
-            return False
-    return True
-
-
-def _drop_half(site: Site, is_half: bool) -> None:
-    """The implied command has --precision fp16."""
-    if not (is_half and _is_from_uff(site) and is_unconditional(site.code)):
-        raise NeedsPersonError(f"In this target, the model states it. {TYPED}")
-    site.remove()
+def _is_implied(site: Site, flag: str) -> bool:
+    """Whether the `migrate` command of the file has --precision fp16 in its place."""
+    return flag.endswith("FP16") and _is_from_uff(site) and is_unconditional(site.code)
 
 
 @rule
@@ -314,7 +285,9 @@ def _precision(site: Site) -> None:
     if is_on in (False, 0):
         site.remove()
     elif site.file.version >= NEWEST:
-        _drop_half(site, bool(is_on) and flag.endswith("FP16"))
+        if not (is_on and _is_implied(site, flag)):
+            raise NeedsPersonError(f"In this target, the model states it. {TYPED}")
+        site.remove()
     elif is_on:
         setter = site.spelled(f"set_flag({{trt}}.BuilderFlag.{flag})", f"setFlag(nvinfer1::BuilderFlag::{flag})")
         site.put(_config_of(site) + setter)
@@ -327,10 +300,9 @@ def _flag(site: Site) -> None:
     call = site.code.enclosing("call")
     if call is None or call.parts[0].name not in ("set_flag", "setFlag") or site.code not in call.parts:
         raise NeedsPersonError
-    try:
-        _drop_half(Site(site.file, call.parts[0], site.fact), site.fact.name.endswith("FP16"))
-    except NeedsPersonError:
-        raise NeedsPersonError from None
+    if not (_is_implied(site, site.fact.name) and call.parent and call.parent.form == "statement"):
+        raise NeedsPersonError
+    site.file.edits.remove(call.parent)
 
 
 @rule
@@ -343,14 +315,14 @@ def _calibrator(site: Site) -> None:
 
 def _put_build(site: Site, start: str) -> None:
     """`start` is the new call, up to its network."""
-    network, build = site.given(0, "network"), build_around(site)
+    network, build = site.given(0, "network"), build_around(site.file, site.code)
     config, fields = "{config}", {}
     was_patched = not site.file.source.words.isdisjoint(PARSE_MIGRATED)
     if site.file.version >= _EXPLICIT_ONLY and (_is_from_uff(site) or was_patched):
         fields["batch"] = build.max_batch()
         helper = site.spelled("_trt_with_batches({self}", "ported::withBatches({ref}")
         config = helper + ", {network}, {config}, {batch})"
-    given = site.whole.argument(1, "config") or build.config(site.code)[0]
+    given = site.whole.argument(1, "config") or build.config(site.code).argument
     site.put(f"{start}{{network}}, {config})", None, network=network, config=given, **fields)
 
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from uffmig.compat.porting.builds import is_unconditional
 from uffmig.compat.porting.code import Code, Source
 from uffmig.compat.porting.constants import constant, loop_values
 from uffmig.compat.porting.helpers import MIGRATED
 from uffmig.compat.porting.results import Implied
-from uffmig.compat.porting.rewrites import is_unconditional
 from uffmig.compat.porting.uses import Application
 from uffmig.core.text import shell_line
 

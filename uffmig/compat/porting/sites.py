@@ -39,23 +39,22 @@ class File:
     version: Version
     helpers: set[str] = field(default_factory=set)
     builds: dict[Code, Build] = field(default_factory=dict)
-    lacks_module: bool = False
-    needs_unique_ptr: bool = False
+    names_module: bool = False  # whether an edit does
 
     @cached_property
     def edits(self) -> Edits:
         return Edits(self.source)
 
     @cached_property
-    def _module_name(self) -> str | None:
+    def imported_as(self) -> str | None:
         imports = [(name, value) for name, value in self.source.definitions if value.form == "import"]
         ours = (name for name, value in imports if value.name in ("tensorrt", "tensorrt_rtx"))
         return next((name.name for name in ours if name.scope is self.source.root), None)
 
+    @property
     def module(self) -> str:
-        """The file's name for TensorRT's module, which is imported if need be."""
-        self.lacks_module = self._module_name is None
-        return self._module_name or self.fresh("trt")
+        """The file's name for TensorRT's module, or the one that the patch gives it."""
+        return self.imported_as or self.fresh("trt")
 
     def fresh(self, name: str) -> str:
         while name in self.source.words:
@@ -73,6 +72,7 @@ class Site:
     fact: Fact
     changed: Span | None = None  # what the replacement stands for; None if it was removed
     remark: str = ""  # what is left to do after the patch
+    obstacle: str | None = None  # None if it is patched
 
     @property
     def is_python(self) -> bool:
@@ -98,9 +98,19 @@ class Site:
 
     def put(self, template: str, code: Code | None = None, **fields: Code | str) -> None:
         """Replace the whole use, or `code`, by a filled template."""
-        code = code or self.whole
-        self.file.edits.replace(code, *self.fill(template, **fields))
+        file, code = self.file, code or self.whole
+        pieces = self.fill(template, **fields)
+        file.edits.replace(code, *pieces)
+        file.helpers |= called_in("".join(piece for piece in pieces if isinstance(piece, str)), file.source.language)
+        file.names_module |= "{trt}" in template
         self.changed = code.span
+
+    def put_within(self, span: Span, text: str = "") -> None:
+        self.file.edits.replace(self.code, text, span=span)
+        self.changed = self.whole.span
+
+    def drop_last_argument(self) -> None:
+        self.put_within((self.whole.parts[-2].end, self.whole.end - 1))
 
     def remove(self) -> None:
         self.file.edits.remove(self.own_statement)
@@ -120,7 +130,6 @@ class Site:
                 pieces.append(given if isinstance(given, str) else given.span)
             elif name:
                 pieces += self._field(name)
-        self.file.helpers |= called_in(template, self.file.source.language)
         return pieces
 
     def _field(self, name: str) -> Iterable[Piece]:
@@ -132,17 +141,17 @@ class Site:
             case "ref":
                 return ["*" if self.code.value == "->" else "", self.receiver.span]
             case "trt":
-                return [self.file.module()]
+                return [self.file.module]
             case "more" if self.code.call:
                 start, end = self.code.call.value
                 return ["," if self.file.source.text[start] in "\r\n" else ", ", (start, end)]
             case "name":
                 return self._tensor_name()
             case "0" | "1":
-                return [self.argument(int(name)).span]
+                return [self._argument(int(name)).span]
         raise NeedsPersonError("It is not used in the usual way")
 
-    def argument(self, position: int) -> Code:
+    def _argument(self, position: int) -> Code:
         if self.code.form in ("call", "index"):
             return self.code.parts[1]
         return self.given(position, *_KEYWORDS[position])
@@ -156,7 +165,7 @@ class Site:
         raise NeedsPersonError("Its arguments are not written out")
 
     def _tensor_name(self) -> list[Piece]:
-        kinds = set(map(self._way_to_bind, self.file.application.names.origins(self.argument(0))))
+        kinds = set(map(self._way_to_bind, self.file.application.names.origins(self._argument(0))))
         if self.is_python and kinds == {"name"}:
             return self.fill("{0}")
         if any(inner.form == "call" and len(inner.parts) > 1 for inner in self.receiver.descendants()):

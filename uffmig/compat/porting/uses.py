@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from uffmig.compat.porting.code import Code, Source
-from uffmig.compat.porting.facts import BASE, FACTS, GLOBAL, IMPORTED, RTX_MODULE, SIGNATURE, SIZES, Fact
+from uffmig.compat.porting.facts import BASE, FACTS, GLOBAL, IMPORTED, LOADER, RTX_MODULE, SIGNATURE, SIZES, Fact
 from uffmig.compat.porting.helpers import FOR_IMPLICIT_BATCH, is_helper
 from uffmig.compat.porting.kinds import MODULE, OWN, Kinds
 from uffmig.compat.porting.names import Names
@@ -119,7 +119,7 @@ class Application:
             return is_member and is_broken(code, self.names) and self.kinds.of(code.parts[0]) != OWN
         if fact.rule == "untyped":
             return code.call is not None and code.call.text.endswith("}") and len(code.call.parts) == 4
-        if fact.rule == "library":
+        if fact.owner == LOADER:
             return bool(code.call) and MODULE in code.source.words
         if fact.owner == BASE:
             return bool(code.parent and code.parent.parent and code in code.parent.parent.parts)
