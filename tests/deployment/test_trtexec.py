@@ -9,9 +9,8 @@ import uffmig
 from tests.precision.harness import measured_ranges, needing_fp32, write_cache
 from tests.support.samples import CLASSIFIER, recording
 from uffmig.api.deploy import deploy
-from uffmig.compat.deployment.build_command import Build
+from uffmig.compat.deployment.build_command import Build, StatedPrecision, stated_precision
 from uffmig.compat.deployment.flags import flags_for, remarks_on
-from uffmig.compat.deployment.precision import StatedPrecision, stated_precision
 from uffmig.compat.deployment.trtexec import parse_trtexec
 from uffmig.core.targets import parse_target
 

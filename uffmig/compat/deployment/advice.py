@@ -26,7 +26,9 @@ def advised(report: Report, options: ModelOptions) -> Report:
 
 
 def with_detectnet_warning(conversion: Conversion) -> Conversion:
-    if not _has_rows_of_seven(conversion):
+    shapes = [output.shape or () for output in conversion.outputs]
+    is_ssd = [len(shape) for shape in shapes] == [4, 4] and shapes[0][3] == 7 and conversion.outputs[1].dtype == "int32"
+    if not is_ssd:
         return conversion
     return replace(conversion, notes=(*conversion.notes, as_finding(_DETECTNET)))
 
@@ -40,8 +42,3 @@ def without_advice(report: Report) -> Report:
 def noted(report: Report, *messages: str) -> Report:
     notes = (*report.conversion.notes, *map(as_finding, messages))
     return replace(report, conversion=replace(report.conversion, notes=notes))
-
-
-def _has_rows_of_seven(conversion: Conversion) -> bool:
-    shapes = [output.shape or () for output in conversion.outputs]
-    return [len(shape) for shape in shapes] == [4, 4] and (shapes[0][3], conversion.outputs[1].dtype) == (7, "int32")

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import onnx_ir as ir
+
 from uffmig.compat.deployment.flags import ALWAYS_TYPED, flags_for, remarks_on
-from uffmig.compat.deployment.precision import NAMES_LAYERS, StatedPrecision, stated_precision
 from uffmig.core.files import AnyPath
 from uffmig.core.findings import Task
 from uffmig.core.options import ModelOptions
@@ -17,13 +18,37 @@ from uffmig.core.results import Conversion, Report
 from uffmig.core.targets import Target, parse_target, release
 from uffmig.core.text import shell_line
 from uffmig.formats.model_files import ONNX
+from uffmig.formats.onnx_editor import infer_types
+from uffmig.formats.onnx_graphs import FLOAT, HALF, inputs, live_values, op_of, operands
 
 LONGEST_ARGUMENT = 2**17  # what Linux allows
 _LONGEST_ON_WINDOWS = 8191  # there, of the whole line
+_NAMES_LAYERS = (8, 4)  # the first trtexec with --layerPrecisions
+_PAIR = ("QuantizeLinear", "DequantizeLinear")
 _UNCONSTRAINED = (
     "The trtexec of {} cannot hold single layers to FP32, so with --fp16 it may narrow those that are kept so. "
     "`{}` holds them."
 )
+
+
+@dataclass(frozen=True)
+class StatedPrecision:
+    """That of an ONNX file. Before TensorRT 11, trtexec needs flags to keep it."""
+
+    has_fp16: bool = False
+    has_int8: bool = False
+    fp32_layers: tuple[str, ...] = ()  # beside FP16 ones; --fp16 alone lets the builder narrow them too
+
+    def flags(self) -> list[str]:
+        flags = []
+        if self.has_fp16:
+            flags.append("--fp16")
+        if self.has_int8:
+            flags.append("--int8")
+        if self.fp32_layers:
+            listed = ",".join(f"{name}:fp32" for name in self.fp32_layers)
+            flags += ["--precisionConstraints=obey", f"--layerPrecisions={listed}"]
+        return flags
 
 
 @dataclass(frozen=True)
@@ -61,14 +86,14 @@ class Build:
 
     def warnings(self) -> list[str]:
         """Where the command builds another engine than the one that was checked."""
-        if self.precision.fp32_layers and self.target.is_before(NAMES_LAYERS) and not self._is_beyond_trtexec():
+        if self.precision.fp32_layers and self.target.is_before(_NAMES_LAYERS) and not self._is_beyond_trtexec():
             return [Task(_UNCONSTRAINED.format(self.target.label, self._our_own()))]
         return []
 
     def _is_beyond_trtexec(self) -> bool:
         """It cannot shorten sums, nor read a name that holds one of its separators. Shells limit a line's length."""
         names = [entry.name for entry in self.conversion.inputs]
-        if self.target.is_before(ALWAYS_TYPED) and not self.target.is_before(NAMES_LAYERS):
+        if self.target.is_before(ALWAYS_TYPED) and not self.target.is_before(_NAMES_LAYERS):
             names += self.precision.fp32_layers
         if self.precise or any(mark in name for name in names for mark in ",'"):
             return True
@@ -118,3 +143,27 @@ def build_of(report: Report, max_batch: int, plugin_libs: Sequence[AnyPath], opt
         plugin_libs=list(map(Path, plugin_libs)),
         precise=bool(report.engine and report.engine.precise),
     )
+
+
+def stated_precision(path: Path) -> StatedPrecision:
+    model = ir.load(path, format="protobuf")
+    infer_types(model)
+    nodes = list(model.graph.all_nodes())
+    has_fp16 = any(value.dtype == HALF for node in nodes for value in node.outputs)
+    has_int8 = any(op_of(node) == "DequantizeLinear" for node in nodes)
+    if not has_fp16:
+        return StatedPrecision(has_int8=has_int8)
+    live = live_values(model.graph)
+    names = []
+    for node in nodes:
+        is_constant = node.graph is model.graph and live.isdisjoint(operands(node))
+        if not is_constant and _computes_in_fp32(node):
+            names.append(node.name or f"node_of_{node.outputs[0].name}")  # as the parser names its layer
+    return StatedPrecision(True, has_int8, tuple(dict.fromkeys(names)))
+
+
+def _computes_in_fp32(node: ir.Node) -> bool:
+    given = inputs(node)
+    if op_of(node) in ("Shape", "Size", *_PAIR) or any(op_of(value.producer()) in _PAIR for value in given):
+        return False
+    return bool(given) and given[0].dtype == FLOAT and all(value.dtype != HALF for value in (*given, *node.outputs))

@@ -37,7 +37,7 @@ def read_legacy(config: ConfigFile, model: Path | None) -> Legacy:
     """`model` stands in for the file that the config names."""
     notes = _check_keys(config)
     model_key = _model_key(config)
-    path = model or path_of(config, model_key)
+    path = model or _path_of(config, model_key)
     if path is None or (model is None and not path.exists()):
         raise InputError(f"{config.path}: {model_key} names {path}, which does not exist. Give its place with --model.")
     sizes, nhwc = _input(config, model_key == "uff-file")
@@ -52,13 +52,13 @@ def read_legacy(config: ConfigFile, model: Path | None) -> Legacy:
         outputs=_items(config, "output-blob-names"),
         max_batch=_number(config, "batch-size", range(1, 2**31), 1),
         precision=_PRECISIONS[_number(config, "network-mode", range(4), 0)],
-        calibration=path_of(config, "int8-calib-file"),
+        calibration=_path_of(config, "int8-calib-file"),
         key=_key_in(key) if key else None,
         notes=notes,
     )
 
 
-def path_of(config: ConfigFile, key: str) -> Path | None:
+def _path_of(config: ConfigFile, key: str) -> Path | None:
     """DeepStream starts from the folder in which the config really lies."""
     text = _text(config, key)
     if not text:
@@ -69,7 +69,7 @@ def path_of(config: ConfigFile, key: str) -> Path | None:
 
 def files_of(config: ConfigFile) -> list[Path]:
     """The config itself, and the files that it names."""
-    return [config.path, *filter(None, (path_of(config, key) for key in (*_MODELS, *_PATHS, "model-engine-file")))]
+    return [config.path, *filter(None, (_path_of(config, key) for key in (*_MODELS, *_PATHS, "model-engine-file")))]
 
 
 def _key_in(entry: Entry) -> str:
@@ -155,7 +155,7 @@ def rewrite(
     config = replace(config, entries=[replace(e, comment="") if e.key == _KEY else e for e in config.entries])
     settings = _moved_paths(config, destination.parent) | _new_settings(config, conversion, options, max_batch)
     cache = options.get("calibration")  # without one, nvinfer does not turn INT8 on
-    if cache and Path(cache) != path_of(config, "int8-calib-file"):
+    if cache and Path(cache) != _path_of(config, "int8-calib-file"):
         settings["int8-calib-file"] = _relative(Path(cache), destination.parent)
     before = _hidden(config.edited({_KEY: {_KEY: _HIDDEN}}), secrets)
     after = _hidden(config.edited(_changes(config, settings)), secrets)
@@ -193,12 +193,12 @@ def _new_settings(config: ConfigFile, conversion: Conversion, options: ModelOpti
 
 def _moved_paths(config: ConfigFile, folder: Path) -> dict[str, str]:
     way = _relative(config.path.resolve().parent, folder)
-    listed = {key: _items(config, key)[: None if key.endswith("files") else 1] for key in _PATHS}
-    return {
-        key: ";".join(os.path.normpath(Path(way, text)) for text in texts)
-        for key, texts in listed.items()
-        if not all(text.startswith("/") for text in texts)
-    }
+    moved = {}
+    for key in _PATHS:
+        texts = _items(config, key) if key.endswith("files") else _items(config, key)[:1]
+        if not all(text.startswith("/") for text in texts):
+            moved[key] = ";".join(os.path.normpath(Path(way, text)) for text in texts)
+    return moved
 
 
 def _relative(path: Path, folder: Path) -> str:

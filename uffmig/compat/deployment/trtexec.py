@@ -1,14 +1,15 @@
-"""Read an old trtexec line. It is never executed."""
+"""Read an old trtexec line, as pasted from a shell script, a batch file or a log. It is never executed."""
 
 from __future__ import annotations
 
+import itertools
 import re
+import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from uffmig.compat.deployment.build_command import LONGEST_ARGUMENT, Build
 from uffmig.compat.deployment.legacy import Legacy
-from uffmig.compat.deployment.shell import commands_in
 from uffmig.core.errors import InputError
 from uffmig.core.files import path_from
 from uffmig.core.options import ModelOptions
@@ -22,6 +23,14 @@ _SPENT = (
 _CONSTRAINTS = ("--precisionConstraints", "--layerPrecisions", "--layerOutputTypes")
 _NO_MODEL = "The trtexec line has no --uff=FILE{}. For another kind of model, use `uffmig migrate`."
 
+_LOG_HEADER = re.compile(r"(?m)^.*&&&& (?:RUNNING|PASSED|FAILED) [^#\n]*#")
+_ROOT_PROMPT = re.compile(r"\A# (?=(?:.*\\[ \t]*\n)*.*\Z)")  # only before a command that stands alone
+_COMMENT = re.compile(r"""(?im)(?P<quoted>\\.|'[^']*'|"[^"]*")|(?P<line>^[ \t]*(?:#|::|@?rem\b).*)|(?<!\S)#.*""")
+_CONTINUATION = re.compile(r"[\\^`][ \t]*\n(?:;\n)*")
+_LINE_END = re.compile(r"\n(?!-)")  # a line that starts with a flag has only lost its backslash
+_PATH_SEPARATOR = re.compile(r"\\(?=[\w.\\-])")  # nobody escapes these, so it is Windows's
+_OPERATOR = re.compile(r"[|&;<>()]+")
+
 
 @dataclass(frozen=True)
 class Trtexec:
@@ -33,35 +42,35 @@ class Trtexec:
         split = [flag.partition("=") for flag in self.flags]
         return [value for name in names for given, _, value in split if given == name]
 
-    def value(self, *names: str) -> str | None:
+    def _value(self, name: str) -> str | None:
         """trtexec refuses a repeated flag too."""
-        values = list(dict.fromkeys(self.values(*names)))
+        values = list(dict.fromkeys(self.values(name)))
         if len(values) > 1:
-            raise InputError(f"The trtexec line gives {names[0]} as both {values[0]} and {values[1]}. Keep one.")
+            raise InputError(f"The trtexec line gives {name} as both {values[0]} and {values[1]}. Keep one.")
         return values[0] if values else None
 
-    def number(self, name: str) -> int | None:
-        text = self.value(name)
+    def _number(self, name: str) -> int | None:
+        text = self._value(name)
         if text is not None and not re.fullmatch(r"\d{1,9}", text):
             raise InputError(f"The trtexec line has {name}={text}. Give it a whole number.")
         return int(text or 0) or None
 
     def legacy(self, model: Path | None) -> Legacy:
         """`model` stands in for the file that the line names."""
-        named = self.value("--uff")
+        named = self._value("--uff")
         if not named:
             raise InputError(_NO_MODEL.format(""))
         if model is None and not _path(named).exists():
             raise InputError(f"The trtexec line names {named}, which does not exist. Give its place with --model.")
         shaped = [int(size) for text in self.values(*_SHAPES) for size in re.findall(r":(\d{1,9})x", text)]
-        cache = self.value("--calib")
+        cache = self._value("--calib")
         return Legacy(
             model=model or _path(named),
             is_uff=model is None,
             inputs=dict(map(_input, self.values("--uffInput"))),
             nhwc=bool(self.values("--uffNHWC")),
             outputs=[name.strip() for text in self.values("--output") for name in text.split(",") if name.strip()],
-            max_batch=max(self.number("--maxBatch") or 1, self.number("--batch") or 1, *shaped),
+            max_batch=max(self._number("--maxBatch") or 1, self._number("--batch") or 1, *shaped),
             precision=self._precision(),
             calibration=_path(cache) if cache else None,
             notes=list(self.notes),
@@ -92,14 +101,14 @@ class Trtexec:
             engine=next(iter(self.values("--saveEngine", "--engine")), None),
         )
         if build.max_batch > 1:
-            build = replace(build, run_batch=min(self.number("--batch") or 1, build.max_batch))
+            build = replace(build, run_batch=min(self._number("--batch") or 1, build.max_batch))
         return build.commands(), [*notes, *build.remarks()]
 
 
 def parse_trtexec(line: str) -> Trtexec:
     if "\0" in line or len(line) > LONGEST_ARGUMENT:
         raise InputError("That is no trtexec line: it is binary, or far too long. Give the one command alone.")
-    commands = commands_in(line)
+    commands = _commands_in(line)
     calls = [_call(words) for words in commands if any(word.startswith("--uff") for word in words)]
     if len(set(calls)) > 1:
         raise InputError(f"The text has {len(calls)} trtexec commands for UFF models. Give the one in use alone.")
@@ -116,6 +125,22 @@ def parse_trtexec(line: str) -> Trtexec:
     if sum(map(len, commands)) > len(calls[0]):
         notes.append("The new command is trtexec alone, without what stood before or after it.")
     return Trtexec(program, flags, notes)
+
+
+def _commands_in(text: str) -> list[list[str]]:
+    """The words of each command that is not commented out."""
+    text = _LOG_HEADER.sub("", _ROOT_PROMPT.sub("", text.strip().replace("\r\n", "\n")))
+    text = _COMMENT.sub(lambda found: ";" if found["line"] else found["quoted"] or "", text)
+    text = _LINE_END.sub(" ; ", re.sub(r"\n\s+", "\n", _CONTINUATION.sub(" ", text)))
+    text = re.sub(r"(?<=\s)\d(?=>)", "", text)  # the stream of a redirection
+    lexer = shlex.shlex(_PATH_SEPARATOR.sub("\0", text), posix=True, punctuation_chars=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    try:
+        words = [word.replace("\0", "\\") for word in lexer]
+    except ValueError as error:
+        raise InputError(f"Cannot read the trtexec line: {str(error).lower()}.") from error
+    runs = itertools.groupby(words, lambda word: bool(_OPERATOR.fullmatch(word)))
+    return [list(run) for is_operator, run in runs if not is_operator]
 
 
 def _call(words: list[str]) -> tuple[str, ...]:

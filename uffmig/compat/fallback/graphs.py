@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
-import numpy as np
 import onnx_ir as ir
 
 from uffmig.formats.onnx_graphs import inputs, producer
 from uffmig.formats.replaced import Replaced
 from uffmig.formats.schema import graphdef_pb2 as pb
 from uffmig.frontend.graph import Graph, after, as_source, attr, name_of, port_of, spec_of, through_stand_ins
+from uffmig.frontend.maps.dtypes import make_tensor_proto, shape_proto
 from uffmig.frontend.reading.graphdef import type_code
 from uffmig.frontend.surgery.cuts import UNCUT
 from uffmig.frontend.surgery.inputs import Input
@@ -41,7 +40,7 @@ def as_graphdef(graph: Graph, bound: Sequence[Input], source: pb.GraphDef) -> tu
             entry = fed[node]
             written.op = "Placeholder"
             written.attr["dtype"].type = pb.DT_STRING if entry.dtype == object else type_code(entry.dtype)
-            written.attr["shape"].shape.CopyFrom(_shape(entry.shape or ()))
+            written.attr["shape"].shape.CopyFrom(shape_proto(entry.shape or ()))
             continue
         # TensorFlow's constant folding takes `name:0` in a control edge for the name of a node.
         data = [tensor(value).removesuffix(":0") for value in inputs(node)]
@@ -49,7 +48,9 @@ def as_graphdef(graph: Graph, bound: Sequence[Input], source: pb.GraphDef) -> tu
         if node in adapters:
             written.attr["T"].type = type_code(adapters[node].dtype)
         elif node.op_type == "Const" and not spec_of(node).stored_attrs and not spec_of(node).refusal:
-            _fill_constant(written, attr(node, "value"))
+            constant = make_tensor_proto(attr(node, "value"))
+            written.attr["dtype"].type = constant.dtype
+            written.attr["value"].tensor.CopyFrom(constant)
         else:
             for name, value in stored[written.name.removesuffix(UNCUT), written.op].attr.items():
                 if name == _SHAPES or not name.startswith("_"):  # other hints may name nodes that are gone
@@ -84,13 +85,3 @@ def _stored_nodes(source: pb.GraphDef) -> dict[tuple[str, str], pb.NodeDef]:
         if replaced:
             nodes += replaced.nodes
     return {(node.name, node.op): node for node in reversed(nodes)}
-
-
-def _shape(sizes: Sequence[int]) -> pb.TensorShapeProto:
-    return pb.TensorShapeProto(dim=[pb.TensorShapeProto.Dim(size=size) for size in sizes])
-
-
-def _fill_constant(node: pb.NodeDef, array: np.ndarray[Any, Any]) -> None:
-    dtype = node.attr["dtype"].type = type_code(array.dtype)
-    tensor = pb.TensorProto(dtype=dtype, tensor_shape=_shape(array.shape), tensor_content=array.tobytes())
-    node.attr["value"].tensor.CopyFrom(tensor)

@@ -123,19 +123,15 @@ def _stops_tf2onnx_too(node: ir.Node) -> bool:
     return reads_training_data(node) or node.op_type.startswith(("KeptPlugin", "SsdPostprocessor", *VARIABLES))
 
 
-def require_tf2onnx(model: SourceModel, blockers: Sequence[Finding]) -> None:
-    if not is_installed("tensorflow", "tf2onnx"):
-        lines = [f"{model.path} needs tf2onnx, which is not installed: {INSTALL_TF}."]
-        raise MissingComponentError("\n".join(lines + [f"  - {blocker}" for blocker in blockers]))
-
-
 @suspects_the_map
 def through_tf2onnx(model: SourceModel, translation: Translation, reason: str, progress: Progress) -> Converted:
     """`translation` is our own attempt. Its blockers are listed if tf2onnx fails too."""
     model = _in_tf2onnx_form(model)
     assert isinstance(model.proto, graphdef_pb2.GraphDef)
     graph, bound = _prepared(model, translation, _text_inputs(model.proto))
-    require_tf2onnx(model, translation.blockers)
+    if not is_installed("tensorflow", "tf2onnx"):
+        listed = "".join(f"\n  - {blocker}" for blocker in translation.blockers)
+        raise MissingComponentError(f"{model.path} needs tf2onnx, which is not installed: {INSTALL_TF}.{listed}")
     _refuse_misread_loops(model, translation)
     progress("Converting with tf2onnx")
     proto, tensors = as_graphdef(graph, bound, model.proto)

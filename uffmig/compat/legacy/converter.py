@@ -7,14 +7,13 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from google.protobuf import text_format
 
 from uffmig.core.errors import InputError, suggest
 from uffmig.core.files import AnyPath, atomic, check_destination
 from uffmig.core.findings import Finding
-from uffmig.core.results import Binding
 from uffmig.formats.model_files import GRAPHDEF, GRAPHDEF_TEXT, open_model
 from uffmig.formats.schema import graphdef_pb2 as pb
 from uffmig.formats.schema import uff_pb2
@@ -25,21 +24,11 @@ from uffmig.frontend.maps.graphs import DynamicGraph
 from uffmig.frontend.maps.nodes import Nodes, create_node, names_of, type_inputs
 from uffmig.frontend.maps.plugin_maps import map_file
 
+if TYPE_CHECKING:
+    from uffmig.lowering.uff.conversion import WrittenUff
+
 _LONGEST_BLOB_SHOWN = 32
 _INPUT_NODE = re.compile(r"([^,]+),([^,]+),(?:tf\.|np\.)?(\w+)((?:,-?\d+)*)")
-
-
-class Written(Protocol):
-    @property
-    def meta(self) -> uff_pb2.MetaGraph: ...
-    @property
-    def inputs(self) -> Sequence[Binding]: ...
-    @property
-    def outputs(self) -> Sequence[Binding]: ...
-    @property
-    def notes(self) -> Sequence[Finding]: ...
-    @property
-    def calls(self) -> Sequence[str]: ...
 
 
 @dataclass
@@ -56,7 +45,7 @@ class Converted:
 class Converter:
     """`script` is the file that calls, if any. `conversions` lists its work so far."""
 
-    to_uff: Callable[[pb.GraphDef, Path, Sequence[str]], Written]
+    to_uff: Callable[[pb.GraphDef, Path, Sequence[str]], WrittenUff]
     apply_map: Callable[[pb.GraphDef, AnyPath], tuple[pb.GraphDef, list[Finding]]]
     script: Path | None = None
     conversions: list[Converted] = field(default_factory=list)
@@ -124,8 +113,9 @@ class Converter:
         self.conversions.append(conversion)
         result = self.to_uff(proto, graph._path or Path("the graph"), wanted)
         tell(result.notes)
-        content = result.meta.SerializeToString(deterministic=True)
-        conversion.content, conversion.markers = content, _markers(result.meta, wanted)
+        meta = result.meta
+        content = meta.SerializeToString(deterministic=True)
+        conversion.content, conversion.markers = content, _markers(meta, wanted)
         paths = []
         if out:
             with atomic(out) as scratch:
@@ -133,7 +123,7 @@ class Converter:
             paths.append(out)
             conversion.written = out
             if text:
-                paths.append(_save_text(result.meta, out, sources))
+                paths.append(_save_text(meta, out, sources))
         if not quiet:
             _report(result, paths, debug_mode)
         if not return_graph_info:
@@ -184,7 +174,7 @@ def _nodes(graph: DynamicGraph, names: Sequence[str]) -> list[pb.NodeDef]:
     return list(found.values())
 
 
-def _report(result: Written, paths: Sequence[Path], every_node: bool) -> None:
+def _report(result: WrittenUff, paths: Sequence[Path], every_node: bool) -> None:
     if every_node:
         for node in result.meta.graphs[0].nodes:
             print(f"{node.id} = {node.operation}({', '.join(node.inputs)})")

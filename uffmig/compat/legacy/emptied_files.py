@@ -38,20 +38,14 @@ def emptied_files_restored() -> Iterator[None]:
 
     with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
         try:
-            with _opening_by(careful_open):
+            with contextlib.ExitStack() as undo:
+                for module in (builtins, io):
+                    undo.callback(setattr, module, "open", module.open)
+                    vars(module)["open"] = careful_open
                 yield
         except BaseException:
             _restore(copies)
             raise
-
-
-@contextlib.contextmanager
-def _opening_by(function: Any) -> Iterator[None]:
-    with contextlib.ExitStack() as undo:
-        for module in (builtins, io):
-            undo.callback(setattr, module, "open", module.open)
-            vars(module)["open"] = function
-        yield
 
 
 def _has_content(path: Path) -> bool:

@@ -17,8 +17,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from uffmig.compat.legacy.old_keras import USES_SESSION, has_old_keras, is_keras, old_keras, require_old_keras
-from uffmig.core.errors import InputError
+from uffmig.core.errors import InputError, MissingComponentError
 from uffmig.core.files import read_bytes
 from uffmig.formats.schema import graphdef_pb2 as pb
 from uffmig.frontend.maps.dtypes import DTYPES, DType
@@ -31,8 +30,11 @@ _TOP, _V1 = "tensorflow", "tensorflow.compat.v1"
 # Packages that TensorFlow 2 dropped. Scripts often import them and never call them.
 _DROPPED = ("tensorflow.contrib", "tensorflow.examples", "tensorflow.tools.graph_transforms")
 _MESSAGES = ("GraphDef", "NodeDef", "AttrValue", "TensorProto", "TensorShapeProto", "make_tensor_proto")
+_KERAS = re.compile(r"(?:tensorflow\.(?:compat\.v1\.|python\.)?)?keras((?:\.\w+)*)")
+_OLD_KERAS = "tf_keras.api._v1.keras"  # that of TensorFlow 1, which lives on as `tf-keras`
 _OPENS_A_SESSION = re.compile(r"Session\(|get_session\(")
 _USES_GRAPHSURGEON = re.compile("graphsurgeon")
+_USES_KERAS_SESSION = re.compile(r"\b(get_session|set_session|set_learning_phase)\b")
 _USES_OLD_LAYERS = re.compile(r"\b(tf|v1)\.layers\b|\brnn_cell\b")
 _NEEDS_GRAPH_MODE = re.compile(r"Session\b|\bplaceholder\b|get_session|disable_eager_execution|disable_v2_behavior")
 _FREEZES_A_FUNCTION = re.compile("convert_variables_to_constants_v2")
@@ -75,7 +77,7 @@ class _RealTensorFlow:
         return any(map(pattern.search, self._texts.values()))
 
     def _is_old_keras(self, name: str) -> bool:
-        return is_keras(name) and self._mentions(USES_SESSION) and not self._is_tf2
+        return bool(_KERAS.fullmatch(name)) and self._mentions(_USES_KERAS_SESSION) and not self._is_tf2
 
     def find(self, name: str, importer: Path) -> Any:
         if importer not in self._texts and importer.is_file():
@@ -88,7 +90,7 @@ class _RealTensorFlow:
         self._load(name)
         if self._is_old_keras(name):
             self._enter_graph_mode()
-            return old_keras(name)
+            return _old_keras(name)
         return self._adapted(importlib.import_module(name))
 
     def _load(self, needed: str) -> None:
@@ -99,7 +101,7 @@ class _RealTensorFlow:
         if self._loaded:
             return
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-        if self._mentions(_USES_OLD_LAYERS) and has_old_keras() and not self._is_tf2:
+        if self._mentions(_USES_OLD_LAYERS) and importlib.util.find_spec("tf_keras") and not self._is_tf2:
             os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
         tf = importlib.import_module(_TOP)
         self._loaded = True
@@ -133,7 +135,7 @@ class _RealTensorFlow:
             return self.module(full_name)
         self._load(full_name)
         if name == "layers":
-            require_old_keras("tf.layers")
+            _require_old_keras("tf.layers")
         if _NEEDS_GRAPH_MODE.search(name):
             self._enter_graph_mode()
         # To a script of TensorFlow 1, `tf.x` is today's `tf.compat.v1.x`.
@@ -163,6 +165,23 @@ class _RealTensorFlow:
             return result
 
         return call
+
+
+def _require_old_keras(feature: str) -> None:
+    if not importlib.util.find_spec("tf_keras"):
+        raise MissingComponentError(
+            f"The script uses {feature}, which Keras 3 does not have. Install Keras 2: pip install tf-keras."
+        )
+
+
+def _old_keras(name: str) -> ModuleType:
+    """Modules such as `keras.layers.core` are gone. Their names are in the package above them."""
+    _require_old_keras("Keras's session")
+    parts = _KERAS.sub(r"\1", name).replace(".engine", ".layers").split(".")
+    for end in range(len(parts), 1, -1):
+        with contextlib.suppress(ModuleNotFoundError):
+            return importlib.import_module(_OLD_KERAS + ".".join(parts[:end]))
+    return importlib.import_module(_OLD_KERAS)
 
 
 def _dropped(name: str) -> InputError:

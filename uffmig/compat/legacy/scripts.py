@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import contextlib
 import os
-import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -20,7 +19,7 @@ from uffmig.compat.legacy.real_tensorflow import tensorflow_on_demand
 from uffmig.compat.old_builder.request import BuildReached, Request
 from uffmig.compat.old_builder.session import Session
 from uffmig.core.errors import InputError, MissingComponentError, UffmigError
-from uffmig.core.text import shell_line
+from uffmig.core.text import shell_line, shell_word
 from uffmig.formats.schema import uff_pb2
 from uffmig.frontend.maps import stand_ins
 from uffmig.frontend.maps.libraries import plugin_libraries
@@ -129,5 +128,5 @@ def _no_parser(name: str, line: str, written: Sequence[Path]) -> MissingComponen
         f"To migrate the model with the script's settings, run `{line}`."
     )
     if written:
-        message += f" {written[-1]} is written, so `uffmig migrate {shlex.quote(str(written[-1]))} -o DIR` works too."
+        message += f" {written[-1]} is written, so `uffmig migrate {shell_word(str(written[-1]))} -o DIR` works too."
     return MissingComponentError(message)

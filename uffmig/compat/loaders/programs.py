@@ -13,6 +13,8 @@ from uffmig.core.results import Binding, Report
 from uffmig.core.targets import Target
 from uffmig.core.text import write_text
 
+_Row = tuple[str, str, tuple[int, ...]]  # a name, a type and sizes, of which -1 is free
+
 ENDINGS = ("_loader.py", "_loader.cpp")
 _TENSOR_API, _INT64 = (8, 5), (10, 0)
 _CPP_TYPES = {
@@ -44,13 +46,12 @@ def write_loaders(report: Report, target: Target, max_batch: int, plugin_libs: S
         return f"No loader is written: {', '.join(odd)} has no type that both NumPy and TensorRT have."
     programs = _Programs(
         engine=report.conversion.path.with_suffix(".engine").name,
-        inputs=described.inputs,
-        outputs=described.outputs,
+        inputs=[_row(entry, target) for entry in described.inputs],
+        outputs=[_row(entry, target) for entry in described.outputs],
         max_batch=max_batch,
         plugin_libs=[os.fspath(path.absolute()) for path in plugin_libs],
         is_rtx=is_rtx,
         is_without_tf32=is_rtx and is_built_by_rtx,
-        has_int64=target.is_default or not target.is_before(_INT64),
     )
     python, cpp = loaders_of(report)
     write_text(python, programs.python())
@@ -61,22 +62,16 @@ def write_loaders(report: Report, target: Target, max_batch: int, plugin_libs: S
 @dataclass(frozen=True)
 class _Programs:
     engine: str
-    inputs: Sequence[Binding]
-    outputs: Sequence[Binding]
+    inputs: Sequence[_Row]
+    outputs: Sequence[_Row]
     max_batch: int
     plugin_libs: Sequence[str]
     is_rtx: bool
     is_without_tf32: bool
-    has_int64: bool
-
-    def _dtype(self, entry: Binding) -> str:
-        if entry.dtype == "int64" and not self.has_int64:
-            return "int32"
-        return str(entry.dtype)
 
     def python(self) -> str:
-        def rows(entries: Sequence[Binding]) -> str:
-            return "\n".join(f"    {entry.name!a}: ({self._dtype(entry)!a}, {_sizes(entry)})," for entry in entries)
+        def rows(entries: Sequence[_Row]) -> str:
+            return "\n".join(f"    {name!a}: ({dtype!a}, {sizes})," for name, dtype, sizes in entries)
 
         imports, environment = "", ""
         if self.plugin_libs:
@@ -97,10 +92,9 @@ class _Programs:
         )
 
     def cpp(self) -> str:
-        def row(entry: Binding) -> str:
-            constant, size = _CPP_TYPES[self._dtype(entry)]
-            shape = ", ".join(map(str, _sizes(entry)))
-            return f"    {{{_quoted(entry.name)}, nvinfer1::DataType::{constant}, {size}, {{{shape}}}}},"
+        def row(name: str, dtype: str, sizes: tuple[int, ...]) -> str:
+            constant, size = _CPP_TYPES[dtype]
+            return f"    {{{_quoted(name)}, nvinfer1::DataType::{constant}, {size}, {{{', '.join(map(str, sizes))}}}}},"
 
         setup, headers, libraries = [], ["NvInfer.h"], "-ltensorrt_rtx -lcudart"
         if self.is_without_tf32:
@@ -119,8 +113,8 @@ class _Programs:
             includes="".join(f"#include <{header}>\n" for header in headers),
             engine=_quoted(self.engine),
             max_batch=self.max_batch,
-            inputs="\n".join(map(row, self.inputs)),
-            outputs="\n".join(map(row, self.outputs)),
+            inputs="\n".join(row(*entry) for entry in self.inputs),
+            outputs="\n".join(row(*entry) for entry in self.outputs),
             setup="".join(f"    {line}\n" for line in setup),
         )
 
@@ -129,8 +123,10 @@ def _template(name: str) -> Template:
     return Template(Path(__file__).with_name(name).read_text(encoding="utf-8"))
 
 
-def _sizes(entry: Binding) -> tuple[int, ...]:
-    return tuple(size if isinstance(size, int) else -1 for size in entry.shape or ())
+def _row(entry: Binding, target: Target) -> _Row:
+    is_narrowed = entry.dtype == "int64" and target.is_before(_INT64) and not target.is_default
+    sizes = tuple(size if isinstance(size, int) else -1 for size in entry.shape or ())
+    return entry.name, "int32" if is_narrowed else str(entry.dtype), sizes
 
 
 def _quoted(text: str) -> str:
