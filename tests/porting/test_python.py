@@ -256,3 +256,26 @@ def test_a_second_run_does_not_build_without_the_batch(tmp_path):
     source = OLD_SETTINGS.replace("builder.fp16_mode = True", "if many:\n    builder.max_batch_size = 4")
     for files in ({"a.py": source}, {}):
         assert left(port(tmp_path, files)) == ["max_batch_size", "build_cuda_engine"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("return(engine.num_bindings)", "return(engine.num_io_tensors)"),
+        ("assert(engine.binding_is_input('x'))", "assert(engine.get_tensor_mode('x') == trt.TensorIOMode.INPUT)"),
+        ("return (engine\n  .get_binding_name(0)), (1, 2)", "return (engine.get_tensor_name(0)), (1, 2)"),
+        ("return (runtime.deserialize_cuda_engine(b, None))", "return (runtime.deserialize_cuda_engine(b))"),
+        ("return len(list(engine)), len(engine)", "return len(list(engine)), engine.num_io_tensors"),
+        ("return [engine[name] for name in engine]", "return [_trt_tensor_index(engine, name) for name in engine]"),
+        ("return [engine[i] for i in range(2)]", "return [engine[i] for i in range(2)]"),
+    ],
+)
+def test_the_code_around_a_use_keeps_its_meaning(tmp_path, old, new):
+    head = "import tensorrt as trt\ndef f(engine: trt.ICudaEngine, runtime: trt.Runtime):\n    "
+    assert not left(port(tmp_path, {"a.py": f"{head}{old}\n"}))
+    assert (tmp_path / "a.py").read_text().endswith(f":\n    {new}\n")
+
+
+def test_a_key_that_may_be_a_name_is_listed(tmp_path):
+    source = "import tensorrt as trt\ndef f(engine: trt.ICudaEngine, key):\n    return engine[key]\n"
+    assert left(port(tmp_path, {"a.py": source})) == ["engine[name]"]

@@ -12,6 +12,7 @@ Language = Literal["python", "cpp"]
 Span = tuple[int, int]
 Form = Literal[
     "name",  # in C++, `value` is what qualifies it
+    "qualifier",  # the C++ class or enumeration `name`, before `::`
     "member",  # `name` of parts[0]; `value` is the dot or the arrow
     "call",  # of parts[0], with the other parts and `keywords`; `value` is the span between the parentheses
     "literal",  # `value`
@@ -29,7 +30,7 @@ Form = Literal[
     "statement",
     "block",
     "branch",  # what is inside may not run
-    "macro",  # a body that is no code until it is expanded; `value` lists the names in it
+    "macro",  # a body that is no code until it is expanded; `value` lists the nodes that it would give
     "broken",  # the parser could make nothing of it
     "other",
 ]

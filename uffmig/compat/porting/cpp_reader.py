@@ -8,7 +8,7 @@ from pathlib import Path
 from tree_sitter import Node
 
 from uffmig.compat.porting.code import Code, Form, ParseError, Source
-from uffmig.compat.porting.preprocessor import for_version, parse, without_cuda
+from uffmig.compat.porting.preprocessor import for_version, parse, without_extensions
 from uffmig.core.targets import Version
 
 _NAMES = ("identifier", "type_identifier", "namespace_identifier", "field_identifier", "this")
@@ -29,7 +29,7 @@ def read_cpp(path: Path, content: bytes, version: Version | None) -> Source:
     if b"\r" in content and b"\n" not in content:
         raise ParseError(1, "Its lines end in CR alone. Save it with LF or CRLF.")
     source = Source(path, "cpp", content.decode("latin-1"), "latin-1")
-    _Reader(source).read(parse(for_version(without_cuda(content), version)), None)
+    _Reader(source).read(parse(for_version(without_extensions(content), version)), None)
     source.root.start, source.root.end = 0, len(content)
     return source
 
@@ -77,7 +77,7 @@ class _Reader:
                     qualifiers.append(last.value)
                 code.become("name", last.name, "::".join(filter(None, qualifiers)))
                 last.become("other")
-                scope.become("other", scope.name)
+                scope.become("qualifier" if scope.name[:1].isupper() else "other", scope.name)
             case "template_function" | "template_type":
                 code.become("name", self._field(node, "name").name, "")
                 self._field(node, "name").become("other")
@@ -140,7 +140,7 @@ class _Reader:
                 code.become("signature", name, last.end_byte, *self._field(node, "parameters").children)
             case "return_statement" if code.children:
                 code.become("return", "", None, code.children[0])
-            case "class_specifier" | "struct_specifier" if node.child_by_field_name("body"):
+            case "class_specifier" | "struct_specifier" | "enum_specifier" if node.child_by_field_name("body"):
                 clauses = [self._codes[child.id] for child in node.children if child.type == "base_class_clause"]
                 bases = [base for clause in clauses for base in clause.children if base.form == "name"]
                 code.become("class", self._field(node, "name").name, None, *bases)
@@ -149,7 +149,7 @@ class _Reader:
                 name = header.text[1:-1].rpartition("/")[2]
                 code.become("import", name, (header.end - 1 - len(name), header.end - 1))
             case "preproc_arg":
-                code.become("macro", "", [inner.name for inner in _expanded(code).codes])
+                code.become("macro", "", _expanded(code).codes)
 
     def _declare(self, node: Node, code: Code, element: Code | None = None) -> None:
         stated, define = self._field(node, "type"), self._source.definitions.append

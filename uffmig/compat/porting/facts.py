@@ -126,7 +126,7 @@ gone.add(
 gone = _Topic((10, 0), "Binding indices are gone: tensors go by name")
 gone.add("engine", "num_bindings -> {self}.num_io_tensors", "getNbBindings -> {to}getNbIOTensors()", "plain")
 gone.add("engine", "__len__ -> {0}.num_io_tensors", "", "plain")
-gone.add("engine", "__getitem__ -> _trt_tensor_index({self}, {0})", "", "plain")
+gone.add("engine", "__getitem__ -> _trt_tensor_index({self}, {0})", "", "lookup")
 gone.add(
     "engine", "get_binding_name -> {self}.get_tensor_name({0})", "getBindingName -> {to}getIOTensorName({0})", "plain"
 )

@@ -117,7 +117,8 @@ class Kinds:
             return next((_KIND_OF_TYPE[name] for name in code.value if name in _KIND_OF_TYPE), None)
         maker = code.parts[0] if code.form == "call" else code
         if code.form == "call":
-            if (language, maker.name) in self._names.classes and not is_holder(maker.name):
+            is_own_class = (language, maker.name) in self._names.classes and not is_holder(maker.name)
+            if is_own_class or maker.text in ("list", "tuple"):  # `list(engine)` holds its names
                 return OWN
             if maker.name in _MAKERS and maker.source in self.users:
                 return _MAKERS[maker.name][1]

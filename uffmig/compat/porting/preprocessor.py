@@ -1,9 +1,10 @@
-"""C++ of the same length, which the grammar reads better: without CUDA's syntax, and as one TensorRT compiles it."""
+"""C++ of the same length, which the grammar reads better: without extensions, and as one TensorRT compiles it."""
 
 from __future__ import annotations
 
 import itertools
 import operator
+import re
 from collections.abc import Callable
 
 import tree_sitter_cpp
@@ -12,7 +13,10 @@ from tree_sitter import Language, Node, Parser
 from uffmig.core.targets import Version
 
 _LANGUAGE = Language(tree_sitter_cpp.language())
-_QUALIFIERS = (b"__global__", b"__device__", b"__host__", b"__shared__", b"__constant__", b"__forceinline__")
+# CUDA's qualifiers, and the macros by which one source serves TensorRT 7 and 8.
+_QUALIFIERS = re.compile(
+    rb"__(?:global|device|host|shared|constant|forceinline)__|(?:(?<=\))|(?<=const))\s*\w*NOEXCEPT\b"
+)
 _MACROS = (b"NV_TENSORRT_MAJOR", b"NV_TENSORRT_MINOR")
 _OPERATORS: dict[str, Callable[[int, int], int]] = {
     **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne},
@@ -24,10 +28,9 @@ def parse(content: bytes) -> Node:
     return Parser(_LANGUAGE).parse(content).root_node
 
 
-def without_cuda(content: bytes) -> bytes:
+def without_extensions(content: bytes) -> bytes:
     """A kernel's launch becomes a call."""
-    for qualifier in _QUALIFIERS:
-        content = content.replace(qualifier, b" " * len(qualifier))
+    content = _QUALIFIERS.sub(lambda found: re.sub(rb"\w", b" ", found[0]), content)
     result, *rest = content.split(b"<<<")
     for piece in rest:
         if b">>>" in piece:

@@ -52,11 +52,18 @@ class _Reader:
             return
         if isinstance(node, cst.Assign):
             parent = self._source.add(self._span(node), parent, "statement")
+        parentheses = None
+        if isinstance(node, cst.BaseExpression) and node.lpar and not isinstance(node, cst.Tuple | cst.GeneratorExp):
+            # As in C++ they are a node of their own, so that they outlast an edit of what they hold.
+            parent = parentheses = self._source.add(self._span(node.lpar[0], node.rpar[-1]), parent)
         code = self._codes[node] = self._source.add(self._span(node), parent)
         for child in self._children(node):
             self.read(child, code)
         self._expression(node, code)
         self._statement(node, code)
+        if parentheses:
+            parentheses.become("operation", "()", None, code)
+            self._codes[node] = parentheses
 
     @staticmethod
     def _children(node: cst.CSTNode) -> Sequence[cst.CSTNode]:
@@ -70,12 +77,11 @@ class _Reader:
                 return []
         return node.children
 
-    def _span(self, node: cst.CSTNode) -> Span:
-        """With the node's own parentheses."""
-        first = last = node
-        if isinstance(node, cst.BaseExpression) and node.lpar:
-            first, last = node.lpar[0], node.rpar[-1]
-        start, end = self._positions[first].start, self._positions[last].end
+    def _span(self, first: cst.CSTNode, last: cst.CSTNode | None = None) -> Span:
+        """Of a node, or from one to another."""
+        if isinstance(first, cst.Tuple | cst.GeneratorExp) and first.lpar:
+            return self._span(first.lpar[0], first.rpar[-1])
+        start, end = self._positions[first].start, self._positions[last or first].end
         return self._line_starts[start.line - 1] + start.column, self._line_starts[end.line - 1] + end.column
 
     def _expression(self, node: cst.CSTNode, code: Code) -> None:
@@ -104,9 +110,7 @@ class _Reader:
             case cst.BinaryOperation():
                 code.become("operation", _OPERATORS.get(type(node.operator), "?"), None, of(node.left), of(node.right))
             case cst.Call():
-                opening = self._span(node.whitespace_after_func)[1] + 1
-                closing = self._positions[node].end
-                inside = (opening, self._line_starts[closing.line - 1] + closing.column - 1)
+                inside = (self._span(node.whitespace_after_func)[1] + 1, code.end - 1)
                 code.become("call", "", inside, of(node.func))
                 for argument in node.args:
                     if argument.star:

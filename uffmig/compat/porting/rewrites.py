@@ -67,6 +67,17 @@ def _rename(site: Site) -> None:
 
 
 @rule
+def _lookup(site: Site) -> None:
+    """`engine[key]` still takes an index, and no longer a name."""
+    ways = site.ways_to_bind()
+    if ways == {"index"}:
+        raise UnaffectedError
+    if ways != {"name"}:
+        raise NeedsPersonError("With an index it still works, and nothing shows which this is")
+    site.put(site.fact.replacement)
+
+
+@rule
 def _axis(site: Site) -> None:
     if site.code.call and site.file.version >= _WIDE_SIZES and needs_int(site.code.call, site.file.application.names):
         site.put(f"static_cast<int>({site.fact.replacement})")

@@ -164,8 +164,12 @@ class Site:
                 return found
         raise NeedsPersonError("Its arguments are not written out")
 
+    def ways_to_bind(self) -> set[str]:
+        """What the first argument may be: `name`, `index` or `either`."""
+        return set(map(self._way_to_bind, self.file.application.names.origins(self._argument(0))))
+
     def _tensor_name(self) -> list[Piece]:
-        kinds = set(map(self._way_to_bind, self.file.application.names.origins(self._argument(0))))
+        kinds = self.ways_to_bind()
         if self.is_python and kinds == {"name"}:
             return self.fill("{0}")
         if any(inner.form == "call" and len(inner.parts) > 1 for inner in self.receiver.descendants()):

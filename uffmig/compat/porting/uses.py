@@ -29,6 +29,8 @@ _SIGNS: dict[Batch, set[str]] = {
 # Words in an object's name that suggest its kind, where that is not the kind's own name.
 _HINTS = {"context": ("context", "ctx"), "memory": (), "tensor": (), "window": ("layer",), "border": ()}
 _FIRST_PARAMETERS = {"log": "Severity", "reportLayerTime": "char"}
+# Other libraries have these names too. In C++, a call with so many arguments is worth a look whatever its object.
+_ARGUMENT_COUNTS = {"destroy": 0, "execute": 2, "enqueue": 4}
 _INTERFACES = ("IInt8", "IPluginV2", "IPluginCreator")
 
 
@@ -72,39 +74,31 @@ class Application:
         facts = FACTS[source.language]
         for code in source.codes:
             if code.form == "macro":
-                for name in dict.fromkeys(code.value):
-                    known = [fact for fact in facts.get(name, ()) if fact.is_telling and fact.owner != SIGNATURE]
-                    if known and source in self.kinds.users:
-                        yield Mention(code, known[0], "It is in a macro")
+                if source in self.kinds.users:
+                    yield from _mentions_in_macro(code)
             elif self._is_for_rtx and code.form == "import" and code.name == RTX_MODULE.name:
                 yield Mention(code, RTX_MODULE)
             elif _name_of(code) in facts and not _is_in_helper(code):
                 yield from self._mention(code, facts[_name_of(code)])
 
     def _mention(self, code: Code, facts: list[Fact]) -> Iterator[Mention]:
-        doubt = ""
-        if any(inner.form == "broken" for inner in _surroundings(code)):
-            doubt = "The code around it did not parse"
-        elif code.call and code.source.language == "cpp" and _has_directive(code.call):
-            doubt = "A directive of the preprocessor cuts through it"
         for fact in facts:
             if self._is_owned(code, fact):
-                yield Mention(code, fact, doubt)
+                yield Mention(code, fact, _doubt_about(code))
                 return
         if code.form == "member" and code.source in self.kinds.users and not self.kinds.of(code.parts[0]):
-            yield from self._on_unknown_object(code, [fact for fact in facts if fact.is_method], doubt)
+            yield from self._on_unknown_object(code, [fact for fact in facts if fact.is_method])
 
-    def _on_unknown_object(self, code: Code, facts: list[Fact], doubt: str) -> Iterator[Mention]:
+    def _on_unknown_object(self, code: Code, facts: list[Fact]) -> Iterator[Mention]:
         """The object's name may choose between two of TensorRT's classes, but cannot show that it is TensorRT's."""
         receiver = code.parts[0].text
         last = code.parts[0].name or receiver
         hinted = [fact for fact in facts if any(hint in last.lower() for hint in _HINTS.get(fact.owner, (fact.owner,)))]
         for fact in hinted or facts:
             is_telling = fact.is_telling and (bool(code.call) or fact.owner == "registry")
-            is_deleter = fact.name == "destroy" and code.scope.name == "operator()"
             if is_telling and len(hinted or facts) == 1 and not self.names.defines(code):
-                yield Mention(code, fact, doubt)
-            elif hinted or is_telling or is_deleter or fact.rule == "register":
+                yield Mention(code, fact, _doubt_about(code))
+            elif hinted or is_telling or _has_telling_arguments(code) or fact.rule == "register":
                 yield Mention(code, fact, f"Nothing shows what `{receiver}` is")
             return
 
@@ -124,7 +118,7 @@ class Application:
         if fact.owner == BASE:
             return bool(code.parent and code.parent.parent and code in code.parent.parent.parts)
         if fact.owner == GLOBAL:
-            is_named = code.form == "name" or (is_python and self.kinds.of(code.parts[0]) == MODULE)
+            is_named = code.form in ("name", "qualifier") or (is_python and self.kinds.of(code.parts[0]) == MODULE)
             return is_named and self.kinds.is_tensorrts(code)
         if not fact.is_method:  # an enumeration
             if is_python:
@@ -153,9 +147,31 @@ class Application:
 def _name_of(code: Code) -> str:
     if code.form == "call" and code.parts[0].text == "len" and len(code.parts) == 2:
         return "__len__"
-    if code.form == "index" and isinstance(code.parts[1].value, str) and code.parts[1].form == "literal":
+    if code.form == "index":
         return "__getitem__"
-    return code.name if code.form in ("name", "member", "import", "signature") else ""
+    return code.name if code.form in ("name", "qualifier", "member", "import", "signature") else ""
+
+
+def _mentions_in_macro(macro: Code) -> Iterator[Mention]:
+    for inner in macro.value:
+        facts = [fact for fact in FACTS["cpp"].get(inner.name, ()) if fact.owner != SIGNATURE]
+        known = [fact for fact in facts if fact.is_telling or _has_telling_arguments(inner)]
+        if known:
+            yield Mention(macro, known[0], "It is in a macro")
+
+
+def _has_telling_arguments(code: Code) -> bool:
+    if code.source.language != "cpp" or code.form != "member" or code.call is None:
+        return False
+    return len(code.call.parts) - 1 == _ARGUMENT_COUNTS.get(code.name)
+
+
+def _doubt_about(code: Code) -> str:
+    if any(inner.form == "broken" for inner in _surroundings(code)):
+        return "The code around it did not parse"
+    if code.call and code.source.language == "cpp" and _has_directive(code.call):
+        return "A directive of the preprocessor cuts through it"
+    return ""
 
 
 def _surroundings(code: Code) -> Iterator[Code]:
