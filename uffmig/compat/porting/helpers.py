@@ -215,6 +215,7 @@ inline bool enqueueBatch(nvinfer1::IExecutionContext& context, int batchSize, vo
 }
 HELPERS: dict[Language, dict[str, str]] = {"python": _PYTHON, "cpp": _CPP}
 _HEADERS = {"NvInfer.h": "nvinfer1", "NvOnnxParser.h": "nvonnxparser", "memory": "unique_ptr", "string": "std::string"}
+NAMING_THE_MODULE = {name for name, body in _PYTHON.items() if "{trt}" in body}
 PARSE_MIGRATED = {"_trt_parse_migrated", "parseMigrated"}
 FOR_IMPLICIT_BATCH = {"_trt_set_batch", "_trt_item_shape", "_trt_with_batches", "setBatch", "itemShape", "withBatches"}
 

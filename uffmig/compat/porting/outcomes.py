@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import string
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from uffmig.compat.porting.code import Code
 from uffmig.compat.porting.facts import RTX_MODULE, Fact
-from uffmig.compat.porting.helpers import HELPERS, MIGRATED, PARSE_MIGRATED, definitions
+from uffmig.compat.porting.helpers import MIGRATED, NAMING_THE_MODULE, PARSE_MIGRATED, definitions
 from uffmig.compat.porting.results import Use
 from uffmig.compat.porting.rewrites import RULES
 from uffmig.compat.porting.sites import File, NeedsPersonError, Site, UnaffectedError
@@ -79,11 +79,7 @@ def _advice(fact: Fact) -> str:
     key = fact.name if fact.rule == "plain" else fact.rule
     if key in _ADVICE:
         return _ADVICE[key]
-    filled = ""
-    for text, name, _, _ in string.Formatter().parse(fact.replacement):
-        filled += text
-        if name:
-            filled += _FIELDS.get(name, "...")
+    filled = re.sub(r"\{(\w+)\}", lambda field: _FIELDS.get(field[1], "..."), fact.replacement)
     return filled.format(owner=fact.owner)
 
 
@@ -94,9 +90,7 @@ def _add_helpers(file: File, patched: list[Code], module: str) -> None:
         makes_config = any(build.new_config for build in file.builds.values())
         if makes_config and "memory" not in source.words and "<memory>" not in text:
             text = f"#include <memory>\n{text}"
-    elif not file.imported_as and (
-        file.names_module or any("{trt}" in HELPERS["python"][name] for name in file.helpers)
-    ):
+    elif not file.imported_as and (file.names_module or file.helpers & NAMING_THE_MODULE):
         text = f"import {module} as {file.module}\n{text}"
     if not text:
         return

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import string
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -132,7 +131,7 @@ class Site:
                 pieces += self._field(name)
         return pieces
 
-    def _field(self, name: str) -> Iterable[Piece]:
+    def _field(self, name: str) -> list[Piece]:
         match name:
             case "self":
                 return [self.receiver.span]
