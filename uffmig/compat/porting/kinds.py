@@ -55,14 +55,9 @@ _MEMBERS = {
     **{("network", name): "tensor" for name in ("get_input", "get_output", "getInput", "getOutput")},
     **{("network", name): "layer" for name in ("get_layer", "getLayer", "add_slice", "add_lrn", "addResize")},
 }
-for _layer, _kind in (
-    ("convolution", "window"),
-    ("deconvolution", "window"),
-    ("pooling", "window"),
-    ("padding", "border"),
-):
+for _layer in ("convolution", "deconvolution", "pooling", "padding"):
     for _name in (f"add_{_layer}", f"add_{_layer}_nd", f"add{_layer.title()}", f"add{_layer.title()}Nd"):
-        _MEMBERS["network", _name] = _kind
+        _MEMBERS["network", _name] = "border" if _layer == "padding" else "window"
 _MEMBER_NAMES = {name for _, name in _MEMBERS}
 _HEADERS = ("NvInfer", "NvUff", "NvOnnx", "NvCaffe")
 
@@ -122,7 +117,8 @@ class Kinds:
             return next((_KIND_OF_TYPE[name] for name in code.value if name in _KIND_OF_TYPE), None)
         maker = code.parts[0] if code.form == "call" else code
         if code.form == "call":
-            if (language, maker.name) in self._names.classes and not is_holder(maker.name):
+            is_own_class = (language, maker.name) in self._names.classes and not is_holder(maker.name)
+            if is_own_class or maker.text in ("list", "tuple"):  # `list(engine)` holds its names
                 return OWN
             if maker.name in _MAKERS and maker.source in self.users:
                 return _MAKERS[maker.name][1]
