@@ -213,6 +213,10 @@ DECLINED = {
     "free resize on 7": Case("resize-mode-7", "7.2", resize(mode("half_pixel"), shape="1,2,H,W"), 11),
     "free cubic": Case("resize-cubic", "8.4", resize('mode = "cubic"', shape="1,2,H,W")),
     "blended integers": Case("resize-on-integers", "rtx", resize('mode = "linear"', dtype="int32")),
+    **{
+        f"smoothed {dtype}": Case("resize-mode", "rtx", resize('mode = "linear", antialias = 1', "float[4] s = {1, 1, 0.6, 0.5}", dtype), 18)
+        for dtype in ("int32", "uint8")
+    },
     "free pad": Case("pad-mode", "8.0", pad('<mode = "edge">', "0, 0, 1, 2, 0, 0, 3, 1", shape="2,3,H,W")),
     "live if": Case("if-computed", "7.2", branch("N,5", RELU, "(float[?,?] q) { q = Neg(a) }"), 11),
     "live if shapes": Case("if-shapes", "8.6", branch("N,5", SQUEEZED, RELU)),

@@ -19,6 +19,7 @@ from uffmig.transforms.repair.sites import (
     Fault,
     Site,
     inexact_in_floats,
+    is_integer,
     rule,
     swapping,
 )
@@ -27,6 +28,7 @@ from uffmig.transforms.single_nodes import run_alone
 _MAX_SIDE = 4096  # the weights of one axis are a dense matrix
 _HAS_EVERY_MODE = 19  # the opset
 _TRANSFORM = "coordinate_transformation_mode"
+_CAST_FIRST = "ONNX does not say how it rounds; cast before it in the source model"
 _KNOWN_TRANSFORMS = ("asymmetric", "align_corners", "half_pixel", "pytorch_half_pixel", "tf_half_pixel_for_nn")
 # TensorRT 7, by mode and by whether the node has `sizes`.
 _TRANSFORMS_OF_7 = {
@@ -43,7 +45,7 @@ def _integer_data(site: Site) -> Fault | None:
     if dtype not in (BOOL, INT32, ir.DataType.INT64) or dtype is None:
         return None
     if site.attr("mode", "nearest") != "nearest":
-        return Fault(facts.RESIZE_TYPE, "ONNX does not say how it rounds; cast before it in the source model")
+        return Fault(facts.RESIZE_TYPE, _CAST_FIRST)
 
     def mend() -> None:
         result = site.again(site.cast(site.input(0), FLOAT), *site.node.inputs[1:])[0]
@@ -86,6 +88,8 @@ def _mode(site: Site) -> Fault | None:
         return Fault(fact, remedy, lambda: site.replace(*site.again(*site.node.inputs, **same)), detail)
     if transform == "tf_crop_and_resize" or keeps_aspect:
         return Fault(fact, "export the model with another mode", detail=detail)
+    if mode != "nearest" and is_integer(site.input(0)):  # its weights are fractions
+        return Fault(fact, _CAST_FIRST, detail=detail)
     weights = _weights(site)
     if weights is None:
         return Fault(fact, NEEDS_SIZES, detail=detail)
