@@ -1,8 +1,9 @@
-"""A private plugin's interface, as its compiled library shows it."""
+"""Private plugins: the interface that a compiled library shows, and the attributes of their nodes."""
 
 import shutil
 import subprocess
 
+import onnx
 import pytest
 
 import uffmig
@@ -36,3 +37,13 @@ def test_an_interface_that_is_too_old_is_refused(base, shape, blockers, tmp_path
     subprocess.run(command, input=SOURCE, text=True, check=True)
     found = uffmig.check(write(tmp_path, unary("my.Mine").replace("3,5", shape)), target="8.2", plugin_libs=[library])
     assert rules_of(found.blockers) == blockers
+
+
+@pytest.mark.parametrize("attribute", ["dtype = 2", 'dtype = "half"', "value = 1.5"])
+def test_a_change_of_type_leaves_a_plugins_attributes(attribute, tmp_path):
+    graph = f"""(uint8[2,3] a) => (float[3,2] y) {{
+        t = Transpose(a)  f = Cast<to = 1>(t)  y = my.Mine_TRT<{attribute}>(f) }}"""
+    path = write(tmp_path, graph)
+    repair = uffmig.fix(path, tmp_path / "fixed.onnx", target="8.6")
+    assert repair.changes and not repair.blockers
+    assert onnx.load(repair.path).graph.node[-1].attribute == onnx.load(path).graph.node[-1].attribute

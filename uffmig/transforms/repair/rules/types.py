@@ -9,6 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from uffmig.formats.onnx_editor import Writer, label_of
+from uffmig.formats.onnx_graphs import is_plugin
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import stored
 from uffmig.transforms.repair.sites import FLOAT, INT8, INT32, INT64, QDQ, UINT8, Fault, Scene, Site, model_rule
@@ -149,6 +150,8 @@ def _ranks(scene: Scene) -> Iterator[Fault]:
 def _retype(scene: Scene, old: ir.DataType, new: ir.DataType, keeps_bindings: bool) -> None:
     bound = [value for value in dict.fromkeys(_bindings(scene)) if value.dtype == old]
     for node in list(scene.model.graph.all_nodes()):
+        if is_plugin(scene.model, node):  # its attributes mean what its author likes
+            continue
         tensor = node.attributes.get_tensor("value")
         if tensor is not None and tensor.dtype == old:
             node.attributes["value"] = ir.AttrTensor("value", _converted(tensor, new))
