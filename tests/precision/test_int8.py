@@ -186,3 +186,12 @@ def test_first_layers_whose_rounding_is_amplified_on_the_samples_stay_fp32(tmp_p
     assert error_of(run_onnx(path, FEED)[0], expected) < TOLERANCE
     path, notes = rewritten(source, [FEED], all_layers=True, **options)
     assert "past the tolerance" in notes[0].message and error_of(run_onnx(path, FEED)[0], expected) > TOLERANCE
+
+
+def test_an_old_upsample_keeps_its_meaning(tmp_path):
+    """The converter of onnx 1.17 makes it half_pixel."""
+    text = '(float[2,4,6,5] x) => (float[2,4,12,10] y) { c = Conv(x, w)  y = Upsample<mode = "linear">(c, s) }'
+    source = foreign(tmp_path / "m.onnx", text, 9, w=ARRAYS["w3"], s=np.float32([1, 1, 2, 2]))
+    cache = write_cache(tmp_path / "cache", {"x": abs(FEED["x"]).max()})
+    path = uffmig.convert(source, tmp_path / "int8.onnx", precision="int8", calibration=cache, target="8.6").path
+    assert error_of(run_onnx(path, FEED)[0], run_onnx(source, FEED)[0]) < TOLERANCE

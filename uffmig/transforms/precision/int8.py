@@ -22,9 +22,9 @@ from uffmig.core.tensors import Array, Feed, Results
 from uffmig.formats.calibration_caches import read_cache
 from uffmig.formats.onnx_editor import Editor, infer_types
 from uffmig.formats.onnx_graphs import FLOAT, array_of, inputs, live_values, names_of, op_of, uses_of
-from uffmig.formats.onnx_native import in_opset
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.trt.int8_convolutions import round_convolution_weights
+from uffmig.transforms.later_opsets import TRANSFORM, keep_old_meaning, restate
 from uffmig.transforms.precision.budget import choose, end_before_jumps
 from uffmig.transforms.precision.ranges import run_copy
 from uffmig.transforms.precision.regions import find_regions
@@ -124,17 +124,15 @@ def _raise_opset(model: ir.Model, source: Path) -> list[Finding]:
     if opset >= _PER_CHANNEL_OPSET:
         return []
     try:
-        proto = ir.to_proto(model)
-        raised = ir.serde.deserialize_model(in_opset(proto, _PER_CHANNEL_OPSET))
+        restate(model, _PER_CHANNEL_OPSET)
     except (ValueError, ir.serde.SerdeError) as error:
         raise InputError(
             f"INT8 needs opset {_PER_CHANNEL_OPSET}, and {source} cannot be raised to it from {opset} ({error}). "
             "Export it again with that opset."
         ) from error
-    for name, old in model.graph.initializers.items():  # external weights are found relative to the source
-        if name in raised.graph.initializers:
-            raised.graph.initializers[name].const_value = old.const_value
-    model.graph, model.ir_version = raised.graph, max(model.ir_version, 7)
+    for node in model.graph.all_nodes():
+        if opset < 11 and node.op_type == "Resize" and TRANSFORM not in node.attributes:
+            keep_old_meaning(node)
     return [Finding(message=f"The opset rises from {opset} to {_PER_CHANNEL_OPSET}, for a scale on each channel.")]
 
 

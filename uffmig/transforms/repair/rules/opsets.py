@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterator
 import onnx_ir as ir
 from onnx import defs
 
-from uffmig.formats.onnx_native import in_opset
-from uffmig.formats.onnx_outline import Outline
+from uffmig.transforms.later_opsets import keep_old_meaning, restate
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.rules.forms import slice_shape
 from uffmig.transforms.repair.rules.operators import expansion_of
@@ -268,22 +267,12 @@ def _fill_resize(site: Site) -> None:
 
 def raise_opset(scene: Scene) -> Fault | None:
     """Bring an older model to the opset that the rules write. None if ONNX's converter cannot."""
-    outline, before = Outline(scene.model), scene.opset
-    weights = {stub.external_data[0].value: tensor for stub, tensor in outline.weights}
+    before = scene.opset
     try:
-        graph = ir.serde.deserialize_graph(in_opset(outline.proto, OLDEST_WRITTEN).graph)
+        restate(scene.model, OLDEST_WRITTEN)
     except (ValueError, ir.serde.SerdeError):
         return None
-    for value in (value for inner in (graph, *graph.subgraphs()) for value in inner.initializers.values()):
-        if isinstance(value.const_value, ir.ExternalTensor):
-            value.const_value = weights[str(value.const_value.location)]
-    for node in graph.all_nodes():
-        stub = node.attributes.get_tensor("value")
-        if isinstance(stub, ir.ExternalTensor):
-            node.attributes["value"] = ir.AttrTensor("value", weights[str(stub.location)])
-        if node.op_type == "Resize":  # the converter forgets what the old op meant
-            node.attributes.add(ir.AttrString("coordinate_transformation_mode", "asymmetric"))
-            node.attributes.add(ir.AttrString("nearest_mode", "floor"))
-    graph.opset_imports.update(scene.model.opset_imports | {"": OLDEST_WRITTEN})
-    scene.model.graph, scene.model.ir_version = graph, max(scene.model.ir_version, 6)
+    for node in scene.graph.all_nodes():
+        if node.op_type == "Resize":
+            keep_old_meaning(node)
     return Fault(facts.OLD_OPSET, f"restates the model in opset {OLDEST_WRITTEN}", detail=f"it has {before}")
