@@ -8,7 +8,7 @@ import onnx
 import onnx_ir as ir
 
 from uffmig.core.isolation import CrashError, isolated
-from uffmig.formats.onnx_graphs import subgraphs
+from uffmig.formats.onnx_graphs import inputs, subgraphs
 from uffmig.formats.onnx_outline import Outline
 from uffmig.transforms.repair.constants import Constants, sizes_of
 
@@ -40,21 +40,28 @@ def infer_shapes(model: ir.Model) -> None:
 def refine_shapes(model: ir.Model, opset: int) -> bool:
     """Follow the sizes that are computed from other sizes, where ONNX's inference gives up. True if any was found."""
     try:
-        is_better = isolated(lambda: _refine(model, opset))  # computed values can crash the inference of an op
+        shapes = isolated(lambda: _refined(model, opset))  # computed values can crash the inference of an op
     except CrashError:
         return False
-    return is_better and _refine(model, opset)
+    for value, shape in zip(_computed(model), shapes, strict=False):
+        value.shape = shape
+    return bool(shapes)
 
 
-def _refine(model: ir.Model, opset: int) -> bool:
+def _computed(model: ir.Model) -> list[ir.Value]:
+    return [value for node in model.graph.all_nodes() for value in node.outputs]
+
+
+def _refined(model: ir.Model, opset: int) -> list[ir.Shape | None]:
+    """The shapes of all computed tensors, or nothing if none is better than before. It edits the model."""
     constants, is_better = Constants(opset), False
     for node in model.graph.all_nodes():
-        inputs = [value for value in node.inputs if value is not None]
+        given = inputs(node)
         is_plain = not node.domain and not subgraphs(node)
-        if not is_plain or None not in map(sizes_of, node.outputs) or any(value.type is None for value in inputs):
+        if not is_plain or None not in map(sizes_of, node.outputs) or any(value.type is None for value in given):
             continue
-        types = {value.name or "": ir.serde.serialize_value(value).type for value in inputs}
-        known = {value.name or "": constants.of(value) for value in inputs}
+        types = {value.name or "": ir.serde.serialize_value(value).type for value in given}
+        known = {value.name or "": constants.of(value) for value in given}
         data = {name: onnx.numpy_helper.from_array(array) for name, array in known.items() if array is not None}
         try:
             schema = onnx.defs.get_schema(node.op_type, opset)
@@ -66,7 +73,7 @@ def _refine(model: ir.Model, opset: int) -> bool:
             if found is not None and found.tensor_type.HasField("shape"):
                 before, value.shape = _fixed_count(value.shape), _merged(value.shape, found.tensor_type.shape)
                 is_better |= _fixed_count(value.shape) > before
-    return is_better
+    return [value.shape for value in _computed(model)] if is_better else []
 
 
 def _fixed_count(shape: ir.Shape | None) -> int:
