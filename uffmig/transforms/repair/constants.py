@@ -11,6 +11,7 @@ import onnx
 import onnx_ir as ir
 
 from uffmig.core.tensors import Array
+from uffmig.formats.onnx_graphs import inputs, op_of
 
 _MAX_ELEMENTS = 1024
 _MAX_WEIGHTS = 2**27
@@ -26,17 +27,9 @@ _REDUCING = frozenset(("ReduceMax", "ReduceMin", "ReduceProd", "ReduceSum"))
 _GROWING = frozenset(("ConstantOfShape", "Expand", "Range"))
 _LITERALS = {"value_float", "value_floats", "value_int", "value_ints"}
 _FOLLOWED = _MOVING | _ELEMENTWISE | _REDUCING | _GROWING | {"Concat"}
-_OF_WEIGHTS = _FOLLOWED | {
-    "DequantizeLinear",
-    "QuantizeLinear",
-    "Pow",
-    "ReduceL1",
-    "ReduceL2",
-    "ReduceMean",
-    "Round",
-    "Clip",
-    "Tile",
-}
+_OF_WEIGHTS = _FOLLOWED.union(
+    ("Clip", "DequantizeLinear", "Pow", "QuantizeLinear", "ReduceL1", "ReduceL2", "ReduceMean", "Round", "Tile")
+)
 
 
 class _Partly(NamedTuple):
@@ -57,16 +50,13 @@ def stored(value: ir.Value | None) -> ir.TensorProtocol | None:
     return ir.convenience.get_const_tensor(value)
 
 
-def sizes_of(value: ir.Value | None) -> list[int] | None:
-    """The shape, if every size is fixed."""
-    if value is None or value.shape is None or not value.shape.is_static():
+def sizes_of(value: ir.Value | None, axes: slice = slice(None)) -> list[int] | None:
+    """The sizes of these axes, if each is fixed."""
+    if value is None or value.shape is None:
         return None
-    return list(value.shape.numpy())
-
-
-def weights_of(value: ir.Value | None, opset: int) -> Array | None:
-    """As `Constants.of`, for tensors of any size. Nothing is kept, since they may be large."""
-    return _Weights(opset).of(value)
+    sizes = value.shape[axes]
+    fixed = [size for size in sizes if isinstance(size, int)]
+    return fixed if len(fixed) == len(sizes) else None
 
 
 class Constants:
@@ -98,10 +88,10 @@ class Constants:
                 pending.pop()
                 continue
             node = current.producer()
-            if node is None or node.domain or node.op_type not in self._followed:
+            if node is None or op_of(node) not in self._followed:
                 self._found[current] = self._source(current)
                 continue
-            waiting = [item for item in node.inputs if item is not None and item not in self._found]
+            waiting = [item for item in inputs(node) if item not in self._found]
             pending += waiting
             if not waiting:
                 results = self._follow(node) or [None] * len(node.outputs)
@@ -110,12 +100,12 @@ class Constants:
         return self._found[value]
 
     def _follow(self, node: ir.Node) -> Sequence[_Partly | None] | None:
-        found = [self._found[item] for item in node.inputs if item is not None]
+        found = [self._found[item] for item in inputs(node)]
         parts = [part for part in found if part is not None]
         if len(parts) < len(found) or not parts:
             return None
         op, values = node.op_type, [part.values for part in parts]
-        may_be_unknown = int(op in _MOVING)  # so many inputs, from the first
+        may_be_unknown = 1 if op in _MOVING else 0  # so many inputs, from the first
         if op in _ELEMENTWISE or op == "Concat":
             may_be_unknown = len(parts)
         if any(part.unknown.any() for part in parts[may_be_unknown:]):
@@ -167,7 +157,9 @@ class Constants:
         return _Partly(np.array([size if isinstance(size, int) else 1 for size in sizes], np.int64), unknown)
 
 
-class _Weights(Constants):
+class Weights(Constants):
+    """For tensors of any size. Do not keep one, since it holds all that it has worked out."""
+
     _most, _followed = _MAX_WEIGHTS, _OF_WEIGHTS
 
 

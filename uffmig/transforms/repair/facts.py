@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from uffmig.core.targets import PLUGIN_RELEASES, Target, Version
@@ -148,8 +149,8 @@ KERNEL_SHAPE_LATER = Fact(
     (10, 4),
     True,
     f"{_HELPERS}; {_CHANGELOG}",
-    False,
-    (8, 6),
+    blocks=False,
+    begins=(8, 6),
 )
 NEGATIVE_PADS = Fact("pad-negative", "Pad cannot crop", NEVER, True, f"{_HELPERS}; {_RUN_ON_8}", begins=(8, 2))
 PAD_WRAP = Fact(PAD_MODE.name, "Pad cannot wrap", (10, 0), True, _IMPORTERS)
@@ -287,14 +288,6 @@ PARAMETERS = {
 }
 LIVE_AXES = Fact(COMPUTED_PARAMETER, "`axes` cannot come from an input", NEVER, False, _MEASURED, begins=(10, 7))
 
-
-@dataclass(frozen=True)
-class OperandLimit:
-    op: str
-    types: tuple[str, ...]
-    fact: Fact
-
-
 _INTEGERS = "INT32 INT64"
 # Types that ONNX allows for the first input and TensorRT does not: ops, types, and the first release that takes them.
 _OPERANDS: tuple[tuple[str, str, Version | None], ...] = (
@@ -311,23 +304,15 @@ _OPERANDS: tuple[tuple[str, str, Version | None], ...] = (
     ("Mod", "INT8", NEVER),
     ("Celu Range", "FLOAT16 BFLOAT16", NEVER),
 )
-OPERANDS = tuple(
-    OperandLimit(
-        op,
-        tuple(types.split()),
-        Fact("operand-type", f"{op} cannot take this type", since, since is not NEVER, _IMPORTERS),
-    )
+OPERANDS = {
+    (op, dtype): Fact("operand-type", f"{op} cannot take this type", since, since is not NEVER, _IMPORTERS)
     for ops, types, since in _OPERANDS
     for op in ops.split()
-)
+    for dtype in types.split()
+}
 
 # The types that came after UINT8: the first release that has each.
-_TYPES: dict[str, Version] = {
-    "BFLOAT16": (9, 0),
-    "FLOAT8E4M3FN": (9, 0),
-    "INT4": (10, 0),
-    "FLOAT4E2M1": (10, 8),
-}
+_TYPES: dict[str, Version] = {"BFLOAT16": (9, 0), "FLOAT8E4M3FN": (9, 0), "INT4": (10, 0), "FLOAT4E2M1": (10, 8)}
 LATER_TYPES = {
     name: Fact(UNKNOWN_TYPE.name, UNKNOWN_TYPE.says, since, True, f"{_HELPERS}; {_CHANGELOG}")
     for name, since in _TYPES.items()
@@ -368,17 +353,6 @@ OPERATORS = {
     for since, ops in _ADDED.items()
     for op in ops.split()
 }
-PLUGIN_GAPS = {
-    op: (
-        Fact("plugin-missing", f"TensorRT has no {op} yet", first, True, _PLUGINS),
-        *(
-            [Fact("plugin-missing", f"TensorRT has no {op} any more", NEVER, True, _PLUGINS, begins=gone)]
-            if gone
-            else []
-        ),
-    )
-    for op, (first, gone) in PLUGIN_RELEASES.items()
-}
 STATIC_PLUGINS = (
     *("BatchedNMS_TRT", "BatchTilePlugin_TRT", "CropAndResize", "DetectionLayer_TRT", "FlattenConcat_TRT"),
     *("GenerateDetection_TRT", "MultilevelCropAndResize_TRT", "MultilevelProposeROI_TRT", "NMS_TRT", "Normalize_TRT"),
@@ -398,6 +372,16 @@ _SCHEMAS: dict[Version, tuple[int, int]] = {
     (10, 0): (20, 10),
 }
 _UNLIMITED = (10, 6)
+
+
+def plugin_gaps(op: str) -> Iterator[Fact]:
+    """Before the first release that has one of TensorRT's own plugins, and after the last."""
+    if op not in PLUGIN_RELEASES:
+        return
+    first, gone = PLUGIN_RELEASES[op]
+    yield Fact("plugin-missing", f"TensorRT has no {op} yet", first, True, _PLUGINS)
+    if gone:
+        yield Fact("plugin-missing", f"TensorRT has no {op} any more", NEVER, True, _PLUGINS, begins=gone)
 
 
 def newest_schema(target: Target) -> tuple[int, int] | None:

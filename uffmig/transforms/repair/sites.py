@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx_ir as ir
 
 from uffmig.core.targets import Target
 from uffmig.core.tensors import Array
 from uffmig.formats.onnx_editor import Editor, Replacement
-from uffmig.transforms.repair.constants import Constants, sizes_of, weights_of
+from uffmig.formats.onnx_graphs import inputs
+from uffmig.transforms.repair.constants import Constants, Weights, sizes_of
 from uffmig.transforms.repair.facts import Fact
 
 BOOL, FLOAT, INT32, INT64 = ir.DataType.BOOL, ir.DataType.FLOAT, ir.DataType.INT32, ir.DataType.INT64
@@ -74,7 +76,7 @@ class Scene(Editor):
 
     @functools.cached_property
     def has_free_sizes(self) -> bool:
-        return any(sizes_of(value) is None for value in self.model.graph.inputs)
+        return any(sizes_of(value) is None for value in self.graph.inputs)
 
 
 class Site(Replacement):
@@ -94,7 +96,7 @@ class Site(Replacement):
 
     @property
     def inputs(self) -> list[ir.Value]:
-        return [value for value in self.node.inputs if value is not None]
+        return inputs(self.node)
 
     @property
     def has_more_outputs(self) -> bool:
@@ -104,14 +106,24 @@ class Site(Replacement):
         shape = self.input(at).shape
         return None if shape is None else len(shape)
 
-    def known(self, at: int) -> Array | None:
+    def known(self, at: int, default: object = None) -> Array | None:
+        """An input's value, if it is small and the same on every run. `default` serves where it is left out."""
+        if default is not None and self.optional(at) is None:
+            return np.array(default)
         return self.scene.constants.of(self.optional(at))
 
     def folded(self, value: ir.Value | None) -> Array | None:
-        return weights_of(value, self.scene.opset)
+        return Weights(self.scene.opset).of(value)
 
     def attr(self, name: str, default: Any = None) -> Any:
         return self.node.attributes[name].value if name in self.node.attributes else default
+
+    def set_attr(self, name: str, value: int | str | list[int]) -> None:
+        self.node.attributes.add(ir.convenience.convert_attribute(name, value))
+
+    def set_input(self, at: int, value: ir.Value) -> None:
+        self.node.resize_inputs(max(len(self.node.inputs), at + 1))
+        self.node.replace_input_with(at, value)
 
     def forget(self, *attributes: str) -> None:
         for name in attributes:

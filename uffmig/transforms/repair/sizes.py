@@ -11,8 +11,9 @@ from uffmig.core.errors import InputError, NodeError
 from uffmig.core.findings import group_findings
 from uffmig.core.limits import MAX_TRIPS, check_tensor
 from uffmig.formats.onnx_editor import label_of
-from uffmig.formats.onnx_graphs import inputs, op_of, producer
+from uffmig.formats.onnx_graphs import op_of
 from uffmig.transforms.repair.constants import stored
+from uffmig.transforms.repair.trip_counts import origin
 
 
 def check_sizes(model: ir.Model, source: Path) -> None:
@@ -41,9 +42,7 @@ def _certain_trips(loop: ir.Node) -> int:
     count, body = stored(loop.inputs[0]), loop.attributes.get_graph("body")
     if count is None or count.size != 1 or count.dtype != ir.DataType.INT64 or body is None or not body.outputs:
         return 0
-    going = body.outputs[0]
-    while op_of(going.producer()) == "Identity" and inputs(producer(going)):
-        going = inputs(producer(going))[0]
+    going = origin(body.outputs[0], casts=False)
     fixed = stored(going)
     never_ends = going in body.inputs[1:2] if fixed is None else fixed.numpy().all()
     return int(count.numpy().item()) if never_ends else 0

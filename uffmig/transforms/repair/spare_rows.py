@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
 import onnx_ir as ir
 
 from uffmig.formats.onnx_editor import label_of
+from uffmig.transforms.repair.constants import sizes_of
 from uffmig.transforms.repair.sites import Scene, Site
 
 _ELEMENTWISE = frozenset(
@@ -24,7 +24,7 @@ class CountsRowsError(Exception):
 
 def follow_rows(scene: Scene, start: ir.Value, rows: int) -> dict[ir.Value, int]:
     """Every tensor that gets the spare rows of `start`, which is a matrix, with the axis that they lie along."""
-    graph = scene.model.graph
+    graph = scene.graph
     if start.graph is not graph:
         raise CountsRowsError("the loop or branch around it")
     axes = {start: 0}
@@ -93,13 +93,10 @@ def _moved(site: Site, axis: int, ranks: list[int], rows: int) -> int | None:
         added = {other % (rank + len(listed)) for other in listed}
         return [other for other in range(rank + len(listed)) if other not in added][axis]
     if op == "Reshape" and listed and -1 in listed:
-        sizes, free = list(site.input(0).shape or ()), listed.index(-1)
-        if _holds(sizes[:axis], listed[:free]) and _holds(sizes[axis + 1 :], listed[free + 1 :]):
+        free = listed.index(-1)
+        before, after = sizes_of(site.input(0), slice(axis)), sizes_of(site.input(0), slice(axis + 1, None))
+        if before is None or after is None:
+            return None
+        if math.prod(before) == math.prod(listed[:free]) and math.prod(after) == math.prod(listed[free + 1 :]):
             return int(free)
     return None
-
-
-def _holds(old: Sequence[object], new: Sequence[int]) -> bool:
-    """Whether the old sizes are fixed, and have as many elements as the new."""
-    fixed = [size for size in old if isinstance(size, int)]
-    return len(fixed) == len(old) and math.prod(fixed) == math.prod(new)

@@ -15,16 +15,17 @@ import uffmig.transforms.repair.rules  # noqa: F401  (registers them)
 from uffmig.core.errors import SLIPS, InputError, UffmigError, describe_slip, is_type_slip, own_fault
 from uffmig.core.targets import Target
 from uffmig.formats.onnx_editor import label_of
-from uffmig.formats.onnx_graphs import subgraphs
+from uffmig.formats.onnx_graphs import op_of, subgraphs
 from uffmig.transforms.repair.constants import stored
 from uffmig.transforms.repair.rules.operators import inline_functions
 from uffmig.transforms.repair.rules.opsets import OLDEST_WRITTEN, newer_opset, raise_opset
 from uffmig.transforms.repair.rules.plugins import foreign_operator
 from uffmig.transforms.repair.shapes import infer_shapes, refine_shapes
-from uffmig.transforms.repair.sites import MODEL_RULES, RULES, Fault, Scene, Site, UnsoundModelError
+from uffmig.transforms.repair.sites import MODEL_RULES, RULES, Fault, ModelRule, Scene, Site, UnsoundModelError
 from uffmig.transforms.repair.sizes import check_sizes
 
 _Result = TypeVar("_Result")
+_MODEL_RULES = (*MODEL_RULES, newer_opset)  # the opset falls last, for the nodes that the others write too
 _MAX_ROUNDS = 64  # a round opens one level of nested subgraphs, and protobuf allows about 30
 
 
@@ -97,9 +98,8 @@ def _is_due(scene: Scene, fault: Fault) -> bool:
 
 def _survey(scene: Scene) -> list[Sighting]:
     with scene.only_reading():
-        whole = [Sighting(fault, fault.subject) for fault in _model_faults(scene)]
-    sites = _walk(scene, scene.model.graph)
-    return whole + [_sighting(site, inside, fault) for site, inside in sites for fault in _node_faults(site)]
+        whole = [Sighting(fault, fault.subject) for match in _MODEL_RULES for fault in _model_faults(scene, match)]
+    return whole + [_sighting(site, inside, fault) for site, inside in _walk(scene) for fault in _node_faults(site)]
 
 
 def _faults_in(scene: Scene, graph: ir.Graph) -> list[Fault]:
@@ -116,7 +116,7 @@ def _faults_in(scene: Scene, graph: ir.Graph) -> list[Fault]:
 def _mend_nodes(scene: Scene) -> list[Sighting]:
     """One rewrite for each node: the next round looks at what it wrote."""
     mended = []
-    for site, inside in _walk(scene, scene.model.graph):
+    for site, inside in _walk(scene):
         fault = next((fault for fault in _node_faults(site) if _is_due(scene, fault)), None)
         if fault and fault.mend:
             mended.append(_sighting(site, inside, fault))
@@ -127,8 +127,8 @@ def _mend_nodes(scene: Scene) -> list[Sighting]:
 
 def _mend_model(scene: Scene) -> list[Sighting]:
     """One rule at a time, since each may change every tensor."""
-    for match in (*MODEL_RULES, newer_opset):
-        faults = [fault for fault in match(scene) if fault.fact.binds(scene.target) and _is_due(scene, fault)]
+    for match in _MODEL_RULES:
+        faults = [fault for fault in _model_faults(scene, match) if _is_due(scene, fault)]
         for mend in dict.fromkeys(fault.mend for fault in faults if fault.mend):
             mend()
         if faults:
@@ -136,16 +136,16 @@ def _mend_model(scene: Scene) -> list[Sighting]:
     return []
 
 
-def _model_faults(scene: Scene) -> Iterator[Fault]:
-    return (fault for match in (*MODEL_RULES, newer_opset) for fault in match(scene) if fault.fact.binds(scene.target))
+def _model_faults(scene: Scene, match: ModelRule) -> Iterator[Fault]:
+    return (fault for fault in match(scene) if fault.fact.binds(scene.target))
 
 
 def _node_faults(site: Site) -> Iterator[Fault]:
     node, target = site.node, site.scene.target
-    required = _required_inputs(node.op_type, site.scene.opset) if not node.domain else None
+    required = _required_inputs(op_of(node), site.scene.opset)
     if required is None:
         yield from (fault for fault in foreign_operator(site) if fault.fact.binds(target))
-    elif len(node.inputs) >= required and None not in node.inputs[: required if node.op_type != "Loop" else 0]:
+    elif len(node.inputs) >= required and (node.op_type == "Loop" or None not in node.inputs[:required]):
         for fact, match in (*RULES.get(node.op_type, ()), *RULES["*"]):
             if fact is None or fact.binds(target):
                 fault = _reading(site.origin, match, site)
@@ -173,16 +173,17 @@ def _required_inputs(op: str, opset: int) -> int | None:
     return None
 
 
-def _walk(scene: Scene, graph: ir.Graph) -> Iterator[tuple[Site, str]]:
+def _walk(scene: Scene) -> Iterator[tuple[Site, str]]:
     """Every node that the parser would read, with the subgraph that it is in. A replaced node is not entered."""
-    pending = [(graph, "")]
+    pending = [(scene.graph, "")]
     for current, inside in pending:  # grows while it is read
         for node in list(current):
             if node.graph is not current:
                 continue
             yield Site(scene, node), inside
             if node.graph is current:
-                pending += [(inner, f"{inside}{' > ' if inside else ''}{label_of(node)}") for inner in _parsed(node)]
+                for inner in _parsed(node):
+                    pending.append((inner, f"{inside} > {label_of(node)}" if inside else label_of(node)))
 
 
 def _parsed(node: ir.Node) -> list[ir.Graph]:

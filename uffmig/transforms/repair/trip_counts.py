@@ -11,6 +11,8 @@ from typing import Any
 
 import onnx_ir as ir
 
+from uffmig.formats.onnx_graphs import op_of
+
 _EXACT = 2**24  # whole numbers below this survive a cast to any of the next types
 _WIDE = (ir.DataType.INT32, ir.DataType.INT64, ir.DataType.FLOAT, ir.DataType.DOUBLE)
 _Firsts = dict[ir.Value | None, ir.Value | None]  # for a state, its value before the loop
@@ -41,9 +43,9 @@ def _compute_trips(loop: ir.Node, name: str) -> None:
     body = loop.attributes["body"].as_graph()
     unchanged = _unchanged(loop)
     starts = _counters(loop, lambda value: _number(origin(value)))
-    spans: dict[tuple[int | None, ir.Value | None], None] = {}
-    for left, right in _comparisons(body.outputs[0]):
-        spans[starts.get(origin(left)), _before_loop(right, unchanged)] = None
+    spans = dict.fromkeys(
+        (starts.get(origin(left)), _before_loop(right, unchanged)) for left, right in _comparisons(body.outputs[0])
+    )
     at_first = {(_number(origin(left)), origin(right)) for left, right in _comparisons(loop.inputs[1])}
     known = [(start, limit) for start, limit in spans if start is not None and limit and limit.dtype in _WIDE[:2]]
     is_unlimited = (_number(origin(loop.inputs[0]), limit=2**63) or 0) >= 2**31 - 1
@@ -141,8 +143,8 @@ def _operands(value: ir.Value | None, op: str) -> tuple[ir.Value | None, ir.Valu
 def origin(value: ir.Value | None, *, casts: bool = True) -> ir.Value | None:
     """The tensor behind any Identity nodes, and behind casts that keep a count."""
     while value is not None and (node := value.producer()) is not None:
-        is_harmless_cast = casts and node.op_type == "Cast" and node.attributes.get_int("to") in _WIDE
-        if node.op_type != "Identity" and not is_harmless_cast:
+        is_harmless_cast = casts and op_of(node) == "Cast" and node.attributes.get_int("to") in _WIDE
+        if op_of(node) != "Identity" and not is_harmless_cast:
             break
         value = node.inputs[0]
     return value

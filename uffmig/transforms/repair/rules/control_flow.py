@@ -60,7 +60,7 @@ def _loop(site: Site) -> Fault | None:
         return None
     if None in states or len(site.node.outputs) < len(states):
         return None
-    if any(map(_grows, site.inputs[len(site.inputs) - len(states) :], body.inputs[2:], body.outputs[1:])):
+    if any(map(_grows, filter(None, states), body.inputs[2:], body.outputs[1:])):
         fact = facts.LOOP_GROWS
     elif len(site.node.outputs) > len(states) and _ends_before_its_count(site, body):
         fact = facts.LOOP_LENGTH
@@ -75,7 +75,8 @@ def _loop(site: Site) -> Fault | None:
         state = functools.partial(state_trips, site.scene.model, site.node, trips)
         return Fault(fact, f"states its {trips} trips", lambda: state(site.scene.fresh(f"{site.origin}/trips")))
     if trips and trips <= _most_trips(body):
-        return Fault(fact, f"unrolls it ({trips} trip{'s' * (trips > 1)})", lambda: _unroll(site, body, trips))
+        counted = "1 trip" if trips == 1 else f"{trips} trips"
+        return Fault(fact, f"unrolls it ({counted})", lambda: _unroll(site, body, trips))
     if fact is facts.LOOP_CONSTANTS:
         return None
     return Fault(fact, f"it can be unrolled only for a fixed number of trips, from 1 to {_MAX_TRIPS}; {_FIX_SIZES}")
@@ -116,9 +117,9 @@ def _grows(first: ir.Value, given: ir.Value, result: ir.Value) -> bool:
 def _fill_inputs(site: Site, body: ir.Graph) -> Fault:
     def mend() -> None:
         if site.optional(0) is None:
-            site.node.replace_input_with(0, site.const(np.iinfo(np.int32).max))
+            site.set_input(0, site.const(np.iinfo(np.int32).max))
         if site.optional(1) is None:
-            site.node.replace_input_with(1, site.const(True, BOOL))
+            site.set_input(1, site.const(True, BOOL))
 
     # Without a condition ONNX ignores the one that the body returns; with one, it would not.
     goes_on = Constants(site.scene.opset, {body.inputs[1]: np.array(True)}).of(body.outputs[0])
@@ -136,8 +137,7 @@ def _trip_count(site: Site, body: ir.Graph) -> int | None:
     counted = site.optional(1) and counted_trips(site.node)
     if counted:
         return counted
-    limit = np.array(np.inf) if site.optional(0) is None else site.known(0)
-    goes_on = np.array(True) if site.optional(1) is None else site.known(1)
+    limit, goes_on = site.known(0, np.inf), site.known(1, True)
     state = [site.known(at) for at in range(2, len(site.node.inputs))]
     for trip in range(_most_trips(body) + 1):
         if limit is None or goes_on is None or limit.size != 1 or goes_on.size != 1:

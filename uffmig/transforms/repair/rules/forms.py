@@ -6,7 +6,6 @@ import math
 import string
 
 import numpy as np
-import onnx_ir as ir
 
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import sizes_of, stored
@@ -41,11 +40,10 @@ def _kernel_shape(site: Site) -> Fault | None:
     if site.attr("kernel_shape") or all(stored(value) is not None for value in site.inputs[1:]):
         return None
     fact = facts.KERNEL_SHAPE if facts.KERNEL_SHAPE.binds(site.scene.target) else facts.KERNEL_SHAPE_LATER
-    sizes = list(site.input(1).shape or ())[2:]
-    fixed = [size for size in sizes if isinstance(size, int)]
-    if not fixed or fixed != sizes:
+    sizes = sizes_of(site.input(1), slice(2, None))
+    if not sizes:
         return Fault(fact, "state it in the source model, or fix the sizes with --shape")
-    return Fault(fact, "states it", lambda: site.node.attributes.add(ir.AttrInt64s("kernel_shape", fixed)))
+    return Fault(fact, "states it", lambda: site.set_attr("kernel_shape", sizes))
 
 
 @rule(facts.OUTPUT_SHAPE, "ConvTranspose")
@@ -131,8 +129,7 @@ def _einsum(site: Site) -> Fault | None:
         fact = facts.EINSUM_FORM if equation == equation.lower() else facts.FORM
         plain = _in_lower_case(site, equation)
         if plain:
-            attribute = ir.AttrString("equation", plain)
-            return Fault(fact, f"writes {plain}", lambda: site.node.attributes.add(attribute), equation)
+            return Fault(fact, f"writes {plain}", lambda: site.set_attr("equation", plain), equation)
         return Fault(fact, "write its equation in lower case, with every axis", detail=equation)
     if len(operands) > 2 or any(len(set(letters)) < len(letters) for letters in operands):
         return Fault(facts.EINSUM_FORM, _REWRITE, detail=equation)
@@ -144,7 +141,8 @@ def _in_lower_case(site: Site, equation: str) -> str | None:
     left, arrow, result = equation.partition("->")
     operands = left.split(",")
     if not arrow:
-        result = "..." * ("..." in left) + "".join(sorted(c for c in left if c.isalpha() and left.count(c) == 1))
+        once = "".join(sorted(c for c in left if c.isalpha() and left.count(c) == 1))
+        result = f"...{once}" if "..." in left else once
     hidden = set()
     for letters, value in zip(operands, site.inputs, strict=True):
         before, dots, after = letters.partition("...")

@@ -50,7 +50,7 @@ def _integer_exponent(site: Site) -> Fault | None:
 
     def mend() -> None:
         power = site.known(1)
-        site.node.replace_input_with(1, site.cast(site.input(1), dtype) if power is None else site.const(power, dtype))
+        site.set_input(1, site.cast(site.input(1), dtype) if power is None else site.const(power, dtype))
 
     return Fault(facts.POW_EXPONENT, "gives the exponent the base's type", mend)
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 import onnx_ir as ir
 
 from uffmig.formats.onnx_editor import ORIGIN
-from uffmig.formats.onnx_graphs import subgraphs
+from uffmig.formats.onnx_graphs import inputs, subgraphs
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import stored
 from uffmig.transforms.repair.sites import Fault, Site, is_integer, rule
@@ -42,13 +42,13 @@ def _reduced_pairs(site: Site) -> Fault | None:
             continue
         if node.op_type in _COMPARISONS and _pairs_a_tensor_with_itself(node):
             return Fault(facts.PAIRS_REDUCED, _COMPARE)
-        pending += [operand for operand in node.inputs if operand is not None]
+        pending += inputs(node)
     return None
 
 
 def _pairs_a_tensor_with_itself(node: ir.Node) -> bool:
     views = defaultdict(set)
-    for operand in filter(None, node.inputs):
+    for operand in inputs(node):
         view = operand.producer()
         is_view = view is not None and view.op_type in ("Reshape", "Unsqueeze")
         views[view.inputs[0] if view and is_view else operand].add(str(operand.shape))
@@ -120,9 +120,7 @@ def _ends_in_order(branch: ir.Graph) -> bool:
 def _with_one_output(site: Site, branch: ir.Graph, at: int) -> ir.Graph:
     """The sweep drops the nodes that this leaves unread."""
     copy = branch.clone(allow_outer_scope_values=True)
-    kept = copy.outputs[at]
-    copy.outputs.clear()
-    copy.outputs.append(kept)
+    copy.outputs[:] = [copy.outputs[at]]
     site.scene.rename_all(copy)
     return copy
 

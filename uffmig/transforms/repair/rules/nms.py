@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -100,20 +101,16 @@ def _slow(site: Site) -> Fault:
 
 @rule(facts.NMS_CANDIDATES, "NonMaxSuppression")
 def _candidates(site: Site) -> Fault | None:
-    classes, boxes = (list(site.input(1).shape or ()) + [None] * 3)[1:3]
-    if not isinstance(classes, int) or not isinstance(boxes, int) or classes * boxes <= _NATIVE_CANDIDATES:
+    sizes = sizes_of(site.input(1), slice(1, 3)) or []  # the classes and the boxes
+    if len(sizes) < 2 or math.prod(sizes) <= _NATIVE_CANDIDATES:
         return None
-    return Fault(
-        facts.NMS_CANDIDATES, f"keep the score threshold high; or {_OFFER}", detail=f"it has {classes * boxes}"
-    )
+    remedy = f"keep the score threshold high; or {_OFFER}"
+    return Fault(facts.NMS_CANDIDATES, remedy, detail=f"it has {math.prod(sizes)}")
 
 
 def _job(site: Site) -> _Job | None:
     sizes = sizes_of(site.input(1))
-    given = [
-        np.array(default) if site.optional(at) is None else site.known(at)
-        for at, default in enumerate((0, 0.0, _GONE), 2)
-    ]
+    given = [site.known(2, 0), site.known(3, 0.0), site.known(4, _GONE)]
     numbers = [array.item() for array in given if array is not None and array.size == 1]
     if sizes is None or len(sizes) != 3 or len(numbers) != 3 or len(site.input(0).shape or sizes) != 3:
         return None

@@ -2,29 +2,29 @@
 
 from __future__ import annotations
 
-import functools
-
 import onnx_ir as ir
 
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import stored
 from uffmig.transforms.repair.sites import BOOL, FLOAT, INT32, Fault, Site, inexact_in_floats, rule
 
-# Inputs after the first that are positions or sizes, whatever their type.
-_FIRST_ALONE = ("Gather", "GatherElements", "GatherND", "Slice", "Split", "Tile", "Trilu", *facts.REDUCTIONS)
 _ONLY_MOVE = ("DepthToSpace", "Gather", "GatherElements", "GatherND", "Slice", "SpaceToDepth", "Split", "Tile", "Trilu")
+# Their inputs after the first are positions or sizes, whatever their type.
+_FIRST_ALONE = (*_ONLY_MOVE, "Resize", *facts.REDUCTIONS)
 
 
-def _refused_type(site: Site, limit: facts.OperandLimit) -> Fault | None:
+@rule(None, *{op for op, _ in facts.OPERANDS})
+def _refused_type(site: Site) -> Fault | None:
     op, dtype = site.node.op_type, site.input(0).dtype
-    if dtype is None or dtype.name not in limit.types:
+    if dtype is None or (op, dtype.name) not in facts.OPERANDS:
         return None
     if op == "Clip" and _is_plain_clip(site, dtype):
         return None
+    fact = facts.OPERANDS[op, dtype.name]
     if dtype == BOOL and op in _ONLY_MOVE:
-        return Fault(limit.fact, "moves INT32", lambda: _compute_in(site, INT32), dtype.name)
+        return Fault(fact, "moves INT32", lambda: compute_in(site, INT32), dtype.name)
     caveat = "" if op == "Sign" else inexact_in_floats(dtype)
-    return Fault(limit.fact, "computes in float32", lambda: _compute_in(site, FLOAT), dtype.name, caveat)
+    return Fault(fact, "computes in float32", lambda: compute_in(site, FLOAT), dtype.name, caveat)
 
 
 def _is_plain_clip(site: Site, dtype: ir.DataType) -> bool:
@@ -34,7 +34,7 @@ def _is_plain_clip(site: Site, dtype: ir.DataType) -> bool:
     return dtype.is_floating_point() and not site.inputs[1:]
 
 
-def _compute_in(site: Site, wide: ir.DataType) -> None:
+def compute_in(site: Site, wide: ir.DataType) -> None:
     """The operands that share the first one's type are cast to `wide`, and the results back."""
     dtype, inputs = site.input(0).dtype, list(site.node.inputs)
     for at, value in enumerate(site.node.inputs):
@@ -49,10 +49,6 @@ def _compute_in(site: Site, wide: ir.DataType) -> None:
     for result in results:
         result.dtype = wide
     site.replace(*(site.cast(result, dtype or wide) for result in results))
-
-
-for _limit in facts.OPERANDS:
-    rule(_limit.fact, _limit.op)(functools.partial(_refused_type, limit=_limit))
 
 
 @rule(facts.MIXED_TYPES, "Add", "Sub", "Mul", "Div", "Max", "Min", "Equal", "Greater", "Less", "GridSample")

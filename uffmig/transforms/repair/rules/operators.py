@@ -18,7 +18,7 @@ _EXPANSIONS: dict[str, tuple[Expansion, Callable[[Site], object], str]] = {}  # 
 
 def expansion_of(site: Site) -> Callable[[], None] | None:
     """The rewrite of this node in plainer ops, if there is one."""
-    if site.node.op_type not in _EXPANSIONS or None in (value.dtype for value in site.inputs):
+    if site.node.op_type not in _EXPANSIONS or any(value.dtype is None for value in site.inputs):
         return None
     expand, applies, _ = _EXPANSIONS[site.node.op_type]
     if not applies(site):
@@ -114,12 +114,11 @@ def _is_nan(site: Site, x: ir.Value) -> ir.Value:
     return site.op("Not", site.op("Equal", x, x))
 
 
-@expands(
-    "IsInf",
-    when=lambda site: (
-        site.input(0).dtype == FLOAT and site.attr("detect_positive", 1) and site.attr("detect_negative", 1)
-    ),
-)
+def _detects_both_signs(site: Site) -> object:
+    return site.input(0).dtype == FLOAT and site.attr("detect_positive", 1) and site.attr("detect_negative", 1)
+
+
+@expands("IsInf", when=_detects_both_signs)
 def _is_inf(site: Site, x: ir.Value) -> ir.Value:
     return site.op("Greater", site.op("Abs", x), site.const(FLOAT.max, FLOAT))
 

@@ -24,19 +24,8 @@ _REVIEWED = 22  # the tables here cover the changes up to this opset. After it, 
 # Ops whose later texts, up to this opset, only clarify, or add types and attributes.
 _SAME_MEANING = {
     **dict.fromkeys(("Cast", "Constant", "DequantizeLinear", "QuantizeLinear"), sys.maxsize),
-    **dict.fromkeys(
-        (
-            "GatherND",
-            "MeanVarianceNormalization",
-            "Mod",
-            "Range",
-            "ScatterElements",
-            "ScatterND",
-            "SpaceToDepth",
-            "Transpose",
-        ),
-        29,
-    ),
+    **dict.fromkeys(("GatherND", "MeanVarianceNormalization", "Mod", "Range", "ScatterElements", "ScatterND"), 29),
+    **dict.fromkeys(("SpaceToDepth", "Transpose"), 29),
 }
 _OLDER_SAMPLING = {"linear": "bilinear", "cubic": "bicubic", "nearest": "nearest"}
 _NEW_MEANING = {"GroupNormalization": 21, "RoiAlign": 16, "Dropout": 12}
@@ -77,7 +66,7 @@ def newer_opset(scene: Scene) -> Iterator[Fault]:
 
 
 def _sites(scene: Scene) -> list[Site]:
-    return [Site(scene, node) for node in scene.model.graph.all_nodes() if not node.domain]
+    return [Site(scene, node) for node in scene.graph.all_nodes() if not node.domain]
 
 
 def _parser_keeps_up(site: Site) -> bool:
@@ -117,7 +106,7 @@ def _lower(scene: Scene, opset: int) -> None:
         if old:
             site.forget(*site.node.attributes.keys() - old.attributes.keys())
             site.node.resize_inputs(min(len(site.node.inputs), old.max_input))
-    for node in scene.model.graph.all_nodes():
+    for node in scene.graph.all_nodes():
         node.version = None
 
 
@@ -156,13 +145,14 @@ def _step(site: Site, opset: int) -> Step | None:
     # Since then, a pool drops a window that starts in the padding.
     if site.attr("ceil_mode") and opset < _REVIEWED <= new.since_version:
         raise _NoOlderFormError
-    step, handled, inputs = _special_step(site, old, opset)
+    step, handled = _special_step(site, old, opset)
     for name, attr in site.node.attributes.items():
         has_new_value = isinstance(attr.value, str) and _NEWER_VALUES.get(name, {}).get(attr.value, 0) > opset
         is_new = name not in old.attributes and name not in (*handled, *_IDLE)
         if has_new_value or (is_new and not _is_default(attr, new)):
             raise _NoOlderFormError
-    if any(site.node.inputs[max(old.max_input, inputs) :]) or opset < _NEW_MEANING.get(op, 0) <= site.scene.opset:
+    has_new_input = any(site.node.inputs[2 if _list_attribute(old) else old.max_input :])
+    if has_new_input or opset < _NEW_MEANING.get(op, 0) <= site.scene.opset:
         raise _NoOlderFormError
     return step
 
@@ -183,45 +173,48 @@ def _is_default(attr: ir.Attr, schema: defs.OpSchema) -> bool:
     return bool(default.type) and ir.serde.deserialize_attribute(default).value == attr.value
 
 
-def _special_step(site: Site, old: defs.OpSchema, opset: int) -> tuple[Step | None, tuple[str, ...], int]:
-    """The step, the attributes that it takes care of, and how many inputs it does."""
-    node, op = site.node, site.node.op_type
+def _list_attribute(old: defs.OpSchema) -> str | None:
+    """The attribute that later became the second input."""
+    name = "split" if old.name == "Split" else "axes"
+    return name if name in old.attributes and old.max_input == 1 else None
+
+
+def _special_step(site: Site, old: defs.OpSchema, opset: int) -> tuple[Step | None, tuple[str, ...]]:
+    """The step, and the attributes that it takes care of."""
+    node, op, name = site.node, site.node.op_type, _list_attribute(old)
     if op == "Constant" and not node.attributes.keys() <= old.attributes.keys():
         tensor = ir.convenience.get_const_tensor(node.outputs[0])
-        return lambda: site.replace(site.op("Constant", value=tensor)), tuple(node.attributes), 0
-    if op == "Split" and site.attr("num_outputs"):
-        return _uneven_split(site, old), ("num_outputs",), 1
-    name = "split" if op == "Split" else "axes"
-    if name in old.attributes and old.max_input == 1 and site.optional(1) is not None:
+        return lambda: site.replace(site.op("Constant", value=tensor)), tuple(node.attributes)
+    if name and site.optional(1) is not None:
         values = site.known(1)
         if values is None or (not values.size and site.attr("noop_with_empty_axes")):
             raise _NoOlderFormError
         listed = {name: ir.AttrInt64s(name, values.ravel().tolist())} if values.size else {}
-        return lambda: node.attributes.update(listed), ("noop_with_empty_axes",), 2
+        return lambda: node.attributes.update(listed), ("noop_with_empty_axes",)
+    if op == "Split" and site.attr("num_outputs"):
+        return _uneven_split(site, old), ("num_outputs",)
     if op in ("Softmax", "LogSoftmax", "Hardmax") and opset < 13:
-        return _last_axis(site), (), 1
+        return _last_axis(site), ()
     if op == "Resize" and opset < 13 and None in (site.optional(1), site.optional(2)):
-        return lambda: _fill_resize(site), (), 4
+        return lambda: _fill_resize(site), ()
     if op == "Shape" and opset < 15 and (site.attr("start") or site.attr("end") is not None):
-        return lambda: slice_shape(site), ("start", "end"), 1
+        return lambda: slice_shape(site), ("start", "end")
     if op == "GridSample" and opset < 20 <= site.scene.opset:  # the parser takes the new name "linear" as nearest
         if site.rank() != 4:
             raise _NoOlderFormError
         mode = _OLDER_SAMPLING[site.attr("mode", "linear")]
-        if site.attr("mode", mode) == mode:
-            return None, (), 2
-        return lambda: node.attributes.add(ir.AttrString("mode", mode)), (), 2
+        if site.attr("mode", mode) != mode:
+            return lambda: site.set_attr("mode", mode), ()
     if op.endswith("Pool") and set(site.attr("dilations", ())) == {1}:
-        return None, ("dilations",), 1
+        return None, ("dilations",)
     if op == "Reshape":  # a computed size of 0 would mean an empty tensor
         shape = site.known(1)
         if shape is None or shape.all():
-            return None, ("allowzero",), 2
-        return None, (), 2
+            return None, ("allowzero",)
     scale = site.known(1) if op in QDQ else None
     if scale is not None and scale.size == 1:
-        return None, ("axis",), 3
-    return None, (), 0
+        return None, ("axis",)
+    return None, ()
 
 
 def _uneven_split(site: Site, old: defs.OpSchema) -> Step:
@@ -233,10 +226,9 @@ def _uneven_split(site: Site, old: defs.OpSchema) -> Step:
 
     def step() -> None:
         if "split" in old.attributes:
-            site.node.attributes["split"] = ir.AttrInt64s("split", sizes)
+            site.set_attr("split", sizes)
         else:
-            site.node.resize_inputs(2)
-            site.node.replace_input_with(1, site.const(sizes))
+            site.set_input(1, site.const(sizes))
 
     return step
 
@@ -250,7 +242,7 @@ def _last_axis(site: Site) -> Step:
 
     def step() -> None:
         if axis == last:
-            site.node.attributes["axis"] = ir.AttrInt64("axis", last)
+            site.set_attr("axis", last)
         else:
             swap = swapping(rank, axis, last) if rank else []
             moved = site.again(site.op("Transpose", site.input(0), perm=swap), axis=last)[0]
@@ -262,7 +254,7 @@ def _last_axis(site: Site) -> Step:
 def _fill_resize(site: Site) -> None:
     for at in (1, 2):
         if site.optional(at) is None:
-            site.node.replace_input_with(at, site.const([], FLOAT))
+            site.set_input(at, site.const([], FLOAT))
 
 
 def raise_opset(scene: Scene) -> Fault | None:

@@ -29,21 +29,8 @@ _SHAPE_INPUTS = {
     "Upsample": (1,),
 }
 _KEEPING_SHAPES = (
-    "Add",
-    "Cast",
-    "Ceil",
-    "Concat",
-    "Div",
-    "Floor",
-    "Gather",
-    "Identity",
-    "Mul",
-    "Relu",
-    "Reshape",
-    "Slice",
-    "Squeeze",
-    "Sub",
-    "Unsqueeze",
+    *("Add", "Cast", "Ceil", "Concat", "Div", "Floor", "Gather", "Identity", "Mul", "Relu", "Reshape", "Slice"),
+    *("Squeeze", "Sub", "Unsqueeze"),
 )
 _MOST_STEPS = 200
 _COMPARISONS = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")
@@ -62,7 +49,7 @@ def _computed(site: Site, at: int, fact: facts.Fact) -> Fault | None:
         return None
     array = site.folded(site.input(at)) if is_weights else site.known(at)
     if array is not None:
-        return Fault(fact, "stores its value", lambda: site.node.replace_input_with(at, site.const(array, None)))
+        return Fault(fact, "stores its value", lambda: site.set_input(at, site.const(array, None)))
     if not is_weights:
         return Fault(fact, "it changes at run time; if it follows from an input's size, fix that with --shape")
     if at == 2 and site.input(0).shape is not None:
@@ -90,7 +77,7 @@ def _inputs_behind(site: Site, value: ir.Value | None) -> list[ir.Value]:
         node = current.producer()
         if node is not None and node.op_type in _KEEPING_SHAPES:
             found += filter(None, node.inputs)
-    graph = site.scene.model.graph
+    graph = site.scene.graph
     return [each for each in found if each.is_graph_input() and each.graph is graph and not each.is_initializer()]
 
 
@@ -127,8 +114,7 @@ def _slice_axes(site: Site) -> Fault | None:
         return None
 
     def mend() -> None:
-        site.node.resize_inputs(max(len(site.node.inputs), 4))
-        site.node.replace_input_with(3, site.const(np.arange(starts[0]), site.input(1).dtype))
+        site.set_input(3, site.const(np.arange(starts[0]), site.input(1).dtype))
 
     return Fault(facts.SLICE_AXES, "states the axes", mend)
 
@@ -152,7 +138,7 @@ def _wide_constants(site: Site) -> Fault | None:
 
     def clamp() -> None:
         for at, array in wide.items():
-            site.node.replace_input_with(at, site.const(array.clip(_INT32.min, _INT32.max)))
+            site.set_input(at, site.const(array.clip(_INT32.min, _INT32.max)))
 
     if all(map(is_bound, wide)):
         return Fault(facts.INT64_BOUND, "stores the clamped bound, which changes no result", clamp)

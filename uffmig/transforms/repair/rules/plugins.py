@@ -38,7 +38,7 @@ def foreign_operator(site: Site) -> Iterator[Fault]:
     elif node.op_type in facts.OLD_PLUGINS:
         yield Fault(facts.OLD_PLUGIN, _WITHOUT_PLUGINS, detail=f"{node.op_type} is a plain IPluginV2")
     else:
-        yield from (Fault(fact, _WITHOUT_PLUGINS) for fact in facts.PLUGIN_GAPS.get(node.op_type, ()))
+        yield from (Fault(fact, _WITHOUT_PLUGINS) for fact in facts.plugin_gaps(node.op_type))
         if has_free_size and node.op_type in facts.STATIC_PLUGINS:
             yield Fault(facts.STATIC_PLUGIN, _FIX_SIZES)
         if node.op_type in MASK_RCNN_FIELDS and any(map(_has_several_items, site.inputs)):

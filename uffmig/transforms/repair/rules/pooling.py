@@ -56,11 +56,10 @@ def _is_dilated(site: Site) -> bool:
 
 
 def _map_sizes(site: Site) -> list[int] | None:
-    sizes = list(site.input(0).shape or ())[2:]
-    fixed = [size for size in sizes if isinstance(size, int) and size > 0]
-    if not fixed or fixed != sizes or len(fixed) != len(site.attr("kernel_shape", ())):
+    sizes = sizes_of(site.input(0), slice(2, None))
+    if not sizes or min(sizes) <= 0 or len(sizes) != len(site.attr("kernel_shape", ())):
         return None
-    return fixed
+    return sizes
 
 
 def _windows(site: Site) -> _Windows | None:
@@ -105,7 +104,7 @@ def _largest(site: Site, windows: _Windows) -> None:
     elements = _gathered(site, site.input(0), windows)
     values = site.along("ReduceMax", elements, [2], keepdims=0)
     if not site.has_more_outputs:
-        site.replace(values, *[values] * (len(site.node.outputs) - 1))
+        site.replace(*[values] * len(site.node.outputs))
         return
     # TensorRT's ArgMax does not promise the first of equal elements, and after a Relu many are equal.
     sizes = _map_sizes(site) or []

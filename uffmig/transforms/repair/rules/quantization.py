@@ -5,12 +5,14 @@ from __future__ import annotations
 import numpy as np
 import onnx_ir as ir
 
+from uffmig.formats.onnx_graphs import producer
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import sizes_of, stored
 from uffmig.transforms.repair.rules.operators import expands
 from uffmig.transforms.repair.sites import FLOAT, INT8, INT32, QDQ, UINT8, Fault, Site, rule
 
 _WHOLE = "uffmig.whole"  # in a Cast's `meta`: its input is float32, and fits the integer type as it is
+_SINGLE: list[list[int]] = [[], [1]]  # the shapes of one scale or zero point for a whole tensor
 _ROUNDS = "a value halfway between two steps can round the other way, and these layers lose INT8's speed"
 _SUMS = "sums past 2^24 lose digits in float32, they overflow in FP16, and the layer loses INT8's speed"
 
@@ -87,13 +89,12 @@ def _centre(site: Site) -> None:
 
 
 def _state_zero_point(site: Site, dtype: ir.DataType) -> None:
-    site.node.resize_inputs(3)
-    site.node.replace_input_with(2, site.const(np.zeros(sizes_of(site.input(1)) or ()), dtype))
+    site.set_input(2, site.const(np.zeros(sizes_of(site.input(1)) or ()), dtype))
 
 
 def _layout(site: Site) -> list[int] | None:
     """The shape in which the scale and the zero point broadcast along their axis."""
-    if sizes_of(site.input(1)) in ([], [1]):
+    if sizes_of(site.input(1)) in _SINGLE:
         return []
     rank = site.rank()
     if not rank:
@@ -116,9 +117,9 @@ def _as_float(site: Site, value: ir.Value, shape: list[int] | None = None) -> ir
 def _as_integers(site: Site, floats: ir.Value, dtype: ir.DataType) -> ir.Value:
     """The cast goes once its readers have been rewritten too."""
     floats.dtype = FLOAT
-    (result,) = site.add(ir.node("Cast", [floats], {"to": int(dtype)}))
+    result = site.op("Cast", floats, to=int(dtype))
     result.dtype = dtype
-    result.producer().meta[_WHOLE] = True  # type: ignore[union-attr]
+    producer(result).meta[_WHOLE] = True
     return result
 
 
@@ -145,7 +146,7 @@ def _dequantize(site: Site) -> None:
 def _centred(site: Site, x: ir.Value, zero: ir.Value | None, layout: list[int] | None) -> ir.Value:
     if zero is None:
         return _as_float(site, x)
-    if sizes_of(zero) in ([], [1]):
+    if sizes_of(zero) in _SINGLE:
         layout = []
     weights, shift = stored(x), stored(zero)
     if weights is not None and shift is not None:
@@ -167,7 +168,7 @@ def _int8_convolution(site: Site) -> Fault | None:
     if weights is None:
         return Fault(facts.INT8_CONVOLUTION, "use TensorRT itself")
     remedy = "stores the rounded weights as floats; name another --target to keep INT8's speed"
-    return Fault(facts.INT8_CONVOLUTION, remedy, lambda: site.node.replace_input_with(1, site.const(weights, None)))
+    return Fault(facts.INT8_CONVOLUTION, remedy, lambda: site.set_input(1, site.const(weights, None)))
 
 
 @expands("DynamicQuantizeLinear", caveat=_ROUNDS)
@@ -198,13 +199,11 @@ def _integer_product(site: Site, a: ir.Value, b: ir.Value, *_: ir.Value) -> ir.V
 
 def _has_plain_scales(site: Site) -> bool:
     """One for the data and the result, and one or a vector for the weights."""
-    shapes = [sizes_of(site.input(at)) for at in (1, 4, 6)]
-    return shapes[0] in ([], [1]) and shapes[2] in ([], [1]) and shapes[1] is not None and len(shapes[1]) < 2
+    data, weights, result = (sizes_of(site.input(at)) for at in (1, 4, 6))
+    return _knows_ranks(site) and data in _SINGLE and result in _SINGLE and weights is not None and len(weights) < 2
 
 
-@expands(
-    "QLinearConv", "QLinearMatMul", when=lambda site: _knows_ranks(site) and _has_plain_scales(site), caveat=_ROUNDS
-)
+@expands("QLinearConv", "QLinearMatMul", when=_has_plain_scales, caveat=_ROUNDS)
 def _between_pairs(site: Site, *inputs: ir.Value) -> ir.Value:
     """The pairs meet the rule above in the next round."""
     op = site.node.op_type.removeprefix("QLinear")

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import sizes_of
 from uffmig.transforms.repair.sites import NEEDS_SIZES, Fault, Site, is_integer, rule, swapping
@@ -11,6 +9,12 @@ from uffmig.transforms.repair.sites import NEEDS_SIZES, Fault, Site, is_integer,
 _SQUEEZE_SIZES = "state its axes in the source model, or fix the sizes with --shape"
 _ADDS_AN_AXIS = "adds an axis of size 1 around it"
 _ALONG_AN_AXIS = ("Hardmax", "LogSoftmax", "Softmax")
+_FEWEST_AXES = {
+    "LpNormalization": 1,
+    **dict.fromkeys(_ALONG_AN_AXIS, 2),
+    **dict.fromkeys(("GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool", "InstanceNormalization"), 3),
+    "LRN": 4,
+}
 
 
 def _has_no_axes(site: Site) -> bool:
@@ -34,20 +38,10 @@ def _reduction(site: Site) -> Fault | None:
     return None
 
 
-@rule(
-    facts.FORM,
-    "GlobalAveragePool",
-    "GlobalLpPool",
-    "GlobalMaxPool",
-    "InstanceNormalization",
-    "LRN",
-    "LpNormalization",
-    *_ALONG_AN_AXIS,
-)
+@rule(facts.FORM, *_FEWEST_AXES)
 def _too_few_axes(site: Site) -> Fault | None:
-    least = {"LRN": 4, "LpNormalization": 1, **dict.fromkeys(_ALONG_AN_AXIS, 2)}.get(site.node.op_type, 3)
+    rank, least = site.rank(), _FEWEST_AXES[site.node.op_type]
     is_flattened = site.node.op_type.endswith("Softmax") and site.scene.opset < 13
-    rank = site.rank()
     if rank is None or rank >= least or is_flattened:
         return None
 
@@ -116,6 +110,8 @@ def _vector_by_batch(site: Site) -> Fault | None:
 def _gemm(site: Site) -> Fault | None:
     if site.rank() in (2, None):
         return None
+    if site.attr("transA"):
+        return Fault(facts.FORM, "use MatMul in the source model", detail=f"with {site.rank()} axes")
 
     def mend() -> None:
         a, b, *bias = site.inputs
@@ -126,23 +122,22 @@ def _gemm(site: Site) -> Fault | None:
             result = site.op("Add", result, site.op("Mul", value, site.const(site.attr("beta", 1), a.dtype)))
         site.replace(result)
 
-    if site.attr("transA"):
-        return Fault(facts.FORM, "use MatMul in the source model", detail=f"with {site.rank()} axes")
     return Fault(facts.FORM, "uses MatMul", mend, f"with {site.rank()} axes")
 
 
 @rule(facts.TRILU_RANK, "Trilu")
 def _trilu(site: Site) -> Fault | None:
-    if (site.rank() or 0) <= 3:
+    rank = site.rank() or 0
+    if rank <= 3:
         return None
-    return Fault(facts.TRILU_RANK, "merges the leading axes around it", lambda: _on_a_stack(site))
 
+    def mend() -> None:
+        shape = site.op("Shape", site.input(0))
+        last = site.op("Gather", shape, site.const([rank - 2, rank - 1]))
+        stack = site.op("Reshape", site.input(0), site.op("Concat", site.const([-1]), last, axis=0))
+        site.replace(site.op("Reshape", site.again(stack, *site.inputs[1:])[0], shape))
 
-def _on_a_stack(site: Site) -> None:
-    shape = site.op("Shape", site.input(0))
-    last = site.op("Gather", shape, site.const(np.arange(site.rank() or 0)[-2:]))
-    stack = site.op("Reshape", site.input(0), site.op("Concat", site.const([-1]), last, axis=0))
-    site.replace(site.op("Reshape", site.again(stack, *site.inputs[1:])[0], shape))
+    return Fault(facts.TRILU_RANK, "merges the leading axes around it", mend)
 
 
 @rule(facts.FREE_SIZE, "Squeeze", "EyeLike", "Conv", "ConvTranspose")

@@ -89,8 +89,8 @@ def _split(site: Site, names: list[str], meant: dict[str, list[float]]) -> None:
                 settings[key] = values
         inputs = [_side_of(site, at, side) for at in range(len(site.node.inputs))]
         halves.append(site.add(ir.node(site.node.op_type, inputs, settings, num_outputs=len(site.node.outputs))))
-    joined = [site.op("Concat", *pair, axis=int(at == 0)) for at, pair in enumerate(zip(*halves, strict=True))]
-    site.replace(*joined)
+    steps, *states = zip(*halves, strict=True)
+    site.replace(site.op("Concat", *steps, axis=1), *(site.op("Concat", *pair, axis=0) for pair in states))
 
 
 def _side_of(site: Site, at: int, side: int) -> ir.Value | None:

@@ -8,8 +8,10 @@ import onnx_ir as ir
 
 from uffmig.core.errors import NodeError
 from uffmig.core.tensors import Array
+from uffmig.transforms.later_opsets import TRANSFORM
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.constants import sizes_of, stored
+from uffmig.transforms.repair.rules.operands import compute_in
 from uffmig.transforms.repair.sites import (
     BOOL,
     FLOAT,
@@ -27,7 +29,6 @@ from uffmig.transforms.single_nodes import run_alone
 
 _MAX_SIDE = 4096  # the weights of one axis are a dense matrix
 _HAS_EVERY_MODE = 19  # the opset
-_TRANSFORM = "coordinate_transformation_mode"
 _CAST_FIRST = "ONNX does not say how it rounds; cast before it in the source model"
 _KNOWN_TRANSFORMS = ("asymmetric", "align_corners", "half_pixel", "pytorch_half_pixel", "tf_half_pixel_for_nn")
 # TensorRT 7, by mode and by whether the node has `sizes`.
@@ -42,23 +43,18 @@ _TRANSFORMS_OF_7 = {
 @rule(facts.RESIZE_TYPE, "Resize")
 def _integer_data(site: Site) -> Fault | None:
     dtype = site.input(0).dtype
-    if dtype not in (BOOL, INT32, ir.DataType.INT64) or dtype is None:
+    if dtype is None or dtype not in (BOOL, INT32, INT64):
         return None
     if site.attr("mode", "nearest") != "nearest":
         return Fault(facts.RESIZE_TYPE, _CAST_FIRST)
-
-    def mend() -> None:
-        result = site.again(site.cast(site.input(0), FLOAT), *site.node.inputs[1:])[0]
-        site.replace_by_cast(result, FLOAT, dtype)
-
-    return Fault(facts.RESIZE_TYPE, "resizes float32", mend, caveat=inexact_in_floats(dtype))
+    return Fault(facts.RESIZE_TYPE, "resizes float32", lambda: compute_in(site, FLOAT), caveat=inexact_in_floats(dtype))
 
 
 @rule(None, "Resize")
 def _mode(site: Site) -> Fault | None:
     if site.scene.opset < 11:
         return None
-    mode, transform = site.attr("mode", "nearest"), site.attr(_TRANSFORM, "half_pixel")
+    mode, transform = site.attr("mode", "nearest"), site.attr(TRANSFORM, "half_pixel")
     rounding = site.attr("nearest_mode", "round_prefer_floor") if mode == "nearest" else ""
     keeps_aspect = site.attr("keep_aspect_ratio_policy", "stretch") != "stretch"
     is_shifted, is_7 = transform == "tf_half_pixel_for_nn", site.scene.target.is_before((8, 0))
@@ -83,7 +79,7 @@ def _mode(site: Site) -> Fault | None:
         detail += ", antialias"
     if is_shifted and rounding == "floor" and not is_7:
         # floor(x + 1/2) is x rounded half up, so the indices are the same.
-        same = {_TRANSFORM: "half_pixel", "nearest_mode": "round_prefer_ceil"}
+        same = {TRANSFORM: "half_pixel", "nearest_mode": "round_prefer_ceil"}
         remedy = "uses half_pixel with round_prefer_ceil, which picks the same pixels"
         return Fault(fact, remedy, lambda: site.replace(*site.again(*site.node.inputs, **same)), detail)
     if transform == "tf_crop_and_resize" or keeps_aspect:
@@ -99,7 +95,7 @@ def _mode(site: Site) -> Fault | None:
 
 def _is_out_of_reach(site: Site, mode: str) -> bool:
     """TensorRT blends along the last three axes, or two if cubic, and takes scales only for all axes."""
-    scales, rank = site.known(2), len(site.input(0).shape or ())
+    scales, rank = site.known(2), site.rank()
     if site.optional(3) is not None or sizes_of(site.optional(2)) == [0]:
         return False
     if rank and list(site.attr("axes", range(rank))) != list(range(rank)):
@@ -121,7 +117,7 @@ def _weights(site: Site) -> dict[int, Array] | None:
     for axis, amount in zip(axes, wanted, strict=True):
         old = shape[axis]
         is_batch = by_size and amount is None and axis == 0 and not isinstance(old, int)
-        may_shift = axis >= 2 and site.attr(_TRANSFORM) == "tf_half_pixel_for_nn"
+        may_shift = axis >= 2 and site.attr(TRANSFORM) == "tf_half_pixel_for_nn"
         unchanged = old if by_size else 1
         if is_batch or (amount == unchanged and not may_shift):
             continue
@@ -158,7 +154,7 @@ def _apply(site: Site, weights: dict[int, Array]) -> None:
         elif axis == rank - 2:
             x = site.op("MatMul", site.const(matrix, dtype), x)
         elif axis == rank - 1:
-            x = site.op("MatMul", x, site.const(np.ascontiguousarray(matrix.T), dtype))
+            x = site.op("MatMul", x, site.const(matrix.T.copy(), dtype))
         else:
             swap = swapping(rank, axis, -1)
             moved = site.op("Transpose", x, perm=swap)
@@ -189,8 +185,7 @@ def _crop(site: Site) -> Fault | None:
 @rule(None, "Pad")
 def _pad(site: Site) -> Fault | None:
     x, mode = site.input(0), site.attr("mode", "constant")
-    pads = _pads(site)
-    fill = np.array(site.attr("value", 0)) if site.optional(2) is None else site.known(2)
+    pads, fill = _pads(site), site.known(2, site.attr("value", 0))
     if pads is None or fill is None or site.optional(3) or pads.size % 2 or stored(x) is not None:
         return None
     fact = facts.PAD_WRAP if mode == "wrap" else facts.PAD_MODE

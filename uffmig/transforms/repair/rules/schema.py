@@ -48,7 +48,7 @@ def _blank_outputs(scene: Scene) -> Iterator[Fault]:
 
 def _parts(scene: Scene) -> Iterator[Any]:
     yield from scene.model.graphs()
-    yield from scene.model.graph.all_nodes()
+    yield from scene.graph.all_nodes()
     for value in scene.values():
         yield value
         if value.const_value is not None:

@@ -31,7 +31,7 @@ _KEEP_VALUES = frozenset(
 
 
 def _bindings(scene: Scene) -> list[ir.Value]:
-    graph = scene.model.graph
+    graph = scene.graph
     return [*(value for value in graph.inputs if not value.is_initializer()), *graph.outputs]
 
 
@@ -92,7 +92,7 @@ def _small_integers(scene: Scene) -> Iterator[Fault]:
     if scene.target.version is None:
         fact, plain = facts.INT8_STORED, [value for value in plain if stored(value) is not None]
     obstacle = _obstacle(values)
-    mend = None if obstacle else functools.partial(_retype, scene, INT8, INT32, False)
+    mend = None if obstacle else functools.partial(_retype, scene, INT8, INT32)
     yield from (Fault(fact, obstacle or "makes it INT32", mend, subject=value.name or "") for value in plain)
 
 
@@ -118,14 +118,14 @@ def _unknown_types(scene: Scene) -> Iterator[Fault]:
         if wider and obstacle:
             remedy = obstacle
         elif wider:
-            mend, remedy = functools.partial(_retype, scene, dtype, wider, False), f"makes it {wider.name}"
+            mend, remedy = functools.partial(_retype, scene, dtype, wider), f"makes it {wider.name}"
         yield from (Fault(fact, remedy, mend, dtype.name, subject=value.name or "") for value in values)
 
 
 @model_rule
 def _doubles(scene: Scene) -> Iterator[Fault]:
     fact = facts.DOUBLE_REFUSED if facts.DOUBLE_REFUSED.binds(scene.target) else facts.DOUBLE_NARROWS
-    mend = functools.partial(_retype, scene, _DOUBLE, FLOAT, False)
+    mend = functools.partial(_retype, scene, _DOUBLE, FLOAT)
     for value in _of_type(scene, _DOUBLE):
         yield Fault(fact, "makes it float32", mend, caveat="float32 keeps 7 digits", subject=value.name or "")
 
@@ -147,9 +147,9 @@ def _ranks(scene: Scene) -> Iterator[Fault]:
             yield Fault(facts.RANK, remedy, detail=f"it has {len(value.shape)}", subject=value.name or "")
 
 
-def _retype(scene: Scene, old: ir.DataType, new: ir.DataType, keeps_bindings: bool) -> None:
+def _retype(scene: Scene, old: ir.DataType, new: ir.DataType, keeps_bindings: bool = False) -> None:
     bound = [value for value in dict.fromkeys(_bindings(scene)) if value.dtype == old]
-    for node in list(scene.model.graph.all_nodes()):
+    for node in list(scene.graph.all_nodes()):
         if is_plugin(scene.model, node):  # its attributes mean what its author likes
             continue
         tensor = node.attributes.get_tensor("value")
@@ -192,7 +192,7 @@ def _wrapped(site: Site, old: ir.DataType, new: ir.DataType) -> ir.Value:
 
 def _rebind(scene: Scene, value: ir.Value, dtype: ir.DataType) -> None:
     """Give a binding another type, with a cast between it and the graph."""
-    graph, name, inner = scene.model.graph, value.name or "", value.dtype or dtype
+    graph, name, inner = scene.graph, value.name or "", value.dtype or dtype
     if value.producer() is None:
         uses = list(value.uses())
         value.type = ir.TensorType(dtype)
