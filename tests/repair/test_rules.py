@@ -86,3 +86,9 @@ def test_full_range_int8_weights_do_not_saturate_in_the_reference(tmp_path):
         q, s, z = DynamicQuantizeLinear(a)  y = MatMulInteger(q, w, z) }}"""
     repair = uffmig.fix(write(tmp_path, graph, 13), tmp_path / "fixed.onnx", target="8.6")
     assert repair.checks[0].status == "passed"
+
+
+def test_a_type_that_the_older_opset_lacks_is_no_damage(tmp_path):
+    path = write(tmp_path, "(int4[6] a, float[1] b) => (float[6] y) { y = CastLike(a, b) }", 21, 10)
+    (warning,) = [refusal for refusal in uffmig.check(path, target="10.1").warnings if refusal.rule == "opset"]
+    assert not warning.mendable and "has no form of y" in warning.remedy

@@ -136,7 +136,7 @@ def _step(site: Site, opset: int) -> Step | None:
         return None
     if old is None or not _types_fit(site, old) or len(site.node.inputs) < old.min_input:
         expand = expansion_of(site)
-        if expand:
+        if expand and (op != "CastLike" or _types_fit(site, defs.get_schema("Cast", opset))):  # which it becomes
             return expand
         raise _NoOlderFormError
     reviewed = _schema(op, min(site.scene.opset, _REVIEWED)) or old
