@@ -10,7 +10,7 @@ import onnx_ir as ir
 from uffmig.formats.onnx_graphs import inputs, producer
 from uffmig.frontend.graph import Graph, after, attr, constant_of, name_of, new_node
 
-_TRAINING_NAME = re.compile(r"train|learning_phase", re.IGNORECASE)
+_TRAINING_NAME = re.compile(r"(?<!cons)train(?!ed)|learning_phase", re.IGNORECASE)  # not "constraint", or "pretrained"
 _SAME_TRUTH = ("Identity", "Squeeze", "Cast", "StopGradient")
 _FLAGS = ("Placeholder", "PlaceholderWithDefault")
 

@@ -5,8 +5,11 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from uffmig.core.tensors import Port
+from uffmig.core.walks import reach
 from uffmig.formats.onnx_graphs import inputs, producer
-from uffmig.frontend.graph import Graph, name_of, origin, port_of
+from uffmig.frontend.graph import Graph, constant_of, name_of, origin, port_of
+
+_ARITHMETIC = ("Add", "AddV2", "Cast", "Div", "Identity", "Mul", "RealDiv", "Reciprocal", "Sub")
 
 
 def remove_dropout(graph: Graph) -> dict[str, Port]:
@@ -29,19 +32,46 @@ def _dropout_input(node: ir.Node) -> ir.Value | None:
         mask, scaled, _ = inputs(node)
     else:
         return None
-    scaling = producer(scaled)
-    if scaling.op_type in ("Div", "RealDiv", "Mul") and scaling.inputs and _is_random_mask(origin(mask)):
-        return inputs(scaling)[0]
+    scaling, rate = producer(scaled), _rate_of(origin(mask))
+    if rate is None or scaling.op_type not in ("Div", "RealDiv", "Mul") or len(scaling.inputs) != 2:
+        return None
+    left, right = inputs(scaling)
+    if _is_scale(right, rate):
+        return left
+    if scaling.op_type == "Mul" and _is_scale(left, rate):
+        return right
     return None
 
 
-def _is_random_mask(node: ir.Node) -> bool:
-    """floor(keep + noise) up to TensorFlow 1.13, and noise >= rate since."""
-    if node.op_type in ("Floor", "Cast") and node.inputs:
-        node = origin(inputs(node)[0])
-        if node.op_type in ("Add", "AddV2"):
-            return any(_is_uniform_noise(origin(value)) for value in inputs(node))
-    return node.op_type == "GreaterEqual" and any(_is_uniform_noise(origin(value)) for value in inputs(node)[:1])
+def _rate_of(mask: ir.Node) -> ir.Value | None:
+    """A mask is floor(keep + noise) up to TensorFlow 1.13, and noise >= rate since."""
+    if mask.op_type in ("Floor", "Cast") and mask.inputs:
+        mask = origin(inputs(mask)[0])
+    elif mask.op_type != "GreaterEqual":
+        return None
+    if mask.op_type not in ("Add", "AddV2", "GreaterEqual") or len(mask.inputs) != 2:
+        return None
+    left, right = inputs(mask)
+    if _is_uniform_noise(origin(left)):
+        return right
+    if mask.op_type != "GreaterEqual" and _is_uniform_noise(origin(right)):
+        return left
+    return None
+
+
+def _is_scale(factor: ir.Value, rate: ir.Value) -> bool:
+    """Whether it is worked out from the rate and single numbers. Any other factor is part of the model."""
+    arrays = map(constant_of, _terms(factor) - _terms(rate))
+    return all(array is not None and array.size == 1 for array in arrays)
+
+
+def _terms(result: ir.Value) -> set[ir.Value]:
+    """The tensors from which plain arithmetic makes this one."""
+
+    def operands(value: ir.Value) -> list[ir.Value]:
+        return inputs(producer(value)) if producer(value).op_type in _ARITHMETIC else []
+
+    return {value for value in reach([result], operands) if not operands(value)}
 
 
 def _is_uniform_noise(node: ir.Node) -> bool:

@@ -210,6 +210,8 @@ def _preprocessing(nodes: Sequence[ir.Node]) -> Preprocessing:
     """`nodes` are those that the offsets need."""
     source = _only([node for node in nodes if node.op_type == "Placeholder"])
     declared = attr(source, "shape", None) or (-1, -1, -1, 3)
+    if len(declared) != 4:  # it takes encoded images, or examples
+        raise _OtherModelError
     inside = set(nodes)
     casts = [node for node in source.outputs[0].consumers() if node.op_type == "Cast"]
     image = value = (_only(casts) if casts else source).outputs[0]
