@@ -182,6 +182,7 @@ def test_toml_removes_forwards_and_orders(apply):
         ('op = "Split_TRT"', "", "needs `op"),
         ("axis = 3", "axis = {}", "cannot hold axis"),
         ("axis", "name", "attribute named name"),
+        ("axis", "node", "attribute named node"),
         ("version = 1", TOML, "Two plugins are named P"),
         ("version = 1", TOML.replace('"P"', '"Q"'), "Both Q and P replace split"),
     ],

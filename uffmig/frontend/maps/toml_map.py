@@ -20,8 +20,8 @@ else:
     import tomli as tomllib
 
 VERSION = 1
-# These are arguments of create_node, and so cannot be attributes.
-_RESERVED = {"name", "op", "inputs", "trt_plugin", "_do_suffix"}
+# These are arguments of create_node or update_node, and so cannot be attributes.
+_RESERVED = {"node", "name", "op", "inputs", "trt_plugin", "_do_suffix"}
 
 
 def apply_toml(graph: DynamicGraph, path: Path) -> None:
