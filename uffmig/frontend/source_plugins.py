@@ -38,7 +38,7 @@ def record_plugins(proto: pb.GraphDef, meta: uff_pb2.MetaGraph) -> list[tuple[st
         return []
     notes = []
     for node in (stored[name] for name in order if name in stored):
-        record = search.is_foreign(node) and search.record_of(node)
+        record = search.record_of(node)
         if record:
             search.replace(node, record)
             tensors = ", ".join(short(Port.parse(text)) for text in record.outputs)
@@ -55,7 +55,7 @@ class _Search:
             for text in node.inputs:
                 self.readers.setdefault(Port.parse(text).node, {})[node.id] = node
 
-    def is_foreign(self, node: uff_pb2.Node) -> bool:
+    def _is_foreign(self, node: uff_pb2.Node) -> bool:
         """Whether a map made this node."""
         if node.operation == "Input":
             return node.id not in self.nodes
@@ -64,10 +64,10 @@ class _Search:
 
     def _is_kept(self, name: str) -> bool:
         """Whether the file has this node of the graph."""
-        return name in self.stored and name in self.nodes and not self.is_foreign(self.stored[name])
+        return name in self.stored and name in self.nodes and not self._is_foreign(self.stored[name])
 
     def record_of(self, plugin: uff_pb2.Node) -> Replaced | None:
-        ends = self._ends(plugin)
+        ends = self._ends(plugin) if self._is_foreign(plugin) else []
         if not ends:
             return None
         if plugin.operation == "Input":
@@ -79,10 +79,10 @@ class _Search:
         if (plugin.id in self.nodes and plugin.id not in members) or f"{INDEX_ATTR}_u_int" in plugin.fields:
             return None
         group = Group(pb.NodeDef(name=plugin.id, op=plugin.operation[1:]), members, set(ends))
-        if len(ends) == 1 and group.plugin.op in STOCK_PLUGINS:
-            group.outputs = ends
-        elif group.plugin.op not in STOCK_PLUGINS:
+        if group.plugin.op not in STOCK_PLUGINS:
             number_outputs(group, None, (), ())
+        elif len(ends) == 1:
+            group.outputs = ends
         # Only the map can tell which numbers such a file means.
         if not group.outputs or (len(group.outputs) > 1 and self.has_numbered_ports):
             return None
@@ -98,7 +98,7 @@ class _Search:
                 mentions = sum(Port.parse(text).node == plugin.id for text in reader.inputs)
                 if len(found) < mentions or (len(found) > mentions and not is_merged):
                     return []
-            elif reader.operation != MARKER and not self.is_foreign(reader):
+            elif reader.operation != MARKER and not self._is_foreign(reader):
                 return []  # a node that the map added may do part of the namespace's work
             else:
                 found = self._leaving(plugin.id)
@@ -123,9 +123,8 @@ class _Search:
                 if node.op in ("Pad", "SpaceToBatchND"):
                     ports[0] = port
                     break
-        return [
-            port for port in map(self._unaliased, ports) if port.node in self.nodes and not self._is_kept(port.node)
-        ]
+        ports = list(map(self._unaliased, ports))
+        return [port for port in ports if port.node in self.nodes and not self._is_kept(port.node)]
 
     def _unaliased(self, port: Port) -> Port:
         """The converter leaves Identity nodes out."""
@@ -138,7 +137,7 @@ class _Search:
 
     def _comes_from(self, port: Port, plugin: uff_pb2.Node, reader: uff_pb2.Node) -> bool:
         others = [self.stored[text] for text in reader.inputs if text in self.stored and text != plugin.id]
-        if any(self.is_foreign(other) and set(other.inputs) == set(plugin.inputs) for other in others):
+        if any(self._is_foreign(other) and set(other.inputs) == set(plugin.inputs) for other in others):
             return _lies_in(port.node, plugin.id)  # their inputs do not tell the two apart
         return plugin.operation == "Input" or self._behind([port], plugin) is not None
 
@@ -163,11 +162,10 @@ class _Search:
             node = self.nodes.get(port.node)
             if node is None:
                 return None
+            is_outside = self._is_kept(node.name) and node.op not in ("Const", "Identity")
             if port.node in wanted:
                 given[port] = None
-            elif node.op.startswith("Placeholder") or (
-                self._is_kept(node.name) and node.op not in ("Const", "Identity")
-            ):
+            elif is_outside or node.op.startswith("Placeholder"):
                 return None
             elif node.name not in members:
                 members[node.name] = node

@@ -9,12 +9,11 @@ from uffmig.core.errors import InputError, suggest
 from uffmig.core.limits import MAX_PORTS
 from uffmig.core.stock import STOCK_PLUGINS
 from uffmig.core.tensors import Port
-from uffmig.formats.replaced import Replaced
 from uffmig.formats.schema import graphdef_pb2 as pb
 from uffmig.frontend.graph import PORT_COUNT_ATTRS, TWO_PORTS
 from uffmig.frontend.maps.edges import data_inputs, short, source
 from uffmig.frontend.maps.notes import note
-from uffmig.frontend.maps.records import has_record
+from uffmig.frontend.maps.records import record_of
 
 _TENSORFLOW_OPS = """
     Abs Acos Acosh Add AddN AddV2 ArgMax ArgMin Asin Asinh Atan Atanh AvgPool BatchMatMul BatchMatMulV2 BatchToSpaceND
@@ -70,7 +69,7 @@ def number_outputs(group: Group, stated: Sequence[str] | None, read: Collection[
     else:
         origins = {_root(group, port, roots).node for port in tensors}
         only = min(origins, default="")
-        count = len(origins) == 1 and only not in divided and _port_count(group.members[only])
+        count = _port_count(group.members[only]) if len(origins) == 1 and only not in divided else None
         if count:
             group.numbers = {port: _root(group, port, roots).number for port in tensors}
             highest = max(group.numbers.values())
@@ -84,7 +83,7 @@ def number_outputs(group: Group, stated: Sequence[str] | None, read: Collection[
 
 def _port_count(node: pb.NodeDef) -> int | None:
     """The number of outputs, for a node whose numbering a plugin takes over."""
-    record = has_record(node) and Replaced.load(node)
+    record = record_of(node)
     if record:
         return len(record.outputs) if len(record.outputs) > 1 else None
     key = PORT_COUNT_ATTRS.get(node.op, "")

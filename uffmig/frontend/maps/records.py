@@ -24,6 +24,10 @@ def has_record(node: pb.NodeDef) -> bool:
     return _DESCRIBED in node.attr
 
 
+def record_of(node: pb.NodeDef) -> Replaced | None:
+    return Replaced.load(node) if has_record(node) else None
+
+
 def rewire(node: pb.NodeDef, replacements: Sequence[Sequence[str]]) -> None:
     """Replace each input by any number of others. The first takes over what the old one stood for."""
     if all(list(new) == [old] for old, new in zip(node.input, replacements, strict=True)):
@@ -48,7 +52,7 @@ def _described(node: pb.NodeDef) -> list[str]:
 
 def _current(node: pb.NodeDef) -> Replaced | None:
     """The record, with its inputs following those of the node wherever they were moved."""
-    record = has_record(node) and Replaced.load(node)
+    record = record_of(node)
     if not record:
         return None
     before, now = ([source(text) for text in texts] for texts in (_described(node), data_inputs(node)))
@@ -69,7 +73,7 @@ def refresh(proto: pb.GraphDef) -> None:
     for node in filter(has_record, proto.node):
         if node.op == "Placeholder":
             del node.input[:]
-        record = _described(node) != data_inputs(node) and _current(node)
+        record = None if _described(node) == data_inputs(node) else _current(node)
         if record:
             store(node, record)
 
@@ -79,8 +83,8 @@ def finish(proto: pb.GraphDef) -> None:
     refresh(proto)
     read = read_nodes(proto)
     idle = set()
-    for node in filter(has_record, proto.node):
-        record = Replaced.load(node)
+    for node in proto.node:
+        record = record_of(node)
         if record and not record.nodes:
             for key in [key for key in node.attr if key.startswith("_uffmig_")]:
                 del node.attr[key]

@@ -16,6 +16,7 @@ import onnx_ir as ir
 from uffmig.core.errors import NodeError
 from uffmig.core.registry import Registry
 from uffmig.core.stock import GRID_ANCHORS
+from uffmig.core.walks import inputs_first
 from uffmig.formats.onnx_graphs import producer
 from uffmig.frontend.graph import Graph, new_multi_node, new_node, spec_of
 from uffmig.frontend.old_parser.meanings import Placement
@@ -37,21 +38,19 @@ class EngineGraph:
         self.inputs: dict[str, ir.Value] = {}  # in the layout that is registered
         self.nodes: dict[str, ir.Node] = {}
         self.scope = ""
+        self.constants: set[Tensor] = set()  # no input reaches these
         self._values: dict[Tensor, ir.Value] = {}
-        self._constant: set[Tensor] = set()  # no input reaches these
         self._shaped: dict[Tensor, ir.Value] = {}
         self._owners = {tensor: name for name, step in reversed(list(prediction.steps.items())) for tensor in step.made}
 
     def value(self, wanted: Tensor) -> ir.Value:
         """A plugin's output has the shape that its handler gives."""
-        stack = [wanted]
-        while stack:
-            layer = stack[-1].layer
-            needs = [x for x in _read_by(layer) if x not in self._values]
-            if needs:
-                stack += needs
-            elif stack.pop() not in self._values:
-                self._add(layer)
+
+        def lacking(tensors: Sequence[Tensor]) -> list[Layer]:
+            return [x.layer for x in reversed(tensors) if x not in self._values]
+
+        for layer in inputs_first(lacking([wanted]), lambda layer: lacking(_read_by(layer))):
+            self._add(layer)
         return self._values[wanted]
 
     def _add(self, layer: Layer) -> None:
@@ -64,8 +63,8 @@ class EngineGraph:
         else:
             results = [_LAYERS[layer.kind](self, layer, *map(self.data, layer.inputs))]
         self._values |= dict(zip(layer.outputs, results, strict=True))
-        if layer.kind != "input" and self._constant.issuperset(_read_by(layer)):
-            self._constant.update(layer.outputs)
+        if layer.kind != "input" and self.constants.issuperset(_read_by(layer)):
+            self.constants.update(layer.outputs)
         if first in self._owners and layer.kind not in ("input", "plugin"):
             results[0].name = self._owners[first]
 
@@ -76,9 +75,6 @@ class EngineGraph:
         if tensor not in self._shaped:
             self._shaped[tensor] = self.reshape(self._values[tensor], tensor.dims)
         return self._shaped[tensor]
-
-    def is_constant(self, tensor: Tensor) -> bool:
-        return tensor in self._constant
 
     def op(self, op: str, *arguments: ir.Value, **attrs: Any) -> ir.Value:
         value = new_node(f"{self.scope}/{op}_{len(self.nodes)}", op, arguments, **attrs)
@@ -113,23 +109,20 @@ def _read_by(layer: Layer) -> Sequence[Tensor]:
 def _plugin(g: EngineGraph, layer: Layer) -> Sequence[ir.Value]:
     """A stock plugin's handler takes data as it lay. All that is known of a private one is in the graph's terms."""
     name = layer.settings["node"].id
-    original = spec_of(g.source.nodes[name])
-    is_stock = original.is_stock
+    original, step = spec_of(g.source.nodes[name]), g.prediction.steps[name]
     arguments = [g.data(x) for x in _read_by(layer)]
     if original.op == "CropAndResize":
         arguments[1] = _first_boxes(g, arguments[1], layer.inputs[1].dims)
-    if not is_stock:
-        step = g.prediction.steps[name]
+    if not original.is_stock:
         arguments = [_in_graph_terms(g, x, lies) for x, lies in zip(arguments, step.arrived, strict=True)]
     node = new_multi_node(name, original.op, arguments, len(layer.outputs))
     node.spec = replace(original, attrs=dict(original.attrs), refusal=None, is_as_it_lay=True)
     if original.op == "PyramidROIAlign_TRT":
         spec_of(node).attrs["legacy"] = 1  # the plugin's own default is 0, but not behind the UFF parser
     g.nodes[name] = node
-    if is_stock:
+    if original.is_stock:
         return node.outputs
-    placements = [g.prediction.steps[name].made.get(tensor) for tensor in layer.outputs]
-    return [_as_it_lies(g, x, lies) for x, lies in zip(node.outputs, placements, strict=True)]
+    return [_as_it_lies(g, x, step.made.get(tensor)) for x, tensor in zip(node.outputs, layer.outputs, strict=True)]
 
 
 def _first_boxes(g: EngineGraph, boxes: ir.Value, dims: Sequence[int]) -> ir.Value:
@@ -218,9 +211,9 @@ def _arg_extreme(g: EngineGraph, layer: Layer, x: ir.Value) -> ir.Value:
 @_says("concat")
 def _concat(g: EngineGraph, layer: Layer, *parts: ir.Value) -> ir.Value:
     joined = list(parts)
-    live = [x for tensor, x in zip(layer.inputs, parts, strict=True) if not g.is_constant(tensor)]
+    live = [x for tensor, x in zip(layer.inputs, parts, strict=True) if tensor not in g.constants]
     for at, tensor in enumerate(layer.inputs):
-        if live and g.is_constant(tensor):
+        if live and tensor in g.constants:
             joined[at] = g.op("BroadcastTo", parts[at], g.batch_of(live[0], tensor.dims))
     return g.op("ConcatV2", *joined, g.ints(layer.settings["axis"] + 1))
 
@@ -245,9 +238,9 @@ def _pad(g: EngineGraph, layer: Layer, x: ir.Value) -> ir.Value:
 @_says("gather")
 def _gather(g: EngineGraph, layer: Layer, x: ir.Value, indices: ir.Value) -> ir.Value:
     (table, chosen), axis = layer.inputs, layer.settings["axis"]
-    if g.is_constant(chosen):
+    if chosen in g.constants:
         return g.op("GatherV2", x, g.op("Reshape", indices, g.ints(chosen.dims)), g.ints(axis + 1))
-    if not g.is_constant(table):
+    if table not in g.constants:
         return g.op("GatherV2", x, indices, g.ints(axis + 1), batch_dims=1)
     found = g.op("GatherV2", g.op("Reshape", x, g.ints(table.dims)), indices, g.ints(axis))
     return g.transpose(found, [axis, *range(axis), *range(axis + 1, len(layer.outputs[0].dims) + 1)])

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from uffmig.formats.uff_fields import MARKER
-from uffmig.frontend.old_parser.intents import Actions, DiffersError, done, meant
+from uffmig.frontend.old_parser.intents import Actions, DiffersError, done, meant, value_of
 from uffmig.frontend.old_parser.meanings import Axes, Meaning, Placement
 from uffmig.frontend.old_parser.network import Dims, Layer, Tensor, UnknownSizeError, with_rank
 from uffmig.frontend.old_parser.nodes import Node
@@ -46,13 +46,14 @@ class Judgement:
             return self._scaled(layer) if layer.kind == "scale" else self._combined(layer)
         if operation == "FullyConnected":
             return self._multiplied(layer)
-        if operation.startswith("Gather") and len(self.operands[1].meaning.shape) * self._is_live(0) != 1:
+        if operation.startswith("Gather") and not self._picks_from_data():
             return self._looked_up(layer)
         return self._along_axes(layer)
 
-    def _is_live(self, index: int) -> bool:
-        tensor = self.operands[index].tensor
-        return tensor is not None and tensor.layer.kind != "constant"
+    def _picks_from_data(self) -> bool:
+        """Whether a Gather takes a list of places from a tensor that is no constant, and so keeps its axes."""
+        table, indices = self.operands
+        return table.tensor is not None and table.tensor.layer.kind != "constant" and len(indices.meaning.shape) == 1
 
     def _operand_of(self, tensor: Tensor) -> Operand | None:
         return next((operand for operand in self.operands if operand.tensor is tensor), None)
@@ -77,12 +78,12 @@ class Judgement:
         before = self._arriving(tensor.layer.inputs[0])
         placement = before.after(tensor)
         if placement is None:
-            raise DiffersError(f"reshapes {_show(before.shape)}", f"reshapes the data as it lies, {_show(before.dims)}")
+            raise DiffersError(f"reshapes {list(before.shape)}", f"reshapes the data as it lies, {list(before.dims)}")
         return placement
 
     def _sized(self, placement: Placement | None) -> Placement:
         if placement is None:
-            raise DiffersError(f"gives {_show(self.meaning.shape)}", f"gives data of size {_show(self.result.dims)}")
+            raise DiffersError(f"gives {list(self.meaning.shape)}", f"gives data of size {list(self.result.dims)}")
         return placement
 
     def _in_order(self) -> Placement:
@@ -98,7 +99,7 @@ class Judgement:
         if operation == "Pad" and np.any(self.operands[1].meaning.value):
             raise DiffersError("pads", "does nothing")
         if operation == MARKER and not x.is_in_order:
-            raise DiffersError(f"gives {_show(x.shape)}", f"binds the output as it lies, {_show(x.dims)}")
+            raise DiffersError(f"gives {list(x.shape)}", f"binds the output as it lies, {list(x.dims)}")
         if operation == "Transpose" and self.node.fields["permutation"][0] and self.meaning.has_batch:
             raise DiffersError("moves the batch axis", "treats each item alone")
         if operation != "Transpose":
@@ -106,14 +107,12 @@ class Judgement:
         for axes in x.axes():
             moved = tuple(axes[axis] for axis in self.node.fields["permutation"])
             return self._sized(Placement.along(moved, self.meaning.shape, x.dims))
-        raise DiffersError(f"transposes {_show(x.shape)}", f"transposes data of size {_show(x.dims)}")
+        raise DiffersError(f"transposes {list(x.shape)}", f"transposes data of size {list(x.dims)}")
 
     def _scaled(self, layer: Layer) -> Placement:
         at = 1 if self._operand_of(layer.inputs[0]) is self.operands[0] else 0
-        x, wanted = self._arriving(layer.inputs[0]), self.operands[at].meaning.value
+        x, wanted = self._arriving(layer.inputs[0]), value_of(self.operands[at].meaning)
         ((_, spread),) = layer.settings["steps"]
-        if wanted is None:
-            raise DiffersError("computes with the batch size", "takes -1 for that")
         if self.meaning.has_batch and wanted.ndim == len(self.meaning.shape) and len(wanted) > 1:
             raise DiffersError("has another constant for each item of a batch", "treats each item alike")
         x = self._as_result(x, x.shape)
@@ -124,8 +123,8 @@ class Judgement:
             is_same = any(_are_close(_laid_out(wanted, axes, len(x.dims)), spread) for axes in x.axes())
         if not is_same:
             raise DiffersError(
-                f"spreads a constant of shape {_show(wanted.shape)} over {_show(x.shape)}",
-                f"spreads it as {_show(spread.shape)} over the data as it lies, {_show(x.dims)}",
+                f"spreads a constant of shape {list(wanted.shape)} over {list(x.shape)}",
+                f"spreads it as {list(spread.shape)} over the data as it lies, {list(x.dims)}",
             )
         return x
 
@@ -148,15 +147,15 @@ class Judgement:
         taken = [axis for found in places for axis in found]
         if any(len(found) > 1 for found in places) or len(set(taken)) < len(taken) or -1 in taken:
             raise DiffersError(
-                f"combines {_show(left.shape)} with {_show(right.shape)}",
-                f"combines them as they lie, {_show(left.dims)} and {_show(right.dims)}, so other elements meet",
+                f"combines {list(left.shape)} with {list(right.shape)}",
+                f"combines them as they lie, {list(left.dims)} and {list(right.dims)}, so other elements meet",
             )
         return self._sized(Placement.along(merged, self.meaning.shape, self.result.dims))
 
     def _multiplied(self, layer: Layer) -> Placement:
         x = self._arriving(layer.inputs[0])
         if not x.is_in_order:
-            raise DiffersError(f"flattens in the order of {_show(x.shape)}", f"flattens as it lies, {_show(x.dims)}")
+            raise DiffersError(f"flattens in the order of {list(x.shape)}", f"flattens as it lies, {list(x.dims)}")
         return self._in_order()
 
     def _looked_up(self, layer: Layer) -> Placement:
@@ -167,7 +166,7 @@ class Judgement:
         live = [self._arriving(tensor) for tensor in layer.inputs if tensor.layer.kind != "constant"]
         if not is_same_axis or not all(x.is_in_order for x in live) or (axis == 0 and table.has_batch):
             raise DiffersError(
-                f"gathers on axis {axis} of {_show(table.shape)}", f"gathers on axis {at} of the data, {_show(dims)}"
+                f"gathers on axis {axis} of {list(table.shape)}", f"gathers on axis {at} of the data, {list(dims)}"
             )
         return self._in_order()
 
@@ -183,14 +182,14 @@ class Judgement:
             (axis,), (at,) = wanted, actual
             if math.prod(first.shape[:axis]) == math.prod(first.dims[:at]):
                 return self._in_order()
+        is_action_right = False
         for axes in first.axes():
-            if {axes[axis]: action for axis, action in wanted.items()} != actual:
-                continue
-            if all(axes in other.axes() for other in others):
-                return self._leaving(layer, axes, first.shape, wanted)
-        for axes in first.axes():
-            if others and {axes[axis]: action for axis, action in wanted.items()} == actual:
-                raise DiffersError(_told(wanted, first.shape), "joins inputs whose axes lie in different orders")
+            if {axes[axis]: action for axis, action in wanted.items()} == actual:
+                is_action_right = True
+                if all(axes in other.axes() for other in others):
+                    return self._leaving(layer, axes, first.shape, wanted)
+        if is_action_right:
+            raise DiffersError(_told(wanted, first.shape), "joins inputs whose axes lie in different orders")
         raise DiffersError(_told(wanted, first.shape), _told_of_data(actual, first))
 
     def _leaving(self, layer: Layer, axes: Axes, shape: Dims, actions: Actions) -> Placement:
@@ -226,13 +225,9 @@ def _are_close(wanted: np.ndarray, actual: np.ndarray) -> bool:
     return bool(np.allclose(actual, wanted, rtol=1e-5, atol=0, equal_nan=True))
 
 
-def _show(sizes: Sequence[int]) -> str:
-    return str(list(sizes))
-
-
 def _told(actions: Actions, shape: Dims) -> str:
     steps = [f"{action} axis {axis}" for axis, action in sorted(actions.items())]
-    return f"{' and '.join(steps) or 'keeps every axis'} of {_show(shape)}"
+    return f"{' and '.join(steps) or 'keeps every axis'} of {list(shape)}"
 
 
 def _told_of_data(actions: Actions, x: Placement) -> str:

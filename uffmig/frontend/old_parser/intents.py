@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from uffmig.core.tensors import Array
 from uffmig.frontend.old_parser.meanings import Meaning
 from uffmig.frontend.old_parser.network import Dims, Layer
 from uffmig.frontend.old_parser.nodes import Node, slice_bounds
@@ -23,10 +24,14 @@ class DiffersError(Exception):
         super().__init__(f"in the graph it {in_graph}; on the UFF parser it {on_parser}")
 
 
-def ints_of(meaning: Meaning) -> list[int]:
+def value_of(meaning: Meaning) -> Array:
     if meaning.value is None:
         raise DiffersError("computes with the batch size", "takes -1 for that")
-    return [int(item) for item in meaning.value.ravel()]
+    return meaning.value
+
+
+def _ints_of(meaning: Meaning) -> list[int]:
+    return [int(item) for item in value_of(meaning).ravel()]
 
 
 def softmax_axis(node: Node, rank: int) -> int:
@@ -40,7 +45,7 @@ def slice_ranges(node: Node, x: Meaning, vectors: Sequence[Meaning]) -> list[ran
     """The elements that a StridedSlice takes from each axis."""
     shape = x.shape
     ranges = [range(size) for size in shape]
-    for axis, (begin, end, stride) in enumerate(zip(*map(ints_of, vectors), strict=True)):
+    for axis, (begin, end, stride) in enumerate(zip(*map(_ints_of, vectors), strict=True)):
         start, stop = slice_bounds(node.fields, axis, begin, end)
         if axis == 0 and x.has_batch:
             if stride != 1:  # other cuts of the batch show in the result's shape
@@ -77,7 +82,7 @@ def meant(node: Node, layer: Layer, operands: Sequence[Meaning], result: Meaning
         case "StridedSlice":
             return _slices(slice_ranges(node, operands[0], operands[1:]), shape)
         case "Pad":
-            flat = ints_of(operands[1])
+            flat = _ints_of(operands[1])
             return _pads(dict(enumerate(zip(flat[::2], flat[1::2], strict=True))))
         case "LRN":
             width = 2 * node.fields["window_size"] + 1

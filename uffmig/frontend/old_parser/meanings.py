@@ -13,6 +13,7 @@ from uffmig.frontend.old_parser.network import Dims, Tensor
 
 # For each axis of the graph's tensor, the axis of the data that holds it. None is for one of size 1 that it lacks.
 Axes = tuple[int | None, ...]
+PLANAR: Axes = (None, 1, 2, 0)  # a channels-last map that lies as C,H,W
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,8 +79,7 @@ class Placement:
 
     @property
     def is_planar(self) -> bool:
-        """Whether a channels-last map lies as C,H,W."""
-        return len(self.shape) == 4 and (None, 1, 2, 0) in self.axes()
+        return len(self.shape) == 4 and PLANAR in self.axes()
 
     def axes(self) -> Iterator[Axes]:
         """Every way to pair the axes. Only sizes of 1 leave a choice, and there is none if the data splits an axis."""

@@ -14,7 +14,7 @@ from uffmig.core.walks import inputs_first
 from uffmig.formats.schema import uff_pb2 as pb
 from uffmig.formats.uff_fields import MARKER, FieldDecoder, main_graph
 from uffmig.frontend.old_parser.network import RefusedError, require
-from uffmig.frontend.reading.uff_ops import ACTIVATIONS, BINARY, UNARY
+from uffmig.frontend.reading.uff_ops import FUNCTIONS
 
 # For each operation: how many inputs it takes, or None for any number, and the fields that it must have.
 _SIGNATURES: dict[str, tuple[int | None, str]] = {
@@ -48,13 +48,6 @@ _SIGNATURES: dict[str, tuple[int | None, str]] = {
     "StridedSlice": (4, "begin_mask end_mask shrink_axis_mask"),
     "Transpose": (1, "permutation"),
     "Unary": (1, "func"),
-}
-_FUNCTIONS = {
-    "Activation": ACTIVATIONS.split(),
-    "Binary": list(BINARY),
-    "Pool": ["max", "avg"],
-    "Reduce": ["sum", "prod", "max", "min", "mean"],
-    "Unary": UNARY.split(),
 }
 
 
@@ -119,8 +112,8 @@ def validate(node: Node) -> None:
         require(len(node.inputs) == count, f"wants {count} inputs for {node.operation}, and it has {len(node.inputs)}")
     for name in needed.split():
         require(name in node.fields, f"wants the field `{name}`")
-    if node.operation in _FUNCTIONS:
-        require(node.fields["func"] in _FUNCTIONS[node.operation], f"has no function `{node.fields['func']}`")
+    if node.operation in FUNCTIONS:
+        require(node.fields["func"] in FUNCTIONS[node.operation], f"has no function `{node.fields['func']}`")
     if "implicit_padding" in node.fields:
         require(node.fields["implicit_padding"] == "same", "knows no implicit_padding but `same`")
         require("padding" not in node.fields, "takes either `padding` or `implicit_padding`")

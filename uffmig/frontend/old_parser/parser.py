@@ -66,7 +66,10 @@ class OldParser:
                 step.touched[name] = copy
             if parsed.changed_by not in (None, name) and (step.refusal or step.difference):
                 cause = f", after {parsed.changed_by} has reordered {name} for all of its readers"
-                step.refusal, step.difference = (text and text + cause for text in (step.refusal, step.difference))
+                if step.refusal:
+                    step.refusal += cause
+                elif step.difference:
+                    step.difference += cause
         return step
 
     def _step(self, node: Node, given: Mapping[str, Parsed]) -> Step:

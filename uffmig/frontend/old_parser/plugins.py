@@ -134,7 +134,8 @@ def _nms(fields: Fields, given: Sequence[Dims]) -> list[Dims]:
 
 @_shapes("BatchedNMS_TRT")
 def _batched_nms(fields: Fields, given: Sequence[Dims]) -> list[Dims]:
-    _expect(given, _MAP, (None, None, 1)[: max(len(given[-1]), 2)])
+    scores = (None, None, 1) if len(given[-1]) > 2 else (None, None)
+    _expect(given, _MAP, scores)
     kept = fields["keepTopK"]
     return [(), (kept, 4), (kept,), (kept,)]
 

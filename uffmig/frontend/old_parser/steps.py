@@ -13,13 +13,12 @@ from uffmig.core.tensors import Port
 from uffmig.formats.uff_fields import MARKER
 from uffmig.frontend.old_parser.differences import Judgement, Operand
 from uffmig.frontend.old_parser.intents import DiffersError
-from uffmig.frontend.old_parser.meanings import Axes, Meaning, Meanings, Placement
+from uffmig.frontend.old_parser.meanings import PLANAR, Axes, Meaning, Meanings, Placement
 from uffmig.frontend.old_parser.network import Dims, RefusedError, Tensor, UnknownSizeError, add_layer, constant, padded
 from uffmig.frontend.old_parser.nodes import Node
 from uffmig.frontend.old_parser.registration import Registration
 from uffmig.frontend.old_parser.tags import CHANNELS_LAST, Parsed, is_identity, layout_of
 
-_PLANAR: Axes = (None, 1, 2, 0)
 _INTERLEAVED: Axes = (None, 2, 0, 1)
 
 
@@ -55,8 +54,10 @@ class Step:
     def tag_is_true(self) -> bool:
         """Whether restoring the tag gives the graph's order, as the parser believes."""
         tag, placement = self.parsed.tag, self.placement
-        if placement is None or is_identity(tag):
-            return placement is None or placement.is_in_order
+        if placement is None:
+            return True
+        if is_identity(tag):
+            return placement.is_in_order
         fits = tag[0] == 0 and len(tag) == len(placement.dims) + 1
         return fits and placement.transposed([axis - 1 for axis in tag[1:]]).is_in_order
 
@@ -110,7 +111,7 @@ class Placer:
         tensor.is_int = bool(meaning and meaning.is_int)
         first = self._first_live(node)
         if placement is None:
-            tag = (first and first.parsed.tag) or (0, 1, 2, 3)
+            tag = first.parsed.tag if first and first.parsed.tag else (0, 1, 2, 3)
         elif placement.is_planar and not placement.is_in_order:
             tag = CHANNELS_LAST
         else:
@@ -118,7 +119,7 @@ class Placer:
         is_window = node.operation in ("Conv", "ConvTranspose", "Pool", "BatchNorm")
         if is_window and meaning and len(meaning.shape) == 4 and _layout(node) == CHANNELS_LAST:
             tensor.known_dims, tag = (meaning.shape[3], *meaning.shape[1:3]), CHANNELS_LAST
-            placement = Placement.along(_PLANAR, meaning.shape, tensor.dims)
+            placement = Placement.along(PLANAR, meaning.shape, tensor.dims)
         return Step(Parsed((tensor,), tag), {tensor: placement})
 
     def as_tagged(self, node: Node, parsed: Parsed) -> Placement | None:
@@ -172,7 +173,7 @@ class Placer:
         """The application fills the buffer in the order that it registers."""
         registration = self.registered[node.id]
         if registration.is_transposed:
-            return Placement.along(_PLANAR if registration.order == "NCHW" else _INTERLEAVED, meaning.shape, dims)
+            return Placement.along(PLANAR if registration.order == "NCHW" else _INTERLEAVED, meaning.shape, dims)
         return Placement.in_order(meaning.shape, dims)
 
     def _place_plugin(self, node: Node, meaning: Meaning, parsed: Parsed) -> tuple[Placement | None, ...]:
@@ -207,6 +208,6 @@ def _layout(node: Node) -> tuple[int, ...] | None:
 def _tagged_axes(step: Step, rank: int) -> Axes:
     """The pairing of axes that the parser believes in."""
     if step.parsed.is_planar and step.placement and not step.placement.is_in_order:
-        return _PLANAR
+        return PLANAR
     tag = step.parsed.tag if len(step.parsed.tag) == rank else range(rank)
     return (None, *(axis - 1 for axis in tag[1:]))

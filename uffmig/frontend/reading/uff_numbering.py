@@ -17,7 +17,9 @@ from uffmig.core.stock import STOCK_PLUGINS
 from uffmig.core.tensors import Port
 from uffmig.formats.onnx_graphs import inputs, producer
 from uffmig.formats.schema import uff_pb2 as pb
+from uffmig.formats.uff_fields import MARKER
 from uffmig.frontend.graph import Graph, name_of, port_of, spec_of
+from uffmig.frontend.maps.edges import full
 
 
 class PortHints(NamedTuple):
@@ -46,8 +48,10 @@ def number_ports(
         if several.isdisjoint(node.inputs):
             continue
         reads_stock_only = several.intersection(node.inputs) <= stock  # whose ports were never TensorFlow's
-        everything = [text for name in node.inputs for text in _all_ports(name, counts, several)]
-        if node.operation == "MarkOutput":
+        everything: list[str] = []
+        for name in node.inputs:
+            everything += [f"{name}:{number}" for number in range(counts[name])] if name in several else [name]
+        if node.operation == MARKER:
             node.inputs[:] = everything
         elif source is not None and node.id in source.nodes and _restore(node, source.nodes[node.id], by_id, several):
             if node.operation != "Concat" or node.inputs != everything:
@@ -59,16 +63,12 @@ def number_ports(
     return notes
 
 
-def _all_ports(name: str, counts: dict[str, int], several: set[str]) -> list[str]:
-    return [f"{name}:{number}" for number in range(counts[name])] if name in several else [name]
-
-
 def _state(path: Path, by_id: dict[str, pb.Node], reader: str, ports: list[Port]) -> None:
     if reader not in by_id:
         raise InputError(f"{path} has no node {reader}, which --port names.{suggest(reader, by_id)}")
     node = by_id[reader]
     for name in dict.fromkeys(port.node for port in ports):
-        if not _renumber(node, name, [port for port in ports if port.node == name]):
+        if not _renumber(node, name, ports):
             raise InputError(
                 f"{path}: --port does not fit {reader}, whose inputs are {', '.join(node.inputs)}. "
                 f"List one port for each time that it names {name}."
@@ -77,7 +77,7 @@ def _state(path: Path, by_id: dict[str, pb.Node], reader: str, ports: list[Port]
 
 def _renumber(node: pb.Node, name: str, ports: list[Port]) -> bool:
     places = [at for at, text in enumerate(node.inputs) if text == name]
-    texts = [f"{port.node}:{port.number}" for port in ports]
+    texts = [full(port) for port in ports if port.node == name]
     if len(places) == len(texts):
         for at, text in zip(places, texts, strict=True):
             node.inputs[at] = text
@@ -100,11 +100,11 @@ def _restore(node: pb.Node, original: ir.Node, by_id: dict[str, pb.Node], severa
     names = [port.node for port in ports]
     mentioned = several.intersection(node.inputs)
     if all(names.count(name) == list(node.inputs).count(name) for name in mentioned):
-        return all(_renumber(node, name, [port for port in ports if port.node == name]) for name in mentioned)
+        return all(_renumber(node, name, ports) for name in mentioned)
     if set(names) != set(node.inputs):
         return False
     # graphsurgeon merged the mentions, which may have had other inputs between them.
-    node.inputs[:] = [f"{port.node}:{port.number}" if port.node in several else port.node for port in ports]
+    node.inputs[:] = [full(port) if port.node in several else port.node for port in ports]
     return True
 
 

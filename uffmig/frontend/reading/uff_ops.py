@@ -23,6 +23,13 @@ _USE_THE_SOURCE = "Convert the frozen graph instead."
 BINARY = {"add": "AddV2", "sub": "Sub", "mul": "Mul", "div": "Div", "min": "Minimum", "max": "Maximum", "pow": "Pow"}
 UNARY = "neg exp log abs sqrt rsqrt square sin cos tan sinh cosh asin acos atan asinh acosh atanh ceil floor"
 ACTIVATIONS = "relu relu6 sigmoid tanh elu selu softsign softplus"
+FUNCTIONS = {
+    "Activation": ACTIVATIONS.split(),
+    "Binary": list(BINARY),
+    "Pool": ["max", "avg"],
+    "Reduce": ["sum", "prod", "max", "min", "mean"],
+    "Unary": UNARY.split(),
+}
 
 
 @dataclass
@@ -54,8 +61,8 @@ class UffNode:
     def ints(self, values: Any) -> Port:
         return self.helper("Const", value=np.array(values, np.int32))
 
-    def func(self, known: str) -> str:
-        if self["func"] not in known.split():
+    def func(self) -> str:
+        if self["func"] not in FUNCTIONS[self.spec.op]:
             raise NodeError(f"{self.spec.op} has the unknown function `{self['func']}`. {_USE_THE_SOURCE}")
         return str(self["func"])
 
@@ -123,19 +130,14 @@ def _unchanged(node: UffNode) -> None:
 
 @translates("Binary", inputs=2)
 def _binary(node: UffNode) -> None:
-    node.becomes(BINARY[node.func(" ".join(BINARY))])
+    node.becomes(BINARY[node.func()])
 
 
-@translates("Unary", inputs=1)
-def _unary(node: UffNode) -> None:
-    if node["func"] == "pow":
+@translates("Activation", "Unary", inputs=1)
+def _function(node: UffNode) -> None:
+    if node.spec.op == "Unary" and node["func"] == "pow":
         raise NodeError(f"the UFF converter wrote Pow without its exponent. {_USE_THE_SOURCE}")
-    node.becomes(node.func(UNARY).capitalize())
-
-
-@translates("Activation", inputs=1)
-def _activation(node: UffNode) -> None:
-    node.becomes(node.func(ACTIVATIONS).capitalize())
+    node.becomes(node.func().capitalize())
 
 
 @translates("Reduce", inputs=1)
@@ -144,7 +146,7 @@ def _reduce(node: UffNode) -> None:
     keep = node.get("keepdims", True)
     if node.fields.get("keepdims") is None:
         node.spec.notes.append("The file does not state keepdims. The axes are kept with size 1, as the parser did.")
-    node.becomes(node.func("sum prod max min mean").capitalize(), node.ints(node["axes"]), keep_dims=keep)
+    node.becomes(node.func().capitalize(), node.ints(node["axes"]), keep_dims=keep)
 
 
 @translates("ArgMax", "ArgMin", inputs=1)
@@ -191,7 +193,9 @@ def _flatten(node: UffNode) -> None:
 @translates("Softmax", inputs=1)
 def _softmax(node: UffNode) -> None:
     # Axis 0 with channels last is a filler: TensorFlow's op always works on the last axis.
-    axis = node.get("axis", 0) or (1 if node.get("inputs_orders", []) and node.data_format() == "NCHW" else -1)
+    axis = node.get("axis", 0)
+    if not axis:
+        axis = 1 if node.get("inputs_orders", []) and node.data_format() == "NCHW" else -1
     node.becomes("Softmax", axis=axis)
 
 
@@ -246,10 +250,11 @@ def _conv(node: UffNode) -> None:
     spatial = len(node.get("strides", [1, 1]))
     layout = [*range(2, spatial + 2), 1, 0]
     groups, shape = node.get("number_groups", 1), node.constant_shapes.get(node.spec.inputs[1].node)
+    is_as_in_tensorflow = node.order(1, spatial + 2) == layout
     # A depthwise kernel keeps TensorFlow's (H, W, C, M), where a grouped one has C / groups.
-    is_depthwise = groups > 1 and node.order(1, spatial + 2) == layout and (not shape or shape[-2] == groups)
+    is_depthwise = groups > 1 and is_as_in_tensorflow and (not shape or shape[-2] == groups)
     attrs = _window(node, spatial)
-    if not _unfold_pad(node) and attrs["padding"] == "VALID" and shape and node.order(1, spatial + 2) == layout:
+    if not _unfold_pad(node) and attrs["padding"] == "VALID" and shape and is_as_in_tensorflow:
         reaches = [(size - 1) * rate for size, rate in zip(shape, node.get("dilation", []), strict=False) if rate > 1]
         if any(reach % 2 for reach in reaches):
             node.spec.notes.append(
@@ -280,5 +285,4 @@ def _pool(node: UffNode) -> None:
             "This 1x1 pool does nothing. The UFF converter writes a pool over channels that way; "
             "if it was one, only the frozen graph gives TensorFlow's result."
         )
-    op = node.func("max avg").capitalize() + "Pool"
-    node.becomes(op, ksize=node.per_axis(kernel, 1), **_window(node, len(kernel)))
+    node.becomes(f"{node.func().capitalize()}Pool", ksize=node.per_axis(kernel, 1), **_window(node, len(kernel)))

@@ -14,6 +14,7 @@ from uffmig.formats.schema import graphdef_pb2 as pb
 from uffmig.frontend.functions import TF_TRT, inline_calls
 from uffmig.frontend.graph import name_of
 from uffmig.frontend.maps.edges import full, port_among, source, sources_of
+from uffmig.frontend.maps.nodes import create_node
 from uffmig.frontend.reading.graphdef import describe, read_graphdef, type_code
 from uffmig.frontend.reference.original_graph import OriginalGraph
 from uffmig.frontend.surgery.inference_mode import InferenceMode, prepare_for_inference
@@ -94,12 +95,7 @@ def _for_inference(proto: pb.GraphDef, mode: InferenceMode, outputs: Sequence[Po
     """The nodes that the outputs need, as they are in the file but for flags and dropout."""
     nodes = {node.name: node for node in proto.node}
     for name, value in mode.flags.items():
-        dtype = nodes[name].attr["dtype"].type
-        tensor = pb.TensorProto(
-            dtype=dtype, tensor_content=np.array(value, describe(nodes[name]).attrs["dtype"]).tobytes()
-        )
-        attrs = {"dtype": pb.AttrValue(type=dtype), "value": pb.AttrValue(tensor=tensor)}
-        nodes[name] = pb.NodeDef(name=name, op="Const", attr=attrs)
+        nodes[name] = create_node(name, "Const", value=np.array(value, describe(nodes[name]).attrs["dtype"]))
     for name, kept in mode.dropouts.items():
         nodes[name] = pb.NodeDef(name=name, op="Identity", input=[full(kept)], attr={"T": nodes[name].attr["T"]})
     needed = reach([port.node for port in outputs], lambda name: sources_of(nodes[name]))

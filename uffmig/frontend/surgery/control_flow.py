@@ -77,7 +77,7 @@ def gather_control_flow(graph: Graph) -> None:
         # Two conds may share a condition, and one may read the other.
         count = max((merges_before.get(source, 0) for source in node.predecessors()), default=0)
         merges_before[node] = count + (node.op_type == "Merge")
-        frame = node.op_type == "Merge" and len(node.inputs) == 2 and _frame_of(node, places)
+        frame = _frame_of(node, places)
         if frame:
             groups.setdefault((frame.key, 0 if frame.side is None else count), []).append(node)
 
@@ -130,6 +130,8 @@ def _is_state(merge: ir.Node) -> bool:
 
 
 def _frame_of(merge: ir.Node, places: dict[ir.Value, _Place]) -> _Frame | None:
+    if merge.op_type != "Merge" or len(merge.inputs) != 2:
+        return None
     if _is_state(merge):
         return places[inputs(merge)[0]][-1]
     one, other = (places[value][-1:] for value in inputs(merge))

@@ -52,8 +52,7 @@ def propose_cuts(graph: Graph, at_fault: Collection[ir.Node]) -> list[Finding]:
     back = reach(back, lambda node: auxiliary.intersection(node.predecessors()))
     entries = [node for node in nodes if node.op_type == "Enter"]
     looping = reach(entries, lambda node: [reader for reader in later(node) if reader.op_type != "Exit"])
-    sources = [node for node in nodes if node.op_type == "Placeholder" or reads_training_data(node)]
-    fed = reach(sources, later) | set(early)
+    fed = reach(filter(_starts_the_graph, nodes), later) | set(early)
 
     kept = [node for node in nodes if node not in front and node not in back]
     starts = [value for node in kept for value in inputs(node) if producer(value) in front and producer(value) in fed]
@@ -111,7 +110,9 @@ def _stated_shape(value: ir.Value) -> Sequence[int] | None:
     node = producer(value)
     shapes, batch = attr(node, "output_shapes", None), []
     if node.op_type.startswith("QueueDequeue") and node.inputs:
-        shapes, batch = attr(producer(inputs(node)[0]), "shapes", None), [-1] * (len(node.inputs) > 1)
+        shapes = attr(producer(inputs(node)[0]), "shapes", None)
+        if len(node.inputs) > 1:  # how many it takes at once
+            batch = [-1]
     number = value.index() or 0
     if isinstance(shapes, list) and number < len(shapes) and isinstance(shapes[number], tuple):
         return [*batch, *shapes[number]]

@@ -45,6 +45,7 @@ def state_defaults(graph: Graph) -> None:
 
 def settle_detectors(graph: Graph, nms: str, target: Target, *, for_uff: bool) -> None:
     """`for_uff` leaves the wiring as it is, since that is what will be written."""
+    nms = "exact" if for_uff else nms
     for node in graph.live_nodes():
         spec = spec_of(node)
         if spec.op in USER_LOWERINGS:
@@ -56,18 +57,18 @@ def settle_detectors(graph: Graph, nms: str, target: Target, *, for_uff: bool) -
         elif spec.op in ("PriorBox_TRT", "Normalize_TRT"):
             spec.attrs["channels_last"] = list(map(is_channels_last_map, inputs(node)))
         elif spec.op in SUPPRESSORS:
-            spec.attrs["nms"] = "exact" if for_uff else nms
-            if spec.attrs["nms"] == "plugin":
+            spec.attrs["nms"] = nms
+            if nms == "plugin":
                 spec.attrs["nms"], why = _plugin_form(spec, target)
                 graph.notes.append((spec.name, why))
-            elif spec.attrs["nms"] == "none":
+            elif nms == "none":
                 _end_at_boxes(graph, node)
             elif nms == "exact" and not for_uff and not target.is_default and target.is_before((9, 0)):
                 graph.notes.append((spec.name, _SLOW_LOOP))
         elif spec.op == "NonMaxSuppressionV5" and _is_soft(node):
             # Refused here, so that tf2onnx is not tried: it takes a sigma below 1 for none.
             spec.refusal = "soft suppression is not supported. End the graph before it with -O."
-        elif spec.op in INNER_SUPPRESSORS and nms != "exact" and not for_uff:
+        elif spec.op in INNER_SUPPRESSORS and nms != "exact":
             _settle_inner(graph, node, nms, target)
 
 

@@ -50,8 +50,10 @@ def _fuse(graph: Graph, chain: list[ir.Node]) -> None:
     if rates is None or rates_back is None or not np.array_equal(rates, rates_back) or not is_plain:
         return
     dilations = [1, *rates.ravel().tolist()]
-    dilations += [1] * (len(strides) - len(dilations) - (len(chain) == 5))
-    if len(chain) == 5:
+    is_expanded = chain[1].op_type == "ExpandDims"
+    rank = len(strides) - 1 if is_expanded else len(strides)
+    dilations += [1] * (rank - len(dilations))
+    if is_expanded:
         axis = constant_of(inputs(chain[1])[-1])
         if axis is None or axis.size != 1:
             return

@@ -18,7 +18,8 @@ _HAVE_A_LAYOUT = (
     *_CONVOLUTIONS,
     *("MaxPool", "AvgPool", "FusedBatchNorm", "FusedBatchNormV3", "ResizeBilinear", "ResizeNearestNeighbor", "LRN"),
 )
-_TELL_A_LAYOUT = (*_HAVE_A_LAYOUT, "Conv2DBackpropInput")
+# For each op that tells a layout, which input is the data.
+_TELL_A_LAYOUT = dict.fromkeys(_HAVE_A_LAYOUT, 0) | {"Conv2DBackpropInput": 2}
 _CUT_WITHOUT_MOVING_AXES = ("Split", "SplitV", "Slice", "StridedSlice")
 _KEEP_THE_AXES = (
     *("Identity", "IdentityN", "Cast", "Pad", "PadV2", "PadSpace", "MirrorPad", "ConcatV2", "Switch", "Merge"),
@@ -83,7 +84,7 @@ def is_channels_first_input(start: ir.Value) -> bool:
             meets_plugin |= _reads_a_map(node, index)
             if node in seen:
                 continue
-            if index == {"Conv2DBackpropInput": 2}.get(node.op_type, 0) and node.op_type in _TELL_A_LAYOUT:
+            if index == _TELL_A_LAYOUT.get(node.op_type):
                 return axes[3 if _says_channels_last(node) else 1] == 1
             order = constant_of(inputs(node)[-1]) if node.op_type == "Transpose" else None
             if order is not None and sorted(order.ravel().tolist()) == [0, 1, 2, 3]:
@@ -128,7 +129,9 @@ def _takes_planar(plugin: ir.Node, index: int, x: ir.Value) -> bool | None:
 def _reads_a_map(node: ir.Node, index: int) -> bool:
     if node.op_type in NAMESAKES:
         return spec_of(node).is_stock
-    return node.op_type in _READ_MAPS or (node.op_type in CROPPERS and (index == 0) == (CROPPERS[node.op_type] == 0))
+    if node.op_type in CROPPERS:  # the boxes follow the one map, or precede a pyramid of them
+        return index > 0 if CROPPERS[node.op_type] else index == 0
+    return node.op_type in _READ_MAPS
 
 
 def _is_a_map(value: ir.Value) -> bool:

@@ -11,6 +11,7 @@ from uffmig.core.stock import NMS
 from uffmig.core.tensors import Port
 from uffmig.core.walks import reach
 from uffmig.formats.onnx_graphs import inputs, producer
+from uffmig.formats.uff_fields import MARKER
 from uffmig.frontend.graph import Graph, after, name_of, port_of, spec_of
 from uffmig.frontend.maps.edges import port_among
 from uffmig.frontend.surgery.cut_proposals import reads_training_data
@@ -42,7 +43,7 @@ def _resolve(graph: Graph, name: str) -> list[Port]:
     node = graph.nodes.get(port.node)
     if node is None:
         raise InputError(f"{graph.path} has no node {port.node} to use as an output.{suggest(port.node, graph.nodes)}")
-    if node.op_type == "MarkOutput":  # old applications often registered the marker, not the node
+    if node.op_type == MARKER:  # old applications often registered the marker, not the node
         marked = {port_of(value).node for value in inputs(node)}
         return [port for port, _ in graph.outputs if port.node in marked]
     if name in graph.nodes and spec_of(node).is_stock:  # the parser bound every output of a marked node

@@ -39,6 +39,7 @@ def resolve_plugins(
     graph: Graph, known_ops: Collection[str], keep: bool, stated_shapes: Mapping[str, Sequence[int]]
 ) -> None:
     """Afterwards a private plugin is a subgraph, or is marked for the user's function or to be kept, or is neither."""
+    never_kept = {*known_ops, *STOCK_PLUGINS, *_NEVER_PLUGINS, *_RESOLVED_LATER} - NAMESAKES.keys()
     seen: set[ir.Node] = set()
     expanded = True
     while expanded:  # the subgraphs may hold plugins of their own
@@ -49,9 +50,7 @@ def resolve_plugins(
             spec = spec_of(node)
             if spec.op == "ResizeNearest_TRT":
                 spec.attrs["channels_last"] = bool(node.inputs) and is_channels_last_map(inputs(node)[0])
-            is_custom = keep and spec.op not in (*known_ops, *STOCK_PLUGINS, *_NEVER_PLUGINS, *_RESOLVED_LATER)
-            is_custom |= keep and spec.op in NAMESAKES
-            if not (is_private_plugin(node, known_ops) or is_custom):
+            if not (is_private_plugin(node, known_ops) or (keep and spec.op not in never_kept)):
                 continue
             spec.plugin = True
             if keep:
@@ -102,9 +101,7 @@ def _subgraph(graph: Graph, node: ir.Node) -> list[ir.Value] | None:
     index = attr(node, INDEX_ATTR, None)
     if index is not None:
         ports = ports[index : index + 1]
-    if not ports or any(
-        port.node not in inside or port.number >= len(inner.nodes[port.node].outputs) for port in ports
-    ):
+    if not ports or not all(p.node in inside and p.number < len(inner.nodes[p.node].outputs) for p in ports):
         return None
     return [inner.value(port) for port in ports]
 

@@ -23,7 +23,7 @@ def mark_region_heads(graph: Graph) -> None:
     swaps: dict[ir.Value, ir.Value] = {}
     for node in graph.live_nodes():
         spec, given = spec_of(node), inputs(node)
-        if len(given) > CROPPERS.get(spec.op, len(given)):
+        if spec.op in CROPPERS and len(given) > CROPPERS[spec.op]:
             channel_axes[node.outputs[0]] = 4 if reaches_plugin_channels_last(given[CROPPERS[spec.op]]) else 2
             continue
         axis = next((channel_axes[value] for value in given if value in channel_axes), None)
