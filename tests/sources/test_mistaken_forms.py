@@ -61,3 +61,10 @@ def test_an_ssd_that_takes_encoded_images_is_refused_with_a_cut(tmp_path):
     path.write_bytes(graph.SerializeToString())
     with pytest.raises(uffmig.InputError, match=r"(?s)DT_STRING.*--shape pixels:"):
         uffmig.convert(path, tmp_path / "m.onnx", via="uffmig")
+
+
+def test_sizes_for_the_input_that_an_ssd_loses_are_not_ignored_in_silence(tmp_path):
+    path = export(tmp_path / "ssd.pb", is_old=True).path
+    conversion = uffmig.convert(path, tmp_path / "m.onnx", shapes={"pixels": [2, 60, 80, 3]})
+    (note,) = [note for note in conversion.notes if note.nodes == ("pixels",)]
+    assert note.message.endswith("sizes are ignored. The inputs: Input.")

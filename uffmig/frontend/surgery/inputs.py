@@ -89,6 +89,10 @@ def bind_inputs(
         else:
             _adapt(graph, entry)
         bound.append(entry)
+    names = ", ".join(entry.name for entry in bound) or "none"
+    for name in (*shapes, *registered):
+        if graph.nodes[name] not in live:
+            graph.notes.append((name, f"No output reads this, so its given sizes are ignored. The inputs: {names}."))
     return bound
 
 
