@@ -11,7 +11,7 @@ from tests.detectors.files import published_ssd, published_ssd_results
 from tests.support.models import noise
 from tests.support.samples import CLASSIFIER, SPLIT, SPLIT_MAP, recording
 from uffmig.comparison.candidate import bindings_for
-from uffmig.comparison.verifier import verdict_of
+from uffmig.comparison.checks import verdict_of
 from uffmig.formats.recordings import Recording, save_recording
 
 FEED, (OUTPUT,) = recording(CLASSIFIER)

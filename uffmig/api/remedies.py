@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from uffmig.comparison.checks import ENGINE, ENGINE_BUILDS, FIXED_UFF, MATCHES, ON_CPU, PASS_SOURCE, RESPONDS
 from uffmig.comparison.results import Comparison
 from uffmig.core.findings import Finding
 from uffmig.core.measurements import Trace
@@ -71,7 +72,7 @@ def _missing_evidence(report: Report) -> Iterator[Step]:
         if check.status == "not run":
             reasons.setdefault(check.detail, check.name)
     model = report.conversion.path
-    if any("pass --source" in reason for reason in reasons):
+    if any(PASS_SOURCE in reason for reason in reasons):
         yield Step(
             "Confirm the numbers. If you have the frozen graph, add --source MODEL.pb. If not, record the old engine: "
             "the first command writes a recorder for its host, and the second takes what you bring back.",
@@ -125,18 +126,18 @@ def _first_node(trace: Trace | None) -> str | None:
 
 def _remedy(report: Report, failed: str) -> Step:
     conversion = report.conversion
-    if failed == "Engine builds":
+    if failed == ENGINE_BUILDS:
         command = shell_line(["uffmig", "check", str(conversion.path.absolute())])
         return Step(
             "List what TensorRT refuses, each with its remedy. Add --target if yours is older than 8.6.", [command]
         )
-    if failed.startswith("Engine matches"):
+    if failed.startswith(ENGINE + MATCHES):
         return Step("Migrate again with --precise, and without --precision if you gave it.")
-    if failed.startswith("Fixed UFF"):
+    if failed.startswith(FIXED_UFF):
         return Step(f"Use {conversion.path.name}, or migrate again with another --bind.")
-    if failed == "Outputs depend on the input":
+    if failed == RESPONDS:
         return Step("Migrate again with real data, in --inputs or --images, and check --shape and -O.")
-    if not failed.startswith("ONNX Runtime matches"):
+    if not failed.startswith(ON_CPU + MATCHES):
         return Step("Do not use the file that this check names. The checks that passed hold for the others.")
     advice = []
     if conversion.readings:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from uffmig.comparison.candidate import Candidate, Run
 from uffmig.comparison.differences import Flaw
-from uffmig.comparison.images import Pictures, Scaling
+from uffmig.comparison.images import USUAL_SCALINGS, Pictures, Scaling
 from uffmig.comparison.judge import Flaws
 from uffmig.core.errors import InputError
 from uffmig.core.files import AnyPath
@@ -160,7 +161,7 @@ class InputChoice:
         if self.pictures:  # a candidate takes any batch, in groups
             inputs = tuple(replace(entry, shape=("batch", *(entry.shape or ())[1:])) for entry in inputs)
         scalings = min((each.scalings for each in candidates), key=len)
-        return self.for_one(replace(model, inputs=inputs, scalings=scalings))
+        return self.for_bindings(inputs, model.input_types, scalings)
 
     def for_one(self, model: Candidate) -> list[Samples]:
         """The sets of inputs to choose among, in this model's bindings."""
@@ -168,12 +169,16 @@ class InputChoice:
             if self.file or self.pictures or self.span or self.seed is not None:
                 raise InputError(f"The recording {model.path} dictates the inputs. Leave out the options for them.")
             return [_recorded(model.recording, model.path)]
+        return self.for_bindings(model.inputs, model.input_types, model.scalings)
+
+    def for_bindings(
+        self, inputs: Sequence[Binding], drawn_as: Mapping[str, Any], scalings: Sequence[Scaling] = USUAL_SCALINGS
+    ) -> list[Samples]:
         if self.file:
-            return [load_samples(self.file, model.inputs, max_batch=self.max_batch)]
+            return [load_samples(self.file, inputs, max_batch=self.max_batch)]
         if self.pictures:
-            scalings = [self.scaling] if self.scaling else model.scalings
-            return self.pictures.samples(model.inputs, self.max_batch, scalings)
-        return random_samples(model.inputs, self.max_batch, model.input_types, self.span, self.seed or 0)
+            return self.pictures.samples(inputs, self.max_batch, [self.scaling] if self.scaling else scalings)
+        return random_samples(inputs, self.max_batch, drawn_as, self.span, self.seed or 0)
 
 
 def _unsized(inputs: Sequence[Binding]) -> list[Binding]:

@@ -11,7 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from uffmig.comparison.checks import failed, not_run, passed
 from uffmig.comparison.differences import HALF_TOLERANCE, TOLERANCE
+from uffmig.comparison.inputs import InputChoice
 from uffmig.comparison.judge import Judge, outcome_of, worst
 from uffmig.core import limits
 from uffmig.core.errors import InputError
@@ -22,7 +24,7 @@ from uffmig.formats.onnx_graphs import Bindings
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.onnx_runtime import LimitError, OnnxRuntime
 from uffmig.runtimes.refitted import retyped
-from uffmig.runtimes.samples import Samples, random_samples
+from uffmig.runtimes.samples import Samples
 from uffmig.runtimes.unpadded import Padded, Unpadded
 
 _SAME = "Mended model matches the original"
@@ -30,30 +32,26 @@ _FREE_SIZE = 64  # for an axis other than the batch: a multiple of every usual s
 
 
 def same_numbers(
-    paths: tuple[Path, Path],
-    before: Bindings,
-    after: Bindings,
-    padded: Padded,
-    given: Samples | None,
+    paths: tuple[Path, Path], before: Bindings, after: Bindings, padded: Padded, given: Sequence[Samples]
 ) -> Check:
     """Every range of inputs on which the original gives finite numbers must agree."""
     if not can_be_fed(after):
-        return _not_run("an input's shape or type is unknown. Give it with --shape")
+        return not_run(_SAME, "an input's shape or type is unknown. Give it with --shape")
     types = [entry.dtype or "" for entry in before[1]]
     if any(dtype.startswith(("complex", "object")) for dtype in types):
-        return _not_run("text and complex outputs are not compared")
+        return not_run(_SAME, "text and complex outputs are not compared")
     judge = Judge([entry.name for entry in before[1]], HALF_TOLERANCE if "float16" in types else TOLERANCE)
     original, mended = _Runner(paths[0]), Unpadded(_Runner(paths[1]), [entry.name for entry in after[1]], padded)
     try:
-        alternatives = [given] if given else _drawn(sized_inputs(before, after))
+        alternatives = given or inputs_for(before, after, InputChoice())
     except InputError as error:
-        return _not_run(str(error))
+        return not_run(_SAME, str(error))
     largest, proving, why = 0.0, 0, "the outputs are constant, empty or not finite on these inputs. Try --inputs"
     for samples in alternatives:
         try:
             expected = original.run(samples.feeds)
         except LimitError as error:
-            return _not_run(f"the original does not run: {error}")
+            return not_run(_SAME, f"the original does not run: {error}")
         except RunError as error:
             why = f"the original does not run ({str(error).rstrip('.')}). Try --shape or --inputs"
             continue
@@ -62,41 +60,34 @@ def same_numbers(
         try:
             got = mended.run(retyped(samples.feeds, after[0]))
         except RunError as error:
-            return Check(name=_SAME, status="failed", detail=str(error))
+            return failed(_SAME, str(error))
         rulings = judge.rule(got, expected, judge.flaws(samples.feeds, expected))
         outcome, found = outcome_of(ruling.outcome for ruling in rulings), worst(rulings).difference
         if outcome == "differ":
             if judge.differ(original.run(samples.feeds), expected):
-                return _not_run("the original gives other numbers on each run")
+                return not_run(_SAME, "the original gives other numbers on each run")
             detail = found.fault or f"is off by {found.error:.1e} (allowed {found.allowed:.0e})"
-            return Check(name=_SAME, status="failed", detail=f"{found.output} {detail}, on {samples.description}")
+            return failed(_SAME, f"{found.output} {detail}, on {samples.description}")
         largest = max(largest, found.error)
         if outcome == "agree":
             proving += len(samples.feeds)
     if not proving:
-        return _not_run(why)
+        return not_run(_SAME, why)
     where = " and ".join(dict.fromkeys((original.name, mended.name)))
-    detail = f"largest error {largest:.1e} on {proving} inputs, in {where}"
-    return Check(name=_SAME, status="passed", detail=detail, error=largest)
-
-
-def _not_run(why: str) -> Check:
-    return Check(name=_SAME, status="not run", detail=why)
-
-
-def _drawn(inputs: Sequence[Binding]) -> list[Samples]:
-    ranges = random_samples(inputs, 1, {})
-    if any(np.dtype(entry.dtype).kind == "i" for entry in inputs):
-        return ranges[:2]  # an integer may be a size or a trip count, and the last range is too large for those
-    return ranges
+    return passed(_SAME, f"largest error {largest:.1e} on {proving} inputs, in {where}", largest)
 
 
 def can_be_fed(bindings: Bindings) -> bool:
     return all(entry.shape is not None and entry.dtype not in (None, "object") for entry in bindings[0])
 
 
-def sized_inputs(before: Bindings, after: Bindings) -> list[Binding]:
-    return [replace(old, shape=_sized(new)) for old, new in zip(before[0], after[0], strict=True)]
+def inputs_for(before: Bindings, after: Bindings, choice: InputChoice) -> list[Samples]:
+    """In the original's types, and in sizes that the mended model takes."""
+    inputs = [replace(old, shape=_sized(new)) for old, new in zip(before[0], after[0], strict=True)]
+    ranges = choice.for_bindings(inputs, {})
+    if any(np.dtype(entry.dtype).kind == "i" for entry in inputs):
+        return ranges[:2]  # an integer may be a size or a trip count, and the last range is too large for those
+    return ranges
 
 
 def _sized(entry: Binding) -> tuple[int | str, ...]:

@@ -1,28 +1,24 @@
-"""The judge's rulings as the checks of `migrate`, and what those add up to."""
+"""The judge's rulings as the checks of `migrate`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
+from uffmig.comparison.checks import ENGINE, MATCHES, ON_CPU, RESPONDS, failed, not_run, passed
 from uffmig.comparison.detections import Detector
 from uffmig.comparison.inputs import Trial, in_common, most_telling, run_at_once, run_others
 from uffmig.comparison.judge import Flaws, Judge, outcome_of, worst
 from uffmig.comparison.other_ranges import parting, ranges_remark, suits_other_ranges
 from uffmig.core.errors import MissingComponentError
 from uffmig.core.progress import Progress
-from uffmig.core.results import Binding, Check, Engine, Status, Verdict
+from uffmig.core.results import Binding, Check, Engine
 from uffmig.core.tensors import Feed, Results
 from uffmig.runtimes.base import Absent, RunError, Runtime
 from uffmig.runtimes.engine import EngineRuntime
 from uffmig.runtimes.samples import Samples, has_free_batch
 from uffmig.runtimes.trt.installs import TensorRT
-
-FIXED_UFF = "Fixed UFF"
-FIXED_UFF_WRITTEN, FIXED_UFF_ENGINE = f"{FIXED_UFF} is written", f"{FIXED_UFF}'s engine"
-_RESPONDS = "Outputs depend on the input"
-_MATCHES = " matches "
-_STATUSES: dict[str, Status] = {"agree": "passed", "differ": "failed", "inconclusive": "not run"}
+from uffmig.runtimes.unpadded import Padded, Unpadded, without_counts
 
 
 class Verifier:
@@ -36,15 +32,15 @@ class Verifier:
         tolerance: float,
         progress: Progress,
         detector: Detector | None = None,
+        padded: Padded | None = None,
     ) -> None:
-        self.judge = Judge(output_names, tolerance, detector, constant_outputs)
-        self.adapt: Callable[[Runtime], Runtime] = lambda runtime: runtime  # to answer as the reference does
+        self.judge = Judge(without_counts(output_names, padded or {}), tolerance, detector, constant_outputs)
         self.reference = ""  # what the model should be compared with
         self.compared_with = ""  # what it is, since that may not run
         self.samples: Samples | None = None
         self.results: list[Results] = []  # of the converted model, or of the reference if that alone could run
         self.expected: list[Results] = []
-        self._inputs, self._progress = inputs, progress
+        self._inputs, self._output_names, self._padded, self._progress = inputs, output_names, padded, progress
         self._flaws: Flaws = {}
         self._elsewhere: list[Trial] = []  # what is expected in the other ranges
         self._ranges_tried = False  # on the ONNX model, which its engine then need not repeat
@@ -52,23 +48,22 @@ class Verifier:
     def start(self, alternatives: Sequence[Samples], onnx: Runtime, reference: Runtime) -> list[Check]:
         """Whether the outputs respond, and whether the ONNX model matches. Either runtime may be `Absent`."""
         self.reference = self.compared_with = reference.name
-        name = f"ONNX Runtime{_MATCHES}{reference.name}"
+        name = ON_CPU + MATCHES + reference.name
         if isinstance(onnx, Absent) and isinstance(reference, Absent):
-            return [_not_run(_RESPONDS, reference.why), _not_run(name, onnx.why)]
-        first = reference if isinstance(onnx, Absent) else self.adapt(onnx)
+            return [not_run(RESPONDS, reference.why), not_run(name, onnx.why)]
+        first = reference if isinstance(onnx, Absent) else self._unpadded(onnx)
         try:
             samples = self._choose(alternatives, first)
         except (MissingComponentError, RunError) as error:
-            status: Status = "not run" if first is reference else "failed"
-            response = Check(name=_RESPONDS, status=status, detail=str(error))
-            return [response, _not_run(name, f"{first.name} did not run")]
+            response = not_run(RESPONDS, str(error)) if first is reference else failed(RESPONDS, str(error))
+            return [response, not_run(name, f"{first.name} did not run")]
         others = samples.in_other_ranges() if suits_other_ranges(self.judge.tolerance) else []
         if isinstance(onnx, Absent):
             if others:
                 self._elsewhere = run_at_once(reference.run, samples.feeds[:1], others)[1]
-            match = _not_run(name, onnx.why)
+            match = not_run(name, onnx.why)
         elif isinstance(reference, Absent):
-            match = _not_run(name, reference.why)
+            match = not_run(name, reference.why)
         else:
             match = self._match(name, samples, reference, run_others(first.run, others))
         return [self._response(samples), match]
@@ -78,7 +73,7 @@ class Verifier:
     ) -> Check:
         if self.samples is None:
             return self.skip(subject, "there is no reference to compare with")
-        name, feeds = f"{subject}{_MATCHES}{self.compared_with}", self.samples.feeds
+        name, feeds = subject + MATCHES + self.compared_with, self.samples.feeds
         runs = [at for at, feed in enumerate(feeds) if max_batch is None or self._batch(feed) <= max_batch]
         if not runs:
             return self.skip(subject, f"every input has more than {max_batch} items. Raise --max-batch")
@@ -87,7 +82,7 @@ class Verifier:
         try:
             match = self._worded(name, runtime.run(feeds), expected, f"{self._batches(feeds)}{where}")
         except RunError as error:
-            return Check(name=name, status="failed", detail=str(error))
+            return failed(name, str(error))
         others = [each.samples for each in self._elsewhere if ranges]
         return self._in_other_ranges(match, run_others(runtime.run, others))
 
@@ -95,12 +90,16 @@ class Verifier:
         try:
             runtime = EngineRuntime(engine.path, [output.name for output in engine.outputs], trt)
         except MissingComponentError as error:
-            return self.skip("Engine", str(error))
+            return self.skip(ENGINE, str(error))
         where = f", {runtime.name}, TF32 off"
-        return self.check("Engine", self.adapt(runtime), engine.max_batch, where, ranges=not self._ranges_tried)
+        return self.check(ENGINE, self._unpadded(runtime), engine.max_batch, where, ranges=not self._ranges_tried)
 
     def skip(self, subject: str, why: str) -> Check:
-        return _not_run(f"{subject}{_MATCHES}{self.compared_with}", why)
+        return not_run(subject + MATCHES + self.compared_with, why)
+
+    def _unpadded(self, runtime: Runtime) -> Runtime:
+        """The converted model or its engine, answering as the reference does."""
+        return Unpadded(runtime, self._output_names, self._padded) if self._padded else runtime
 
     def _choose(self, alternatives: Sequence[Samples], runtime: Runtime) -> Samples:
         self._progress(f"Running {runtime.name}")
@@ -115,9 +114,9 @@ class Verifier:
         try:
             self.expected, self._elsewhere = run_at_once(reference.run, samples.feeds, others)
         except MissingComponentError as error:
-            return _not_run(name, f"{error}. Or give its recorded outputs with --reference")
+            return not_run(name, f"{error}. Or give its recorded outputs with --reference")
         except RunError as error:
-            return _not_run(name, str(error))
+            return not_run(name, str(error))
         self.compared_with, self._ranges_tried = reference.name, True
         match = self._worded(name, self.results, self.expected, self._batches(samples.feeds))
         return self._in_other_ranges(match, elsewhere)
@@ -125,28 +124,24 @@ class Verifier:
     def _response(self, samples: Samples) -> Check:
         flaws, option = list(self._flaws.items()), "--inputs"
         if not flaws:
-            return Check(name=_RESPONDS, status="passed", detail=f"on {samples.description}")
+            return passed(RESPONDS, f"on {samples.description}")
         if self.judge.detector:
             flaws, option = flaws[:1], "--images"
-        status: Status = "failed" if any(flaw.is_failure for _, flaw in flaws) else "not run"
         found = "; ".join(f"{name} {flaw.value}" for name, flaw in flaws)
-        return Check(
-            name=_RESPONDS, status=status, detail=f"{found}, on {samples.description}. Try real data with {option}"
-        )
+        detail = f"{found}, on {samples.description}. Try real data with {option}"
+        return failed(RESPONDS, detail) if any(flaw.is_failure for _, flaw in flaws) else not_run(RESPONDS, detail)
 
     def _worded(self, name: str, got: Sequence[Results], expected: Sequence[Results], where: str) -> Check:
         rulings = self.judge.rule(got, expected, self._flaws)
-        status, ruling = _STATUSES[outcome_of(each.outcome for each in rulings)], worst(rulings)
+        outcome, ruling = outcome_of(each.outcome for each in rulings), worst(rulings)
         found = ruling.difference
-        if status == "not run":
-            return _not_run(name, f"{found.output} {ruling.doubt}")
+        if outcome == "inconclusive":
+            return not_run(name, f"{found.output} {ruling.doubt}")
         if found.fault:
-            return Check(name=name, status=status, detail=f"{found.output} {found.fault}")
-        if ruling.tally:
-            return Check(name=name, status=status, detail=f"{ruling.tally}{where}", error=found.error)
-        lead = "largest error" if status == "passed" else "off by"
-        detail = f"{lead} {found.error:.1e} in {found.place} (allowed {found.allowed:.0e}){where}"
-        return Check(name=name, status=status, detail=detail, error=found.error)
+            return failed(name, f"{found.output} {found.fault}")
+        check, lead = (passed, "largest error") if outcome == "agree" else (failed, "off by")
+        figures = ruling.tally or f"{lead} {found.error:.1e} in {found.place} (allowed {found.allowed:.0e})"
+        return check(name, f"{figures}{where}", found.error)
 
     def _in_other_ranges(self, match: Check, got: Sequence[Trial]) -> Check:
         if match.status == "failed":
@@ -167,28 +162,3 @@ class Verifier:
     def _batches(self, feeds: Sequence[Feed]) -> str:
         sizes = sorted(set(map(self._batch, feeds)) - {0})
         return f", at batch {' and '.join(map(str, sizes))}" if sizes else ""
-
-
-def _not_run(name: str, why: str) -> Check:
-    return Check(name=name, status="not run", detail=why)
-
-
-def verdict_of(checks: Sequence[Check], reference: str = "TensorFlow") -> tuple[Verdict, str]:
-    """The verdict, and what it rests on."""
-    failed, passed, skipped = (
-        [check.name for check in checks if check.status == status] for status in ("failed", "passed", "not run")
-    )
-    if failed:
-        return "failed", f"Do not deploy this model yet. What failed: {'; '.join(failed)}."
-    if not skipped:
-        return "verified", f"Every model and engine written matches {reference}."
-    if all(name.startswith(FIXED_UFF_ENGINE) for name in skipped):
-        return "partly verified", (
-            f"The ONNX model and its engine are verified: they match {reference}. The fixed UFF was checked against "
-            "uffmig's model of the old parser, and no engine from the real parser was compared."
-        )
-    # Two of our own conversions on one runtime are no evidence for either.
-    compared = [name for name in passed if _MATCHES in name and name != f"{FIXED_UFF}{_MATCHES}ONNX Runtime"]
-    if compared:
-        return "partly verified", f"{'; '.join(compared)}. Not run: {'; '.join(skipped)}."
-    return "not verified", "The model converts, but no numbers could be compared here."

@@ -17,14 +17,15 @@ from onnx import helper, numpy_helper
 
 from uffmig.api.steps.destinations import protect_inputs
 from uffmig.api.steps.routes import to_onnx
+from uffmig.comparison.checks import failed, not_run, passed, verdict_of
 from uffmig.comparison.differences import TOLERANCE
 from uffmig.comparison.images import CENTRED, Pictures
-from uffmig.comparison.verifier import verdict_of
+from uffmig.comparison.inputs import InputChoice
 from uffmig.compat.deployment.advice import noted
 from uffmig.core.errors import InputError
 from uffmig.core.options import ModelOptions
 from uffmig.core.progress import Progress, quiet
-from uffmig.core.results import Check, Report, Status
+from uffmig.core.results import Check, Report
 from uffmig.core.stock import NMS
 from uffmig.core.tensors import Array
 from uffmig.core.text import shell_line
@@ -39,7 +40,6 @@ from uffmig.lowering.source_model import load
 from uffmig.lowering.translation import Translation
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.onnx_runtime import OnnxRuntime
-from uffmig.runtimes.samples import random_samples
 from uffmig.runtimes.trt.onnx_engines import require_buildable
 
 _INPUT, _SCORES, _BOXES = "input_0", "scores", "boxes"
@@ -126,7 +126,9 @@ class Variant:
             verdict, summary = verdict_of(report.checks)
             report = replace(report, verdict=verdict, summary=summary)
         order = "swaps its RGB input to the BGR that a .uff got, and " if self.feeding is _AS_FOR_UFF else ""
-        labels = " It ignores class 0, so each class is one higher: begin the labels with BACKGROUND." * self._shift
+        labels = ""
+        if self._shift:
+            labels = " It ignores class 0, so each class is one higher: begin the labels with BACKGROUND."
         return noted(
             report,
             f"{self.path} is for jetson-inference. It {order}ends before suppression. detectNet merges overlapping "
@@ -171,32 +173,29 @@ class Variant:
 
     def _check(self, faithful: Path, pictures: Pictures | None) -> Check:
         """Each detection of the faithful model must be some prior's box, with that score in that class."""
-
-        def outcome(status: Status, detail: str, error: float | None = None) -> Check:
-            return Check(name=_CHECK, status=status, detail=detail, error=error)
-
         (entry,) = inputs = self.translation.inputs()
-        centred = pictures.samples(inputs, 1, [CENTRED])[0] if pictures else random_samples(inputs, 1, {})[1]
+        (centred,) = InputChoice(pictures=pictures, scaling=CENTRED, span=(-1, 1)).for_bindings(inputs, {})
         images = [item[None] for feed in centred.feeds for item in feed[entry.name]]
         try:
             expected = OnnxRuntime(faithful).run([{entry.name: self.feeding(image)} for image in images])
             got = OnnxRuntime(self.path).run([{_INPUT: image} for image in images])
         except RunError as error:
-            return outcome("failed", str(error))
+            return failed(_CHECK, str(error))
         errors = [
             np.maximum(abs(scores[0, :, int(row[1]) + self._shift] - row[2]), abs(boxes[0] - row[3:]).max(1)).min()
             for (rows, count), (scores, boxes) in zip(expected, got, strict=True)
             for row in rows[0, 0, : count.item()]
         ]
         if not errors:
-            return outcome("not run", f"nothing is detected in {centred.description}; give --images")
+            return not_run(_CHECK, f"nothing is detected in {centred.description}; give --images")
         worst = float(np.max(errors))
         detail = f"{len(errors)} detections, largest error {worst:.1e} (allowed {TOLERANCE:.0e})"
-        return outcome("passed" if worst <= TOLERANCE else "failed", detail, worst)
+        return passed(_CHECK, detail, worst) if worst <= TOLERANCE else failed(_CHECK, detail, worst)
 
     def _command(self) -> str:
         labels = min(self.source.parent.glob("*labels*.txt"), default="labels.txt")
         words = ["detectnet", f"--model={self.path}", f"--labels={labels}", f"--input-blob={_INPUT}"]
         words += [f"--output-cvg={_SCORES}", f"--output-bbox={_BOXES}"]
-        words += [f"--confidence={self.threshold:.6g}"] if self.threshold > _USUAL_CONFIDENCE else []
+        if self.threshold > _USUAL_CONFIDENCE:
+            words.append(f"--confidence={self.threshold:.6g}")
         return shell_line([*words, "csi://0"])

@@ -12,11 +12,12 @@ from uffmig.api.steps.evidence import Evidence
 from uffmig.api.steps.fixed_uff import FixedUff, staleness
 from uffmig.api.steps.old_engine import uff_parser_in
 from uffmig.api.steps.subjects import OLD_ENGINE, Subject, Witnesses, subject_of, unrolling_check
+from uffmig.comparison.checks import ENGINE, ENGINE_BUILDS, failed, not_run, passed, verdict_of
 from uffmig.comparison.detections import drawings_of
 from uffmig.comparison.images import DRAWN_FROM
 from uffmig.comparison.inputs import InputChoice
 from uffmig.comparison.recordings import in_place_of
-from uffmig.comparison.verifier import Verifier, verdict_of
+from uffmig.comparison.verifier import Verifier
 from uffmig.core.errors import InputError, MissingComponentError, WriteError
 from uffmig.core.files import atomic
 from uffmig.core.findings import Finding
@@ -36,7 +37,6 @@ from uffmig.runtimes.refitted import Refitted, retyped
 from uffmig.runtimes.trt.installs import TensorRT
 from uffmig.runtimes.trt.onnx_engines import build_engine, require_buildable
 from uffmig.runtimes.trt.settings import Settings
-from uffmig.runtimes.unpadded import Unpadded, without_counts
 
 _ROUNDING_AT_MOST = 100  # tolerances: a larger error is no matter of rounding, and not worth a second build
 _SECOND = ".tf2onnx.onnx"
@@ -110,8 +110,11 @@ class Migration:
         """The files to be written, none of which is an input."""
         if self.folder.exists() and not self.folder.is_dir():
             raise InputError(f"{self.folder} is a file. Give -o a folder for the model, the engine and the report.")
-        endings = [".onnx", ".engine", *self.further_endings, *([".fixed.uff", ".fixed.engine"] if wants_uff else [])]
-        endings += [_SECOND] if self.options.get("via") == "tf2onnx" else []
+        endings = [".onnx", ".engine", *self.further_endings]
+        if wants_uff:
+            endings += [".fixed.uff", ".fixed.engine"]
+        if self.options.get("via") == "tf2onnx":
+            endings.append(_SECOND)
         drawings = self.choice.pictures.drawings(self.folder) if self.choice.pictures else []
         paths = [*map(self._file, endings), self.folder / "report.json", self.folder / "report.html", *drawings]
         for path in paths:
@@ -128,18 +131,14 @@ class Migration:
         if self.recorded or self.choice.files:
             self._real_feeds = [feed for samples in alternatives for feed in samples.feeds]
         conversion = subject.draft.write_onnx(self._file(".onnx"), self._real_feeds)
-        self._checks.append(Check(name="ONNX model is valid", status="passed", detail="onnx's full check"))
+        self._checks.append(passed("ONNX model is valid", "onnx's full check"))
         alternatives = [replace(samples, feeds=retyped(samples.feeds, conversion.inputs)) for samples in alternatives]
-        padded = subject.draft.padded
-        written = [output.name for output in conversion.outputs]
-        names = without_counts(written, padded)
+        names, padded = [output.name for output in conversion.outputs], subject.draft.padded
         tolerance = TOLERANCES[coarsest(reference.precision, self.options.get("precision", "fp32"))]
         verifier = Verifier(
-            conversion.inputs, names, reference.constant_outputs, tolerance, self.progress, reference.detector
+            conversion.inputs, names, reference.constant_outputs, tolerance, self.progress, reference.detector, padded
         )
         onnx = subject.runtime(conversion.path, alternatives[0].feeds[0])
-        if padded:
-            verifier.adapt = lambda runtime: Unpadded(runtime, written, padded)
         response, match = verifier.start(alternatives, onnx, reference.runtime)
         original = subject.model.frozen.path if subject.model and subject.model.frozen else self.path
         if verifier.compared_with in (OnnxRuntime.name, OLD_ENGINE):
@@ -183,34 +182,32 @@ class Migration:
         return replace(ours, notes=(*ours.notes, note))
 
     def _uff(self, subject: Subject, bind: Bind, verifier: Verifier) -> tuple[Conversion | None, Engine | None]:
-        steps = FixedUff(self.options, self.settings, verifier, self._evidence, self._real_feeds, self.progress)
-        written = steps.run(subject, bind, self._file(".fixed.uff"), self._file(".fixed.engine"))
-        self._checks += steps.checks
-        return written
+        steps = FixedUff(
+            self.options, self.settings, verifier, self._evidence, self._real_feeds, self.progress, self._checks
+        )
+        return steps.run(subject, bind, self._file(".fixed.uff"), self._file(".fixed.engine"))
 
     def _engine(self, onnx_path: Path, verifier: Verifier) -> Engine | None:
-        path, name, engine = self._file(".engine"), "Engine builds", None
+        path, engine = self._file(".engine"), None
         self.progress(f"Building {path.name}")
         try:
             trt = self.settings.for_onnx()
             engine = self._built(trt, onnx_path, path)
         except MissingComponentError as error:
             self._missing.add("TensorRT")
-            self._checks.append(Check(name=name, status="not run", detail=f"{error}{staleness(path)}"))
+            self._checks.append(not_run(ENGINE_BUILDS, f"{error}{staleness(path)}"))
         except WriteError:
             raise
         except InputError as error:
-            self._checks.append(Check(name=name, status="failed", detail=f"{error}{staleness(path)}"))
+            self._checks.append(failed(ENGINE_BUILDS, f"{error}{staleness(path)}"))
         if engine is None:
-            self._checks.append(verifier.skip("Engine", "there is no engine"))
+            self._checks.append(verifier.skip(ENGINE, "there is no engine"))
             return None
         batches = f", for batches up to {engine.max_batch}" if engine.max_batch else ""
-        self._checks.append(Check(name=name, status="passed", detail=f"{engine.tensorrt}{batches}"))
+        self._checks.append(passed(ENGINE_BUILDS, f"{engine.tensorrt}{batches}"))
         check = verifier.check_engine(engine, trt)
-        is_near_miss = (
-            check.status == "failed" and 1 < (check.error or 0) / verifier.judge.tolerance <= _ROUNDING_AT_MOST
-        )
-        if is_near_miss and self.may_turn_precise:
+        tolerances = (check.error or 0) / verifier.judge.tolerance
+        if check.status == "failed" and 1 < tolerances <= _ROUNDING_AT_MOST and self.may_turn_precise:
             engine, check = self._precise_engine(trt, onnx_path, engine, check, verifier)
         self._checks.append(self._evidence.explained(check, path.name, onnx_path, "tensorrt"))
         return engine

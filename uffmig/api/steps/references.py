@@ -14,6 +14,7 @@ import numpy as np
 import onnx_ir as ir
 
 from uffmig.comparison.candidate import Candidate
+from uffmig.comparison.checks import PASS_SOURCE
 from uffmig.comparison.detections import Detector
 from uffmig.comparison.images import CENTRED, USUAL_SCALINGS, Scaling
 from uffmig.comparison.layers import Layer, unambiguous
@@ -38,7 +39,7 @@ from uffmig.lowering.translation import Translation
 from uffmig.runtimes.base import Absent, Runtime
 from uffmig.runtimes.refitted import items_in
 
-_NO_FROZEN_GRAPH = "no frozen graph to compare with; if you have it, pass --source"
+_NO_FROZEN_GRAPH = f"no frozen graph to compare with; if you have it, {PASS_SOURCE}"
 _AT_ONCE = 2**27  # elements. TensorFlow takes seconds to start and fuses nothing here, so one run reads all that fit
 
 

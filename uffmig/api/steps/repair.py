@@ -10,21 +10,21 @@ from pathlib import Path
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
-from uffmig.comparison.repair_proof import can_be_fed, same_numbers, sized_inputs
+from uffmig.comparison.checks import not_run
+from uffmig.comparison.inputs import InputChoice
+from uffmig.comparison.repair_proof import can_be_fed, inputs_for, same_numbers
 from uffmig.core.diagnoses import Repair
 from uffmig.core.errors import InputError, suggest
 from uffmig.core.files import check_destination
 from uffmig.core.limits import MAX_FILE_BYTES
 from uffmig.core.options import ROUNDING, ModelOptions, given_options, require_onnx_options, without_effect
 from uffmig.core.progress import Progress
-from uffmig.core.results import Check
 from uffmig.core.targets import parse_target
 from uffmig.formats.etlt import scratch_in_memory
 from uffmig.formats.model_files import ModelFile
 from uffmig.formats.onnx_file import save_onnx
 from uffmig.formats.onnx_graphs import Bindings, bindings_of, fix_input_sizes
 from uffmig.formats.onnx_model import data_files, read_onnx
-from uffmig.runtimes.samples import load_samples
 from uffmig.runtimes.trt.onnx_engines import try_build
 from uffmig.runtimes.trt.settings import Settings
 from uffmig.transforms.repair import findings
@@ -48,9 +48,8 @@ def open_and_repair(
     progress(f"Checking {file.path} against {target.label}")
     outcome = repair(model, target, file.path, plugin_libs=plugin_libs)
     if size > MAX_FILE_BYTES:
-        moved = Sighting(
-            Fault(FILE_SIZE, "moves the weights into a file of their own", detail=f"it has {size} bytes"), ""
-        )
+        fault = Fault(FILE_SIZE, "moves the weights into a file of their own", detail=f"it has {size} bytes")
+        moved = Sighting(fault, "")
         outcome.before, outcome.mended = [moved, *outcome.before], [moved, *outcome.mended]
     return model, before, outcome
 
@@ -89,18 +88,13 @@ def as_given(file: ModelFile, options: ModelOptions, *destinations: Path) -> Ite
 
 
 def mend_onnx(
-    file: ModelFile,
-    path: Path,
-    options: ModelOptions,
-    data: Path | None,
-    settings: Settings,
-    progress: Progress,
+    file: ModelFile, path: Path, options: ModelOptions, data: Path | None, settings: Settings, progress: Progress
 ) -> Repair:
     source, target = file.path, parse_target(options.get("target"))
     with scratch_in_memory(file.encrypted), as_given(file, options, path) as original:
         model, before, outcome = open_and_repair(file, options, settings.plugin_libs, progress, path)
         after = bindings_of(model)
-        given = load_samples(data, sized_inputs(before, after)) if data and can_be_fed(after) else None
+        given = inputs_for(before, after, InputChoice(data)) if data and can_be_fed(after) else []
         save_onnx(model, path, source, validate=False)  # TensorRT takes more than the checker; the checks below decide
         del model
         blockers, checks = findings.left_blockers(outcome), []
@@ -108,7 +102,7 @@ def mend_onnx(
             progress("Comparing it with the original")
             checks.append(same_numbers((original, path), before, after, outcome.padded, given))
     if blockers:
-        checks.append(Check(name="TensorRT builds it", status="not run", detail="blockers remain"))
+        checks.append(not_run("TensorRT builds it", "blockers remain"))
     else:
         checks.append(try_build(path, target, after[0], settings, path)[0])
     return Repair(

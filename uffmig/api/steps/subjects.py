@@ -19,6 +19,7 @@ from uffmig.api.steps.references import (
 )
 from uffmig.api.steps.routes import source_to_onnx
 from uffmig.comparison.candidate import Candidate
+from uffmig.comparison.checks import PASS_SOURCE, failed, not_run, passed
 from uffmig.comparison.inputs import InputChoice
 from uffmig.comparison.judge import Judge
 from uffmig.comparison.recordings import in_place_of
@@ -57,7 +58,7 @@ _NOT_TENSORFLOWS = (
     "this is the old engine's reading, and TensorFlow computes the graph's. To compare with the old engine, give "
     "--tensorrt or --reference"
 )
-_NOT_THE_ENGINES = "this is the graph's reading, and the old engine computes another. If you have it, pass --source"
+_NOT_THE_ENGINES = f"this is the graph's reading, and the old engine computes another. If you have it, {PASS_SOURCE}"
 
 
 @dataclass
@@ -156,7 +157,7 @@ def _onnx_subject(file: ModelFile, draft: Draft) -> Subject:
 def unrolling_check(model: SourceModel, samples: Samples | None, scratch: Path) -> Check:
     """Both forms are run in FP32, where they are equal to the bit unless a chain is too long."""
     if samples is None:
-        return Check(name=_UNROLLED, status="not run", detail="the model did not run")
+        return not_run(_UNROLLED, "the model did not run")
     results = []
     for form in ("exact", "unrolled"):
         options = model.options | {"nms": form, "precision": "fp32", "calibration": None, "all_layers": False}
@@ -164,12 +165,12 @@ def unrolling_check(model: SourceModel, samples: Samples | None, scratch: Path) 
         try:
             results.append(OnnxRuntime(written.path).run(samples.feeds))
         except RunError as error:
-            return Check(name=_UNROLLED, status="not run", detail=str(error))
+            return not_run(_UNROLLED, str(error))
     wrong = sum(not all(map(np.array_equal, *pair)) for pair in zip(*results, strict=True))
     if wrong:
         detail = f"{wrong} of {len(samples.feeds)} runs have longer chains of overlaps. Use --nms exact or --nms plugin"
-        return Check(name=_UNROLLED, status="failed", detail=detail)
-    return Check(name=_UNROLLED, status="passed", detail=f"on {samples.description}")
+        return failed(_UNROLLED, detail)
+    return passed(_UNROLLED, f"on {samples.description}")
 
 
 @dataclass
