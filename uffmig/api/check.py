@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -40,8 +41,6 @@ def check(
     Raises:
         InputError: The file is no sound model. The message says what it is.
     """
-    from dataclasses import replace
-
     from uffmig.api.steps.diagnosis import diagnose, idle_warnings
     from uffmig.runtimes.trt.settings import Settings
     from uffmig.transforms.repair.logs import explain, read_log, version_in

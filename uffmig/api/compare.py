@@ -9,12 +9,11 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from uffmig.comparison.results import Agreement, Comparison
+from uffmig.comparison.results import Comparison
 from uffmig.core.errors import InputError
 from uffmig.core.files import AnyPath
 from uffmig.core.options import ModelOptions
 from uffmig.core.progress import Progress, quiet
-from uffmig.core.results import Reading
 from uffmig.core.text import write_text
 from uffmig.core.workspace import workspace
 
@@ -67,30 +66,24 @@ def compare(
         MissingComponentError: A model needs TensorFlow, TensorRT or a GPU.
     """
     from uffmig.api.pages.reports import comparison_page
-    from uffmig.api.steps.candidates import opened, without_tf32_choice
-    from uffmig.api.steps.destinations import protect_with_data
-    from uffmig.api.steps.subjects import with_reading_evidence
+    from uffmig.api.steps.candidates import Lineup
+    from uffmig.api.steps.witnesses import with_reading_evidence
     from uffmig.comparison.inputs import InputChoice
     from uffmig.comparison.side_by_side import SideBySide
     from uffmig.runtimes.trt.settings import Settings
 
     _check_arguments(models, tolerance)
-    paths, settings = list(map(Path, models)), Settings.of(plugin_libs, tensorrt, progress, max_batch, precise)
+    settings = Settings.of(plugin_libs, tensorrt, progress, max_batch, precise)
     choice = InputChoice.of(inputs, images, value_range, seed, scale, offset, bgr, max_batch)
+    lineup = Lineup(list(map(Path, models)), runtime, options, settings, progress)
     if html:
-        for path in paths:
-            protect_with_data(Path(html), path, without_tf32_choice(options), *choice.files, *settings.plugin_libs)
-    with opened(paths, runtime, options, settings, progress) as sides:
+        lineup.protect_from(Path(html), choice)
+    with lineup.opened() as sides:
         progress("Choosing the inputs")
-        steps = SideBySide(sides, tolerance, progress, surveys=bool(html), pictures=choice.pictures)
         samples = choice.samples(sides)
+        steps = SideBySide(sides, tolerance, progress, surveys=bool(html), pictures=choice.pictures)
         comparison = steps.run(samples, timed_batch=max_batch if speed else None)
-
-    def outcomes_in(reading: Reading) -> tuple[Agreement, ...]:
-        with opened(paths, runtime, options | {"reading": reading}, settings, progress) as again:
-            return SideBySide(again, tolerance, progress).run(samples).agreements
-
-    comparison = with_reading_evidence(comparison, sides, outcomes_in)
+    comparison = with_reading_evidence(comparison, sides, lineup, samples, tolerance)
     if not html:
         return comparison
     write_text(Path(html), comparison_page(comparison))

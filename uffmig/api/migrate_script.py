@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -45,22 +44,23 @@ def migrate_script(
     Raises:
         InputError: The script failed, or its model or settings were refused.
     """
-    from uffmig.api.steps.script import Script
+    from uffmig.api.steps.script import Script, migrate_line
+    from uffmig.compat.deployment.advice import noted
 
     check_options(options)
     if Path(folder).exists() and not Path(folder).is_dir():
         raise InputError(f"{folder} is a file. Give --migrate a folder, and then the script.")
     ran = Script.run(Path(script), arguments, converter_for(Path(script)), Path(folder), options)
     with workspace():  # not around the script, which may write files and read them again
-        settings = ran.settings()
+        model, settled = ran.settings()
         batch = ran.outcome.request.max_batch if max_batch is None else max_batch
         # Without either, no plugin node reaches a TensorRT, and today's could not load the old libraries.
         if (options.get("keep_plugins") or tensorrt) and not plugin_libs:
             plugin_libs = [path for path in ran.outcome.plugin_libs if path.is_file()]
-        amounts_to = f"The settings amount to: {settings.command(Path(folder), batch, plugin_libs)}"
-        with _refusals_ending(f"{amounts_to}\nOptions given before the script's name win over its settings."):
+        amounts_to = f"The settings amount to: {migrate_line(model, settled, Path(folder), batch, plugin_libs)}"
+        try:
             report = migrate(
-                settings.model,
+                model,
                 folder,
                 max_batch=batch,
                 plugin_libs=plugin_libs,
@@ -69,17 +69,10 @@ def migrate_script(
                 reference=reference,
                 images=images,
                 progress=progress,
-                **settings.options,
+                **settled,
             )
-    return save_report(ran.told_in(report, settings, batch, plugin_libs, amounts_to))
-
-
-@contextlib.contextmanager
-def _refusals_ending(advice: str) -> Iterator[None]:
-    try:
-        yield
-    except WriteError:
-        raise
-    except InputError as error:
-        error.args = (f"{error}\n{advice}",)
-        raise
+        except InputError as error:
+            if not isinstance(error, WriteError):
+                error.args = (f"{error}\n{amounts_to}\nOptions given before the script's name win over its settings.",)
+            raise
+    return save_report(noted(ran.told_in(report, settled, batch, plugin_libs), amounts_to))

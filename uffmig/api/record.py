@@ -50,15 +50,16 @@ def record(
         InputError: The model or an option was refused, or the model could not be run.
         MissingComponentError: The model needs TensorFlow, TensorRT or a GPU.
     """
-    from uffmig.api.steps.recorder import Recorder
+    from uffmig.api.steps.candidates import Lineup
+    from uffmig.api.steps.recorder import record_for_old_host, record_here
     from uffmig.comparison.inputs import InputChoice
     from uffmig.runtimes.trt.settings import Settings
 
     settings = Settings.of(plugin_libs, tensorrt, progress, max_batch, precise)
     choice = InputChoice.of(inputs, images, value_range, seed, scale, offset, bgr, max_batch)
-    recorder = Recorder(Path(model), options, settings, runtime or (), choice, progress)
+    lineup = Lineup([Path(model)], runtime or (), options, settings, progress)
     if destination and not script:
-        return recorder.here(Path(destination))
+        return record_here(lineup, choice, Path(destination))
     if script and not destination:
-        return recorder.for_old_host(Path(script))
+        return record_for_old_host(lineup, choice, Path(script))
     raise InputError("Give either -o REC.npz, to record here, or --script DIR, to record on the old host.")

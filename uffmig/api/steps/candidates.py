@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, cast
 
+from uffmig.api.steps.destinations import protect_with_data
 from uffmig.api.steps.old_engine import UffAsGiven, why_converted
 from uffmig.api.steps.references import (
     Detecting,
@@ -21,6 +22,7 @@ from uffmig.api.steps.references import (
 )
 from uffmig.comparison.candidate import Candidate
 from uffmig.comparison.detections import FLOORS
+from uffmig.comparison.inputs import InputChoice
 from uffmig.comparison.layers import OnnxLayers
 from uffmig.comparison.pairing import common_name
 from uffmig.comparison.recordings import is_npz, recorded
@@ -54,40 +56,43 @@ FOR_UFF_ALONE = ("source", "reading", "ports", "keep_plugins", "target", *ROUNDI
 _UFF = (formats.UFF, formats.UFF_TEXT)
 
 
-def without_tf32_choice(options: ModelOptions) -> ModelOptions:
-    """`tf32` can describe an engine, but cannot be written into a model."""
-    return options | {"precision": "fp32"} if options.get("precision") == "tf32" else options
-
-
-@contextlib.contextmanager
-def opened(
-    paths: Sequence[Path], runtime: str | Sequence[str], options: ModelOptions, settings: Settings, progress: Progress
-) -> Iterator[list[Candidate]]:
-    """Of several files, the first is the reference, and is not converted to a lower precision."""
-    check_options(without_tf32_choice(options))
-    files = {
-        at: formats.open_shared(path, options.get("key"))
-        for at, path in enumerate(paths)
-        if not (is_engine(path) or is_npz(path) or is_recording(path))
-    }
-    is_secret = any(file.encrypted for file in files.values())
-    with scratch_in_memory(is_secret), tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
-        yield _Opener(options, settings, Path(scratch), progress).open(paths, files, runtime)
-
-
 @dataclass
-class _Opener:
+class Lineup:
+    """Of several files, the first is the reference, and is not converted to a lower precision."""
+
+    paths: Sequence[Path]
+    runtime: str | Sequence[str]
     options: ModelOptions
     settings: Settings
-    scratch: Path
     progress: Progress
-    _used: set[str] = field(default_factory=lambda: {"outputs", "shapes", "key"})
-    _files: int = 0
+    _used: set[str] = field(init=False, default_factory=lambda: {"outputs", "shapes", "key"})
+    _scratch: Path = field(init=False)
+    _scratch_files: int = field(init=False, default=0)
 
-    def open(
-        self, paths: Sequence[Path], files: dict[int, formats.ModelFile], runtime: str | Sequence[str]
-    ) -> list[Candidate]:
-        tensorrts = tensorrts_for(files, runtime, self.settings)
+    @property
+    def model_options(self) -> ModelOptions:
+        """`tf32` can describe an engine, but cannot be written into a model."""
+        return self.options | {"precision": "fp32"} if self.options.get("precision") == "tf32" else self.options
+
+    def protect_from(self, destination: Path, choice: InputChoice) -> None:
+        for path in self.paths:
+            protect_with_data(destination, path, self.model_options, *choice.files, *self.settings.plugin_libs)
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[list[Candidate]]:
+        check_options(self.model_options)
+        files = {
+            at: formats.open_shared(path, self.options.get("key"))
+            for at, path in enumerate(self.paths)
+            if not (is_engine(path) or is_npz(path) or is_recording(path))
+        }
+        is_secret = any(file.encrypted for file in files.values())
+        with scratch_in_memory(is_secret), tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
+            self._scratch = Path(scratch)
+            yield self._open(files)
+
+    def _open(self, files: dict[int, formats.ModelFile]) -> list[Candidate]:
+        paths, tensorrts = self.paths, tensorrts_for(files, self.runtime, self.settings)
         last_uff = max((at for at, file in files.items() if file.format in _UFF), default=0)
         sides: dict[int, Candidate] = {}
         for at, path in enumerate(paths):
@@ -110,16 +115,11 @@ class _Opener:
         if sum(file.format != formats.ONNX for file in files.values()) > 1:  # an option may be meant for another one
             for side in sides.values():
                 side.notes = [note for note in side.notes if NO_EFFECT not in note.message]
-        sides[0].notes += self._idle_options(sides.values(), files.values(), runtime, builds=bool(tensorrts))
+        sides[0].notes += self._idle_options(sides.values(), files.values(), builds=bool(tensorrts))
         return _labelled([self._with_chosen_outputs(sides[at]) for at in range(len(paths))])
 
     def _idle_options(
-        self,
-        sides: Collection[Candidate],
-        files: Collection[formats.ModelFile],
-        runtime: str | Sequence[str],
-        *,
-        builds: bool,
+        self, sides: Collection[Candidate], files: Collection[formats.ModelFile], *, builds: bool
     ) -> list[Finding]:
         settings, notes = self.settings, []
         given = {"precise": settings.precise, "plugin_libs": settings.plugin_libs, "tensorrt": settings.pythons}
@@ -133,7 +133,7 @@ class _Opener:
             notes += self._unknown("shapes", [entry for side in sides for entry in side.inputs])
             notes += self._unknown("outputs", [entry for side in sides for entry in side.outputs])
         if not any(file.format in (formats.ONNX, *_UFF) for file in files):
-            notes += without_effect({"runtime": runtime}, ["runtime"], "it is for ONNX and UFF files")
+            notes += without_effect({"runtime": self.runtime}, ["runtime"], "it is for ONNX and UFF files")
         if not any(file.encrypted for file in files):
             notes += without_effect(self.options, ["key"], "none of these files is encrypted")
         return notes
@@ -250,9 +250,8 @@ class _Opener:
                 f"{elsewhere}"
             ) from error
         runtime = EngineRuntime(path, [entry.name for entry in outputs], trt)
-        return Candidate(
-            path, "engine", self.options.get("precision", "fp32"), inputs, outputs, runtime, batches=batches
-        )
+        precision = self.options.get("precision", "fp32")
+        return Candidate(path, "engine", precision, inputs, outputs, runtime, batches=batches)
 
     def _with_chosen_outputs(self, side: Candidate) -> Candidate:
         """A source graph was cut at the outputs that -O names. Other files can only leave some out."""
@@ -268,15 +267,14 @@ class _Opener:
         return side
 
     def _scratch_file(self, suffix: str) -> Path:
-        self._files += 1
-        return self.scratch / f"{self._files}{suffix}"
+        self._scratch_files += 1
+        return self._scratch / f"{self._scratch_files}{suffix}"
 
 
 def wirings_for(model: SourceModel, translation: Translation) -> list[Wiring]:
-    if isinstance(model.proto, GraphDef):
-        return wirings_of(translation.graph, None)
-    if not wirings_of(translation.graph, None):
-        return []
+    wirings = wirings_of(translation.graph, None)
+    if not wirings or isinstance(model.proto, GraphDef):
+        return wirings
     as_stored = replace(model, options=model.options | {"ports": None}, trusts_source_ports=False).read()
     return wirings_of(translation.graph, {name for name, node in as_stored.nodes.items() if spec_of(node).ports_lost})
 
@@ -297,17 +295,12 @@ def _frozen(model: SourceModel, translation: Translation, detects: Detecting | N
 
 def _labelled(sides: list[Candidate]) -> list[Candidate]:
     """Each gets the shortest label that tells it from the others."""
-    choices = [
-        (
-            side.path.name,
-            str(side.path),
-            f"{side.path.name} on {side.runtime.name.split(' on ')[0]}",
-            f"{side.path.name} ({at})",
-        )
-        for at, side in enumerate(sides, 1)
+    levels = [
+        [side.path.name for side in sides],
+        [str(side.path) for side in sides],
+        [f"{side.path.name} on {side.runtime.name.split(' on ')[0]}" for side in sides],
+        [f"{side.path.name} ({number})" for number, side in enumerate(sides, 1)],
     ]
-    for side, own in zip(sides, choices, strict=True):
-        side.label = next(
-            label for level, label in enumerate(own) if sum(other[level] == label for other in choices) == 1
-        )
+    for at, side in enumerate(sides):
+        side.label = next(labels[at] for labels in levels if labels.count(labels[at]) == 1)
     return sides

@@ -10,6 +10,7 @@ from pathlib import Path
 from uffmig.api.steps.inspection import describe_file
 from uffmig.api.steps.repair import as_given, open_and_repair
 from uffmig.api.steps.routes import to_onnx
+from uffmig.comparison.checks import passed
 from uffmig.core.diagnoses import Diagnosis, Refusal
 from uffmig.core.errors import InputError, WriteError
 from uffmig.core.findings import Finding
@@ -38,6 +39,8 @@ from uffmig.transforms.repair.sweep import Sighting
 
 _WITHOUT_UFF = (9, 0)
 _SOURCE = "TensorRT 8.5.3's UFF parser, as run"
+_INSTALLED = "the installed TensorRT"
+_UFF = (formats.UFF, formats.UFF_TEXT)
 _FOR_TRAINING = ("Switch", "Merge", "RandomUniform")
 
 
@@ -45,14 +48,14 @@ def diagnose(
     path: Path, options: ModelOptions, settings: Settings, progress: Progress
 ) -> tuple[Diagnosis, Sequence[Sighting]]:
     file = formats.open_model(path, options.get("key"))
+    target = parse_target(options.get("target"))
     with scratch_in_memory(file.encrypted):
         if file.format == formats.ONNX:
-            return _onnx(file, options, settings, progress)
+            return _onnx(file, target, options, settings, progress)
         file.is_shared = True
-        target = parse_target(options.get("target"))
-        if file.format in (formats.UFF, formats.UFF_TEXT) and target.is_before(_WITHOUT_UFF) and not target.is_default:
-            return _old_parser(file, options, settings, progress), ()
-        return _source(file, options, settings, progress), ()
+        if file.format in _UFF and target.is_before(_WITHOUT_UFF) and not target.is_default:
+            return _old_parser(load(file, options, progress), target, settings, progress), ()
+        return _source(file, target, options, settings, progress), ()
 
 
 def idle_warnings(notes: Iterable[Finding]) -> tuple[Refusal, ...]:
@@ -60,25 +63,16 @@ def idle_warnings(notes: Iterable[Finding]) -> tuple[Refusal, ...]:
     return _from_findings("no-effect", [note for note in notes if NO_EFFECT in note.message])
 
 
-def _old_parser(file: formats.ModelFile, options: ModelOptions, settings: Settings, progress: Progress) -> Diagnosis:
-    model, target = load(file, options, progress), parse_target(options.get("target"))
-    verdict = _parser_verdict(model, target, bool(settings.plugin_libs), progress)
-    given = {**options, "tensorrt": settings.pythons}
-    idle = without_effect(given, [*ROUNDING, "tensorrt"], "the UFF parser is predicted, and no engine is built")
-    return replace(verdict, warnings=(*verdict.warnings, *idle_warnings([*model.notes, *idle])))
-
-
 def _onnx(
-    file: formats.ModelFile, options: ModelOptions, settings: Settings, progress: Progress
+    file: formats.ModelFile, target: Target, options: ModelOptions, settings: Settings, progress: Progress
 ) -> tuple[Diagnosis, Sequence[Sighting]]:
-    target = parse_target(options.get("target"))
     with as_given(file, options) as given:
         _, (inputs, _), outcome = open_and_repair(file, options, settings.plugin_libs, progress)
         built, error = try_build(given, target, inputs, settings, file.path)
     blockers, warnings = refusals(outcome, blocking=True), refusals(outcome, blocking=False)
     if error and not blockers:
         said = error.blockers or [Finding(message=built.detail)]
-        blockers = _from_findings("tensorrt", said, "the installed TensorRT")
+        blockers = _from_findings("tensorrt", said, _INSTALLED)
     idle = [*file.notes_given(options), *without_effect(options, ROUNDING, "check keeps the precision")]
     diagnosis = Diagnosis(
         model=file.path,
@@ -99,39 +93,40 @@ def _needing_a_profile(inputs: Sequence[Binding]) -> Iterator[Refusal]:
             yield Refusal(rule="needs-profile", message=message, node=entry.name, remedy=remedy)
 
 
-def _source(file: formats.ModelFile, options: ModelOptions, settings: Settings, progress: Progress) -> Diagnosis:
+def _source(
+    file: formats.ModelFile, target: Target, options: ModelOptions, settings: Settings, progress: Progress
+) -> Diagnosis:
     """What blocks a migration. What the UFF parser would refuse is a warning here."""
-    target, inspection = parse_target(options.get("target")), describe_file(file, options, quiet)
+    ports = describe_file(file, options, quiet).ports
+    result = _trial_migration(file, target, options, settings, progress)
+    return replace(result, warnings=(*_legacy(file, options, ports, progress), *result.warnings))
+
+
+def _trial_migration(
+    file: formats.ModelFile, target: Target, options: ModelOptions, settings: Settings, progress: Progress
+) -> Diagnosis:
     result = Diagnosis(model=file.path, model_format=file.format, target=target.label)
-    idle: tuple[Refusal, ...] = ()
     with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
         try:
             written = to_onnx(file, options, progress).write_onnx(Path(scratch, "model.onnx"))
         except WriteError:
             raise
         except InputError as error:
-            result = replace(
-                result, blockers=_from_findings("migration", error.blockers or [Finding(message=str(error))])
-            )
-        else:
-            idle = idle_warnings(written.notes)
-            built, refusal = try_build(written.path, target, written.inputs, settings, file.path)
-            said = [Finding(message=built.detail)] if refusal else []
-            result = replace(
-                result, blockers=_from_findings("tensorrt", said, "the installed TensorRT"), checks=(built,)
-            )
-            is_free = any(_needing_a_profile(written.inputs))
-            old = old_interface(settings.plugin_libs, is_free) if options.get("keep_plugins") else None
-            if old:
-                refused = Refusal(rule=old.fact.name, message=f"{old.fact.says} ({old.detail})", remedy=old.remedy)
-                result = replace(result, blockers=(*result.blockers, refused))
-    return replace(result, warnings=(*_legacy(file, options, inspection.ports, progress), *idle))
+            said = error.blockers or [Finding(message=str(error))]
+            return replace(result, blockers=_from_findings("migration", said))
+        built, refusal = try_build(written.path, target, written.inputs, settings, file.path)
+    blockers = [Refusal(rule="tensorrt", message=built.detail, source=_INSTALLED)] if refusal else []
+    is_free = any(_needing_a_profile(written.inputs))
+    old = old_interface(settings.plugin_libs, is_free) if options.get("keep_plugins") else None
+    if old:
+        blockers.append(Refusal(rule=old.fact.name, message=f"{old.fact.says} ({old.detail})", remedy=old.remedy))
+    return replace(result, blockers=tuple(blockers), warnings=idle_warnings(written.notes), checks=(built,))
 
 
 def _legacy(
     file: formats.ModelFile, options: ModelOptions, ports: Sequence[PortUse], progress: Progress
 ) -> tuple[Refusal, ...]:
-    if file.format in (formats.UFF, formats.UFF_TEXT):
+    if file.format in _UFF:
         return tuple(_plain_refusals(nodes_of(file.parse(uff_pb2.MetaGraph)), ports))
     if file.format == formats.SAVED_MODEL:
         return ()
@@ -153,7 +148,7 @@ def _from_findings(rule: str, findings: Sequence[Finding], source: str = "") -> 
     )
 
 
-def _parser_verdict(model: SourceModel, target: Target, has_plugins: bool, progress: Progress) -> Diagnosis:
+def _old_parser(model: SourceModel, target: Target, settings: Settings, progress: Progress) -> Diagnosis:
     """Every node that the parser would refuse, and as warnings those that it would compute otherwise."""
     translation = translate(model, progress)
     sized = next(trial_translations(model, translation), translation)
@@ -162,17 +157,20 @@ def _parser_verdict(model: SourceModel, target: Target, has_plugins: bool, progr
     refused = [_finding("uff-refused", node, text) for node, text in run.prediction.refusals]
     differing = [_finding("uff-differs", node, text) for node, text in run.differences()]
     lacking = [_missing_plugin(node) for node in run.missing_plugins()]
-    if has_plugins:
+    if settings.plugin_libs:
         differing += [replace(each, message=f"{each.message}, which --plugin-lib must have") for each in lacking]
     else:
         refused += lacking
     unfit = _unfit_nodes(model) if refused or differing else set()
+    warnings = [*(_with_remedy(each, unfit) for each in differing), *_lost_ports(run), *_unchecked(run)]
+    given = {**model.options, "tensorrt": settings.pythons}
+    idle = without_effect(given, [*ROUNDING, "tensorrt"], "the UFF parser is predicted, and no engine is built")
     return Diagnosis(
         model=model.path,
         model_format=model.format,
         target=target.label,
         blockers=tuple(_with_remedy(each, unfit) for each in refused),
-        warnings=(*(_with_remedy(each, unfit) for each in differing), *_lost_ports(run), *_unchecked(run)),
+        warnings=(*warnings, *idle_warnings([*model.notes, *idle])),
         checks=(_assumptions(run, is_sized=sized is translation),),
     )
 
@@ -194,18 +192,16 @@ def _unfit_nodes(model: SourceModel) -> set[str] | None:
         written = write_uff(in_reading(model, "graph"), None, quiet)
     except InputError:
         return None
-    return {
-        node.id for node in written.editor.nodes if node.operation[1:] not in REGISTERED and node.operation[0] == "_"
-    }
+    custom = [node for node in written.editor.nodes if node.operation.startswith("_")]
+    return {node.id for node in custom if node.operation[1:] not in REGISTERED}
 
 
 def _with_remedy(finding: Refusal, unfit: set[str] | None) -> Refusal:
     if finding.message == NARROWED:
         return replace(finding, remedy="read that binding as int32")
     if unfit is None or finding.node in unfit:
-        return replace(
-            finding, mendable=False, remedy=finding.remedy or "convert the file to ONNX with `uffmig migrate`"
-        )
+        remedy = finding.remedy or "convert the file to ONNX with `uffmig migrate`"
+        return replace(finding, mendable=False, remedy=remedy)
     remedy = "rewrites it into forms that the parser reads right"
     if finding.rule == "uff-differs":
         remedy = f"with --reading graph {remedy}"
@@ -240,13 +236,13 @@ def _assumptions(run: OldRun, *, is_sized: bool) -> Check:
     calls = " ".join(input_call(name, call) for name, call in run.prediction.registered.items())
     detail = f"by the rules of TensorRT 8.5, for {calls or 'inputs of unknown size.'}"
     if not run.model.options.get("uff_inputs"):
-        detail += f" {'' if is_sized else 'The sizes are a trial. '}Give the application's own call with --uff-input"
-    return Check(name="The UFF parser is predicted", status="passed", detail=detail)
+        trial = "" if is_sized else " The sizes are a trial."
+        detail += f"{trial} Give the application's own call with --uff-input"
+    return passed("The UFF parser is predicted", detail)
 
 
-def _plain_refusals(nodes: Iterable[Node], ports: Iterable[PortUse]) -> Iterator[Refusal]:
+def _plain_refusals(nodes: Sequence[Node], ports: Iterable[PortUse]) -> Iterator[Refusal]:
     """What shows without a target: custom nodes, and ports."""
-    nodes = list(nodes)
     ids = {node.id for node in nodes}
     for node in nodes:
         if node.plugin and (node.plugin not in REGISTERED or node.plugin == "Split"):

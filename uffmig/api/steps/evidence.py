@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import cast
 
-from uffmig.api.steps.candidates import FOR_UFF_ALONE, opened
+from uffmig.api.steps.candidates import FOR_UFF_ALONE, Lineup
 from uffmig.comparison.side_by_side import SideBySide
 from uffmig.comparison.speed import time_candidates, timing_notes
 from uffmig.comparison.verifier import Verifier
@@ -43,12 +43,13 @@ class Evidence:
             kept, runtimes = self.options.keys() - set(FOR_UFF_ALONE), [runtime]
         options = cast(ModelOptions, {key: value for key, value in self.options.items() if key in kept})
         try:
-            with opened([self.original, onnx_path], runtimes, options, self.settings, self.progress) as sides:
+            with Lineup([self.original, onnx_path], runtimes, options, self.settings, self.progress).opened() as sides:
                 sides[0].label, sides[1].label = self.verifier.compared_with, label
                 (found,) = SideBySide(sides, self.verifier.judge.tolerance, self.progress).run(samples).agreements
         except UffmigError:
             return check
-        self.traces += [found.trace] if found.trace else []
+        if found.trace:
+            self.traces.append(found.trace)
         findings = " ".join(map(str, filter(None, [found.trace, *found.hints])))
         return replace(check, detail=f"{check.detail}. {findings}") if findings else check
 
@@ -58,7 +59,7 @@ class Evidence:
         if not engines or samples is None:
             return []
         try:
-            with opened([engine.path for engine in engines], (), {}, self.settings, quiet) as sides:
+            with Lineup([engine.path for engine in engines], (), {}, self.settings, quiet).opened() as sides:
                 timed = time_candidates(sides, samples.feeds[0], self.settings.max_batch, self.progress)
         except (UffmigError, RunError):
             return []

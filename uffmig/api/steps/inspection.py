@@ -40,14 +40,15 @@ def describe_file(file: ModelFile, options: ModelOptions, progress: Progress) ->
     if file.format == SAVED_MODEL and not given_options(options):
         return _describe_signature(file)
     if file.format == ONNX:
-        return describe_onnx(file, options)
-    return describe_source(load(file, options, progress), progress)
+        return _describe_onnx(file, options)
+    return _describe_source(load(file, options, progress), progress)
 
 
-def describe_source(model: SourceModel, progress: Progress) -> Inspection:
+def _describe_source(model: SourceModel, progress: Progress) -> Inspection:
     translation = translate_as_chosen(model, progress)
     graph, reason = translation.graph, reason_for_tf2onnx(model, translation)
     idle = without_effect(model.options, ROUNDING, "inspect writes no model")
+    ways_on = [_route_note(reason)] if reason else translation.cut_proposals()
     resolved = zip(translation.inputs(), translation.declared_inputs(), strict=True)
     return Inspection(
         model=graph.path,
@@ -58,7 +59,7 @@ def describe_source(model: SourceModel, progress: Progress) -> Inspection:
         plugins=graph.plugins,
         ports=tuple(_port_uses(graph)),
         blockers=translation.blockers,
-        notes=(*translation.notes, *idle, *_route_notes(reason), *([] if reason else translation.cut_proposals())),
+        notes=(*translation.notes, *idle, *ways_on),
         readings=translation.readings,
     )
 
@@ -72,13 +73,13 @@ def _describe_signature(file: ModelFile) -> Inspection:
         inputs=saved.inputs,
         outputs=saved.outputs,
         ops=_commonest_first(saved.ops),
-        notes=(note, *_route_notes("it is a SavedModel")),
+        notes=(note, _route_note("it is a SavedModel")),
     )
 
 
-def _route_notes(reason: str | None) -> list[Finding]:
+def _route_note(reason: str) -> Finding:
     message = f"convert, build and migrate hand this model to tf2onnx (the extra `tf`), since {reason}."
-    return [Finding(message=f"{message} Whether tf2onnx can convert it shows only then.")] if reason else []
+    return Finding(message=f"{message} Whether tf2onnx can convert it shows only then.")
 
 
 def _port_uses(graph: Graph) -> Iterator[PortUse]:
@@ -90,11 +91,13 @@ def _port_uses(graph: Graph) -> Iterator[PortUse]:
         if (len(node.outputs) == 1 and not lost) or node.op_type in ("Switch", "Merge") or not is_in_the_file:
             continue
         for number, value in enumerate(node.outputs[:1] if lost else node.outputs):
-            names = [*dict.fromkeys(map(name_of, users.get(value, []))), *(["(output)"] if value in outputs else [])]
+            names = list(dict.fromkeys(map(name_of, users.get(value, []))))
+            if value in outputs:
+                names.append("(output)")
             yield PortUse(node=name_of(node), port=None if lost else number, readers=tuple(names))
 
 
-def describe_onnx(file: ModelFile, options: ModelOptions) -> Inspection:
+def _describe_onnx(file: ModelFile, options: ModelOptions) -> Inspection:
     model = read_onnx(file)
     inputs, outputs = bindings_of(model)
     idle = sorted(options.keys() - {"key"})

@@ -11,7 +11,8 @@ from uffmig.api.steps.destinations import protect_inputs
 from uffmig.api.steps.evidence import Evidence
 from uffmig.api.steps.fixed_uff import FixedUff, staleness
 from uffmig.api.steps.old_engine import uff_parser_in
-from uffmig.api.steps.subjects import OLD_ENGINE, Subject, Witnesses, subject_of, unrolling_check
+from uffmig.api.steps.subjects import Subject, subject_of, unrolling_check
+from uffmig.api.steps.witnesses import OLD_ENGINE, Witnesses
 from uffmig.comparison.checks import ENGINE, ENGINE_BUILDS, failed, not_run, passed, verdict_of
 from uffmig.comparison.detections import drawings_of
 from uffmig.comparison.images import DRAWN_FROM
@@ -95,11 +96,10 @@ class Migration:
 
     def _subject(self, file: ModelFile, destinations: list[Path], scratch: Path) -> Subject:
         trt = uff_parser_in(self.settings) if file.format == UFF else None
-        content = file.content if trt else None
         subject = subject_of(file, self.options, self.progress, *destinations)
         if file.format != UFF or subject.model is None:
             return subject
-        witnesses = Witnesses(subject.model, content, trt, self.settings.max_batch, scratch, self.progress)
+        witnesses = Witnesses(subject.model, file.content, trt, self.settings.max_batch, scratch, self.progress)
         return witnesses.settle(subject, self.recorded)
 
     def _file(self, ending: str) -> Path:

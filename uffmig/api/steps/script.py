@@ -72,57 +72,28 @@ class ScriptFiles:
         return self.keep(original.graph.SerializeToString(deterministic=True), ".pb"), options
 
 
-@dataclass
-class ScriptSettings:
-    model: Path
-    options: ModelOptions
-
-    @classmethod
-    def of(
-        cls, request: Request, converter: Converter, originals: Sequence[Original], files: ScriptFiles
-    ) -> ScriptSettings:
-        """A model that the script converted itself is taken from its graph, so that TensorFlow can judge it."""
-        given, outputs = files.given, request.outputs
-        needs_cache = (given.get("precision") or request.precision) == "int8" and not given.get("calibration")
-        if needs_cache and not request.cache:
-            raise InputError(_NO_CACHE)
-        conversion = next((each for each in converter.conversions if each.content == request.content), None)
-        if conversion:
-            files = replace(files, sources=[request.path, conversion.written, conversion.source])
-            model, mapped = files.keep_graph(conversion, originals)
-            if given.get("plugin_map") or given.get("source"):
-                raise InputError("The script converts its own graph, so -p and --source have no use. Leave them out.")
-            given = given | mapped
-            outputs = [conversion.markers.get(name, name) for name in outputs] or conversion.outputs
-        else:
-            files = replace(files, sources=[request.path])
-            model = _uff_file(request, files)
-        images, nhwc, shapes = _inputs(request, given)
-        cache = files.keep(request.cache or b"", ".cache") if needs_cache else None
-        legacy = Legacy(model, True, images, nhwc, outputs, request.max_batch, request.precision, cache)
-        return cls(model, settled_options(legacy, given | {"shapes": shapes | dict(given.get("shapes") or {})}))
-
-    def command(self, folder: Path, max_batch: int, plugin_libs: Sequence[AnyPath]) -> str:
-        """With the options that a script can state."""
-        options = self.options
-        words = ["uffmig", "migrate", os.fspath(self.model), "-o", os.fspath(folder)]
-        plugin_map, cache = options.get("plugin_map"), options.get("calibration")
-        if plugin_map:
-            words += ["-p", os.fspath(plugin_map)]
-        for name, sizes in (options.get("uff_inputs") or {}).items():
-            words += ["--uff-input", ",".join(map(str, (name, *sizes)))]
-        if options.get("uff_nhwc"):
-            words.append("--uff-nhwc")
-        for name, sizes in (options.get("shapes") or {}).items():
-            words += ["--shape", f"{name}:{'x'.join(map(str, sizes))}"]
-        for name in options.get("outputs", ()):
-            words += ["-O", name]
-        words += ["--max-batch", str(max_batch), "--precision", options.get("precision", "fp32")]
-        if cache:
-            words += ["--calibration", os.fspath(cache)]
-        for library in plugin_libs:
-            words += ["--plugin-lib", os.fspath(library)]
-        return shell_line(words)
+def migrate_line(
+    model: Path, options: ModelOptions, folder: Path, max_batch: int, plugin_libs: Sequence[AnyPath]
+) -> str:
+    """With the options that a script can state."""
+    words = ["uffmig", "migrate", os.fspath(model), "-o", os.fspath(folder)]
+    plugin_map, cache = options.get("plugin_map"), options.get("calibration")
+    if plugin_map:
+        words += ["-p", os.fspath(plugin_map)]
+    for name, sizes in (options.get("uff_inputs") or {}).items():
+        words += ["--uff-input", ",".join(map(str, (name, *sizes)))]
+    if options.get("uff_nhwc"):
+        words.append("--uff-nhwc")
+    for name, sizes in (options.get("shapes") or {}).items():
+        words += ["--shape", f"{name}:{'x'.join(map(str, sizes))}"]
+    for name in options.get("outputs", ()):
+        words += ["-O", name]
+    words += ["--max-batch", str(max_batch), "--precision", options.get("precision", "fp32")]
+    if cache:
+        words += ["--calibration", os.fspath(cache)]
+    for library in plugin_libs:
+        words += ["--plugin-lib", os.fspath(library)]
+    return shell_line(words)
 
 
 @dataclass(frozen=True)
@@ -148,20 +119,38 @@ class Script:
                 raise
         return cls(outcome, converter, originals, files)
 
-    def settings(self) -> ScriptSettings:
-        return ScriptSettings.of(self.outcome.request, self.converter, self.originals, self.files)
+    def settings(self) -> tuple[Path, ModelOptions]:
+        """A model that the script converted itself is taken from its graph, so that TensorFlow can judge it."""
+        request = self.outcome.request
+        given, outputs = self.files.given, request.outputs
+        needs_cache = (given.get("precision") or request.precision) == "int8" and not given.get("calibration")
+        if needs_cache and not request.cache:
+            raise InputError(_NO_CACHE)
+        conversion = next((each for each in self.converter.conversions if each.content == request.content), None)
+        if conversion:
+            files = replace(self.files, sources=[request.path, conversion.written, conversion.source])
+            model, mapped = files.keep_graph(conversion, self.originals)
+            if given.get("plugin_map") or given.get("source"):
+                raise InputError("The script converts its own graph, so -p and --source have no use. Leave them out.")
+            given = given | mapped
+            outputs = [conversion.markers.get(name, name) for name in outputs] or conversion.outputs
+        else:
+            files = replace(self.files, sources=[request.path])
+            model = _uff_file(request, files)
+        images, nhwc, shapes = _inputs(request, given)
+        cache = files.keep(request.cache or b"", ".cache") if needs_cache else None
+        legacy = Legacy(model, True, images, nhwc, outputs, request.max_batch, request.precision, cache)
+        return model, settled_options(legacy, given | {"shapes": shapes | dict(given.get("shapes") or {})})
 
-    def told_in(
-        self, report: Report, settings: ScriptSettings, batch: int, plugin_libs: Sequence[AnyPath], last_note: str
-    ) -> Report:
+    def told_in(self, report: Report, options: ModelOptions, batch: int, plugin_libs: Sequence[AnyPath]) -> Report:
         """The report with the script's workspace in its commands, and notes on what was not carried over."""
-        request, build = self.outcome.request, build_of(report, batch, plugin_libs, settings.options)
+        request, build = self.outcome.request, build_of(report, batch, plugin_libs, options)
         if request.workspace:
             build = replace(build, flags=[*build.flags, f"--workspace={math.ceil(request.workspace / 2**20)}"])
         unused = [path for path in self.outcome.plugin_libs if path not in plugin_libs]
         # The application used the old calls whatever is migrated, as it did with any plugin map.
         report = advised(without_advice(report), {"plugin_map": self.files.script})
-        report = noted(report, *_remarks_on(request, unused, bool(self.files.given.get("keep_plugins"))), last_note)
+        report = noted(report, *_remarks_on(request, unused, bool(self.files.given.get("keep_plugins"))))
         return replace(report, commands=build.commands())
 
 
@@ -194,7 +183,7 @@ def _inputs(request: Request, given: ModelOptions) -> tuple[dict[str, tuple[int,
 def _way_around_uff(conversion: Converted, originals: Sequence[Original], files: ScriptFiles) -> str:
     """A graph that UFF cannot hold may still convert to ONNX. But the script has not yet told its settings."""
     model, options = replace(files, sources=[conversion.source]).keep_graph(conversion, originals)
-    line = ScriptSettings(model, options | {"outputs": conversion.outputs}).command(files.folder, 1, ())
+    line = migrate_line(model, options | {"outputs": conversion.outputs}, files.folder, 1, ())
     return f"The script did not reach its build. To go on without UFF, add its settings to: {line}"
 
 
