@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from uffmig.api.migrate import migrate, save_report
 from uffmig.core.errors import InputError
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from uffmig.compat.deployment.legacy import Legacy
+
+# Migrates the model that some settings name, and also tells the options and the batch that it ran under.
+_Migrating = Callable[["Legacy"], tuple[Report, ModelOptions, int]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,78 +65,70 @@ def deploy(
     Raises:
         InputError: The settings, the model or an option was refused. Nothing was written.
     """
+    from uffmig.api.steps.deployed_options import settled_options
+
+    def migrating(legacy: Legacy) -> tuple[Report, ModelOptions, int]:
+        settled = settled_options(legacy, options)
+        batch = legacy.max_batch if max_batch is None else max_batch
+        report = migrate(
+            legacy.model,
+            folder,
+            max_batch=batch,
+            plugin_libs=plugin_libs,
+            tensorrt=tensorrt,
+            inputs=inputs,
+            reference=reference,
+            images=images,
+            progress=progress,
+            **settled,
+        )
+        return report, settled, batch
+
     check_options(options)
     if (config is None) == (trtexec is None):
         raise InputError('deploy takes a DeepStream config, or --trtexec "trtexec --uff=...". Give one of them.')
     moved = Path(model) if model else None
-    passed = {"tensorrt": tensorrt, "inputs": inputs, "reference": reference, "images": images, "progress": progress}
-    job = _Job(Path(folder), moved, max_batch, plugin_libs, passed, options)
     if config is None:
-        return job.from_trtexec(trtexec or "")
-    return job.from_deepstream(Path(config))
+        return _from_trtexec(trtexec or "", moved, plugin_libs, migrating)
+    given = [Path(path) for path in (inputs, reference, *plugin_libs) if path]
+    return _from_deepstream(Path(config), moved, Path(folder), options, given, migrating)
 
 
-@dataclass(frozen=True)
-class _Job:
-    folder: Path
-    model: Path | None
-    max_batch: int | None
-    plugin_libs: Sequence[AnyPath]
-    passed: dict[str, Any]  # to `migrate`, as they are
-    options: ModelOptions
+def _from_trtexec(text: str, model: Path | None, plugin_libs: Sequence[AnyPath], migrating: _Migrating) -> Deployment:
+    from uffmig.compat.deployment.build_command import build_of
+    from uffmig.compat.deployment.trtexec import parse_trtexec
 
-    def from_trtexec(self, text: str) -> Deployment:
-        from uffmig.compat.deployment.build_command import build_of
-        from uffmig.compat.deployment.trtexec import parse_trtexec
+    line = parse_trtexec(text)
+    legacy = line.legacy(model)
+    report, settled, batch = migrating(legacy)
+    commands, notes = line.successor(build_of(report, batch, plugin_libs, settled), settled)
+    report = save_report(replace(report, commands=commands))
+    return Deployment(report=report, notes=_findings([*legacy.notes, *notes]))
 
-        line = parse_trtexec(text)
-        legacy = line.legacy(self.model)
-        report, settled, batch = self._migrate(legacy)
-        commands, notes = line.successor(build_of(report, batch, self.plugin_libs, settled), settled)
-        report = save_report(replace(report, commands=commands))
-        return Deployment(report=report, notes=_findings([*legacy.notes, *notes]))
 
-    def from_deepstream(self, config: Path) -> Deployment:
-        from uffmig.compat.deployment import deepstream
-        from uffmig.compat.deployment.advice import without_advice
-        from uffmig.formats.config_file import read_config
+def _from_deepstream(
+    config: Path, model: Path | None, folder: Path, options: ModelOptions, given: Sequence[Path], migrating: _Migrating
+) -> Deployment:
+    """Nothing that is written may replace a file that the old config names, or one of those `given`."""
+    from uffmig.api.steps.destinations import protect_with_data
+    from uffmig.compat.deployment import deepstream
+    from uffmig.compat.deployment.advice import without_advice
+    from uffmig.formats.config_file import read_config
 
-        old = read_config(config)
-        legacy = deepstream.read_legacy(old, self.model)
-        path, diff_path = self._config_paths(config, legacy.model, deepstream.files_of(old))
-        report, settled, batch = self._migrate(legacy)
-        report = save_report(without_advice(report))
-        text, diff = deepstream.rewrite(old, path, report.conversion, settled, batch)
-        write_text(path, text)
-        write_text(diff_path, diff)
-        return Deployment(report=report, config=path, diff=printable(diff), notes=_findings(legacy.notes))
-
-    def _config_paths(self, config: Path, model: Path, named: Sequence[Path]) -> tuple[Path, Path]:
-        """Of the new config and its diff. Nothing that is written may replace a file that the old one names."""
-        from uffmig.api.steps.destinations import protect_with_data
-
-        path, diff_path = self.folder / config.name, self.folder / f"{config.name}.diff"
-        others = [
-            *named,
-            *map(Path, filter(None, (self.passed["inputs"], self.passed["reference"], *self.plugin_libs))),
-        ]
-        made = [f"{model.stem}.onnx", f"{model.stem}.engine", "report.json", "report.html"]
-        if path.name in made:
-            raise InputError(f"The new config would replace {path}, which is written too. Rename {config}.")
-        for written in (path, diff_path, *(self.folder / name for name in made)):
-            protect_with_data(written, model, self.options, *others)
-        return path, diff_path
-
-    def _migrate(self, legacy: Legacy) -> tuple[Report, ModelOptions, int]:
-        """With the options and the batch that it ran under."""
-        from uffmig.api.steps.deployed_options import settled_options
-
-        settled = settled_options(legacy, self.options)
-        batch = legacy.max_batch if self.max_batch is None else self.max_batch
-        report = migrate(
-            legacy.model, self.folder, max_batch=batch, plugin_libs=self.plugin_libs, **self.passed, **settled
-        )
-        return report, settled, batch
+    old = read_config(config)
+    legacy = deepstream.read_legacy(old, model)
+    path, diff_path = folder / config.name, folder / f"{config.name}.diff"
+    made = [f"{legacy.model.stem}.onnx", f"{legacy.model.stem}.engine", "report.json", "report.html"]
+    if path.name in made:
+        raise InputError(f"The new config would replace {path}, which is written too. Rename {config}.")
+    for written in (path, diff_path, *(folder / name for name in made)):
+        protect_with_data(written, legacy.model, options, *deepstream.files_of(old), *given)
+    report, settled, batch = migrating(legacy)
+    report = save_report(without_advice(report))
+    text, diff = deepstream.rewrite(old, path, report.conversion, settled, batch)
+    write_text(path, text)
+    write_text(diff_path, diff)
+    return Deployment(report=report, config=path, diff=printable(diff), notes=_findings(legacy.notes))
 
 
 def _findings(notes: Sequence[str]) -> tuple[Finding, ...]:

@@ -54,7 +54,7 @@ def port(
     if destination.suffix.lower() in SUFFIXES:
         raise InputError(f"{destination} is named like a source. Give -o the name of a patch, such as port.patch.")
 
-    progress(f"Reading {len(found)} source file{'s' * (len(found) != 1)}")
+    progress("Reading 1 source file" if len(found) == 1 else f"Reading {len(found)} source files")
     readings = [read_source(path, chosen.version) for path in found]
     sources = [source for source, _ in readings if source]
     application = Application(sources, is_rtx)

@@ -10,9 +10,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from uffmig.comparison.differences import Flaw
-from uffmig.comparison.images import DRAWN_FROM, Pictures
+from uffmig.comparison.images import Pictures, worth_drawing
 from uffmig.core.measurements import Drawing
+from uffmig.core.results import Binding
 from uffmig.core.tensors import Array, Results
+from uffmig.runtimes.engine import as_declared
 
 _SAME_OBJECT = 0.5  # IoU
 # Rounding can tip a near tie in score or overlap, and with it the fate of a box. More than this share is no chance.
@@ -21,6 +23,7 @@ _LEAST_IOU = 0.2  # that a suppression is set to
 _OVERLAP_SLACK = 10  # tolerances: the IoU of small boxes magnifies the error in their corners
 FLOORS = "score_floors"  # the third array of TensorFlow's detections: see `Detector`
 _ROW = 7
+_COUNT = Binding(name="count", dtype="int32", shape=None)
 _IMAGES_DRAWN, _BOXES_DRAWN = 12, 10
 
 
@@ -80,8 +83,11 @@ class Detector:
             rows, counts = results[0][:, 0, :, 1:], results[1]
         return [item[:count] for item, count in zip(rows, counts.ravel(), strict=True)]
 
+    def items(self, runs: Sequence[Results]) -> list[Array]:
+        return [item for results in runs for item in self.read(results)]
+
     def flaw_of(self, runs: Sequence[Results], tolerance: float) -> Flaw | None:
-        items = [item for results in runs for item in self.read(results)]
+        items = self.items(runs)
         if not any(map(len, items)):
             return Flaw.NO_DETECTIONS
         if not all(np.isfinite(item).all() for item in items):
@@ -105,7 +111,7 @@ class Detector:
 
     def _with_seen_thresholds(self, *sides: Sequence[Results]) -> Detector:
         """Many detections show the thresholds: by the lowest score, and by the largest overlap that both sides keep."""
-        items = [[item for results in side for item in self.read(results)] for side in sides]
+        items = list(map(self.items, sides))
         lowest = max(min(float(item[:, 1].min(initial=np.inf)) for item in side) for side in items)
         widest = min(max(map(self._widest_overlap, side)) for side in items)
         return replace(self, score_threshold=lowest, iou_threshold=widest if widest >= _LEAST_IOU else math.nan)
@@ -139,8 +145,10 @@ class Detector:
                 shifted, extra, missed = _match(left[0], left[1], tolerance, _SAME_OBJECT)
                 counts.update(matched=len(equal), missed=len(missed), extra=len(extra), shifted=len(shifted))
                 errors += [*equal, *shifted]
-        rooms = [f"it has room for {room[0]} detections, and the reference for {room[1]}"] * (room[0] != room[1])
-        return Tally(**counts, error=max(errors), settings=(*rooms, *self.settings))
+        settings = self.settings
+        if room[0] != room[1]:
+            settings = (f"it has room for {room[0]} detections, and the reference for {room[1]}", *settings)
+        return Tally(**counts, error=max(errors), settings=settings)
 
     def _room(self, results: Results) -> int:
         if self.is_batched_nms:
@@ -218,10 +226,10 @@ def as_detections(results: Results) -> Results | None:
         rows, counts = sorted(results, key=lambda array: -array.size)
         if rows.ndim < 3 or rows.shape[-1] != _ROW or counts.size * math.prod(rows.shape[-2:]) != rows.size:
             return None
-        # Old engines declare the count as float32, and write an int32 into it.
-        is_mistyped = counts.dtype == np.float32 and (abs(counts) < np.finfo(np.float32).tiny).all()
-        counts, room = counts.view(np.int32) if is_mistyped else counts, rows.shape[-2]
-        is_count = ((counts >= 0) & (counts <= room) & (counts == np.floor(counts))).all()
+        if counts.dtype.kind == "f":  # old engines declare it so, and write an int32 into it
+            counts = as_declared(counts, _COUNT)
+        room = rows.shape[-2]
+        is_count = ((counts >= 0) & (counts <= room)).all() and _is_whole(counts)
         has_ids = _is_whole(rows[..., :2])  # of the item and of the class
         return [rows.reshape(counts.size, 1, room, _ROW), counts.astype(np.int32)] if is_count and has_ids else None
     if len(results) == 4 and [array.dtype.kind for array in results] == [*"fffi"]:
@@ -251,8 +259,7 @@ def drawings_of(
     """The results are those of NMS_TRT, and their first runs are the images, one by one."""
 
     def best(results: Results) -> tuple[tuple[float, ...], ...]:
-        rows = unknown_detector(results).read(results)[0]
-        rows = rows[np.isfinite(rows).all(1) & (rows[:, 1] >= DRAWN_FROM)]
+        rows = worth_drawing(unknown_detector(results).read(results)[0])
         return tuple(map(tuple, rows[np.argsort(-rows[:, 1])][:_BOXES_DRAWN].astype(float).round(4).tolist()))
 
     return [

@@ -38,7 +38,7 @@ def output_hint(name: str, results: Mapping[str, Array], expected: Array, tolera
         return f"{name} would agree after a transpose: it holds the reference's axes in the order {order}."
     fitted = arranged(got, expected.shape)
     swap = None if fitted is None else _channel_swap(fitted, expected, tolerance)
-    return swap and f"{name} would agree after a channel swap: {swap}."
+    return f"{name} would agree after a channel swap: {swap}." if swap else None
 
 
 def _channel_swap(got: Array, expected: Array, tolerance: float) -> str | None:

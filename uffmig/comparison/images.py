@@ -61,9 +61,9 @@ class Pictures:
         check_fill(entry.name, shape, LEAST_ITEMS, math.prod(sizes))
         size = batched_run_size(max_batch, {entry.name: math.prod(sizes)}) if is_free else max_batch
         paths = self.paths[: max(MAX_DRAWN_ELEMENTS // math.prod(sizes), 1)]
-        pixels = np.array([_pixels(path, (width, height), channels) for path in paths])[
-            ..., :: -1 if self.is_bgr else 1
-        ]
+        pixels = np.array([_pixels(path, (width, height), channels) for path in paths])
+        if self.is_bgr:
+            pixels = pixels[..., ::-1]
         if len(pixels) == 1:  # it takes two runs to show that the outputs respond
             pixels = np.concatenate([pixels, pixels[:, :, ::-1]])
         runs = [[at] for at in range(len(pixels))]
@@ -95,13 +95,17 @@ class Pictures:
         for source, destination, rows in zip(self.paths, self.drawings(folder), detections, strict=False):
             image = _open(source)
             pen = ImageDraw.Draw(image)
-            for label, score, *box in rows[np.isfinite(rows).all(1) & (rows[:, 1] >= DRAWN_FROM)][::-1]:
+            for label, score, *box in worth_drawing(rows)[::-1]:
                 near, far = np.sort(np.reshape(box, (2, 2)) * np.subtract(image.size, 1), axis=0).tolist()
                 colour = _COLOURS[int(label) % len(_COLOURS)]
                 pen.rectangle([*near, *far], outline=colour, width=max(1, min(image.size) // 200))
                 pen.text((near[0] + 4, near[1] + 2), f"{label:.0f}: {score:.2f}", fill=colour)
             with atomic(destination) as scratch:
                 image.save(scratch, "PNG")
+
+
+def worth_drawing(rows: Array) -> Array:
+    return np.asarray(rows[np.isfinite(rows).all(1) & (rows[:, 1] >= DRAWN_FROM)])
 
 
 def thumbnail(path: Path) -> tuple[bytes, tuple[int, int]]:

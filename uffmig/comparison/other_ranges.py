@@ -39,7 +39,8 @@ def parting(samples: Samples, option: str) -> str:
 
 
 def ranges_remark(count: int) -> str:
-    return f", and in {count} other range{'s' * (count > 1)}" if count else ""
+    ranges = "range" if count == 1 else "ranges"
+    return f", and in {count} other {ranges}" if count else ""
 
 
 def outputs_part(got: Sequence[Results], expected: Sequence[Results], tolerance: float) -> bool:
@@ -59,7 +60,7 @@ def detections_part(
     detector: Detector, got: Sequence[Results], expected: Sequence[Results], samples: Samples, tolerance: float
 ) -> bool:
     """Each range shows only a few of a detector's anchors, so small inputs, which amplify nothing, count in full."""
-    sides = [[item for results in side for item in detector.read(results)] for side in (got, expected)]
+    sides = [detector.items(got), detector.items(expected)]
     if not all(np.isfinite(item).all() for side in sides for item in side) or all(map(_has_ties, sides)):
         return False
     if samples.span[1] <= _SMALL_INPUTS:

@@ -93,7 +93,8 @@ class Recorded(Result):
 
 def output_figures(output: OutputAgreement) -> list[str]:
     ranks = f"top-1 {output.top_1:.0%}" if output.k else ""
-    ranks += f", top-{output.k} {output.top_k:.0%}" if output.k and output.k > 1 else ""
+    if output.k and output.k > 1:
+        ranks += f", top-{output.k} {output.top_k:.0%}"
     errors = [_figure(each, ".1e") for each in (output.absolute, output.error, output.allowed)]
     return [*errors, _figure(output.cosine, ".6f"), "; ".join(filter(None, [output.detail, ranks]))]
 

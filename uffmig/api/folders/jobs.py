@@ -112,13 +112,13 @@ class Failure:
 
 
 class _Worker:
-    def __init__(self, job: Job, files: contextlib.ExitStack) -> None:
-        self.job, self._files = job, files
-        self._answer, self._log = (files.enter_context(tempfile.TemporaryFile()) for _ in range(2))  # noqa: SIM115
-        self.process = files.enter_context(started(__name__, job, stdout=self._answer, stderr=self._log))
+    def __init__(self, job: Job) -> None:
+        self.job, self.files = job, contextlib.ExitStack()
+        self._answer, self._log = (self.files.enter_context(tempfile.TemporaryFile()) for _ in range(2))  # noqa: SIM115
+        self.process = self.files.enter_context(started(__name__, job, stdout=self._answer, stderr=self._log))
 
     def result(self) -> Report | Failure:
-        with self._files:
+        with self.files:
             status, answer = self.process.returncode, _content(self._answer)
             if status == 0 and answer:
                 result: Report | Failure = pickle.loads(answer)
@@ -127,9 +127,6 @@ class _Worker:
             last = _content(self._log).decode(errors="replace").strip().rpartition("\n")[2][:300]
         hint = " Memory may have run out: try --jobs 1." if status == -signal.SIGKILL else ""
         return Failure(f"The process for this model ended early ({cause}).{hint} {last}".strip(), 1)
-
-    def close(self) -> None:
-        self._files.close()
 
 
 def run_all(
@@ -141,7 +138,7 @@ def run_all(
         while waiting or running:
             while waiting and len(running) < count:
                 starting(waiting[0])
-                running.append(_Worker(waiting.popleft(), contextlib.ExitStack()))
+                running.append(_Worker(waiting.popleft()))
             time.sleep(_POLL_SECONDS)
             for worker in [worker for worker in running if worker.process.poll() is not None]:
                 running.remove(worker)
@@ -150,7 +147,7 @@ def run_all(
         for worker in running:
             worker.process.terminate()
         for worker in running:
-            worker.close()
+            worker.files.close()
 
 
 def work() -> None:

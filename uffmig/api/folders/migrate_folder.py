@@ -71,9 +71,17 @@ def migrate_folder(
     versions = tuple(trt.label for trt in settings.tensorrts()) if settings.pythons else ()
     close_workers()  # each model's process starts its own
     arguments = {
-        **{"max_batch": max_batch, "precise": precise, "plugin_libs": plugin_libs, "inputs": inputs},
-        **{"images": images, "bind": bind, "application": application, **options},
-        **{"reference": reference, "tensorrt": settings.pythons, "loader": loader or None},
+        "max_batch": max_batch,
+        "precise": precise,
+        "plugin_libs": plugin_libs,
+        "tensorrt": settings.pythons,
+        "inputs": inputs,
+        "reference": reference,
+        "images": images,
+        "bind": bind,
+        "application": application,
+        "loader": loader or None,
+        **options,
     }
     count = jobs or min(os.cpu_count() or 1, _MOST_JOBS_BY_DEFAULT)
     with claimed(out):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -41,9 +40,8 @@ class FolderMigration:
             if len(found.maps) > 1 and not self.arguments.get("plugin_map"):
                 names = ", ".join(path.name for path in found.maps)
                 remedy = f"Name its own {found.model.stem}.toml, or migrate it alone with -p."
-                self._record(
-                    job, Failure(f"Several plugin maps lie beside it: {names}. {remedy}", InputError.exit_status)
-                )
+                refusal = Failure(f"Several plugin maps lie beside it: {names}. {remedy}", InputError.exit_status)
+                self._record(job, refusal)
                 continue
             earlier = job.earlier_report(fingerprints[job.model])
             if earlier:
@@ -78,20 +76,21 @@ class FolderMigration:
 
     def _record(self, job: Job, result: Report | Failure, *, unchanged: bool = False) -> None:
         plugin_map = job.arguments.get("plugin_map")
-        outcome = functools.partial(
-            Outcome,
+        if isinstance(result, Report):
+            folder, detail, status = job.folder, result.summary, exit_status_of(result)
+        else:
+            folder, detail, status = None, result.message, result.exit_status
+        self._outcomes[job.model] = Outcome(
             model=job.model,
             source=job.arguments.get("source"),
             plugin_map=Path(plugin_map) if plugin_map else None,
+            folder=folder,
+            verdict=result.verdict,
+            detail=detail,
+            exit_status=status,
             unchanged=unchanged,
         )
-        if isinstance(result, Report):
-            status = exit_status_of(result)
-            done = outcome(folder=job.folder, verdict=result.verdict, detail=result.summary, exit_status=status)
-        else:
-            done = outcome(folder=None, verdict=result.verdict, detail=result.message, exit_status=result.exit_status)
-        self._outcomes[job.model] = done
-        self._say(f"{job.model}: {'unchanged' if unchanged else done.verdict}")
+        self._say(f"{job.model}: {'unchanged' if unchanged else result.verdict}")
 
     def _say(self, step: str) -> None:
         self.progress(printable(f"[{len(self._outcomes)}/{len(self.models)}] {step}"))

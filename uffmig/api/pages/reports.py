@@ -69,18 +69,12 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(
         TONES=_TONES,
         DRAWN_FROM=DRAWN_FROM,
-        MOST_WIRINGS=plots.MOST_WIRINGS,
         OUTPUT_COLUMNS=OUTPUT_COLUMNS,
         SPEED_COLUMNS=SPEED_COLUMNS,
         output_figures=output_figures,
         speed_figures=speed_figures,
-        timed_runs=plots.timed_runs,
-        miswired_first=plots.miswired_first,
         zip_longest=itertools.zip_longest,
-        ErrorScale=plots.ErrorScale,
-        LatencyScale=plots.LatencyScale,
-        WiringRows=plots.WiringRows,
-        Picture=plots.Picture,
+        plots=plots,
     )
     return environment
 
