@@ -23,6 +23,7 @@ IDLE = [
     ("check --log trtexec.log", "--nms none"),
     ("compare model.uff model.onnx", "--precise", "--plugin-lib none.so", "--key k"),
     ("compare model.onnx model.onnx", "--shape absent:1x2", "-O absent"),
+    ("compare model.onnx model.onnx -O output", "--shape image:1x9x9x3", "-O absent"),
     ("compare recording.npz model.onnx", "--max-batch 4"),
     ("record model.onnx -o out.npz", "--precise"),
 ]

@@ -156,6 +156,15 @@ def test_plugin_library_is_loaded_for_the_build(tmp_path):
         uffmig.build(CLASSIFIER, tmp_path / "m.engine", plugin_libs=[mark])
 
 
+def test_the_spare_rows_of_tf2onnxs_repaired_model_are_not_compared(tmp_path):
+    def suppressed(boxes, scores):
+        return tf.image.non_max_suppression(boxes, scores, 15, 0.1)
+
+    frozen = freeze(tmp_path / "m.pb", suppressed, boxes=(20, 4), scores=(20,))
+    report = uffmig.migrate(frozen.path, tmp_path / "out", via="tf2onnx", target="8.2")
+    assert statuses(report)["tf2onnx's ONNX matches TensorFlow"] == "passed"
+
+
 def test_report_of_a_newer_release_is_refused(tmp_path):
     (tmp_path / "report.json").write_text(json.dumps({"format": "uffmig.report", "format_version": 99}))
     with pytest.raises(uffmig.InputError, match="newer uffmig"):

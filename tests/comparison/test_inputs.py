@@ -5,10 +5,11 @@ import io
 import json
 
 import numpy as np
+import onnx
 import pytest
 from PIL import Image
 
-from tests.comparison.models import simple
+from tests.comparison.models import save, simple
 from tests.support.models import noise
 from tests.support.samples import CLASSIFIER, SPLIT, SPLIT_MAP
 from uffmig.api.compare import compare
@@ -55,6 +56,19 @@ def test_images_are_scaled_offset_and_ordered(model, tmp_path, cli):
     Image.fromarray(pixels).save(tmp_path / "a.png")
     given = fed(cli, model, "--images", tmp_path, "--scale", "2/255", "--offset", "-1,0,1", "--bgr")
     np.testing.assert_allclose(given[0].transpose(1, 2, 0), pixels[..., ::-1] * (2 / 255) + [-1, 0, 1], atol=1e-6)
+
+
+def test_an_integer_input_takes_the_stated_offset_if_it_can_hold_it(tmp_path, cli):
+    graph = "g (int8[n, 6, 4, 3] x) => (float[n, 6, 4, 3] y) { f = Cast<to = 1>(x) y = Sin(f) }"
+    model = tmp_path / "m.onnx"
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 13]> {graph}'), model)
+    pixels = np.random.default_rng(0).integers(0, 256, (6, 4, 3))
+    Image.fromarray(pixels.astype(np.uint8)).save(tmp_path / "a.png")
+    recorded = record(model, tmp_path / "r.npz", images=tmp_path, offset=-128)
+    assert (load_recording(recorded.paths[0]).feeds[0]["x"] == pixels - 128).all()
+    for flags in (("--scale", "1/255"), ("--offset", "-1")):
+        outcome = cli("compare", model, model, "--images", tmp_path, *flags)
+        assert outcome.status == 2 and "x is int8, which cannot hold" in outcome.err
 
 
 @pytest.mark.parametrize("name", ["deep.png", "deep.pgm", "deep.tif"])
@@ -139,6 +153,7 @@ def test_the_old_hosts_recorder_is_written_even_for_a_plugin_that_cannot_run_her
         ("build m.onnx -o m.engine --max-batch 100000000", "Give --max-batch 29826161 or less"),
         ("build m.onnx -o m.engine --max-batch 3000000000", "the limit is 2147483647"),
         ("compare m.onnx m.onnx --images floats.tif", "no known range"),
+        ("compare closed.onnx closed.onnx --images floats.tif", "has no inputs"),
         ("compare m.onnx inputs.npz", "give it as --inputs"),
         ("compare m.onnx pickled.npz", "file of numbers"),
         ("compare a.npz m.onnx --seed 1", "dictates the inputs"),
@@ -154,6 +169,7 @@ def test_refusals(arguments, said, model, tmp_path, monkeypatch, cli):
         simple(tmp_path / f"{name}.onnx", ("Sin", "x", "y"), shape=shape)
     simple(tmp_path / "large.onnx", ("Sin", "x", "y"), shape=("n", 3, 10**4, 10**4))
     simple(tmp_path / "crowd.onnx", ("Sin", "x", "y"), shape=(10**8, 3, 6, 4))
+    save(tmp_path / "closed.onnx", [("Sin", "k", "y")], {}, "y", k=noise(2))
     Image.fromarray(noise(6, 4)).save("floats.tif")
     for seed, name in enumerate("ab"):
         np.savez(name, x=(x := noise(2, 3, 6, 4, seed=seed)), y=np.sin(x))

@@ -34,10 +34,11 @@ _COLOURS = ("red", "lime", "cyan", "yellow", "magenta", "orange", "white")
 class Pictures:
     paths: list[Path]
     passed_over: int
-    is_bgr: bool = False
+    is_bgr: bool
+    scaling: Scaling | None  # if the user states one
 
     @classmethod
-    def find(cls, given: Sequence[Path], is_bgr: bool = False) -> Pictures:
+    def find(cls, given: Sequence[Path], is_bgr: bool, scaling: Scaling | None) -> Pictures:
         paths = []
         for path in given:
             paths += sorted(filter(_is_image, path.iterdir())) if path.is_dir() else [path]
@@ -46,10 +47,12 @@ class Pictures:
                 f"--images found no image in {given[0]}, whose subfolders it does not search. "
                 f"Give files, or a folder of {', '.join(_SUFFIXES)} files."
             )
-        return cls(paths[:_MOST_IMAGES], max(len(paths) - _MOST_IMAGES, 0), is_bgr)
+        return cls(paths[:_MOST_IMAGES], max(len(paths) - _MOST_IMAGES, 0), is_bgr, scaling)
 
     def samples(self, inputs: Sequence[Binding], max_batch: int, scalings: Sequence[Scaling]) -> list[Samples]:
-        """One set for each scaling. Its first runs are the images, one by one."""
+        """One set for each scaling that the model may want. Its first runs are the images, one by one."""
+        if not inputs:
+            raise InputError("The model has no inputs. Leave out --images.")
         entry, shape = inputs[0], inputs[0].shape or ()
         sizes = [size for size in shape[1:] if isinstance(size, int)]
         is_free = bool(shape) and isinstance(shape[0], str)
@@ -69,15 +72,17 @@ class Pictures:
         runs = [[at] for at in range(len(pixels))]
         if is_free:
             runs.append([at % len(pixels) for at in range(size)])
-        if np.dtype(entry.dtype).kind != "f":
+        is_whole = np.dtype(entry.dtype).kind != "f"
+        if self.scaling:
+            _require_scalable(entry, channels, *self.scaling)
+            scalings = [self.scaling]
+        elif is_whole:
             scalings = [(_DEEP_STEPS if entry.dtype == "uint16" else 1.0, 0.0)]
         count = f"the first {len(paths)}" if self.passed_over or paths != self.paths else str(len(paths))
         scaled = []
         for scale, offset in scalings:
-            if max(np.size(scale), np.size(offset)) > channels:
-                raise InputError(f"{entry.name} has one channel. Give --scale and --offset one number each.")
             values = pixels * np.asarray(scale, np.float64) + offset
-            values = (values if np.dtype(entry.dtype).kind == "f" else values.round()).astype(entry.dtype)
+            values = (values.round() if is_whole else values).astype(entry.dtype)
             values = values.transpose(0, 3, 1, 2) if is_planar else values
             low, high = float(np.min(offset)), float(np.max(255 * scale + offset))
             feeds = [{entry.name: np.ascontiguousarray(values[run])} for run in runs]
@@ -115,6 +120,16 @@ def thumbnail(path: Path) -> tuple[bytes, tuple[int, int]]:
     stream = io.BytesIO()
     image.save(stream, "JPEG", quality=80)
     return stream.getvalue(), image.size
+
+
+def _require_scalable(entry: Binding, channels: int, scale: Array | float, offset: Array | float) -> None:
+    if max(np.size(scale), np.size(offset)) > channels:
+        raise InputError(f"{entry.name} has one channel. Give --scale and --offset one number each.")
+    levels = np.arange(256)[:, None] * scale + offset
+    with np.errstate(all="ignore"):
+        is_held = np.dtype(entry.dtype).kind == "f" or np.array_equal(levels.astype(entry.dtype), levels)
+    if not is_held:
+        raise InputError(f"{entry.name} is {entry.dtype}, which cannot hold what --scale and --offset make of a pixel.")
 
 
 def _is_image(path: Path) -> bool:

@@ -88,7 +88,6 @@ class InputChoice:
     pictures: Pictures | None = None
     span: tuple[float, float] | None = None
     seed: int | None = None
-    scaling: Scaling | None = None
     max_batch: int = 1
 
     @classmethod
@@ -116,12 +115,12 @@ class InputChoice:
         term = np.ravel(0.0 if offset is None else offset)
         if not all(part.size in (1, 3) and np.isfinite(part).all() for part in (factor, term)):
             raise InputError("--scale and --offset each take one number, or one for each of three channels.")
+        scaling = None if scale is None and offset is None else (factor, term)
         return cls(
             Path(inputs) if inputs else None,
-            Pictures.find(paths, bgr) if paths else None,
+            Pictures.find(paths, bgr, scaling) if paths else None,
             None if span is None else (span[0], span[1]),
             seed,
-            None if scale is None and offset is None else (factor, term),
             max_batch,
         )
 
@@ -177,7 +176,7 @@ class InputChoice:
         if self.file:
             return [load_samples(self.file, inputs, max_batch=self.max_batch)]
         if self.pictures:
-            return self.pictures.samples(inputs, self.max_batch, [self.scaling] if self.scaling else scalings)
+            return self.pictures.samples(inputs, self.max_batch, scalings)
         return random_samples(inputs, self.max_batch, drawn_as, self.span, self.seed or 0)
 
 

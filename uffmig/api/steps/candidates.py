@@ -130,19 +130,20 @@ class Lineup:
                 if settings.max_batch > 1 and any(side.recording for side in sides):
                     notes += without_effect(vars(settings), ["max_batch"], "the recording dictates the inputs")
         if all(file.format == formats.ONNX for file in files):  # a source graph refuses a name that it lacks
-            notes += self._unknown("shapes", [entry for side in sides for entry in side.inputs])
-            notes += self._unknown("outputs", [entry for side in sides for entry in side.outputs])
+            sized = [entry for side in sides for entry in side.inputs if self._given_shape(entry) is not None]
+            notes += self._unknown("shapes", sized, "none of these files has an input of that name and shape")
+            outputs = [entry for side in sides for entry in side.outputs]
+            notes += self._unknown("outputs", outputs, "none of these files has such an output")
         if not any(file.format in (formats.ONNX, *_UFF) for file in files):
             notes += without_effect({"runtime": self.runtime}, ["runtime"], "it is for ONNX and UFF files")
         if not any(file.encrypted for file in files):
             notes += without_effect(self.options, ["key"], "none of these files is encrypted")
         return notes
 
-    def _unknown(self, option: Literal["shapes", "outputs"], bindings: Sequence[Binding]) -> list[Finding]:
-        named = set(map(common_name, self.options.get(option) or ()))
-        if any(common_name(entry.name) in named for entry in bindings):
-            return []
-        return without_effect(self.options, [option], "none of these files has such a binding")
+    def _unknown(self, option: Literal["shapes", "outputs"], bindings: Sequence[Binding], why: str) -> list[Finding]:
+        known = {common_name(entry.name) for entry in bindings}
+        names = tuple(name for name in self.options.get(option) or () if common_name(name) not in known)
+        return [Finding(message=f"{flag_of(option)}{NO_EFFECT}{why}.", nodes=names)] if names else []
 
     def _model(self, file: formats.ModelFile, trt: TensorRT | None, may_round: bool, *, is_last_uff: bool) -> Candidate:
         if file.format == formats.ONNX:
@@ -222,16 +223,23 @@ class Lineup:
             return OnnxRuntime(path)
         return BuiltEngine(trt, path, inputs, self._scratch_file(".engine"), source, self.settings)
 
-    def _sized(self, entry: Binding) -> Binding:
-        """`--shape` fills in free sizes. It may be meant for another side, in another layout."""
+    def _given_shape(self, entry: Binding) -> Sequence[int] | None:
+        """That of `--shape`, if it fits. It may be meant for another side, in another layout."""
         shapes = {common_name(name): shape for name, shape in (self.options.get("shapes") or {}).items()}
         given = shapes.get(common_name(entry.name))
+        if given is None or entry.shape is None:
+            return given
+        sizes = zip(entry.shape, given, strict=False)
+        if len(entry.shape) != len(given) or any(isinstance(old, int) and new not in (old, -1) for old, new in sizes):
+            return None
+        return given
+
+    def _sized(self, entry: Binding) -> Binding:
+        """`--shape` fills in free sizes."""
+        given = self._given_shape(entry)
         if given is None:
             return entry
-        declared = ("?",) * len(given) if entry.shape is None else entry.shape
-        sizes = list(zip(declared, given, strict=False))
-        if len(declared) != len(given) or any(isinstance(old, int) and new not in (old, -1) for old, new in sizes):
-            return entry
+        sizes = zip(entry.shape or ("?",) * len(given), given, strict=True)
         return replace(entry, shape=tuple(new if new > 0 and axis else old for axis, (old, new) in enumerate(sizes)))
 
     def _engine(self, path: Path) -> Candidate:

@@ -174,7 +174,7 @@ class Variant:
     def _check(self, faithful: Path, pictures: Pictures | None) -> Check:
         """Each detection of the faithful model must be some prior's box, with that score in that class."""
         (entry,) = inputs = self.translation.inputs()
-        (centred,) = InputChoice(pictures=pictures, scaling=CENTRED, span=(-1, 1)).for_bindings(inputs, {})
+        (centred,) = InputChoice(pictures=pictures, span=(-1, 1)).for_bindings(inputs, {}, [CENTRED])
         images = [item[None] for feed in centred.feeds for item in feed[entry.name]]
         try:
             expected = OnnxRuntime(faithful).run([{entry.name: self.feeding(image)} for image in images])

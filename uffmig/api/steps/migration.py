@@ -38,6 +38,7 @@ from uffmig.runtimes.refitted import Refitted, retyped
 from uffmig.runtimes.trt.installs import TensorRT
 from uffmig.runtimes.trt.onnx_engines import build_engine, require_buildable
 from uffmig.runtimes.trt.settings import Settings
+from uffmig.runtimes.unpadded import Unpadded
 
 _ROUNDING_AT_MOST = 100  # tolerances: a larger error is no matter of rounding, and not worth a second build
 _SECOND = ".tf2onnx.onnx"
@@ -56,6 +57,7 @@ class Migration:
     further_endings: tuple[str, ...] = ()  # of files that the caller will write
     _checks: list[Check] = field(default_factory=list)
     _real_feeds: list[Feed] = field(default_factory=list)  # every ONNX model gets its precision from the same ones
+    _notes: list[Finding] = field(default_factory=list)
     _missing: set[str] = field(default_factory=set)
     _drawings: list[Drawing] = field(default_factory=list)
     _evidence: Evidence = field(init=False)
@@ -74,7 +76,7 @@ class Migration:
             if model and subject.is_unrolled:
                 self._checks.append(unrolling_check(model, verifier.samples, Path(scratch)))
             if subject.second:
-                conversion = self._second(subject.second, conversion, verifier)
+                self._checks.append(self._second(subject.second, conversion, verifier))
             engine = self._engine(conversion.path, verifier)
             uff, uff_engine = self._uff(subject, bind, verifier) if wants_uff else (None, None)
             speeds = self._evidence.speeds([each for each in (engine, uff_engine) if each])
@@ -83,7 +85,7 @@ class Migration:
             verdict=verdict,
             summary=summary,
             checks=tuple(self._checks),
-            conversion=replace(conversion, notes=(*conversion.notes, *self._evidence.notes)),
+            conversion=replace(conversion, notes=(*conversion.notes, *self._notes, *self._evidence.notes)),
             engine=engine,
             uff=uff,
             uff_engine=uff_engine,
@@ -148,38 +150,39 @@ class Migration:
             original if has_layers else None, self.options, self.settings, verifier, self.progress
         )
         self._checks += [response, self._evidence.explained(match, conversion.path.name, conversion.path)]
-        return self._with_drawings(conversion, verifier), verifier
+        self._draw(conversion.path.name, verifier)
+        return conversion, verifier
 
-    def _with_drawings(self, conversion: Conversion, verifier: Verifier) -> Conversion:
+    def _draw(self, name: str, verifier: Verifier) -> None:
         pictures, detector = self.choice.pictures, verifier.judge.detector
         if pictures is None or detector is None or not verifier.results:
-            return conversion
+            return
         if detector.is_batched_nms:
-            message = "No detections are drawn: the model does not say in which order or unit its corners are."
-        else:
-            reference, name = verifier.compared_with, conversion.path.name
-            self._drawings = drawings_of(pictures, reference, verifier.expected, name, verifier.results)
-            pictures.draw(self.folder, [detector.read(results)[0] for results in verifier.results])
-            message = (
-                f"Your images, with the detections that score {DRAWN_FROM} or more, are in {self.folder}/detections."
-            )
-        return replace(conversion, notes=(*conversion.notes, Finding(message=message)))
+            self._note("No detections are drawn: the model does not say in which order or unit its corners are.")
+            return
+        self._drawings = drawings_of(pictures, verifier.compared_with, verifier.expected, name, verifier.results)
+        pictures.draw(self.folder, [detector.read(results)[0] for results in verifier.results])
+        self._note(
+            f"Your images, with the detections that score {DRAWN_FROM} or more, are in {self.folder}/detections."
+        )
 
-    def _second(self, draft: Draft | str, ours: Conversion, verifier: Verifier) -> Conversion:
-        """Write and compare tf2onnx's model. Returns our own conversion, with a note on it."""
+    def _second(self, draft: Draft | str, ours: Conversion, verifier: Verifier) -> Check:
+        """Write tf2onnx's model, and compare it."""
         subject = "tf2onnx's ONNX"
+        if isinstance(draft, str):
+            return verifier.skip(subject, draft)
         try:
-            written = draft if isinstance(draft, str) else draft.write_onnx(self._file(_SECOND), self._real_feeds)
+            written = draft.write_onnx(self._file(_SECOND), self._real_feeds)
         except WriteError:
             raise
         except InputError as error:
-            written = str(error)
-        if isinstance(written, str):
-            self._checks.append(verifier.skip(subject, written))
-            return ours
-        self._checks.append(verifier.check(subject, Refitted(OnnxRuntime(written.path), written.inputs, ours.inputs)))
-        note = Finding(message=f"{written.path} is tf2onnx's conversion, and serves only for comparison.")
-        return replace(ours, notes=(*ours.notes, note))
+            return verifier.skip(subject, str(error))
+        self._note(f"{written.path} is tf2onnx's conversion, and serves only for comparison.")
+        runtime = Unpadded(OnnxRuntime(written.path), [output.name for output in written.outputs], draft.padded)
+        return verifier.check(subject, Refitted(runtime, written.inputs, ours.inputs))
+
+    def _note(self, message: str) -> None:
+        self._notes.append(Finding(message=message))
 
     def _uff(self, subject: Subject, bind: Bind, verifier: Verifier) -> tuple[Conversion | None, Engine | None]:
         steps = FixedUff(
