@@ -11,12 +11,14 @@ from uffmig.api.steps.destinations import protect_inputs
 from uffmig.api.steps.evidence import Evidence
 from uffmig.api.steps.fixed_uff import FixedUff, staleness
 from uffmig.api.steps.old_engine import uff_parser_in
-from uffmig.api.steps.subjects import OLD_ENGINE, Subject, Witnesses, subject_of, unrolling_check
+from uffmig.api.steps.subjects import Subject, subject_of, unrolling_check
+from uffmig.api.steps.witnesses import OLD_ENGINE, Witnesses
+from uffmig.comparison.checks import ENGINE, ENGINE_BUILDS, failed, not_run, passed, verdict_of
 from uffmig.comparison.detections import drawings_of
 from uffmig.comparison.images import DRAWN_FROM
 from uffmig.comparison.inputs import InputChoice
 from uffmig.comparison.recordings import in_place_of
-from uffmig.comparison.verifier import Verifier, verdict_of
+from uffmig.comparison.verifier import Verifier
 from uffmig.core.errors import InputError, MissingComponentError, WriteError
 from uffmig.core.files import atomic
 from uffmig.core.findings import Finding
@@ -36,7 +38,7 @@ from uffmig.runtimes.refitted import Refitted, retyped
 from uffmig.runtimes.trt.installs import TensorRT
 from uffmig.runtimes.trt.onnx_engines import build_engine, require_buildable
 from uffmig.runtimes.trt.settings import Settings
-from uffmig.runtimes.unpadded import Unpadded, without_counts
+from uffmig.runtimes.unpadded import Unpadded
 
 _ROUNDING_AT_MOST = 100  # tolerances: a larger error is no matter of rounding, and not worth a second build
 _SECOND = ".tf2onnx.onnx"
@@ -55,6 +57,7 @@ class Migration:
     further_endings: tuple[str, ...] = ()  # of files that the caller will write
     _checks: list[Check] = field(default_factory=list)
     _real_feeds: list[Feed] = field(default_factory=list)  # every ONNX model gets its precision from the same ones
+    _notes: list[Finding] = field(default_factory=list)
     _missing: set[str] = field(default_factory=set)
     _drawings: list[Drawing] = field(default_factory=list)
     _evidence: Evidence = field(init=False)
@@ -73,7 +76,7 @@ class Migration:
             if model and subject.is_unrolled:
                 self._checks.append(unrolling_check(model, verifier.samples, Path(scratch)))
             if subject.second:
-                conversion = self._second(subject.second, conversion, verifier)
+                self._checks.append(self._second(subject.second, conversion, verifier))
             engine = self._engine(conversion.path, verifier)
             uff, uff_engine = self._uff(subject, bind, verifier) if wants_uff else (None, None)
             speeds = self._evidence.speeds([each for each in (engine, uff_engine) if each])
@@ -82,7 +85,7 @@ class Migration:
             verdict=verdict,
             summary=summary,
             checks=tuple(self._checks),
-            conversion=replace(conversion, notes=(*conversion.notes, *self._evidence.notes)),
+            conversion=replace(conversion, notes=(*conversion.notes, *self._notes, *self._evidence.notes)),
             engine=engine,
             uff=uff,
             uff_engine=uff_engine,
@@ -95,11 +98,10 @@ class Migration:
 
     def _subject(self, file: ModelFile, destinations: list[Path], scratch: Path) -> Subject:
         trt = uff_parser_in(self.settings) if file.format == UFF else None
-        content = file.content if trt else None
         subject = subject_of(file, self.options, self.progress, *destinations)
         if file.format != UFF or subject.model is None:
             return subject
-        witnesses = Witnesses(subject.model, content, trt, self.settings.max_batch, scratch, self.progress)
+        witnesses = Witnesses(subject.model, file.content, trt, self.settings.max_batch, scratch, self.progress)
         return witnesses.settle(subject, self.recorded)
 
     def _file(self, ending: str) -> Path:
@@ -110,8 +112,11 @@ class Migration:
         """The files to be written, none of which is an input."""
         if self.folder.exists() and not self.folder.is_dir():
             raise InputError(f"{self.folder} is a file. Give -o a folder for the model, the engine and the report.")
-        endings = [".onnx", ".engine", *self.further_endings, *([".fixed.uff", ".fixed.engine"] if wants_uff else [])]
-        endings += [_SECOND] if self.options.get("via") == "tf2onnx" else []
+        endings = [".onnx", ".engine", *self.further_endings]
+        if wants_uff:
+            endings += [".fixed.uff", ".fixed.engine"]
+        if self.options.get("via") == "tf2onnx":
+            endings.append(_SECOND)
         drawings = self.choice.pictures.drawings(self.folder) if self.choice.pictures else []
         paths = [*map(self._file, endings), self.folder / "report.json", self.folder / "report.html", *drawings]
         for path in paths:
@@ -128,18 +133,14 @@ class Migration:
         if self.recorded or self.choice.files:
             self._real_feeds = [feed for samples in alternatives for feed in samples.feeds]
         conversion = subject.draft.write_onnx(self._file(".onnx"), self._real_feeds)
-        self._checks.append(Check(name="ONNX model is valid", status="passed", detail="onnx's full check"))
+        self._checks.append(passed("ONNX model is valid", "onnx's full check"))
         alternatives = [replace(samples, feeds=retyped(samples.feeds, conversion.inputs)) for samples in alternatives]
-        padded = subject.draft.padded
-        written = [output.name for output in conversion.outputs]
-        names = without_counts(written, padded)
+        names, padded = [output.name for output in conversion.outputs], subject.draft.padded
         tolerance = TOLERANCES[coarsest(reference.precision, self.options.get("precision", "fp32"))]
         verifier = Verifier(
-            conversion.inputs, names, reference.constant_outputs, tolerance, self.progress, reference.detector
+            conversion.inputs, names, reference.constant_outputs, tolerance, self.progress, reference.detector, padded
         )
         onnx = subject.runtime(conversion.path, alternatives[0].feeds[0])
-        if padded:
-            verifier.adapt = lambda runtime: Unpadded(runtime, written, padded)
         response, match = verifier.start(alternatives, onnx, reference.runtime)
         original = subject.model.frozen.path if subject.model and subject.model.frozen else self.path
         if verifier.compared_with in (OnnxRuntime.name, OLD_ENGINE):
@@ -149,68 +150,67 @@ class Migration:
             original if has_layers else None, self.options, self.settings, verifier, self.progress
         )
         self._checks += [response, self._evidence.explained(match, conversion.path.name, conversion.path)]
-        return self._with_drawings(conversion, verifier), verifier
+        self._draw(conversion.path.name, verifier)
+        return conversion, verifier
 
-    def _with_drawings(self, conversion: Conversion, verifier: Verifier) -> Conversion:
+    def _draw(self, name: str, verifier: Verifier) -> None:
         pictures, detector = self.choice.pictures, verifier.judge.detector
         if pictures is None or detector is None or not verifier.results:
-            return conversion
+            return
         if detector.is_batched_nms:
-            message = "No detections are drawn: the model does not say in which order or unit its corners are."
-        else:
-            reference, name = verifier.compared_with, conversion.path.name
-            self._drawings = drawings_of(pictures, reference, verifier.expected, name, verifier.results)
-            pictures.draw(self.folder, [detector.read(results)[0] for results in verifier.results])
-            message = (
-                f"Your images, with the detections that score {DRAWN_FROM} or more, are in {self.folder}/detections."
-            )
-        return replace(conversion, notes=(*conversion.notes, Finding(message=message)))
+            self._note("No detections are drawn: the model does not say in which order or unit its corners are.")
+            return
+        self._drawings = drawings_of(pictures, verifier.compared_with, verifier.expected, name, verifier.results)
+        pictures.draw(self.folder, [detector.read(results)[0] for results in verifier.results])
+        self._note(
+            f"Your images, with the detections that score {DRAWN_FROM} or more, are in {self.folder}/detections."
+        )
 
-    def _second(self, draft: Draft | str, ours: Conversion, verifier: Verifier) -> Conversion:
-        """Write and compare tf2onnx's model. Returns our own conversion, with a note on it."""
+    def _second(self, draft: Draft | str, ours: Conversion, verifier: Verifier) -> Check:
+        """Write tf2onnx's model, and compare it."""
         subject = "tf2onnx's ONNX"
+        if isinstance(draft, str):
+            return verifier.skip(subject, draft)
         try:
-            written = draft if isinstance(draft, str) else draft.write_onnx(self._file(_SECOND), self._real_feeds)
+            written = draft.write_onnx(self._file(_SECOND), self._real_feeds)
         except WriteError:
             raise
         except InputError as error:
-            written = str(error)
-        if isinstance(written, str):
-            self._checks.append(verifier.skip(subject, written))
-            return ours
-        self._checks.append(verifier.check(subject, Refitted(OnnxRuntime(written.path), written.inputs, ours.inputs)))
-        note = Finding(message=f"{written.path} is tf2onnx's conversion, and serves only for comparison.")
-        return replace(ours, notes=(*ours.notes, note))
+            return verifier.skip(subject, str(error))
+        self._note(f"{written.path} is tf2onnx's conversion, and serves only for comparison.")
+        runtime = Unpadded(OnnxRuntime(written.path), [output.name for output in written.outputs], draft.padded)
+        return verifier.check(subject, Refitted(runtime, written.inputs, ours.inputs))
+
+    def _note(self, message: str) -> None:
+        self._notes.append(Finding(message=message))
 
     def _uff(self, subject: Subject, bind: Bind, verifier: Verifier) -> tuple[Conversion | None, Engine | None]:
-        steps = FixedUff(self.options, self.settings, verifier, self._evidence, self._real_feeds, self.progress)
-        written = steps.run(subject, bind, self._file(".fixed.uff"), self._file(".fixed.engine"))
-        self._checks += steps.checks
-        return written
+        steps = FixedUff(
+            self.options, self.settings, verifier, self._evidence, self._real_feeds, self.progress, self._checks
+        )
+        return steps.run(subject, bind, self._file(".fixed.uff"), self._file(".fixed.engine"))
 
     def _engine(self, onnx_path: Path, verifier: Verifier) -> Engine | None:
-        path, name, engine = self._file(".engine"), "Engine builds", None
+        path, engine = self._file(".engine"), None
         self.progress(f"Building {path.name}")
         try:
             trt = self.settings.for_onnx()
             engine = self._built(trt, onnx_path, path)
         except MissingComponentError as error:
             self._missing.add("TensorRT")
-            self._checks.append(Check(name=name, status="not run", detail=f"{error}{staleness(path)}"))
+            self._checks.append(not_run(ENGINE_BUILDS, f"{error}{staleness(path)}"))
         except WriteError:
             raise
         except InputError as error:
-            self._checks.append(Check(name=name, status="failed", detail=f"{error}{staleness(path)}"))
+            self._checks.append(failed(ENGINE_BUILDS, f"{error}{staleness(path)}"))
         if engine is None:
-            self._checks.append(verifier.skip("Engine", "there is no engine"))
+            self._checks.append(verifier.skip(ENGINE, "there is no engine"))
             return None
         batches = f", for batches up to {engine.max_batch}" if engine.max_batch else ""
-        self._checks.append(Check(name=name, status="passed", detail=f"{engine.tensorrt}{batches}"))
+        self._checks.append(passed(ENGINE_BUILDS, f"{engine.tensorrt}{batches}"))
         check = verifier.check_engine(engine, trt)
-        is_near_miss = (
-            check.status == "failed" and 1 < (check.error or 0) / verifier.judge.tolerance <= _ROUNDING_AT_MOST
-        )
-        if is_near_miss and self.may_turn_precise:
+        tolerances = (check.error or 0) / verifier.judge.tolerance
+        if check.status == "failed" and 1 < tolerances <= _ROUNDING_AT_MOST and self.may_turn_precise:
             engine, check = self._precise_engine(trt, onnx_path, engine, check, verifier)
         self._checks.append(self._evidence.explained(check, path.name, onnx_path, "tensorrt"))
         return engine
