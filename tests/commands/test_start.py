@@ -62,7 +62,9 @@ def network(tmp_path):
 def test_a_plain_network_converts_without_the_heavy_modules(network, tmp_path):
     loaded = modules_after(command("convert", network, "-o", tmp_path / "m.onnx"))
     assert "onnx_ir" in loaded
-    assert not loaded & {"sympy.core", "mpmath", "onnxruntime", "uffmig.frontend.old_parser.parser", "uffmig.api.port"}
+    assert not loaded & {"sympy.core", "mpmath", "onnxruntime", "onnx_ir.passes.common"}
+    ours = "api.port compat.fallback.conversion frontend.maps.graphs frontend.old_parser.parser frontend.reading.uff"
+    assert not loaded & {f"uffmig.{name}" for name in ours.split()}
 
 
 def test_a_plugin_map_does_not_load_sympy(tmp_path):

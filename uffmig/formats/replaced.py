@@ -22,7 +22,7 @@ class Replaced:
     outputs: list[str]  # the tensor that each port of the plugin stands for
 
     def store(self, plugin: pb.NodeDef) -> None:
-        plugin.attr[_NODES].s = pb.GraphDef(node=self.nodes).SerializeToString()
+        plugin.attr[_NODES].s = pb.GraphDef(node=self.nodes).SerializeToString(deterministic=True)
         for key, names in ((_INPUTS, self.inputs), (_OUTPUTS, self.outputs)):
             plugin.attr[key].list.s[:] = [name.encode() for name in names]
 

@@ -1,4 +1,7 @@
-"""A source file that is read once, with its plugin map applied once, and its frozen graph."""
+"""A source file that is read once, with its plugin map applied once, and its frozen graph.
+
+What only a UFF file or a map needs is imported when there is one.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 from uffmig.core.errors import InputError, suspecting
 from uffmig.core.files import AnyPath
@@ -23,19 +26,16 @@ from uffmig.formats.schema import graphdef_pb2, uff_pb2
 from uffmig.formats.uff_fields import FieldDecoder
 from uffmig.frontend.functions import BRANCHES, LOOPS, function_names, inline_calls
 from uffmig.frontend.graph import Graph
-from uffmig.frontend.maps.plugin_maps import apply_map
-from uffmig.frontend.maps.user_code import executed
-from uffmig.frontend.old_parser.nodes import Node, nodes_of
 from uffmig.frontend.reading.graphdef import read_graphdef
-from uffmig.frontend.reading.uff import read_uff
-from uffmig.frontend.reading.uff_numbering import PortHints
 from uffmig.frontend.reference.original_graph import OriginalGraph, original_graph
-from uffmig.frontend.source_plugins import record_plugins
 from uffmig.frontend.surgery.cuts import cut_at_inputs
 from uffmig.frontend.surgery.plugins import is_private_plugin
 from uffmig.frontend.user_plugins import USER_LOWERINGS
 from uffmig.lowering.registry import HANDLERS
 from uffmig.lowering.ssd.map_differences import OriginalSsd, has_detections, original_ssd
+
+if TYPE_CHECKING:
+    from uffmig.frontend.old_parser.nodes import Node
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -69,12 +69,17 @@ class SourceModel:
     def _as_stored(self) -> Graph:
         if isinstance(self.proto, graphdef_pb2.GraphDef):
             return read_graphdef(self.proto, self.path, self.format)
+        from uffmig.frontend.reading.uff import read_uff
+        from uffmig.frontend.reading.uff_numbering import PortHints
+
         self._reset_inputs(self.proto)
         hints = PortHints(self.source if self.trusts_source_ports else None, self.options.get("ports") or {})
         return read_uff(self.proto, self._decoder, self.path, self.format, self.source, hints, self._stated_counts())
 
     def stored_nodes(self) -> list[Node]:
         """Of a UFF file, as the old parser sees them."""
+        from uffmig.frontend.old_parser.nodes import nodes_of
+
         assert isinstance(self.proto, uff_pb2.MetaGraph)
         self._reset_inputs(self.proto)
         return nodes_of(self.proto, decoder=self._decoder)
@@ -158,6 +163,8 @@ def load(file: formats.ModelFile, options: ModelOptions, progress: Progress) -> 
     if source:
         frozen = _frozen(formats.open_frozen_graph(Path(source)), options | {"key": None})
         if not options.get("plugin_map"):
+            from uffmig.frontend.source_plugins import record_plugins
+
             assert isinstance(frozen.proto, graphdef_pb2.GraphDef) and isinstance(model.proto, uff_pb2.MetaGraph)
             frozen.proto = copy.deepcopy(frozen.proto)
             model.notes += group_findings(record_plugins(frozen.proto, model.proto))
@@ -171,6 +178,8 @@ def load(file: formats.ModelFile, options: ModelOptions, progress: Progress) -> 
 
 
 def _register(lowerings: Path) -> None:
+    from uffmig.frontend.maps.user_code import executed
+
     with executed(lowerings, "uffmig_lowerings"):
         pass  # its decorators have registered the functions
     USER_LOWERINGS.keep_imported()
@@ -197,6 +206,8 @@ def _frozen(file: formats.ModelFile, options: ModelOptions) -> SourceModel:
 
 
 def _mapped(proto: graphdef_pb2.GraphDef, plugin_map: AnyPath) -> tuple[graphdef_pb2.GraphDef, list[Finding]]:
+    from uffmig.frontend.maps.plugin_maps import apply_map
+
     mapped = apply_map(proto, plugin_map)
     USER_LOWERINGS.keep_imported()
     return mapped

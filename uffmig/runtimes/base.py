@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from uffmig.core.errors import MissingComponentError
 from uffmig.core.tensors import Feed, Results
-from uffmig.formats.recordings import Recording
+
+if TYPE_CHECKING:
+    from uffmig.formats.recordings import Recording
 
 
 class RunError(Exception):

@@ -8,19 +8,22 @@ from uffmig.core.files import check_destination
 from uffmig.core.options import ModelOptions, check_options
 from uffmig.formats import model_files as formats
 from uffmig.formats.onnx_model import data_files_of
-from uffmig.frontend.maps.plugin_maps import map_file
 
 
 def protect_inputs(destination: Path, model: Path, options: ModelOptions, *others: Path | None) -> None:
     check_options(options)
+    named = options.get("source"), options.get("lowerings"), options.get("calibration")
+    files = [Path(name) for name in named if name]
     plugin_map = options.get("plugin_map")
-    files = [
-        Path(name) for name in (options.get("source"), options.get("lowerings"), options.get("calibration")) if name
-    ]
+    if plugin_map:
+        from uffmig.frontend.maps.plugin_maps import map_file
+
+        files.append(map_file(plugin_map))
     folder = model.parent if model.name == formats.SAVED_MODEL_FILE else model
     files += [folder / formats.SAVED_MODEL_FILE, *folder.glob("variables/variables.*")]
-    for path in (destination, *[Path(f"{destination}.data")] * (destination.suffix.lower() == ".onnx")):
-        check_destination(path, model, *files, map_file(plugin_map) if plugin_map else None, *others)
+    check_destination(destination, model, *files, *others)
+    if destination.suffix.lower() == ".onnx":
+        check_destination(Path(f"{destination}.data"), model, *files, *others)
 
 
 def protect_with_data(destination: Path, model: Path, options: ModelOptions, *others: Path | None) -> None:

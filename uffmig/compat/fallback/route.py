@@ -9,8 +9,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import onnx_ir as ir
 
-from uffmig.compat.fallback.conversion import convert_graphdef
-from uffmig.compat.fallback.graphs import as_graphdef
 from uffmig.core.errors import InputError, MissingComponentError
 from uffmig.core.findings import Finding, group_findings
 from uffmig.core.progress import Progress
@@ -126,6 +124,9 @@ def _stops_tf2onnx_too(node: ir.Node) -> bool:
 @suspects_the_map
 def through_tf2onnx(model: SourceModel, translation: Translation, reason: str, progress: Progress) -> Converted:
     """`translation` is our own attempt. Its blockers are listed if tf2onnx fails too."""
+    from uffmig.compat.fallback.conversion import convert_graphdef
+    from uffmig.compat.fallback.graphs import as_graphdef
+
     model = _in_tf2onnx_form(model)
     assert isinstance(model.proto, graphdef_pb2.GraphDef)
     graph, bound = _prepared(model, translation, _text_inputs(model.proto))

@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable, Sequence
 
 import onnx_ir as ir
-from onnx_ir.passes.common import InlinePass
 
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.sites import BOOL, FLOAT, Fault, Scene, Site, UnsoundModelError, is_integer, rule
@@ -48,6 +47,8 @@ def inline_functions(scene: Scene) -> list[Fault]:
     """For every target, since a function's nodes have types only where it is called."""
     names = [function.name for function in scene.model.functions.values()]
     if names:
+        from onnx_ir.passes.common import InlinePass
+
         try:
             InlinePass()(scene.model)
         except (ValueError, RecursionError, ir.passes.PassError) as error:
