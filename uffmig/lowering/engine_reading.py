@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import onnx_ir as ir
 
@@ -50,31 +51,34 @@ class OldRun:
 
     def differences(self) -> Faults:
         """Of the nodes that the chosen outputs need, in the parser's order."""
-        ends = [port.node for port, _ in self.translation.graph.outputs]
-        nodes = self.prediction.needed_by(ends)
-        texts = {node.id: self.prediction.steps[node.id].difference for node in nodes}
-        found = {name: text for name, text in texts.items() if text}
-        found = dict(self._wrong_ports(nodes)) | dict(self._other_bindings(ends)) | found
-        by_id = {node.id: node for node in nodes}
-        faults = [(node, found[node.id]) for node in nodes if node.id in found]
-        return [(by_id[node.inputs[0]] if node.operation == MARKER else node, text) for node, text in faults]
+        others, faults = self._wrong_ports | dict(self._other_bindings()), []
+        for name, node in self._needed.items():
+            text = self.prediction.steps[name].difference or others.get(name)
+            if text:
+                faults.append((self._needed[node.inputs[0]] if node.operation == MARKER else node, text))
+        return faults
 
     def miscomputes(self) -> bool:
         """Whether some node gives other values, and not only another binding."""
-        nodes = self.prediction.needed_by([port.node for port, _ in self.translation.graph.outputs])
-        differing = [node for node in nodes if self.prediction.steps[node.id].difference]
-        return any(node.operation != MARKER for node in differing) or any(self._wrong_ports(nodes))
+        differing = [node for name, node in self._needed.items() if self.prediction.steps[name].difference]
+        return any(node.operation != MARKER for node in differing) or bool(self._wrong_ports.keys() & self._needed)
 
     def mends_ports(self) -> bool:
         """Whether the file's readers do not get the outputs that they were meant to."""
         is_lost = any(spec_of(node).ports_lost for node in self.translation.graph.nodes.values())
-        return is_lost or any(self._wrong_ports(self.prediction.nodes))
+        return is_lost or bool(self._wrong_ports)
 
-    def _wrong_ports(self, nodes: Sequence[Node]) -> Iterator[tuple[str, str]]:
-        stored = {node.id: node for node in nodes}
+    @cached_property
+    def _needed(self) -> dict[str, Node]:
+        nodes = self.prediction.needed_by([port.node for port, _ in self.translation.graph.outputs])
+        return {node.id: node for node in nodes}
+
+    @cached_property
+    def _wrong_ports(self) -> dict[str, str]:
         if all(len(node.outputs) <= 1 for node in self.translation.graph.nodes.values()):
-            return
-        graph = self.model.read()
+            return {}
+        stored = {node.id: node for node in self.prediction.nodes}
+        graph, found = self.model.read(), {}
         for node in graph.nodes.values():
             name, ports = name_of(node), [port_of(value) for value in inputs(node)]
             if name not in stored or stored[name].operation == MARKER:
@@ -84,10 +88,12 @@ class OldRun:
                 count = len(graph.nodes[source].outputs)
                 takes_all = numbers == list(range(count)) and stored[name].inputs.count(source) == 1
                 if not (takes_all and stored[name].operation == "Concat"):
-                    listed = " and ".join(map(str, numbers))
-                    yield name, f"in the graph it reads output {listed} of {source}; on the UFF parser it cannot choose"
+                    read = f"output {' and '.join(map(str, numbers))} of {source}"
+                    found[name] = f"in the graph it reads {read}; on the UFF parser it cannot choose"
+        return found
 
-    def _other_bindings(self, ends: Sequence[str]) -> Iterator[tuple[str, str]]:
+    def _other_bindings(self) -> Iterator[tuple[str, str]]:
+        ends = [port.node for port, _ in self.translation.graph.outputs]
         for (port, _), binding in zip(self.translation.graph.outputs, self.translation.outputs(), strict=True):
             tensor = self.prediction.binding(port)
             if tensor is None:
@@ -130,25 +136,16 @@ def engine_translation(run: OldRun) -> Translation:
         layers.inputs[entry.name] = _as_registered(layers, entry, run.prediction.registered[entry.name])
     graph = Graph(source.path, source.format, layers.nodes, source.op_counts, plugins=source.plugins)
     graph.notes = list(source.notes)
+    shapes = {port: binding.shape for (port, _), binding in zip(meant.graph.outputs, meant.outputs(), strict=True)}
     try:
-        for port, binding in zip(_chosen(run), _shapes_meant(run), strict=True):
-            graph.outputs.append(_output(layers, run, port, binding))
+        for port in meant.chosen_outputs:  # `--nms none` has replaced those of its graph
+            graph.outputs.append(_output(layers, run, port, shapes.get(port)))
     except (NodeError, UnknownSizeError, KeyError):
         return replace(meant, graph=replace(meant.graph, blockers=[Finding(message=_UNKNOWN), *meant.graph.blockers]))
     settle_plugins(graph, run.model.options, keep_plugins=True)
     return Translation(
         graph, bound, lower(graph, bound), meant.map_notes, run.model.options, [], meant.differences, meant.suspects
     )
-
-
-def _chosen(run: OldRun) -> list[Port]:
-    """`--nms none` has replaced those of the translation."""
-    return run.translation.chosen_outputs
-
-
-def _shapes_meant(run: OldRun) -> list[tuple[int | str, ...] | None]:
-    shapes = dict(zip((port for port, _ in run.translation.graph.outputs), run.translation.outputs(), strict=True))
-    return [shapes[port].shape if port in shapes else None for port in _chosen(run)]
 
 
 def _as_registered(layers: EngineGraph, entry: Input, call: Registration) -> ir.Value:
@@ -169,7 +166,7 @@ def _output(layers: EngineGraph, run: OldRun, port: Port, meant: tuple[int | str
     item = tuple(size for size in (meant or ())[1:] if isinstance(size, int))
     if meant and len(item) + 1 == len(meant) and without_ones(item) == without_ones(tensor.dims):
         value = layers.reshape(value, item)
-    is_taken = tensor.name in {other.tensor_name for other in _chosen(run)}
+    is_taken = tensor.name in {other.tensor_name for other in run.translation.chosen_outputs}
     return (port if is_taken else Port(tensor.name)), layers.op("Identity", value)
 
 
@@ -178,7 +175,7 @@ def old_bindings(run: OldRun) -> tuple[dict[str, Binding], dict[Port, Binding]]:
     given = {Port.parse(name).node for name in run.model.options.get("uff_inputs") or {}}
     steps = run.prediction.steps
     inputs = {name: _binding(name, next(iter(steps[name].made))) for name in given if name in steps}
-    found = {port: run.prediction.binding(port) for port in _chosen(run)}
+    found = {port: run.prediction.binding(port) for port in run.translation.chosen_outputs}
     known = {port: tensor for port, tensor in found.items() if tensor and tensor.known_dims is not None}
     outputs = {}
     for port, tensor in sorted(known.items(), key=lambda item: (item[1].layer.number, item[0].number)):

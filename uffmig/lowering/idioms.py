@@ -11,12 +11,30 @@ import onnx_ir as ir
 
 from uffmig.core.errors import NodeError, UnsupportedError
 from uffmig.core.limits import MAX_RANK
+from uffmig.formats.onnx_graphs import inputs
 from uffmig.frontend.graph import attr
 from uffmig.lowering.batches import Batches
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.tensor import Dim, Tensor, is_static, plain, show, written_sizes
 
 END = 2**31 - 1  # "to the end" in a Slice; TensorRT up to 8.6 narrows every int64 to this range
+
+
+def floats(b: Builder, values: Any) -> Tensor:
+    return b.const(values, np.float32)
+
+
+def apply(b: Builder, op: str, *operands: Any) -> Tensor:
+    """An op whose operands may be plain numbers, which become float32."""
+    return b.op(op, *(x if isinstance(x, Tensor) else floats(b, x) for x in operands))
+
+
+def clamp(b: Builder, x: Tensor, highest: Any) -> Tensor:
+    return apply(b, "Min", apply(b, "Max", x, 0), highest)
+
+
+def blend(b: Builder, start: Tensor, end: Tensor, share: Tensor) -> Tensor:
+    return b.op("Add", start, b.op("Mul", b.op("Sub", end, start), share))
 
 
 def cast(b: Builder, x: Tensor, dtype: Any) -> Tensor:
@@ -116,6 +134,24 @@ def slice_axes(b: Builder, x: Tensor, cuts: dict[int, tuple[int, int, int]]) -> 
     return b.op("Slice", x, b.ints(starts), b.ints(ends), b.ints(list(cuts)), b.ints(steps))
 
 
+def columns(b: Builder, x: Tensor, start: int, end: int) -> Tensor:
+    return slice_axes(b, x, {x.rank - 1: (start, end, 1)})
+
+
+def pick(b: Builder, x: Tensor, indices: Any) -> Tensor:
+    """Along the last axis."""
+    return b.op("Gather", x, b.ints(indices), axis=x.rank - 1)
+
+
+def pad_to(b: Builder, x: Tensor, axis: int, size: int) -> Tensor:
+    """With zeros at the end of an axis that is shorter."""
+    if x.shape[axis] >= size:
+        return x
+    amounts = [0] * 2 * x.rank
+    amounts[x.rank + axis] = size - x.shape[axis]
+    return b.op("Pad", x, b.ints(amounts), shape=[*x.shape[:axis], size, *x.shape[axis + 1 :]], mode="constant")
+
+
 def is_channels_last(node: ir.Node) -> bool:
     layout = attr(node, "data_format", "NHWC")
     if layout not in ("NHWC", "NCHW", "NDHWC", "NCDHW"):
@@ -132,3 +168,20 @@ def channels_first(b: Builder, x: Tensor, channels_last: bool, compute: Callable
     if restored is not result:
         b.restored_layouts.add(restored.value)
     return restored
+
+
+def per_region(b: Builder, x: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
+    """Run a layer on each region of an R-CNN, as the UFF parser did: `compute` sees the second axis as more batch."""
+    result = compute(_regions_as_batch(b, x))
+    return reshape(b, result, [*x.shape[:2], *result.shape[1:]])
+
+
+def _regions_as_batch(b: Builder, x: Tensor) -> Tensor:
+    """With no reshape between them, a convolution can absorb the Pad before it."""
+    batch, regions, *rest = x.shape
+    maker = x.value.producer()
+    if maker is not None and maker.op_type == "Reshape" and is_static(rest):
+        source = inputs(maker)[0]
+        if list(source.shape or ())[1:] == rest:
+            return Tensor(source, x.dtype, (batch * regions, *rest))
+    return reshape(b, x, [batch * regions, *rest])

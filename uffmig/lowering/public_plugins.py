@@ -9,8 +9,8 @@ from uffmig.core.errors import NodeError
 from uffmig.core.stock import UPSAMPLING_FACTOR
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import channels_first
+from uffmig.lowering.operands import is_interleaved, planar, setting
 from uffmig.lowering.ops.plugins import repeat_pixels
-from uffmig.lowering.rcnn.operands import is_interleaved, planar, setting
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.tensor import Tensor
 

@@ -7,6 +7,8 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+import onnx_ir as ir
+
 from uffmig.comparison.differences import distance_between
 from uffmig.core.errors import InputError
 from uffmig.core.findings import group_findings
@@ -51,14 +53,14 @@ def chosen_translation(model: SourceModel, plain: SourceModel, graph: Translatio
         if wanted == "engine":
             raise InputError(f"No old engine had {cuts[0].name} of {model.path} as its input. Use --reading graph.")
         return graph
-    run = deployed_run(model, graph)
-    refusals = why_no_engine(run)
+    run = _deployed_run(model, graph)
+    refusals = _why_no_engine(run)
     if refusals:
         if wanted == "engine":
             blockers = group_findings((node.id, f"{text}.") for node, text in refusals)
             raise InputError(f"No old engine can be told from {model.path}. Use --reading graph:", blockers)
         return graph
-    chosen, why = choose(model, run)
+    chosen, why = _choose(model, run)
     differences = run.differences()
     is_in_doubt = chosen == "engine" and bool(run.prediction.unchecked or graph.blockers)
     if not differences and not is_in_doubt:
@@ -88,27 +90,24 @@ def chosen_translation(model: SourceModel, plain: SourceModel, graph: Translatio
     return _with_old_bindings(result, run, chosen)
 
 
-def deployed_run(model: SourceModel, graph: Translation) -> OldRun:
+def _deployed_run(model: SourceModel, graph: Translation) -> OldRun:
     """Where the `registerInput` calls are not known, take those under which the parser does best."""
     candidates, as_bound = registrations_to_try(model, graph), registrations_of(graph.bound)
     runs = []
     for registered in sorted(candidates, key=lambda calls: calls != as_bound):
         run = old_run(model, graph, registered, _DEPLOYED)
-        if not why_no_engine(run) and not run.differences():
+        if not _why_no_engine(run) and not run.differences():
             return run
         runs.append(run)
     runs.sort(key=lambda run: candidates.index(dict(run.prediction.registered)))  # most deployments were planar
-    return min(runs, key=lambda run: (bool(why_no_engine(run)), len(run.differences())))
+    return min(runs, key=lambda run: (bool(_why_no_engine(run)), len(run.differences())))
 
 
-def why_no_engine(run: OldRun) -> Faults:
+def _why_no_engine(run: OldRun) -> Faults:
     """A TensorFlow op that UFF lacks is taken to have had no plugin."""
     source = run.translation.graph.nodes
-    lacking = [
-        node
-        for node in run.missing_plugins()
-        if node.plugin not in STOCK_PLUGINS and not _is_users_plugin(run, node.id) and node.id in source
-    ]
+    unknown = [node for node in run.missing_plugins() if node.plugin not in STOCK_PLUGINS and node.id in source]
+    lacking = [node for node in unknown if not _is_users_plugin(source[node.id])]
     unsized = [name for name, call in run.prediction.registered.items() if min(call.dims) < 1]
     unsized += [entry.name for entry in run.translation.bound if entry.shape is None]
     remedy = "the old engine's input had a fixed size. Give it with --uff-input"
@@ -119,12 +118,11 @@ def why_no_engine(run: OldRun) -> Faults:
     ]
 
 
-def _is_users_plugin(run: OldRun, name: str) -> bool:
-    node = run.translation.graph.nodes.get(name)
-    return node is not None and (node.op_type in ("IdentityN", "KeptPlugin", *NAMESAKES) or is_private_plugin(node, ()))
+def _is_users_plugin(node: ir.Node) -> bool:
+    return node.op_type in ("IdentityN", "KeptPlugin", *NAMESAKES) or is_private_plugin(node, ())
 
 
-def choose(model: SourceModel, run: OldRun) -> tuple[Reading, str]:
+def _choose(model: SourceModel, run: OldRun) -> tuple[Reading, str]:
     """The reading, and why, for a file that the parser takes."""
     wanted = model.options.get("reading", "auto")
     if wanted != "auto":

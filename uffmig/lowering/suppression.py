@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -13,8 +12,9 @@ from uffmig.core.errors import NodeError
 from uffmig.core.limits import check_table
 from uffmig.frontend.graph import attr
 from uffmig.lowering.bodies import Body, add_with_bodies
+from uffmig.lowering.boxes import corners
 from uffmig.lowering.builder import Builder
-from uffmig.lowering.idioms import cast, reshape, sizes_of, squeeze, unsqueeze
+from uffmig.lowering.idioms import apply, cast, pick, reshape, sizes_of, squeeze, unsqueeze
 from uffmig.lowering.tensor import Tensor
 
 LOWEST = -1e38  # stands for minus infinity, which TensorRT's TopK need not hand back unchanged
@@ -34,7 +34,7 @@ def stable_top_k(b: Builder, scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
         raise NodeError("the number of its candidates must be fixed. Give the input's size with --shape.")
     if k < 1:
         raise NodeError(f"cannot rank the best {k} of {count} candidates. Correct the plugin map.")
-    k, left = min(k, count), b.op("Max", scores, _number(b, LOWEST))
+    k, left = min(k, count), apply(b, "Max", scores, LOWEST)
     values: list[Tensor] = []
     indices: list[Tensor] = []
     for done in range(0, k, _TOP_K_LIMIT):
@@ -50,10 +50,10 @@ def stable_top_k(b: Builder, scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
 def _without_best(b: Builder, scores: Tensor, best: Tensor, indices: Tensor) -> Tensor:
     """Put what one TopK has taken below all other scores."""
-    worst, latest = (b.op("Gather", x, b.ints([_TOP_K_LIMIT - 1]), axis=x.rank - 1) for x in (best, indices))
+    worst, latest = pick(b, best, [_TOP_K_LIMIT - 1]), pick(b, indices, [_TOP_K_LIMIT - 1])
     is_early = b.op("Less", b.const(np.arange(scores.shape[-1]) - 1, np.int32), latest)
     is_taken = b.op("Or", b.op("Greater", scores, worst), b.op("And", b.op("Equal", scores, worst), is_early))
-    return b.op("Where", is_taken, _number(b, 2 * LOWEST), scores)
+    return apply(b, "Where", is_taken, 2 * LOWEST, scores)
 
 
 def take_rows(b: Builder, rows: Tensor, indices: Tensor) -> Tensor:
@@ -106,12 +106,6 @@ def count_true(b: Builder, mask: Tensor, axis: int) -> Tensor:
     return b.op("ReduceSum", cast(b, mask, np.int32), b.ints([axis]), keepdims=1)
 
 
-def corners(b: Builder, boxes: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-    """The two coordinates of the near corner and those of the far one, each [..., K]."""
-    columns = [b.op("Gather", boxes, b.ints(at), axis=boxes.rank - 1) for at in range(4)]
-    return columns[:2], columns[2:]
-
-
 def shared_sides(b: Builder, near: Sequence[Tensor], far: Sequence[Tensor]) -> list[Tensor]:
     """The two sides of each pair's intersection, [..., K, K]. Negative where the boxes are apart."""
     return [
@@ -131,20 +125,20 @@ def exceeds(b: Builder, shared: Sequence[Tensor], own: Sequence[Tensor], thresho
     larger unit. That is a power of two, which changes no bit of the IoU in float32.
     """
     firsts, seconds = zip(*(_pairs(b, side) for side in own), strict=True)
-    is_large = b.op("Greater", b.op("Max", *firsts), _number(b, _LARGE_SIDE))
-    scale = b.op("Where", is_large, _number(b, 1 / _LARGE_UNIT), _number(b, 1))
+    is_large = apply(b, "Greater", b.op("Max", *firsts), _LARGE_SIDE)
+    scale = apply(b, "Where", is_large, 1 / _LARGE_UNIT, 1)
 
     def area(sides: Sequence[Tensor]) -> Tensor:
         return b.op("Mul", *(b.op("Mul", side, scale) for side in sides))
 
     intersection = area(shared)
     union = b.op("Sub", b.op("Add", area(firsts), area(seconds)), intersection)
-    nonzero = b.op("Max", union, _number(b, np.finfo(np.float32).tiny))
-    return b.op("Greater", b.op("Div", intersection, nonzero), _number(b, threshold))
+    nonzero = apply(b, "Max", union, np.finfo(np.float32).tiny)
+    return apply(b, "Greater", b.op("Div", intersection, nonzero), threshold)
 
 
 def plus(b: Builder, x: Tensor, amount: float) -> Tensor:
-    return b.op("Add", x, _number(b, amount)) if amount else x
+    return apply(b, "Add", x, amount) if amount else x
 
 
 def keep_greedily(b: Builder, too_close: Tensor, valid: Tensor, *, unrolled: bool = False) -> Tensor:
@@ -164,13 +158,13 @@ def keep_greedily(b: Builder, too_close: Tensor, valid: Tensor, *, unrolled: boo
             keep = _round(b, b.op("Transpose", keep, perm=[*range(last), last + 1, last]), removes)
     else:
         keep = _until_settled(b, keep, removes)
-    return b.op("And", b.op("Greater", b.op("Squeeze", keep, b.ints([last])), _number(b, 0.5)), valid)
+    return b.op("And", apply(b, "Greater", b.op("Squeeze", keep, b.ints([last])), 0.5), valid)
 
 
 def _round(b: Builder, keep: Tensor, removes: Tensor) -> Tensor:
     """From a column of what is kept, the next as a row. Unlike a MatMul, these ops become one kernel."""
     hits = b.op("Mul", keep, removes)
-    return b.op("Sub", _number(b, 1), b.op("ReduceMax", hits, axes=[keep.rank - 2], keepdims=1))
+    return apply(b, "Sub", 1, b.op("ReduceMax", hits, axes=[keep.rank - 2], keepdims=1))
 
 
 def _until_settled(b: Builder, keep: Tensor, removes: Tensor) -> Tensor:
@@ -182,7 +176,7 @@ def _until_settled(b: Builder, keep: Tensor, removes: Tensor) -> Tensor:
         for _ in range(_ROUNDS_PER_TRIP):
             before, after = after, _round(b, reshape(b, after, column), body.capture(removes))
         change = b.op("ReduceMax", b.op("Abs", b.op("Sub", after, before)), axes=[*range(keep.rank)], keepdims=0)
-        body.outputs = [b.op("Greater", change, _number(b, 0.5)).value, after.value]
+        body.outputs = [apply(b, "Greater", change, 0.5).value, after.value]
     trips = b.ints(keep.shape[-1] // _ROUNDS_PER_TRIP + 1)
     result = b.tensor(np.float32, keep.shape, f"{b.scope}/Loop")
     add_with_bodies(b, "Loop", [trips, b.const(True), keep], {"body": body}, [result])
@@ -192,7 +186,3 @@ def _until_settled(b: Builder, keep: Tensor, removes: Tensor) -> Tensor:
 def _pairs(b: Builder, x: Tensor) -> tuple[Tensor, Tensor]:
     """A vector as a column and as a row, which broadcast to all pairs."""
     return unsqueeze(b, x, [x.rank]), unsqueeze(b, x, [x.rank - 1])
-
-
-def _number(b: Builder, value: Any) -> Tensor:
-    return b.const(value, np.float32)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 import onnx_ir as ir
@@ -38,10 +37,6 @@ def trade_depth(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
 @lowers("PadSpace")
 def pad_space(b: Builder, node: ir.Node, x: Tensor, amounts: Tensor) -> Tensor:
     """Our own op, left of a SpaceToBatchND that became a dilation."""
-    return _pad_after_batch(b, x, amounts)
-
-
-def _pad_after_batch(b: Builder, x: Tensor, amounts: Tensor) -> Tensor:
     amounts.require_rank(2)
     before, after = (b.ints(np.zeros((rows, 2))) for rows in (1, x.rank - 1 - amounts.shape[0]))
     rows = [part for part in (before, cast(b, amounts, np.int64), after) if part.shape[0]]
@@ -56,7 +51,7 @@ def _block_of(x: Tensor, block_shape: Tensor) -> list[int]:
 
 @lowers("SpaceToBatchND")
 def space_to_batch(b: Builder, node: ir.Node, x: Tensor, block_shape: Tensor, amounts: Tensor) -> Tensor:
-    x = _pad_after_batch(b, x, amounts)
+    x = pad_space(b, node, x, amounts)
     block = _block_of(x, block_shape)
     count = len(block)
     cells, rest = [size // step for size, step in zip(x.shape[1:], block, strict=False)], x.shape[count + 1 :]
@@ -78,6 +73,6 @@ def batch_to_space(b: Builder, node: ir.Node, x: Tensor, block_shape: Tensor, cr
 
 
 @lowers("SpaceToBatch", "BatchToSpace")
-def trade_batch_in_squares(b: Builder, node: ir.Node, x: Tensor, amounts: Tensor) -> Tensor | Sequence[Tensor]:
+def trade_batch_in_squares(b: Builder, node: ir.Node, x: Tensor, amounts: Tensor) -> Tensor:
     general = space_to_batch if node.op_type == "SpaceToBatch" else batch_to_space
     return general(b, node, x, b.ints([attr(node, "block_size")] * 2), amounts)

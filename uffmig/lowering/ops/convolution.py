@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +17,7 @@ from uffmig.lowering.idioms import (
     cast,
     channels_first,
     is_channels_last,
+    per_region,
     reshape,
     sizes_in,
     sizes_of,
@@ -26,7 +26,6 @@ from uffmig.lowering.idioms import (
 )
 from uffmig.lowering.ops.resize import bilinear
 from uffmig.lowering.ops.slicing import mirror_pad
-from uffmig.lowering.regions import per_region
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.tensor import Dim, Tensor, is_static, plain, show
 
@@ -124,7 +123,7 @@ def convolve(b: Builder, node: ir.Node, x: Tensor, weights: Tensor) -> Tensor:
 
 
 @lowers("FusedPadConv2D", "FusedResizeAndPadConv2D")
-def convolve_fused(b: Builder, node: ir.Node, x: Tensor, *rest: Tensor) -> Tensor | Sequence[Tensor]:
+def convolve_fused(b: Builder, node: ir.Node, x: Tensor, *rest: Tensor) -> Tensor:
     """`optimize_for_inference` writes these."""
     *size, amounts, weights = rest
     if size:
@@ -144,9 +143,11 @@ def extract_patches(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
     picks = b.const(np.tile(np.eye(count), (channels, 1)).reshape(-1, 1, *window.kernel), x.dtype)
     order = b.ints(np.arange(channels * count).reshape(channels, count).T.ravel())
     extra = {"dilations": window.spatial("dilations"), "group": channels}
-    return channels_first(
-        b, x, True, lambda t: b.op("Gather", window.slide(b, "Conv", t, picks, **extra), order, axis=1)
-    )
+
+    def compute(t: Tensor) -> Tensor:
+        return b.op("Gather", window.slide(b, "Conv", t, picks, **extra), order, axis=1)
+
+    return channels_first(b, x, True, compute)
 
 
 @lowers("Conv2DBackpropInput", "Conv3DBackpropInputV2")
@@ -154,7 +155,9 @@ def convolve_transposed(b: Builder, node: ir.Node, result_shape: Tensor, weights
     if x.rank == 5 and node.op_type == "Conv2DBackpropInput":
         # The stated batch counts regions, for whichever batch size the graph was exported.
         stated = sizes_in(b, result_shape)
-        first = max(len(stated) - 4, 0) + (len(stated) > 2) * (1 if is_channels_last(node) else 2)
+        first = max(len(stated) - 4, 0)
+        if len(stated) > 2:
+            first += 1 if is_channels_last(node) else 2
         area = slice_axes(b, result_shape, {0: (first, first + 2, 1)})
         return per_region(b, x, lambda t: convolve_transposed(b, node, area, weights, t))
     window = _Window(node, _kernel_shape(x, weights, 4 if node.op_type == "Conv2DBackpropInput" else 5))

@@ -11,36 +11,25 @@ from uffmig.core.errors import UnsupportedError
 from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.folding import is_natural
-from uffmig.lowering.idioms import cast, is_channels_last, same_type, unsqueeze
+from uffmig.lowering.idioms import cast, is_channels_last, per_region, same_type, unsqueeze
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.tensor import Tensor
 
-_SAME_NAME = (
-    *("Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Ceil", "Cos", "Cosh", "Elu", "Erf", "Exp", "Floor"),
-    *("Log", "Neg", "Relu", "Round", "Selu", "Sigmoid", "Sign", "Sin", "Sinh", "Softplus", "Softsign", "Sqrt"),
-    *("Tan", "Tanh"),
-)
-_UNARY = {op: op for op in _SAME_NAME} | {
-    "Inv": "Reciprocal",
-    "IsNan": "IsNaN",
-    "LogicalNot": "Not",
-    "Reciprocal": "Reciprocal",
-    "Rint": "Round",
-}
-_BINARY = {
-    **dict.fromkeys(("Add", "AddV2"), "Add"),
-    **dict.fromkeys(("Div", "RealDiv"), "Div"),
-    "Greater": "Greater",
+_SAME_NAME = """
+    Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Elu Erf Exp Floor Log Neg Reciprocal Relu Round Selu Sigmoid Sign
+    Sin Sinh Softplus Softsign Sqrt Tan Tanh
+"""
+_UNARY = {op: op for op in _SAME_NAME.split()}
+_UNARY |= {"Inv": "Reciprocal", "IsNan": "IsNaN", "LogicalNot": "Not", "Rint": "Round"}
+_BINARY = {op: op for op in ("Add", "Div", "Greater", "Less", "Mul", "Pow", "Sub")} | {
+    "AddV2": "Add",
     "GreaterEqual": "GreaterOrEqual",
-    "Less": "Less",
     "LessEqual": "LessOrEqual",
     "LogicalAnd": "And",
     "LogicalOr": "Or",
     "Maximum": "Max",
     "Minimum": "Min",
-    "Mul": "Mul",
-    "Pow": "Pow",
-    "Sub": "Sub",
+    "RealDiv": "Div",
 }
 
 
@@ -73,7 +62,7 @@ def convert_type(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
             "casts to a type that the file cannot state or TensorRT lacks. Convert the frozen graph."
         )
     if dtype == np.uint8 and x.dtype.kind == "i":  # bytes end up as float32, which would not wrap around
-        x = _floor_mod(b, cast(b, x, np.int32), b.const(256, np.int32))
+        x = floor_mod(b, node, cast(b, x, np.int32), b.const(256, np.int32))
     return cast(b, x, dtype)
 
 
@@ -95,8 +84,10 @@ def add_n(b: Builder, node: ir.Node, first: Tensor, *rest: Tensor) -> Tensor:
     return functools.reduce(lambda total, term: b.op("Add", total, term), rest, first)
 
 
-@lowers("BiasAdd", "BiasAddV1")
+@lowers("BiasAdd", "BiasAddV1", "BiasAddRegions")
 def bias_add(b: Builder, node: ir.Node, x: Tensor, bias: Tensor) -> Tensor:
+    if node.op_type == "BiasAddRegions" and x.rank in (3, 5):
+        return per_region(b, x, lambda t: bias_add(b, node, t, bias))
     return b.op("Add", x, bias if is_channels_last(node) else unsqueeze(b, bias, range(1, x.rank - 1)))
 
 
@@ -107,8 +98,7 @@ def square(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
 
 @lowers("SquaredDifference")
 def squared_difference(b: Builder, node: ir.Node, left: Tensor, right: Tensor) -> Tensor:
-    difference = b.op("Sub", left, right)
-    return b.op("Mul", difference, difference)
+    return square(b, node, b.op("Sub", left, right))
 
 
 @lowers("Rsqrt")
@@ -175,21 +165,15 @@ def div_no_nan(b: Builder, node: ir.Node, left: Tensor, right: Tensor) -> Tensor
     return b.op("Where", b.op("Equal", right, zero), zero, b.op("Div", left, right))
 
 
-@lowers("FloorDiv")
-def floor_div(b: Builder, node: ir.Node, left: Tensor, right: Tensor) -> Tensor:
-    return _floor_div(b, *same_type(b, left, right))
-
-
 @lowers("FloorMod")
 def floor_mod(b: Builder, node: ir.Node, left: Tensor, right: Tensor) -> Tensor:
-    return _floor_mod(b, *same_type(b, left, right))
+    left, right = same_type(b, left, right)
+    return b.op("Sub", left, b.op("Mul", floor_div(b, node, left, right), right))
 
 
-def _floor_mod(b: Builder, left: Tensor, right: Tensor) -> Tensor:
-    return b.op("Sub", left, b.op("Mul", _floor_div(b, left, right), right))
-
-
-def _floor_div(b: Builder, left: Tensor, right: Tensor) -> Tensor:
+@lowers("FloorDiv")
+def floor_div(b: Builder, node: ir.Node, left: Tensor, right: Tensor) -> Tensor:
+    left, right = same_type(b, left, right)
     if left.dtype.kind == "f":
         return b.op("Floor", b.op("Div", left, right))
     if left.const is not None and right.const is not None and right.const.all():

@@ -16,7 +16,7 @@ from uffmig.frontend.graph import attr, constant_of, origin
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import cast, reshape, sizes_in, sizes_of, unsqueeze
 from uffmig.lowering.registry import lowers
-from uffmig.lowering.tensor import Dim, Tensor
+from uffmig.lowering.tensor import Dim, Tensor, is_static
 
 
 @dataclass(eq=False)
@@ -48,13 +48,10 @@ def put(b: Builder, items: Tensor, indices: Tensor, rows: Tensor) -> Tensor:
 
 def _with_room_for(b: Builder, items: Tensor, rows: Tensor) -> Tensor:
     whole = filled(b, items, [sizes_of(b, (rows, 1, rows.rank))] if rows.rank > 1 else [], rows.dtype)
-    if whole.shape[1:] != rows.shape[1:] and not all(map(_may_be_equal, whole.shape[1:], rows.shape[1:])):
+    pairs = zip(whole.shape[1:], rows.shape[1:], strict=False)
+    if any(size != other and is_static([size, other]) for size, other in pairs):
         raise UnsupportedError("the items of this list differ in shape. End the graph before it with -O.")
     return whole
-
-
-def _may_be_equal(size: Dim, other: Dim) -> bool:
-    return size == other or not (isinstance(size, int) and isinstance(other, int))
 
 
 def _written(items: Tensor) -> Tensor:

@@ -8,8 +8,7 @@ import onnx_ir as ir
 from uffmig.core.limits import check_table
 from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import Builder
-from uffmig.lowering.idioms import cast, channels_first, is_channels_last, reshape
-from uffmig.lowering.regions import per_region
+from uffmig.lowering.idioms import cast, channels_first, is_channels_last, per_region, reshape
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.tensor import Tensor, show
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from uffmig.lowering.registry import lowers
 from uffmig.lowering.tensor import Dim, Tensor, is_static
 
 PLUGIN_DOMAIN = "trt.plugins"
+_Kinds = Sequence[tuple[Any, Sequence[int]]]
 
 
 @lowers("LReLU_TRT")
@@ -106,6 +107,14 @@ def _kept_results(b: Builder, node: ir.Node, first: Tensor, models: Sequence[Ten
         raise NodeError(f"the shapes of the plugin's outputs are unknown. Give --source, or {flags}.")
     batch = first.shape[0] if first.rank else b.free_size()
     return [(first.dtype, b.freed(shape, batch)) for shape in stated]
+
+
+def add_plugin(b: Builder, op: str, given: Sequence[Tensor], fields: Mapping[str, Any], kinds: _Kinds) -> list[Tensor]:
+    """A node of a stock plugin. `kinds` has each output's type, and its shape for one item."""
+    results = [b.tensor(dtype, [given[0].shape[0], *shape], f"{b.scope}/{op}") for dtype, shape in kinds]
+    values, made = [x.value for x in given], [x.value for x in results]
+    b.nodes.append(ir.node(op, values, {"plugin_version": "1", **fields}, domain=PLUGIN_DOMAIN, outputs=made))
+    return results
 
 
 def lower_by_user(b: Builder, node: ir.Node, *tensors: Tensor) -> list[Tensor]:

@@ -8,8 +8,7 @@ import onnx_ir as ir
 
 from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import Builder
-from uffmig.lowering.idioms import cast, reshape, transpose
-from uffmig.lowering.regions import per_region
+from uffmig.lowering.idioms import cast, per_region, reshape, transpose
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.tensor import Tensor, show
 

@@ -12,7 +12,7 @@ from uffmig.core.limits import check_table
 from uffmig.core.tensors import Array
 from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import Builder
-from uffmig.lowering.idioms import cast, channels_first, sizes_in, sizes_of, slice_axes, squeeze
+from uffmig.lowering.idioms import apply, cast, channels_first, floats, sizes_in, sizes_of, slice_axes, squeeze
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.tensor import Dim, Tensor, is_static, whole_ratio
 
@@ -72,17 +72,17 @@ def resize_nearest(b: Builder, node: ir.Node, x: Tensor, size: Tensor) -> Tensor
 
 def _nearest_indices(b: Builder, placement: str, old: Tensor, new: Tensor, count: Dim) -> Tensor:
     """TensorFlow's choice of source pixels, in its own float32 arithmetic. With fixed sizes it all folds."""
-    half, one = b.const(0.5, np.float32), b.const(1, np.float32)
+    half, one = floats(b, 0.5), floats(b, 1)
     places = b.op("Range", b.ints(0), squeeze(b, cast(b, new, np.int64), [0]), b.ints(1), shape=[count])
     places, old, new = (cast(b, tensor, np.float32) for tensor in (places, old, new))
     last = b.op("Sub", old, one)
+    if placement == "half_pixel":
+        places = b.op("Add", places, half)
     if placement == "align_corners":
         positions = b.op("Mul", places, b.op("Div", last, b.op("Max", b.op("Sub", new, one), one)))
         positions = b.op("Add", positions, half)
     else:
-        positions = b.op(
-            "Mul", b.op("Add", places, half) if placement == "half_pixel" else places, b.op("Div", old, new)
-        )
+        positions = b.op("Mul", places, b.op("Div", old, new))
     return cast(b, b.op("Min", b.op("Floor", positions), last), np.int32)
 
 
@@ -109,7 +109,7 @@ def resize_by_matrices(b: Builder, node: ir.Node, x: Tensor, size: Tensor) -> Te
     rows, columns = (weigh(_placement(node), *pair) for pair in zip(x.shape[1:3], size.ints("size"), strict=True))
 
     def compute(t: Tensor) -> Tensor:
-        return b.op("MatMul", b.const(rows, np.float32), b.op("MatMul", t, b.const(columns.T, np.float32)))
+        return apply(b, "MatMul", rows, apply(b, "MatMul", t, columns.T))
 
     return channels_first(b, cast(b, x, np.float32), True, compute)
 

@@ -12,7 +12,7 @@ from uffmig.core.limits import check_table
 from uffmig.frontend.graph import attr
 from uffmig.lowering import idioms
 from uffmig.lowering.builder import BatchIsFixedError, Builder
-from uffmig.lowering.idioms import cast, same_type, shape_of, sizes_in, unsqueeze
+from uffmig.lowering.idioms import blend, cast, same_type, shape_of, sizes_in, unsqueeze
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.tensor import Tensor, is_static, show
 
@@ -24,7 +24,7 @@ def shape(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
 
 @lowers("ShapeN")
 def shape_n(b: Builder, node: ir.Node, *tensors: Tensor) -> list[Tensor]:
-    return [cast(b, shape_of(b, x), attr(node, "out_type", np.int32)) for x in tensors]
+    return [shape(b, node, x) for x in tensors]
 
 
 @lowers("Size")
@@ -54,6 +54,12 @@ def reshape(b: Builder, node: ir.Node, x: Tensor, target: Tensor) -> Tensor:
 def flatten(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
     """UFF's own op: TensorFlow has none."""
     return idioms.reshape(b, x, [x.shape[x.axis(0)], -1])
+
+
+@lowers("FlattenRegions")
+def flatten_regions(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
+    """Our own op. At ranks 2 and 4 the graph has kept its own reshape, which made the regions part of the batch."""
+    return idioms.reshape(b, x, [*x.shape[: 2 if x.rank in (3, 5) else 1], -1])
 
 
 @lowers("ExpandDims")
@@ -149,7 +155,7 @@ def broadcast_shapes(b: Builder, node: ir.Node, left: Tensor, right: Tensor) -> 
 
 @lowers("Fill")
 def fill(b: Builder, node: ir.Node, target: Tensor, value: Tensor) -> Tensor:
-    return b.op("Expand", value, cast(b, target, np.int64), shape=sizes_in(b, target))
+    return broadcast_to(b, node, value, target)
 
 
 @lowers("ZerosLike", "OnesLike")
@@ -166,5 +172,4 @@ def arange(b: Builder, node: ir.Node, start: Tensor, limit: Tensor, step: Tensor
 @lowers("LinSpace")
 def evenly_spaced(b: Builder, node: ir.Node, start: Tensor, stop: Tensor, count: Tensor) -> Tensor:
     check_table(count.integer("count"))
-    fractions = b.const(np.linspace(0, 1, count.integer("count")), start.dtype)
-    return b.op("Add", start, b.op("Mul", b.op("Sub", stop, start), fractions))
+    return blend(b, start, stop, b.const(np.linspace(0, 1, count.integer("count")), start.dtype))

@@ -12,7 +12,18 @@ from uffmig.core.limits import check_table
 from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.folding import is_natural
-from uffmig.lowering.idioms import END, cast, reshape, sizes_in, sizes_of, slice_axes, squeeze, transpose, unsqueeze
+from uffmig.lowering.idioms import (
+    END,
+    cast,
+    per_region,
+    reshape,
+    sizes_in,
+    sizes_of,
+    slice_axes,
+    squeeze,
+    transpose,
+    unsqueeze,
+)
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.tensor import BATCH, Dim, Tensor, is_static, plain, show
 
@@ -202,7 +213,8 @@ def _split(b: Builder, x: Tensor, axis: int, lengths: list[Dim]) -> list[Tensor]
 def gather(b: Builder, node: ir.Node, x: Tensor, indices: Tensor, axis: Tensor | None = None) -> Tensor:
     along = x.axis(0 if axis is None else axis.integer("axis"))
     shared = attr(node, "batch_dims", 0)
-    shared += indices.rank if shared < 0 else 0
+    if shared < 0:
+        shared += indices.rank
     if not shared:
         return b.op("Gather", x, indices, axis=along)
     # GatherElements wants the indices on one axis, and repeated along every axis that is not shared.
@@ -220,8 +232,10 @@ def gather_nd(b: Builder, node: ir.Node, x: Tensor, indices: Tensor) -> Tensor:
     return b.op("GatherND", x, cast(b, indices, np.int64))
 
 
-@lowers("Pad", "PadV2", "MirrorPad")
+@lowers("Pad", "PadV2", "MirrorPad", "PadRegions")
 def pad(b: Builder, node: ir.Node, x: Tensor, amounts: Tensor, value: Tensor | None = None) -> Tensor:
+    if node.op_type == "PadRegions" and x.rank == 5 and amounts.shape == (4, 2):
+        return per_region(b, x, lambda t: pad_axes(b, t, amounts))
     if amounts.shape != (x.rank, 2):
         raise NodeError(f"its paddings {show(amounts.shape)} do not fit {show(x.shape)}. Check --shape.")
     if node.op_type != "MirrorPad":

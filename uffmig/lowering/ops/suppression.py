@@ -13,7 +13,7 @@ from uffmig.core.stock import affordable_candidates
 from uffmig.core.text import shell_word
 from uffmig.frontend.graph import attr, name_of
 from uffmig.lowering.builder import Builder
-from uffmig.lowering.idioms import cast, reshape, squeeze, transpose, unsqueeze
+from uffmig.lowering.idioms import apply, cast, floats, pick, reshape, squeeze, transpose, unsqueeze
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.suppression import LOWEST, count_true, is_unrolled, stable_top_k, suppress, take, take_rows
 from uffmig.lowering.tensor import Tensor, is_static, show
@@ -50,11 +50,11 @@ def combined(
     best, indices = (reshape(b, x, [batch, *labels.shape]) for x in (best, indices))
     best, order = stable_top_k(b, best, room)
     found = _survivors(b, best, low)
-    is_used, zero = b.op("Less", _whole(b, np.arange(room)), found), b.const(0, np.float32)
+    is_used, zero = b.op("Less", _whole(b, np.arange(room)), found), floats(b, 0)
     best, order = _widened(b, best, room), _widened(b, order, room)
     boxes = take_rows(b, boxes, take(b, indices, order, 1))
     if attr(node, "clip_boxes", True):
-        boxes = b.op("Clip", boxes, zero, b.const(1, np.float32))
+        boxes = apply(b, "Clip", boxes, zero, 1)
     return [
         b.op("Where", unsqueeze(b, is_used, [2]), boxes, zero),
         b.op("Where", is_used, best, zero),
@@ -91,13 +91,13 @@ def one_class(
     places = _whole(b, np.arange(room))
     is_used = b.op("Less", places, found)
     if is_padded:
-        best = b.op("Where", is_used, _widened(b, best, room), b.const(0, np.float32))
+        best = apply(b, "Where", is_used, _widened(b, best, room), 0)
         indices = b.op("Where", is_used, _widened(b, indices, room), _whole(b, 0))
     else:
         is_empty = b.op("Less", found, _whole(b, 1))
         last = b.op("Where", is_empty, _whole(b, 0), b.op("Sub", found, _whole(b, 1)))
         places = b.op("Where", is_used, places, last)
-        best = b.op("Where", is_empty, b.const(0, np.float32), b.op("Gather", best, places, axis=0))
+        best = apply(b, "Where", is_empty, 0, b.op("Gather", best, places, axis=0))
         indices = b.op("Gather", indices, places, axis=0)
     columns = [indices]
     if node.op_type == "NonMaxSuppressionV5":
@@ -121,21 +121,21 @@ def _candidates(b: Builder, node: ir.Node, scores: Tensor, kept: int, low: Tenso
         )
     check_table(min(entering, count), min(entering, count))
     scores = cast(b, scores, np.float32)
-    return stable_top_k(b, b.op("Where", _passes(b, scores, low), scores, b.const(LOWEST, np.float32)), entering)
+    return stable_top_k(b, apply(b, "Where", _passes(b, scores, low), scores, LOWEST), entering)
 
 
 def _suppressed(b: Builder, node: ir.Node, boxes: Tensor, scores: Tensor, iou: Tensor, low: Tensor | None) -> Tensor:
     """The scores, with LOWEST for each box that a better one removes. A box may be given by either diagonal."""
-    opposite = b.op("Gather", boxes, b.ints([2, 3, 0, 1]), axis=boxes.rank - 1)
+    opposite = pick(b, boxes, [2, 3, 0, 1])
     is_near = b.const([True, True, False, False])
     ordered = b.op("Where", is_near, b.op("Min", boxes, opposite), b.op("Max", boxes, opposite))
     keep = suppress(b, ordered, _passes(b, scores, low), _number(iou, "iou_threshold"), unrolled=is_unrolled(b, node))
-    return b.op("Where", keep, scores, b.const(LOWEST, np.float32))
+    return apply(b, "Where", keep, scores, LOWEST)
 
 
 def _passes(b: Builder, scores: Tensor, low: Tensor | None) -> Tensor:
     threshold = LOWEST if low is None else max(_number(low, "score_threshold"), LOWEST)
-    return b.op("Greater", scores, b.const(threshold, np.float32))
+    return apply(b, "Greater", scores, threshold)
 
 
 def _survivors(b: Builder, scores: Tensor, low: Tensor | None) -> Tensor:
@@ -146,7 +146,7 @@ def _widened(b: Builder, x: Tensor, size: int) -> Tensor:
     """The last axis, with its last element repeated up to this size."""
     if x.shape[-1] == size:
         return x
-    return b.op("Gather", x, b.ints(np.minimum(np.arange(size), x.shape[-1] - 1)), axis=x.rank - 1)
+    return pick(b, x, np.minimum(np.arange(size), x.shape[-1] - 1))
 
 
 def _require_fixed(boxes: Tensor, sizes: tuple[object, ...]) -> None:
@@ -157,7 +157,8 @@ def _require_fixed(boxes: Tensor, sizes: tuple[object, ...]) -> None:
 
 
 def _limit(x: Tensor, what: str) -> int:
-    if (limit := x.integer(what)) < 1:
+    limit = x.integer(what)
+    if limit < 1:
         raise NodeError(f"its {what} is {limit}, so it selects nothing. Export the graph again.")
     return limit
 

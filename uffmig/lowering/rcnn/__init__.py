@@ -1,5 +1,5 @@
 """The stock plugins of Faster R-CNN, Mask R-CNN and YOLOv2. Importing this package registers them."""
 
-from uffmig.lowering.rcnn import crops, detections, heads, maps, proposals
+from uffmig.lowering.rcnn import crops, maps, selection
 
-__all__ = ["crops", "detections", "heads", "maps", "proposals"]
+__all__ = ["crops", "maps", "selection"]

@@ -10,13 +10,14 @@ from uffmig.core.errors import NodeError
 from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import channels_first, reshape, slice_axes, transpose
-from uffmig.lowering.rcnn.operands import flag, is_interleaved, positive_int, require_fixed, setting
+from uffmig.lowering.operands import flag, is_interleaved, positive_int, require_map, setting
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.tensor import Tensor, show
 
 
 def _on_planes(b: Builder, node: ir.Node, x: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
-    if interleaved := is_interleaved(node, 0):
+    interleaved = is_interleaved(node, 0)
+    if interleaved:
         b.note("The plugin works on CHW, as under the UFF parser. Its result returns to the graph's NHWC.")
     return channels_first(b, x, interleaved, compute)
 
@@ -24,8 +25,7 @@ def _on_planes(b: Builder, node: ir.Node, x: Tensor, compute: Callable[[Tensor],
 @lowers("Reorg_TRT")
 def reorg(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
     """Darknet's shuffle, which is not SpaceToDepth."""
-    x.require_rank(4)
-    require_fixed(x, "a feature map")
+    require_map(x)
     step = positive_int(node, "stride")
 
     def compute(t: Tensor) -> Tensor:
@@ -44,8 +44,7 @@ def reorg(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
 
 @lowers("Region_TRT")
 def region(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
-    x.require_rank(4)
-    require_fixed(x, "a feature map")
+    require_map(x)
     anchors, classes = positive_int(node, "num"), positive_int(node, "classes")
     if setting(node, "coords") != 4 or attr(node, "smTree", None):
         raise NodeError("only coords = 4 without a softmax tree has a defined result. Give yours with --lowerings.")

@@ -14,9 +14,10 @@ from uffmig.core.limits import check_table
 from uffmig.core.stock import GRID_ANCHORS
 from uffmig.core.tensors import Array
 from uffmig.frontend.graph import attr
+from uffmig.lowering.boxes import grid_boxes
 from uffmig.lowering.builder import Builder
+from uffmig.lowering.operands import FIX_THE_MAP, numbers, setting
 from uffmig.lowering.registry import lowers
-from uffmig.lowering.ssd.fields import FIX_THE_MAP, field, floats
 from uffmig.lowering.tensor import Tensor, is_static
 
 _FIRST_SCALE = 0.1  # compiled into GridAnchor_TRT
@@ -60,7 +61,7 @@ def grid_anchors(b: Builder, node: ir.Node, *ignored: Tensor) -> list[Tensor]:
 
 
 def stated_grid(node: ir.Node) -> Grid:
-    maps, ratios = stated_maps(node), floats(node, "aspectRatios")
+    maps, ratios = stated_maps(node), numbers(node, "aspectRatios")
     if len(ratios) < 3 or min(ratios) <= 0:
         raise NodeError(f"{node.op_type} needs three positive aspectRatios. {FIX_THE_MAP}")
     return Grid(maps, ratios, attr(node, "minSize", 0.2), attr(node, "maxSize", 0.95))
@@ -91,7 +92,7 @@ def grid_of(anchors: Array) -> Grid | None:
 
 def stated_maps(node: ir.Node) -> list[tuple[int, int]]:
     """The height and width of each of a GridAnchor's layers."""
-    sizes = [int(size) for size in floats(node, "featureMapShapes")]
+    sizes = [int(size) for size in numbers(node, "featureMapShapes")]
     layers = attr(node, "numLayers", 6)
     step = 2 if node.op_type == "GridAnchorRect_TRT" else 1
     if len(sizes) != layers * step:
@@ -112,22 +113,24 @@ def prior_box(b: Builder, node: ir.Node, features: Tensor, image: Tensor) -> Ten
     step_y, step_x = steps if all(steps) else (image_height / height, image_width / width)
 
     ratios = [1.0]
-    for ratio in floats(node, "aspectRatios", optional=True):
+    for ratio in numbers(node, "aspectRatios", optional=True):
         if all(abs(ratio - known) >= 1e-6 for known in ratios):
-            ratios += [ratio, 1 / ratio] if field(node, "flip") else [ratio]
-    smallest, largest = floats(node, "minSize"), floats(node, "maxSize", optional=True)
+            ratios += [ratio, 1 / ratio] if setting(node, "flip") else [ratio]
+    smallest, largest = numbers(node, "minSize"), numbers(node, "maxSize", optional=True)
     if not smallest or len(largest) not in (0, len(smallest)):
         raise NodeError(f"maxSize must be empty, or have a size for each of minSize={smallest}. {FIX_THE_MAP}")
     kinds = []
     for at, size in enumerate(smallest):
-        kinds += [(size, 1.0), *([(math.sqrt(size * largest[at]), 1.0)] if largest else [])]
+        kinds.append((size, 1.0))
+        if largest:
+            kinds.append((math.sqrt(size * largest[at]), 1.0))
         kinds += [(size, ratio) for ratio in ratios[1:]]
 
     check_table(height, width)
-    offset = field(node, "offset")
+    offset = setting(node, "offset")
     boxes = _boxes((np.arange(width) + offset) * step_x, (np.arange(height) + offset) * step_y, kinds)
     boxes /= [image_width, image_height] * 2
-    return _with_variances(b, node, boxes.clip(0, 1) if field(node, "clip") else boxes)
+    return _with_variances(b, node, boxes.clip(0, 1) if setting(node, "clip") else boxes)
 
 
 def _extent(x: Tensor, channels_last: bool) -> Sequence[int]:
@@ -140,13 +143,12 @@ def _extent(x: Tensor, channels_last: bool) -> Sequence[int]:
 
 def _boxes(xs: Array, ys: Array, kinds: Sequence[tuple[float, float]]) -> Array:
     """Corners, x first, by row, column and kind. A kind is a scale and a ratio of width to height."""
-    check_table(len(xs), len(ys), len(kinds), 4)
-    halves = np.array([(scale * math.sqrt(ratio), scale / math.sqrt(ratio)) for scale, ratio in kinds]) / 2
-    centres = np.stack(np.meshgrid(xs, ys), -1)[:, :, None]
-    return np.concatenate([centres - halves, centres + halves], -1).reshape(-1, 4)
+    scales, roots = np.transpose([(scale, math.sqrt(ratio)) for scale, ratio in kinds])
+    return grid_boxes(ys, xs, scales / roots, scales * roots).reshape(-1, 4)[:, [1, 0, 3, 2]]
 
 
 def _with_variances(b: Builder, node: ir.Node, boxes: Array) -> Tensor:
-    if len(variances := floats(node, "variance")) != 4:
+    variances = numbers(node, "variance")
+    if len(variances) != 4:
         raise NodeError(f"variance must be four numbers, not {len(variances)}. {FIX_THE_MAP}")
     return b.const(np.stack([boxes, np.broadcast_to(variances, boxes.shape)]).reshape(1, 2, -1, 1), np.float32)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 import onnx_ir as ir
 
@@ -12,9 +10,9 @@ from uffmig.core.stock import FLATTEN_CONCATS
 from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import channels_first, reshape, sizes_of, transpose
+from uffmig.lowering.operands import FIX_THE_MAP, item_size, numbers, setting
 from uffmig.lowering.registry import lowers
-from uffmig.lowering.ssd.fields import FIX_THE_MAP, field, floats
-from uffmig.lowering.tensor import Tensor, is_static, show
+from uffmig.lowering.tensor import Tensor, show
 
 
 @lowers(*FLATTEN_CONCATS)
@@ -46,23 +44,17 @@ def batch_tile(b: Builder, node: ir.Node, items: Tensor, x: Tensor) -> Tensor:
 @lowers("Normalize_TRT")
 def normalize(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
     x.require_rank(4)
-    weights = np.array(floats(node, "weights"))
+    weights = np.array(numbers(node, "weights"))
 
     def compute(t: Tensor) -> Tensor:
-        needed = 1 if field(node, "channelShared") else t.shape[1]
+        needed = 1 if setting(node, "channelShared") else t.shape[1]
         b.require_equal(len(weights), needed, f"has {len(weights)} weights and needs {needed}. {FIX_THE_MAP}")
-        axes = b.ints([1, 2, 3] if field(node, "acrossSpatial") else [1])
+        axes = b.ints([1, 2, 3] if setting(node, "acrossSpatial") else [1])
         squares = b.op("ReduceSum", b.op("Mul", t, t), axes, keepdims=1)
-        length = b.op("Sqrt", b.op("Add", squares, b.const(field(node, "eps"), t.dtype)))
+        length = b.op("Sqrt", b.op("Add", squares, b.const(setting(node, "eps"), t.dtype)))
         return b.op("Mul", b.op("Div", t, length), b.const(weights.reshape(1, -1, 1, 1), t.dtype))
 
     return channels_first(b, x, attr(node, "channels_last")[0], compute)
-
-
-def item_size(x: Tensor) -> int:
-    if not x.rank or not is_static(x.shape[1:]):
-        raise NodeError(f"needs items of a fixed size, and gets {show(x.shape)}. Give the input's size with --shape.")
-    return int(math.prod(x.shape[1:]))
 
 
 def _for_each_item(b: Builder, x: Tensor, items: Tensor) -> Tensor:

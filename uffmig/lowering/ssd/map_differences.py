@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +22,9 @@ from uffmig.frontend.reference.original_graph import OriginalGraph
 from uffmig.frontend.surgery.inference_mode import prepare_for_inference
 from uffmig.frontend.surgery.inputs import Input, bind_inputs
 from uffmig.frontend.surgery.ssd_export import DETECTIONS, SsdExport, cut_ssd, find_ssd
+from uffmig.lowering.boxes import TF_CENTER
 from uffmig.lowering.lower import lower
 from uffmig.lowering.ssd.anchors import grid_of, stated_grid
-from uffmig.lowering.ssd.decoding import TF_CENTER
 
 _ALIKE = 1.5e-4  # relative: 0.3333 is a third, and 0.333 is not
 _ALIKE_NEAR_ZERO = 1e-6
@@ -45,11 +45,10 @@ def has_detections(original: OriginalGraph) -> bool:
 
 
 def original_ssd(original: OriginalGraph) -> OriginalSsd | None:
-    path, proto = original.path, original.proto
     if not has_detections(original):
         return None
     try:
-        graph = read_graphdef(proto, path, original.format)
+        graph = read_graphdef(original.proto, original.path, original.format)
         export = find_ssd(graph)
     except InputError:  # a map may mend what cannot be read without it
         return None
@@ -60,15 +59,11 @@ def original_ssd(original: OriginalGraph) -> OriginalSsd | None:
     prepare_for_inference(graph)
     found = lower(graph, bind_inputs(graph, {}, {}, False)).tensors.get(graph.outputs[0][1])
     if found is None or found.const is None or found.const.size % 4:
-        return OriginalSsd(path, export, None)
-    return OriginalSsd(path, export, found.const.reshape(-1, 4)[:, [1, 0, 3, 2]])
+        return OriginalSsd(original.path, export, None)
+    return OriginalSsd(original.path, export, found.const.reshape(-1, 4)[:, [1, 0, 3, 2]])
 
 
-def map_differences(ssd: OriginalSsd, mapped: Graph, bound: Sequence[Input]) -> list[Finding]:
-    return [replace(difference, is_task=True) for difference in _all_differences(ssd, mapped, bound)]
-
-
-def _all_differences(ssd: OriginalSsd, mapped: Graph, bound: Sequence[Input]) -> Iterator[Finding]:
+def map_differences(ssd: OriginalSsd, mapped: Graph, bound: Sequence[Input]) -> Iterator[Finding]:
     live = mapped.live_nodes()
     for node in live:
         if node.op_type in GRID_ANCHORS:
@@ -81,7 +76,7 @@ def _all_differences(ssd: OriginalSsd, mapped: Graph, bound: Sequence[Input]) ->
         stated = shape[1:3] if entry.is_interleaved else shape[2:]
         if size and len(shape) == 4 and min(stated) > 0 and tuple(stated) != tuple(size):
             found = f"This input is {_show(stated, 'x')}, and {ssd.path.name} resizes images to {_show(size, 'x')}."
-            yield Finding(message=f"{found} Correct the map's Placeholder. {_WITHOUT_MAP}", nodes=(entry.name,))
+            yield _task(entry.name, f"{found} Correct the map's Placeholder. {_WITHOUT_MAP}")
 
 
 def _suppression_differences(ssd: OriginalSsd, node: ir.Node, kept_nodes: set[str]) -> Iterator[Finding]:
@@ -100,13 +95,12 @@ def _suppression_differences(ssd: OriginalSsd, node: ir.Node, kept_nodes: set[st
         values["confSigmoid"] = 1
     else:
         found = f"{ssd.path.name} takes a softmax of its scores, which the map drops and {node.op_type} cannot do."
-        yield Finding(message=f"{found} Keep {name_of(converter)}. {_WITHOUT_MAP}", nodes=(name_of(node),))
+        yield _task(name_of(node), f"{found} Keep {name_of(converter)}. {_WITHOUT_MAP}")
     has_no_background = (attr(node, "numClasses", 0), attr(node, "backgroundLabelId", 0)) == (rules["classes"], -1)
     if not has_no_background:
         values |= {"numClasses": rules["classes"] + 1, "backgroundLabelId": 0}
-    if isinstance(candidates := attr(node, "topK", None), int) and candidates >= min(
-        values["topK"], values["keepTopK"]
-    ):
+    candidates = attr(node, "topK", None)
+    if isinstance(candidates, int) and candidates >= min(values["topK"], values["keepTopK"]):
         del values["topK"]  # the graph lets all boxes compete, so more are only nearer to it
     yield from _differences(ssd, node, values)
 
@@ -118,12 +112,12 @@ def _anchor_differences(ssd: OriginalSsd, node: ir.Node) -> Iterator[Finding]:
     if grid is None:
         if ssd.anchors is not None:
             found = f"No attributes of {node.op_type} give the {len(ssd.anchors)} anchors of {ssd.path.name}."
-            yield Finding(message=f"{found} Convert the frozen graph without a map.", nodes=(name_of(node),))
+            yield _task(name_of(node), f"{found} Convert the frozen graph without a map.")
     elif not _makes(node, grid.anchors()):
         is_rect = node.op_type == "GridAnchorRect_TRT"
         if not is_rect and any(rows != columns for rows, columns in grid.maps):
             found = f"The feature maps of {ssd.path.name} are {', '.join(_show(pair, 'x') for pair in grid.maps)}"
-            yield Finding(message=f"{found}, which takes a GridAnchorRect_TRT. {_WITHOUT_MAP}", nodes=(name_of(node),))
+            yield _task(name_of(node), f"{found}, which takes a GridAnchorRect_TRT. {_WITHOUT_MAP}")
         else:
             values["featureMapShapes"] = [size for pair in grid.maps for size in pair[: 1 + is_rect]]
         values |= {"numLayers": len(grid.maps), "minSize": grid.smallest, "aspectRatios": grid.ratios}
@@ -151,7 +145,11 @@ def _differences(ssd: OriginalSsd, node: ir.Node, values: Mapping[str, Any]) -> 
             remedy = f"For the graph's, correct the map or give {flag}."
             if name == "numLayers":
                 remedy, flag = "Correct the map.", ""
-            yield Finding(message=f"{found} {remedy}", nodes=(name_of(node),), flags=flag)
+            yield _task(name_of(node), f"{found} {remedy}", flag)
+
+
+def _task(name: str, message: str, flags: str = "") -> Finding:
+    return Finding(message=message, nodes=(name,), flags=flags, is_task=True)
 
 
 def _show(numbers: Any, between: str = ",") -> str:

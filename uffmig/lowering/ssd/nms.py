@@ -9,17 +9,17 @@ import onnx_ir as ir
 
 from uffmig.core.errors import NodeError
 from uffmig.core.stock import BATCHED_NMS, NMS
+from uffmig.core.walks import reach
 from uffmig.formats.onnx_graphs import inputs
 from uffmig.frontend.graph import attr
+from uffmig.lowering.boxes import TF_CENTER, clipped, decode, swap_x_and_y
 from uffmig.lowering.builder import Builder
-from uffmig.lowering.idioms import cast, reshape, shape_of, slice_axes, unsqueeze
+from uffmig.lowering.idioms import apply, cast, floats, pick, reshape, shape_of, slice_axes, unsqueeze
+from uffmig.lowering.operands import FIX_THE_MAP, item_size, setting
 from uffmig.lowering.registry import lowers
-from uffmig.lowering.ssd.decoding import TF_CENTER, decode, swap_x_and_y
-from uffmig.lowering.ssd.fields import FIX_THE_MAP, field
-from uffmig.lowering.ssd.layers import item_size
 from uffmig.lowering.ssd.plugin_nodes import batched_nms_node, nms_node, select_efficiently
 from uffmig.lowering.ssd.roles import sort_inputs
-from uffmig.lowering.ssd.selection import Detections, Rules, clipped, is_in_view, select
+from uffmig.lowering.ssd.selection import Detections, Rules, is_in_view, select
 from uffmig.lowering.suppression import count_true, is_unrolled, plus
 from uffmig.lowering.tensor import Tensor, show
 
@@ -33,31 +33,26 @@ def detection_output(b: Builder, node: ir.Node, one: Tensor, two: Tensor, three:
     if attr(node, "isBatchAgnostic") and priors.shape[0] != 1 and _depends_on_data(priors.value):
         priors = slice_axes(b, priors, {0: (0, 1, 1)})
     if attr(node, "nms") == "plugin":
-        return nms_node(b, node, offsets, scores, priors, _nms_rules(b, node))
+        return nms_node(b, node, offsets, scores, priors, _rules(b, node))
     priors = reshape(b, priors, [priors.shape[0], 2, count, 1, 4])
     corners, variances = (b.op("Gather", priors, b.ints(at), axis=1) for at in (0, 1))
     code_type = attr(node, "codeType")
-    has_variances = code_type == TF_CENTER or not field(node, "varianceEncodedInTarget")
+    has_variances = code_type == TF_CENTER or not setting(node, "varianceEncodedInTarget")
     offsets = reshape(b, offsets, [batch, count, item_size(offsets) // (4 * count), 4])
     boxes = decode(b, offsets, corners, variances if has_variances else None, code_type)
-    scores = reshape(b, scores, [batch, count, field(node, "numClasses")])
-    if field(node, "confSigmoid"):
+    scores = reshape(b, scores, [batch, count, setting(node, "numClasses")])
+    if setting(node, "confSigmoid"):
         scores = b.op("Sigmoid", scores)
     if attr(node, "nms") == "none":
         return [boxes, scores]
-    return _rows_of_seven(b, _selected(b, node, boxes, scores, _nms_rules(b, node)), 0)
-
-
-def _nms_rules(b: Builder, node: ir.Node) -> Rules:
-    extra = float(not field(node, "isNormalized"))
-    return _rules(b, node, "confidenceThreshold", "nmsThreshold", extra, extra)
+    return _rows_of_seven(b, _selected(b, node, boxes, scores, _rules(b, node)), 0)
 
 
 @lowers(*BATCHED_NMS)
 def batched_nms(b: Builder, node: ir.Node, boxes: Tensor, scores: Tensor) -> list[Tensor]:
     boxes.require_rank(3, 4)
-    batch, count, classes = boxes.shape[0], boxes.shape[1], field(node, "numClasses")
-    places = 1 if field(node, "shareLocation") else classes
+    batch, count, classes = boxes.shape[0], boxes.shape[1], setting(node, "numClasses")
+    places = 1 if setting(node, "shareLocation") else classes
     if item_size(boxes) != count * places * 4 or item_size(scores) != count * classes:
         fitting = f"numClasses={item_size(scores) // count} with shareLocation={int(item_size(boxes) == count * 4)}"
         advice = "no numClasses" if item_size(scores) % count else fitting
@@ -68,8 +63,7 @@ def batched_nms(b: Builder, node: ir.Node, boxes: Tensor, scores: Tensor) -> lis
     scores = reshape(b, cast(b, scores, np.float32), [batch, count, classes])
     if attr(node, "nms") == "none":
         return [boxes, scores]
-    extra = float(not field(node, "isNormalized"))
-    rules = _rules(b, node, "scoreThreshold", "iouThreshold", extra, extra * bool(attr(node, "caffeSemantics")))
+    rules = _rules(b, node)
     count_shape = [batch, 1] if "Dynamic" in node.op_type else [batch]
     if attr(node, "nms") == "plugin":
         number, *others = batched_nms_node(b, node, boxes, scores, rules)
@@ -101,7 +95,7 @@ def postprocess(b: Builder, node: ir.Node, offsets: Tensor, scores: Tensor, anch
         return [boxes, scores]
     if attr(node, "clips_first"):
         boxes = clipped(b, boxes)
-        scores = b.op("Where", is_in_view(b, boxes), scores, b.const(-1, np.float32))
+        scores = apply(b, "Where", is_in_view(b, boxes), scores, -1)
     rules = Rules(
         background=has_background - 1,
         score_threshold=attr(node, "score_threshold"),
@@ -116,20 +110,21 @@ def postprocess(b: Builder, node: ir.Node, offsets: Tensor, scores: Tensor, anch
     return _rows_of_seven(b, _selected(b, node, boxes, scores, rules), attr(node, "first_class") - has_background)
 
 
-def _rules(b: Builder, node: ir.Node, score: str, iou: str, area_extra: float, overlap_extra: float) -> Rules:
-    candidates, kept = field(node, "topK"), field(node, "keepTopK")
+def _rules(b: Builder, node: ir.Node) -> Rules:
+    is_batched, extra = node.op_type in BATCHED_NMS, float(not setting(node, "isNormalized"))
+    candidates, kept = setting(node, "topK"), setting(node, "keepTopK")
     if not (0 < candidates <= _MOST_KEPT and 0 < kept <= _MOST_KEPT):
         raise NodeError(f"topK={candidates} and keepTopK={kept} must lie between 1 and {_MOST_KEPT}. {FIX_THE_MAP}")
     if kept > candidates:
         b.note(f"With keepTopK={kept} above topK={candidates} the plugin gave no detections. This model gives them.")
     return Rules(
-        background=field(node, "backgroundLabelId"),
-        score_threshold=field(node, score),
-        iou_threshold=field(node, iou),
+        background=setting(node, "backgroundLabelId"),
+        score_threshold=setting(node, "scoreThreshold" if is_batched else "confidenceThreshold"),
+        iou_threshold=setting(node, "iouThreshold" if is_batched else "nmsThreshold"),
         candidates=candidates,
         kept=kept,
-        area_extra=area_extra,
-        overlap_extra=overlap_extra,
+        area_extra=extra,
+        overlap_extra=0 if is_batched and not attr(node, "caffeSemantics") else extra,
     )
 
 
@@ -141,32 +136,27 @@ def _selected(b: Builder, node: ir.Node, boxes: Tensor, scores: Tensor, rules: R
 
 def _rows_of_seven(b: Builder, found: Detections, class_shift: int) -> list[Tensor]:
     """The item's index, class, score and clipped box; and the count, which the plugin too stored as int32."""
-    numbers, zero = found.numbers, b.const(0, np.float32)
+    numbers, zero = found.numbers, floats(b, 0)
     batch, kept = numbers.shape
     if class_shift:
         numbers = b.op("Where", b.op("Greater", numbers, zero), plus(b, numbers, class_shift), zero)
     # An item's index is the one thing in its result that depends on the batch, and must not fix the batch's size.
     with b.allowing_batch_size():
-        size = cast(b, b.op("Gather", shape_of(b, numbers), b.ints(0), axis=0), np.int32)
+        size = cast(b, pick(b, shape_of(b, numbers), 0), np.int32)
         indices = b.op("Range", b.const(0, np.int32), size, b.const(1, np.int32), shape=[batch])
-    items = b.op("Add", unsqueeze(b, cast(b, indices, np.float32), [1]), b.const(np.zeros(kept), np.float32))
+    items = apply(b, "Add", unsqueeze(b, cast(b, indices, np.float32), [1]), np.zeros(kept))
     columns = [unsqueeze(b, column, [2]) for column in (items, plus(b, numbers, -1), found.scores)]
     rows = b.op("Concat", *columns, clipped(b, found.boxes), axis=2)
     return [unsqueeze(b, rows, [1]), unsqueeze(b, _count(b, found), [1, 2])]
 
 
 def _count(b: Builder, found: Detections) -> Tensor:
-    return count_true(b, b.op("Greater", found.numbers, b.const(0, np.float32)), 1)
+    return count_true(b, apply(b, "Greater", found.numbers, 0), 1)
 
 
 def _depends_on_data(start: ir.Value) -> bool:
-    pending, seen = [start], {start}
-    while pending:
-        value = pending.pop()
-        if (node := value.producer()) is None:
-            if value.const_value is None:
-                return True
-        elif node.op_type != "Shape":
-            pending += [earlier for earlier in inputs(node) if earlier not in seen]
-            seen.update(inputs(node))
-    return False
+    def sources(value: ir.Value) -> list[ir.Value]:
+        node = value.producer()
+        return [] if node is None or node.op_type == "Shape" else inputs(node)
+
+    return any(value.producer() is None and value.const_value is None for value in reach([start], sources))

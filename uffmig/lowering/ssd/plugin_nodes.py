@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,15 +11,12 @@ from uffmig.core.errors import NodeError
 from uffmig.core.stock import DYNAMIC_TWINS
 from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import Builder
-from uffmig.lowering.idioms import cast, reshape, sizes_of, slice_axes
-from uffmig.lowering.ops.plugins import PLUGIN_DOMAIN
-from uffmig.lowering.ssd.fields import field
-from uffmig.lowering.ssd.layers import item_size
+from uffmig.lowering.idioms import apply, cast, columns, reshape, sizes_of
+from uffmig.lowering.operands import item_size, setting
+from uffmig.lowering.ops.plugins import add_plugin
 from uffmig.lowering.ssd.selection import Detections, Rules, only
 from uffmig.lowering.suppression import count_true, plus
 from uffmig.lowering.tensor import Tensor
-
-_Kinds = Sequence[tuple[Any, Sequence[int]]]
 
 
 def nms_node(b: Builder, node: ir.Node, offsets: Tensor, scores: Tensor, priors: Tensor, rules: Rules) -> list[Tensor]:
@@ -37,12 +33,12 @@ def nms_node(b: Builder, node: ir.Node, offsets: Tensor, scores: Tensor, priors:
         "nmsThreshold": float(rules.iou_threshold),
         "inputOrder": [0, 1, 2],
         "codeType": int(attr(node, "codeType")),
-        "confSigmoid": int(field(node, "confSigmoid")),
+        "confSigmoid": int(setting(node, "confSigmoid")),
         "varianceEncodedInTarget": int(attr(node, "varianceEncodedInTarget", 0)),
     }
     kinds = [(np.float32, [1, rules.kept, 7]), (np.float32, [1, 1, 1])]
     rows, _ = add_plugin(b, DYNAMIC_TWINS[node.op_type], given, fields, kinds)
-    is_used = b.op("Greater", slice_axes(b, rows, {3: (1, 2, 1)}), b.const(-1, np.float32))
+    is_used = apply(b, "Greater", columns(b, rows, 1, 2), -1)
     return [rows, count_true(b, is_used, 2)]
 
 
@@ -60,7 +56,7 @@ def _shared_fields(node: ir.Node, rules: Rules) -> dict[str, Any]:
     if rules.kept > rules.candidates:
         raise NodeError(f"the plugin detects nothing with keepTopK={rules.kept} above topK. Use --nms exact.")
     names = ("backgroundLabelId", "numClasses", "topK", "keepTopK", "isNormalized", "shareLocation")
-    return {name: int(field(node, name)) for name in names}
+    return {name: int(setting(node, name)) for name in names}
 
 
 def select_efficiently(b: Builder, boxes: Tensor, scores: Tensor, rules: Rules) -> Detections:
@@ -88,11 +84,3 @@ def select_efficiently(b: Builder, boxes: Tensor, scores: Tensor, rules: Rules) 
     count, boxes, scores, labels = add_plugin(b, "EfficientNMS_TRT", [boxes, scores], fields, kinds)
     found = Detections(plus(b, cast(b, labels, np.float32), 1), scores, boxes)
     return only(b, found, b.op("Less", b.const(np.arange(rules.kept), np.int32), count))
-
-
-def add_plugin(b: Builder, op: str, given: Sequence[Tensor], fields: Mapping[str, Any], kinds: _Kinds) -> list[Tensor]:
-    """`kinds` has each output's type, and its shape for one item."""
-    results = [b.tensor(dtype, [given[0].shape[0], *shape], f"{b.scope}/{op}") for dtype, shape in kinds]
-    values, made = [x.value for x in given], [x.value for x in results]
-    b.nodes.append(ir.node(op, values, {"plugin_version": "1", **fields}, domain=PLUGIN_DOMAIN, outputs=made))
-    return results

@@ -13,16 +13,15 @@ from uffmig.core.text import shell_word
 from uffmig.formats.onnx_graphs import inputs
 from uffmig.frontend.graph import attr, name_of, origin
 from uffmig.lowering.builder import Builder
+from uffmig.lowering.operands import FIX_THE_MAP, item_size, setting
 from uffmig.lowering.ssd.anchors import stated_maps
-from uffmig.lowering.ssd.fields import FIX_THE_MAP, field
-from uffmig.lowering.ssd.layers import item_size
 from uffmig.lowering.tensor import Tensor
 
 
 def sort_inputs(b: Builder, node: ir.Node, tensors: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
     """The offsets, the scores and the priors."""
-    order, classes = list(attr(node, "inputOrder")), field(node, "numClasses")
-    sizes, shared = [item_size(x) for x in tensors], bool(field(node, "shareLocation"))
+    order, classes = list(attr(node, "inputOrder")), setting(node, "numClasses")
+    sizes, shared = [item_size(x) for x in tensors], bool(setting(node, "shareLocation"))
     everything = range(len(tensors))
 
     def fitting_classes(places: Sequence[int]) -> int | None:
@@ -40,7 +39,8 @@ def sort_inputs(b: Builder, node: ir.Node, tensors: Sequence[Tensor]) -> tuple[T
         if fitting_classes(places) == classes:
             for stray in set(everything) - set(places):
                 b.note(f"Its input {stray} holds no offsets, scores or priors, and is ignored.")
-            if advice := _maps_that_fit(node, tensors[places[0]]):
+            advice = _maps_that_fit(node, tensors[places[0]])
+            if advice:
                 b.note(f"The anchors are as the file states them, but do not lie on the feature maps: {advice}.")
             offsets, scores, priors = (tensors[at] for at in places)
             return offsets, scores, priors
@@ -56,8 +56,10 @@ def sort_inputs(b: Builder, node: ir.Node, tensors: Sequence[Tensor]) -> tuple[T
         word = shell_word(name_of(node))
         flags = " ".join(f"--plugin-option {word}.{name}={_bare(new)}" for name, (_, new) in wrong.items())
         raise NodeError(f"{found}: {changes}.{hint} Correct the plugin map, or give {flags}.")
-    if advice := next(filter(None, (_maps_that_fit(node, x) for x in tensors)), None):
-        raise NodeError(f"{found}, so the anchors do not match the feature maps: {advice}. {FIX_THE_MAP}")
+    for x in tensors:
+        advice = _maps_that_fit(node, x)
+        if advice:
+            raise NodeError(f"{found}, so the anchors do not match the feature maps: {advice}. {FIX_THE_MAP}")
     raise NodeError(
         f"{found}. P priors need {'4P' if shared else f'{4 * classes}P'} offsets, {classes}P scores and 8P numbers "
         f"of their own. Check numClasses, shareLocation and the anchors' aspectRatios. {FIX_THE_MAP}"
@@ -72,7 +74,10 @@ def _maps_that_fit(node: ir.Node, heads: Tensor) -> str | None:
     """Nothing if the GridAnchor in front of the node agrees with the convolutions, or if either is not found."""
     joins = [origin(value) for value in inputs(node)]
     makers = {origin(value) for join in joins for value in inputs(join) if origin(value).op_type in GRID_ANCHORS}
-    if len(makers) != 1 or not (maps := _feature_maps(heads.value)) or maps == stated_maps(maker := makers.pop()):
+    if len(makers) != 1:
+        return None
+    maker, maps = makers.pop(), _feature_maps(heads.value)
+    if not maps or maps == stated_maps(maker):
         return None
     is_rect = maker.op_type == "GridAnchorRect_TRT"
     if is_rect or any(height != width for height, width in maps):
@@ -84,7 +89,8 @@ def _maps_that_fit(node: ir.Node, heads: Tensor) -> str | None:
 
 def _feature_maps(heads: ir.Value) -> list[tuple[int, int]]:
     """The sizes of the convolutions that were joined into a tensor."""
-    if (join := _upstream(heads, "Concat")) is None:
+    join = _upstream(heads, "Concat")
+    if join is None:
         return []
     convolutions = [_upstream(part, "Conv") for part in inputs(join)]
     shapes = [list(conv.outputs[0].shape or ())[2:] if conv else [] for conv in convolutions]

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from uffmig.core.errors import NodeError
 from uffmig.core.limits import check_table
+from uffmig.lowering.boxes import clipped, corners, ordered
 from uffmig.lowering.builder import Builder
-from uffmig.lowering.idioms import reshape, transpose, unsqueeze
-from uffmig.lowering.ssd.decoding import halves
+from uffmig.lowering.idioms import apply, floats, pad_to, pick, reshape, transpose, unsqueeze
 from uffmig.lowering.suppression import (
     LOWEST,
-    corners,
     exceeds,
     keep_greedily,
     own_sides,
@@ -40,8 +40,7 @@ class Rules:
     drops_outside: bool = False
 
 
-@dataclass(frozen=True)
-class Detections:
+class Detections(NamedTuple):
     """Class + 1 and score as [..., D], and boxes as [..., D, 4]. All are zero in unused places.
 
     They are joined last, since TensorRT 8.5 can write only the column of scores if joined rows are ranked by it.
@@ -62,9 +61,9 @@ def select(b: Builder, boxes: Tensor, scores: Tensor, rules: Rules, *, unrolled:
     if not labels:
         raise NodeError("its only class is the background. Set backgroundLabelId=-1 in the plugin map.")
     limits = [[-LOWEST if label == rules.background else max(rules.score_threshold, LOWEST)] for label in labels]
-    threshold = b.const(limits, np.float32)
-    scores = transpose(b, b.op("Gather", scores, b.ints(labels), axis=2), [0, 2, 1])
-    passing = b.op("Where", b.op("Greater", scores, threshold), scores, b.const(LOWEST, np.float32))
+    threshold = floats(b, limits)
+    scores = transpose(b, pick(b, scores, labels), [0, 2, 1])
+    passing = apply(b, "Where", b.op("Greater", scores, threshold), scores, LOWEST)
     best, indices = stable_top_k(b, passing, rules.candidates)
     if boxes.shape[2] == 1:
         in_a_row = reshape(b, indices, [batch, len(labels) * indices.shape[2]])
@@ -73,31 +72,25 @@ def select(b: Builder, boxes: Tensor, scores: Tensor, rules: Rules, *, unrolled:
         boxes = take_rows(b, transpose(b, b.op("Gather", boxes, b.ints(labels), axis=2), [0, 2, 1, 3]), indices)
     keep = keep_greedily(b, _too_close(b, boxes, rules), b.op("Greater", best, threshold), unrolled=unrolled)
 
-    found = only(b, Detections(b.const(np.reshape(labels, (-1, 1)) + 1, np.float32), best, boxes), keep)
+    found = only(b, Detections(floats(b, np.reshape(labels, (-1, 1)) + 1), best, boxes), keep)
     if fillers_compete:
         found = _filled(b, found, rules.candidates)
     if rules.kept_per_class is not None and rules.kept_per_class < min(rules.kept, found.scores.shape[2]):
         found = _best(b, found, rules.kept_per_class)
     shape = [batch, len(labels) * found.scores.shape[2]]
-    found = Detections(
-        reshape(b, found.numbers, shape), reshape(b, found.scores, shape), reshape(b, found.boxes, [*shape, 4])
-    )
+    found = Detections(*(reshape(b, x, [*shape, *x.shape[3:]]) for x in found))
     if rules.drops_outside:
         found = only(b, found, is_in_view(b, found.boxes))
     return _best(b, _filled(b, found, rules.kept), rules.kept)
 
 
-def clipped(b: Builder, x: Tensor) -> Tensor:
-    return b.op("Clip", x, b.const(0, np.float32), b.const(1, np.float32))
-
-
 def is_in_view(b: Builder, boxes: Tensor) -> Tensor:
     """Whether any of a box's area lies inside the image."""
-    return b.op("Greater", b.op("Mul", *own_sides(b, *corners(b, clipped(b, boxes)))), b.const(0, np.float32))
+    return apply(b, "Greater", b.op("Mul", *own_sides(b, *corners(b, clipped(b, boxes)))), 0)
 
 
 def only(b: Builder, found: Detections, is_used: Tensor) -> Detections:
-    zero = b.const(0, np.float32)
+    zero = floats(b, 0)
     return Detections(
         b.op("Where", is_used, found.numbers, zero),
         b.op("Where", is_used, found.scores, zero),
@@ -106,15 +99,7 @@ def only(b: Builder, found: Detections, is_used: Tensor) -> Detections:
 
 
 def _filled(b: Builder, found: Detections, count: int) -> Detections:
-    axis = found.scores.rank - 1
-    if (missing := count - found.scores.shape[axis]) <= 0:
-        return found
-
-    def padded(x: Tensor) -> Tensor:
-        amounts = [missing * (at == x.rank + axis) for at in range(2 * x.rank)]
-        return b.op("Pad", x, b.ints(amounts), shape=[*x.shape[:axis], count, *x.shape[axis + 1 :]], mode="constant")
-
-    return Detections(padded(found.numbers), padded(found.scores), padded(found.boxes))
+    return Detections(*(pad_to(b, x, found.scores.rank - 1, count) for x in found))
 
 
 def _best(b: Builder, found: Detections, count: int) -> Detections:
@@ -123,11 +108,10 @@ def _best(b: Builder, found: Detections, count: int) -> Detections:
 
 
 def _too_close(b: Builder, boxes: Tensor, rules: Rules) -> Tensor:
-    ends = halves(b, boxes)
-    near, far = corners(b, b.op("Concat", b.op("Min", *ends), b.op("Max", *ends), axis=boxes.rank - 1))
+    near, far = corners(b, ordered(b, boxes))
     sides = shared_sides(b, near, far)
     # The plugins take boxes that are apart to meet in a point, which has an area if end pixels count.
-    zero = b.const(0, np.float32)
+    zero = floats(b, 0)
     apart = b.op("Less", b.op("Min", *sides), zero)
     shared = [plus(b, b.op("Where", apart, zero, side), rules.overlap_extra) for side in sides]
     return exceeds(b, shared, own_sides(b, near, far, rules.area_extra), rules.iou_threshold)

@@ -283,28 +283,24 @@ def trial_translations(model: SourceModel, translation: Translation) -> Iterator
         return
     for sizes in _TRIAL_SIZES:
         shapes = {entry.name: _filled(entry, sizes) for entry in free}
-        known = {name: shape for name, shape in shapes.items() if shape}
-        if len(known) < len(free):
+        if not all(shapes.values()):
             return
-        options = model.options | {"shapes": {**(model.options.get("shapes") or {}), **known}}
+        options = model.options | {"shapes": {**(model.options.get("shapes") or {}), **shapes}}
         trial = translate(replace(model, options=options), quiet, keep_plugins=False, graph=model.read())
         if not _works(trial, translation):
             return
         yield trial
 
 
-def _filled(entry: Input, sizes: tuple[int, int]) -> Shape | None:
-    first, shape = first_layer(entry.value), entry.shape
-    if first is None or entry.permutation or len(shape or "NHWC") != 4:
-        return None
-    image = (-1, *sizes, first.channels) if first.channels_last else (-1, first.channels, *sizes)
-    filled = []
-    for stated, ours in zip(shape or (-1,) * 4, image, strict=True):
-        size = stated if stated > 0 else ours
-        if size is None:
-            return None
-        filled.append(size)
-    return tuple(filled)
+def _filled(entry: Input, sizes: tuple[int, int]) -> Shape:
+    """Empty where the input is no image, or nothing tells its channels."""
+    first, shape = first_layer(entry.value), entry.shape or (-1,) * 4
+    if first is None or entry.permutation or len(shape) != 4:
+        return ()
+    channels = first.channels or 0
+    image = (-1, *sizes, channels) if first.channels_last else (-1, channels, *sizes)
+    filled = tuple(stated if stated > 0 else ours for stated, ours in zip(shape, image, strict=True))
+    return filled if all(filled) else ()
 
 
 def _works(trial: Translation, stated: Translation) -> bool:

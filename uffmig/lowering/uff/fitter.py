@@ -27,8 +27,7 @@ from uffmig.frontend.old_parser.registration import Registration
 from uffmig.frontend.old_parser.steps import Step
 from uffmig.frontend.old_parser.tags import CHANNELS_LAST
 from uffmig.lowering.uff.forms import Forms, Value
-from uffmig.lowering.uff.rewrites import REWRITES, Site
-from uffmig.lowering.uff.rewrites.site import MIXES_ITEMS
+from uffmig.lowering.uff.rewrites.site import MIXES_ITEMS, REWRITES, Site
 from uffmig.lowering.uff.writer import Pairs, Remarks
 
 _EACH_ELEMENT = ("Identity", "Activation", "Unary", "LeakyRelu")
@@ -150,8 +149,7 @@ class _Fitter:
                 self._replace(node, meaning)
         except (NodeError, RefusedError) as error:
             self._decline(node, meaning, str(error))
-        step = forms.steps(node.id)[0]
-        if step.is_unchecked and not any(forms.steps(name)[0].is_unchecked for name in node.inputs):
+        if forms.step(node.id).is_unchecked and not any(forms.step(name).is_unchecked for name in node.inputs):
             self.notes.append((node.id, _UNCHECKED))
 
     def _input(self, node: Node, meaning: Meaning | None) -> None:
@@ -179,12 +177,13 @@ class _Fitter:
         return True
 
     def _is_as_in_the_graph(self, name: str, reader: Node) -> bool:
+        if reader.operation == MARKER:
+            return True
         written, original = self.forms.meanings.get(Port(name)), self.meanings.get(Port(name))
-        if reader.operation == MARKER or written is None or original is None:
-            return name not in self._unusable or reader.operation == MARKER
-        takes_all_outputs = reader.operation == "Concat" and len(self.forms.steps(name)[0].parsed.tensors) > 1
-        has_its_axes = written.shape == original.shape and (takes_all_outputs or not written.has_unknown_axes)
-        return has_its_axes and name not in self._unusable
+        if name in self._unusable or written is None or original is None:
+            return name not in self._unusable
+        takes_all_outputs = reader.operation == "Concat" and len(self.forms.step(name).parsed.tensors) > 1
+        return written.shape == original.shape and (takes_all_outputs or not written.has_unknown_axes)
 
     def _with_planar_images(self, node: Node) -> Node:
         forms, names = self.forms, []
@@ -199,14 +198,16 @@ class _Fitter:
     def _are_right(self, node: Node, meaning: Meaning | None, steps: Sequence[Step]) -> bool:
         if any(step.refusal for step in steps):
             return False
-        is_marked = MARKER in self._readers[node.id]
-        if self.policy.keeps_differences or meaning is None:
-            return not any(step.difference for step in steps) or self.policy.keeps_differences
+        if self.policy.keeps_differences:
+            return True
+        is_marked, differs = MARKER in self._readers[node.id], any(step.difference for step in steps)
+        if meaning is None:
+            return not differs
         if node.operation == "Concat" and node.fields["axis"] < 0 and not meaning.is_sizes:
             return False  # at best it is right by chance, after an error in the log
         if meaning.value is not None or meaning.is_sizes:
             return all(self._is_right_constant(node, meaning, step, is_marked) for step in steps)
-        if any(step.difference for step in steps):
+        if differs:
             return False
         passed_on = [name for name, parsed in steps[0].touched.items() if parsed is steps[0].parsed]
         if any(is_marked or MARKER in self._readers[name] for name in passed_on):
@@ -216,7 +217,7 @@ class _Fitter:
     def _is_right_constant(self, node: Node, meaning: Meaning, step: Step, is_marked: bool) -> bool:
         value = step.parsed.value
         if value is None:  # layers compute it, as they do a detector's anchors
-            follows_plugin = any(self.forms.steps(name)[0].parsed.tensors[1:] for name in node.inputs)
+            follows_plugin = any(self.forms.step(name).parsed.tensors[1:] for name in node.inputs)
             return follows_plugin and not step.difference
         if is_marked and not step.parsed.tensors:
             return False
@@ -253,7 +254,7 @@ class _Fitter:
         forms.add(replace(forms.nodes.pop(result.id), id=node.id), forms.meanings[Port(result.id)])
 
     def _operand(self, name: str) -> Meaning | None:
-        parsed = self.forms.steps(name)[0].parsed
+        parsed = self.forms.step(name).parsed
         if len(parsed.tensors) > 1:
             return None
         if Port(name) not in self.meanings and parsed.value is not None:
@@ -328,10 +329,9 @@ def _prepared(f: Forms, name: str, takes_planar: bool | None, meanings: Meanings
     if f.meanings[Port(name)].shape != meaning.shape:
         raise NodeError(f"its input {name} has other axes folded into the batch, which the UFF parser cannot do")
     x = Value(name, meaning.shape[1:], meaning.is_int)
-    is_map = takes_planar and x.rank == 3
     if f.is_unsettled_image(name):
         x = f.planar(x)
-    elif is_map:
+    elif takes_planar and x.rank == 3:
         is_planar = all(placement.is_planar for placement in placements)
         if not is_planar or placements[0].dims != (x.shape[2], *x.shape[:2]):
             x = f.planar(x)
@@ -351,7 +351,7 @@ def _as_vector(f: Forms, name: str) -> str:
 
 def _private_notes(f: Forms, name: str) -> Pairs:
     """Say what the file expects of a plugin that uffmig cannot see into."""
-    outputs = f.steps(name)[0].parsed.tensors
+    outputs = f.step(name).parsed.tensors
     given, first = outputs[0].layer.inputs, f.meanings.get(Port(f.nodes[name].inputs[0]))
     if first is None or any(tensor.known_dims is None for tensor in (*given, *outputs)):
         return []

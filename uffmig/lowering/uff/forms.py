@@ -7,6 +7,7 @@ at no cost, and mean the same to both.
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -56,6 +57,10 @@ class Forms:
     def steps(self, name: str) -> list[Step]:
         return [parser.steps[name] for parser in self.parsers]
 
+    def step(self, name: str) -> Step:
+        """For what is the same under every registration."""
+        return self.parsers[0].steps[name]
+
     def predict(self, node: Node) -> list[Step]:
         """A constant is the same under every registration, and most nodes of a file are constants."""
         if node.operation == "Const":
@@ -97,10 +102,10 @@ class Forms:
 
     def live(self, array: Array) -> Value:
         """A constant item that layers can read like any other. The Identity keeps the parser from folding it."""
-        source = self.const(array[None])
+        source, is_int = self.const(array[None]), array.dtype.kind != "f"
         node = Node(self.editor.fresh(f"{self.scope}/Identity"), "Identity", [source])
-        self.add(node, Meaning((1, *array.shape), array.dtype.kind != "f"))
-        return self._reshape(Value(node.id, array.shape, array.dtype.kind != "f"), array.shape)
+        self.add(node, Meaning((1, *array.shape), is_int))
+        return self._reshape(Value(node.id, array.shape, is_int), array.shape)
 
     def is_unsettled_image(self, name: str) -> bool:
         """Whether the data still lies as the application registered it."""
@@ -152,13 +157,13 @@ class Forms:
         return self._transpose(self.settled(x), order)
 
     def _transpose(self, x: Value, order: Sequence[int]) -> Value:
-        if self.steps(x.id)[0].parsed.has_constant_first:
+        if self.step(x.id).parsed.has_constant_first:
             x = self.op("Identity", [x], x.shape)
         return self.op("Transpose", [x], [x.shape[at] for at in order], permutation=[0, *(at + 1 for at in order)])
 
     def order_of(self, x: Value) -> Order:
         """The axes as they lie. `x` is settled."""
-        tag = self.steps(x.id)[0].parsed.tag
+        tag = self.step(x.id).parsed.tag
         if is_identity(tag):
             return tuple(range(max(x.rank, 3)))
         return inverse([axis - 1 for axis in tag[1:]])
@@ -172,7 +177,7 @@ class Forms:
         return self._untagged(self.turned(x, order))
 
     def _untagged(self, x: Value) -> Value:
-        return x if is_identity(self.steps(x.id)[0].parsed.tag) else self._reshape(x, x.shape)
+        return x if is_identity(self.step(x.id).parsed.tag) else self._reshape(x, x.shape)
 
     def turned_back(self, x: Value, order: Order, rank: int) -> Value:
         x = self.transpose(x, inverse(order))
@@ -187,7 +192,7 @@ class Forms:
             assert isinstance(right, Value)
             if func == "sub":
                 return self.binary("add", self.binary("mul", right, -1.0), left)
-            if func != "div" and func != "pow":
+            if func not in ("div", "pow"):
                 return self.binary(func, right, left)
             left = self.live(with_rank(np.asarray(left), right.rank))
         if not isinstance(right, Value):
@@ -202,7 +207,7 @@ class Forms:
             result = self.op("Binary", sides, shape, func=func)
             if self._is_settled(result):
                 return result
-        order = self.order_of(max(sides, key=lambda x: np.prod(x.shape)))
+        order = self.order_of(max(sides, key=lambda x: math.prod(x.shape)))
         sides = [self.laid(x, order) for x in sides]
         result = self.op("Binary", sides, np.broadcast_shapes(sides[0].shape, sides[1].shape), func=func)
         return self.turned_back(result, order, len(shape))
@@ -210,7 +215,7 @@ class Forms:
     def reduce(self, func: str, x: Value, axes: Sequence[int]) -> Value:
         """The axes are kept."""
         x = self.settled(x)
-        if not self.steps(x.id)[0].parsed.tag:  # the parser counts axes on the tag
+        if not self.step(x.id).parsed.tag:  # the parser counts axes on the tag
             x = self._transpose(x, range(x.rank))
         shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
         return self.op("Reduce", [x], shape, func=func, axes=[axis + 1 for axis in axes], keepdims=True)
@@ -278,17 +283,17 @@ class Forms:
             shape = [size + sum(row) for size, row in zip(data.shape, amounts, strict=True)]
             return self.turned_back(self.op("Pad", [data, self.const([(0, 0), *amounts])], shape), order, x.rank)
         for axis, row in rows.items():
-            shape = [size + sum(row) * (at == axis) for at, size in enumerate(x.shape)]
-            x = self.reshape(self.pad(self.laid_in_order(self.around(x, axis)), {1: row}), shape)
+            grown = self.pad(self.laid_in_order(self.around(x, axis)), {1: row})
+            x = self.reshape(grown, with_size(x.shape, axis, grown.shape[1]))
         return x
 
     def around(self, x: Value, axis: int) -> Value:
         """As three axes: all before `axis`, that one, and all after it."""
-        return self.reshape(x, [int(np.prod(x.shape[:axis])), x.shape[axis], int(np.prod(x.shape[axis + 1 :]))])
+        return self.reshape(x, [math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :])])
 
     def conv(self, x: Value, kernel: Array) -> Value:
         """Mix the last axis by a matrix."""
-        grid = x.shape if x.rank == 3 else (int(np.prod(x.shape[:-1])), 1, x.shape[-1])
+        grid = x.shape if x.rank == 3 else (math.prod(x.shape[:-1]), 1, x.shape[-1])
         data = self.settled(self.reshape(x, grid))
         weights, shape = self.const(kernel[None, None]), (*data.shape[:2], kernel.shape[1])
         mixed = self.op("Conv", [data, weights], shape, strides=[1, 1], inputs_orders=layouts("N+C", "+CK"))

@@ -39,7 +39,7 @@ def _cast(w: Writer, node: ir.Node) -> None:
     source, before = attr(node, "SrcT", None), producer(inputs(node)[0])
     is_round_trip = before.op_type == "Cast" and attr(before, "SrcT", None) == np.float32
     if source == np.uint8 and before.op_type == "Placeholder" and is_float_cast(node):
-        w.emit(node, "Identity", w.refer(inputs(node)))
+        w.emit(node, "Identity")
     elif source in (np.int32, np.int64) and is_round_trip and is_float_cast(node):
         _truncate(w, node, inputs(before)[0])
     else:
@@ -67,12 +67,12 @@ def _identity(w: Writer, node: ir.Node) -> None:
 
 @writes("Shape", "Pad")
 def _unchanged(w: Writer, node: ir.Node) -> None:
-    w.emit(node, node.op_type, w.refer(inputs(node)))
+    w.emit(node, node.op_type)
 
 
 @writes(*_BINARY)
 def _binary(w: Writer, node: ir.Node) -> None:
-    w.emit(node, "Binary", w.refer(inputs(node)), func=_BINARY[node.op_type])
+    w.emit(node, "Binary", func=_BINARY[node.op_type])
 
 
 @writes("BiasAdd")
@@ -93,24 +93,24 @@ def _bias_add(w: Writer, node: ir.Node) -> None:
 @writes(*(func.capitalize() for func in f"{UNARY} {ACTIVATIONS}".split()))
 def _function(w: Writer, node: ir.Node) -> None:
     func = node.op_type.lower()
-    w.emit(node, "Activation" if func in ACTIVATIONS.split() else "Unary", w.refer(inputs(node)), func=func)
+    w.emit(node, "Activation" if func in ACTIVATIONS.split() else "Unary", func=func)
 
 
 @writes("LeakyRelu")
 def _leaky_relu(w: Writer, node: ir.Node) -> None:
-    w.emit(node, "LeakyRelu", w.refer(inputs(node)), alpha=attr(node, "alpha", 0.2))
+    w.emit(node, "LeakyRelu", alpha=attr(node, "alpha", 0.2))
 
 
 @writes("Softmax")
 def _softmax(w: Writer, node: ir.Node) -> None:
-    w.emit(node, "Softmax", w.refer(inputs(node)), axis=0, inputs_orders=w.editor.orders("N+C"))
+    w.emit(node, "Softmax", axis=0, inputs_orders=w.editor.orders("N+C"))
 
 
 @writes("LRN")
 def _lrn(w: Writer, node: ir.Node) -> None:
     fields = {"window_size": attr(node, "depth_radius", 5), "k": attr(node, "bias", 1.0)}
     fields |= {"alpha": attr(node, "alpha", 1.0), "beta": attr(node, "beta", 0.5)}
-    w.emit(node, "LRN", w.refer(inputs(node)), inputs_orders=w.editor.orders("NC+"), **fields)
+    w.emit(node, "LRN", inputs_orders=w.editor.orders("NC+"), **fields)
 
 
 @writes("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
@@ -118,14 +118,14 @@ def _batch_norm(w: Writer, node: ir.Node) -> None:
     if attr(node, "is_training", True):
         raise NodeError(f"it was frozen in training mode, and UFF's BatchNorm takes no batch statistics. {TO_ONNX}")
     orders = w.editor.orders(_data_order(node))
-    w.emit(node, "BatchNorm", w.refer(inputs(node)), epsilon=attr(node, "epsilon", 1e-4), inputs_orders=orders)
+    w.emit(node, "BatchNorm", epsilon=attr(node, "epsilon", 1e-4), inputs_orders=orders)
 
 
 @writes("MatMul")
 def _matmul(w: Writer, node: ir.Node) -> None:
     left = "CN" if attr(node, "transpose_a", False) else "NC"
     right = "KC" if attr(node, "transpose_b", False) else "CK"
-    w.emit(node, "FullyConnected", w.refer(inputs(node)), inputs_orders=w.editor.orders(left, right))
+    w.emit(node, "FullyConnected", inputs_orders=w.editor.orders(left, right))
 
 
 @writes("Sum", "Prod", "Max", "Min", "Mean")
@@ -148,24 +148,25 @@ def _with_axis(w: Writer, node: ir.Node) -> None:
 
 @writes("Reshape")
 def _reshape(w: Writer, node: ir.Node) -> None:
-    x, target = inputs(node)
-    before, after = w.fact(x), w.fact(node.outputs[0])
     # NVIDIA's converter goes by the name alone, and so loses any other target shape.
-    if "flatten" in "".join(name_of(node).lower().split("/")[-2:-1]):
-        if before and after:
-            is_flat = after.shape == (*before.shape[:1], math.prod(before.shape[1:]))
-        else:
-            fact = w.fact(target)
-            is_flat = fact is not None and fact.shape == (2,)
-            is_flat = is_flat or (origin(target).op_type == "Pack" and len(origin(target).inputs) == 2)
-        if is_flat:
-            return w.emit(node, "Flatten", [w.ref(x)])
-    return w.emit(node, "Reshape", w.refer([x, target]))
+    if "flatten" in "".join(name_of(node).lower().split("/")[-2:-1]) and _flattens(w, node):
+        w.emit(node, "Flatten", w.refer(inputs(node)[:1]))
+    else:
+        w.emit(node, "Reshape")
+
+
+def _flattens(w: Writer, reshape: ir.Node) -> bool:
+    x, target = inputs(reshape)
+    before, after, sizes = w.fact(x), w.fact(reshape.outputs[0]), w.fact(target)
+    if before and after:
+        return after.shape == (*before.shape[:1], math.prod(before.shape[1:]))
+    is_pair = origin(target).op_type == "Pack" and len(origin(target).inputs) == 2
+    return is_pair or (sizes is not None and sizes.shape == (2,))
 
 
 @writes("Squeeze")
 def _squeeze(w: Writer, node: ir.Node) -> None:
-    w.emit(node, "Squeeze", w.refer(inputs(node)), axes=attr(node, "squeeze_dims", []))
+    w.emit(node, "Squeeze", axes=attr(node, "squeeze_dims", []))
 
 
 @writes("Transpose")
@@ -184,7 +185,7 @@ def _concat(w: Writer, node: ir.Node) -> None:
 
 @writes("Pack")
 def _pack(w: Writer, node: ir.Node) -> None:
-    w.emit(node, "Stack", w.refer(inputs(node)), axis=attr(node, "axis", 0))
+    w.emit(node, "Stack", axis=attr(node, "axis", 0))
 
 
 @writes("Gather", "GatherV2")
@@ -204,7 +205,8 @@ def _strided_slice(w: Writer, node: ir.Node) -> None:
     masks = {f"{kind}_mask": attr(node, f"{kind}_mask", 0) for kind in ("begin", "end", "shrink_axis")}
     ellipsis, new_axes = attr(node, "ellipsis_mask", 0), attr(node, "new_axis_mask", 0)
     if not (ellipsis or new_axes):
-        return w.emit(node, "StridedSlice", w.refer(inputs(node)), **masks)
+        w.emit(node, "StridedSlice", **masks)
+        return
     # UFF has neither mask: spell the ellipsis out, and add new axes first.
     x, *vectors = inputs(node)
     entries = list(zip(*(w.constant(vector, "bounds") for vector in vectors), strict=True))
@@ -221,7 +223,6 @@ def _strided_slice(w: Writer, node: ir.Node) -> None:
             shrink |= (masks["shrink_axis_mask"] >> at & 1) << len(rows)
             rows.append((*slice_bounds(masks, at, begin, end), stride))
     w.editor.strided_slice(name_of(node), data, rows, shrink)
-    return None
 
 
 def _spatial_axes(node: ir.Node) -> list[int]:
@@ -237,10 +238,8 @@ def _spatial(node: ir.Node, name: str) -> list[int]:
 
 
 def _common_fields(node: ir.Node) -> dict[str, Any]:
-    return {
-        "strides": _spatial(node, "strides"),
-        "implicit_padding": "same" if attr(node, "padding") == "SAME" else None,
-    }
+    strides = _spatial(node, "strides")
+    return {"strides": strides, "implicit_padding": "same" if attr(node, "padding") == "SAME" else None}
 
 
 def _pad_amounts(w: Writer, node: ir.Node) -> Array | None:
@@ -319,4 +318,4 @@ def _pool(w: Writer, node: ir.Node) -> None:
         raise NodeError(f"what the UFF parser does with a pool's explicit padding is not known. {TO_ONNX}")
     # A Pad in front stays a node: folded into `padding`, its zeros would not take part.
     fields = _common_fields(node) | {"func": node.op_type[:3].lower(), "kernel": _spatial(node, "ksize")}
-    w.emit(node, "Pool", w.refer(inputs(node)), inputs_orders=w.editor.orders(_data_order(node)), **fields)
+    w.emit(node, "Pool", inputs_orders=w.editor.orders(_data_order(node)), **fields)

@@ -22,6 +22,7 @@ from uffmig.formats.uff_fields import MARKER
 from uffmig.formats.uff_names import INDEX_ATTR, port_node, renamed
 from uffmig.frontend.graph import Graph, name_of, spec_of
 from uffmig.frontend.maps.edges import port_among
+from uffmig.frontend.old_parser.network import with_size
 from uffmig.frontend.surgery.layouts import takes_planar
 from uffmig.lowering.tensor import Tensor
 from uffmig.lowering.uff.writer import Facts, Remarks
@@ -49,6 +50,10 @@ class _Fork:
     @property
     def used(self) -> list[int]:
         return sorted({number for _, number in self.reads})
+
+    @property
+    def known(self) -> list[Tensor]:
+        return [output for output in self.outputs if output]
 
     @property
     def is_splitter(self) -> bool:
@@ -136,9 +141,8 @@ class _Binder:
             joined = self._editor.fresh(f"{name}/outputs")
             self._slice_outputs(fork, joined, axis, joined=True)
             self._editor.add(joined, "Concat", [self._keep(fork)], {"axis": axis})
-            first, *rest = (output for output in fork.outputs if output)
-            more = sum(output.shape[axis] for output in rest)
-            self._facts[Port(joined)] = first.resized(size + more * (at == axis) for at, size in enumerate(first.shape))
+            first, total = fork.known[0], sum(output.shape[axis] for output in fork.known)
+            self._facts[Port(joined)] = first.resized(with_size(first.shape, axis, total))
             self.notes.append((
                 name,
                 f"Bound as one Concat of its {len(fork.outputs)} outputs on axis {axis}, and a slice for each one that "
@@ -192,21 +196,20 @@ class _Binder:
             self._record(Port(name), fork.outputs[number])
 
     def _slice_outputs(self, fork: _Fork, data: str, axis: int, *, joined: bool) -> None:
-        outputs = [output for output in fork.outputs if output is not None]
         drops_axis = fork.node.operation == "_Unpack" and not joined
-        sizes = [1 if drops_axis else output.shape[axis] for output in outputs]
+        sizes = [1 if drops_axis else output.shape[axis] for output in fork.known]
+        rank = fork.known[0].rank + drops_axis
         edges = list(itertools.accumulate(sizes, initial=0))
-        base = fork.node.id
         if not joined:
             self._editor.discard(fork.node)
         for number in fork.used:
-            rows: list[tuple[int | None, int | None, int]] = [(None, None, 1)] * (outputs[0].rank + drops_axis)
+            rows: list[tuple[int | None, int | None, int]] = [(None, None, 1)] * rank
             rows[axis] = (edges[number], edges[number + 1], 1)
             # With the node gone, its slices can take the names that the parser would have given its outputs.
-            name = Port(base, number).tensor_name
+            name = Port(fork.node.id, number).tensor_name
             if joined or (number and name in self._ids):
-                name = self._editor.fresh(port_node(base, number))
-            self.targets[f"{base}:{number}"] = self._editor.strided_slice(name, data, rows, drops_axis << axis)
+                name = self._editor.fresh(port_node(fork.node.id, number))
+            self.targets[fork.text(number)] = self._editor.strided_slice(name, data, rows, drops_axis << axis)
             self._record(Port(name), fork.outputs[number])
 
     def _input_fact(self, fork: _Fork, index: int | None) -> Tensor | None:
@@ -226,12 +229,11 @@ class _Binder:
         return axis, ""
 
     def _join_axis(self, fork: _Fork) -> tuple[int | None, str]:
-        outputs = [output for output in fork.outputs if output is not None]
-        if len(outputs) < len(fork.outputs):
+        if None in fork.outputs:
             return None, "the shapes of its outputs are not known (give --shape, and --source for a UFF file)"
-        if len({output.dtype for output in outputs}) > 1:
+        if len({output.dtype for output in fork.known}) > 1:
             return None, "its outputs differ in type"
-        shapes = [output.shape for output in outputs]
+        shapes = [output.shape for output in fork.known]
         if len(set(map(len, shapes))) == 1:
             differing = {axis for axis, sizes in enumerate(zip(*shapes, strict=True)) if len(set(sizes)) > 1}
             possible = [

@@ -84,8 +84,9 @@ class Writer:
     def refer(self, values: Iterable[ir.Value]) -> list[str]:
         return [self.ref(value) for value in values]
 
-    def emit(self, node: ir.Node, operation: str, arguments: Iterable[str], **fields: Any) -> None:
-        self.editor.add(name_of(node), operation, arguments, fields)
+    def emit(self, node: ir.Node, operation: str, arguments: Iterable[str] | None = None, /, **fields: Any) -> None:
+        """Without `arguments`, it reads what the node reads."""
+        self.editor.add(name_of(node), operation, self.refer(inputs(node)) if arguments is None else arguments, fields)
 
     def helper(
         self, node: ir.Node, operation: str, arguments: Iterable[str], result: Tensor | None, **fields: Any

@@ -1,6 +1,5 @@
-"""For each operation, a form that the old parser reads right. One is used only where the plain node will not do."""
+"""Forms that the old parser reads right, for where the plain node will not do. Importing this registers them."""
 
-from uffmig.lowering.uff.rewrites import built_in, custom  # noqa: F401  (they register rewrites)
-from uffmig.lowering.uff.rewrites.site import REWRITES, Site
+from uffmig.lowering.uff.rewrites import built_in, custom
 
-__all__ = ["REWRITES", "Site"]
+__all__ = ["built_in", "custom"]

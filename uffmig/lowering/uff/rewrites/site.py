@@ -83,8 +83,8 @@ class Site:
             self.axis(at): at for at, (entry, same) in enumerate(zip(entries, neutral, strict=True)) if entry != same
         }
 
-    def feature_map(self, index: int = 0) -> Value:
-        x = self.input(index)
+    def feature_map(self) -> Value:
+        x = self.input(0)
         if x.rank != 3 or not self._lead:
             raise NodeError("the UFF parser needs one feature map for each item of the batch")
         return self.forms.settled(x)

@@ -15,8 +15,10 @@ from uffmig.frontend.graph import attr, name_of
 from uffmig.frontend.surgery.layouts import reaches_plugin_channels_last
 from uffmig.frontend.surgery.plugin_options import DEFAULTS, option
 from uffmig.lowering.builder import Builder
-from uffmig.lowering.idioms import reshape, slice_axes, transpose
+from uffmig.lowering.idioms import reshape, transpose
 from uffmig.lowering.tensor import Tensor, is_static, show
+
+FIX_THE_MAP = "Correct the plugin map, or change a stated value with --plugin-option."
 
 
 def flag(node: ir.Node, name: str) -> str:
@@ -26,9 +28,14 @@ def flag(node: ir.Node, name: str) -> str:
 def setting(node: ir.Node, name: str) -> Any:
     if name in DEFAULTS.get(node.op_type, {}):
         return option(node, name)
-    if (value := attr(node, name, None)) is None:
+    value = attr(node, name, None)
+    if value is None:
         raise NodeError(f"{node.op_type} lacks its attribute `{name}`. Add it to the plugin map and convert again.")
     return value
+
+
+def numbers(node: ir.Node, name: str, *, optional: bool = False) -> list[float]:
+    return [float(item) for item in np.ravel(attr(node, name, []) if optional else setting(node, name))]
 
 
 def positive_int(node: ir.Node, name: str) -> int:
@@ -46,9 +53,19 @@ def positives(node: ir.Node, name: str, length: int | None = None) -> list[Any]:
     return values
 
 
-def require_fixed(x: Tensor, what: str) -> None:
-    if not is_static(x.shape[1:]):
+def _require_fixed(x: Tensor, what: str) -> None:
+    if not x.rank or not is_static(x.shape[1:]):
         raise NodeError(f"needs {what} of a fixed size, and gets {show(x.shape)}. Give the input's size with --shape.")
+
+
+def require_map(x: Tensor) -> None:
+    x.require_rank(4)
+    _require_fixed(x, "a feature map")
+
+
+def item_size(x: Tensor) -> int:
+    _require_fixed(x, "items")
+    return int(math.prod(x.shape[1:]))
 
 
 def is_interleaved(node: ir.Node, index: int) -> bool:
@@ -57,34 +74,16 @@ def is_interleaved(node: ir.Node, index: int) -> bool:
 
 def planar(b: Builder, node: ir.Node, index: int, x: Tensor) -> Tensor:
     """A feature map as (batch, C, H, W), which is how it lay in the old engine."""
-    x.require_rank(4)
-    require_fixed(x, "a feature map")
+    require_map(x)
     return transpose(b, x, [0, 3, 1, 2]) if is_interleaved(node, index) else x
 
 
 def rows(b: Builder, x: Tensor, width: int, what: str, count: int | None = None) -> Tensor:
     """As (batch, rows, width). The parser padded shapes with ones, and TensorFlow may split a row."""
-    require_fixed(x, what)
+    _require_fixed(x, what)
     if x.rank < 2 or math.prod(x.shape[2:]) != width or count not in (None, x.shape[1]):
         raise NodeError(
             f"needs {what} of shape [batch, {count or 'N'}, {width}] and gets {show(x.shape)}. "
             "Check its attributes and the order of its inputs in the plugin map."
         )
     return reshape(b, x, [*x.shape[:2], width])
-
-
-def columns(b: Builder, x: Tensor, start: int, end: int) -> Tensor:
-    return slice_axes(b, x, {x.rank - 1: (start, end, 1)})
-
-
-def floats(b: Builder, values: Any) -> Tensor:
-    return b.const(values, np.float32)
-
-
-def apply(b: Builder, op: str, *operands: Any) -> Tensor:
-    """An op whose operands may be plain numbers."""
-    return b.op(op, *(x if isinstance(x, Tensor) else floats(b, x) for x in operands))
-
-
-def clamp(b: Builder, x: Tensor, highest: Any) -> Tensor:
-    return apply(b, "Min", apply(b, "Max", x, 0), highest)
