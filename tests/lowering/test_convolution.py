@@ -91,6 +91,13 @@ def special_deconvs(x):
     ]
 
 
+def grouped_deconvs(x):
+    """Only the stated number of channels tells that there are groups. The last size is known at run time alone."""
+    batch, height, width = tf.unstack(tf.shape(x)[:3])
+    widths = 2 * width, 2 * width - tf.cast(tf.reduce_max(x) > 0, tf.int32)
+    return [tf.nn.conv2d_transpose(x, weights(3, 2, 3, 4), [batch, 2 * height, size, 6], 2) for size in widths]
+
+
 def pools(x):
     options = product([tf.nn.max_pool2d, tf.nn.avg_pool2d], [(3, 2), (1, 1), (7, 10)], [1, (2, 3)], PADDINGS)
     return [pool(x - 2, size, strides, padding) for pool, size, strides, padding in options]
@@ -155,6 +162,7 @@ CASES = {
     "deconv_same": deconvs("SAME"),
     "deconv_valid": deconvs("VALID"),
     "special_deconvs": case(special_deconvs),
+    "grouped_deconvs": case(grouped_deconvs),
     "pools": case(pools),
     "special_pools": case(special_pools),
     # TensorFlow's fused kernels repeat the first item's result for the whole batch.

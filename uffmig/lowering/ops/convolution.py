@@ -27,7 +27,7 @@ from uffmig.lowering.idioms import (
 from uffmig.lowering.ops.resize import bilinear
 from uffmig.lowering.ops.slicing import mirror_pad
 from uffmig.lowering.registry import lowers
-from uffmig.lowering.tensor import Dim, Tensor, is_static, plain, show
+from uffmig.lowering.tensor import Dim, Tensor, is_static, plain, show, whole_ratio
 
 
 @dataclass
@@ -162,11 +162,14 @@ def convolve_transposed(b: Builder, node: ir.Node, result_shape: Tensor, weights
         return per_region(b, x, lambda t: convolve_transposed(b, node, area, weights, t))
     window = _Window(node, _kernel_shape(x, weights, 4 if node.op_type == "Conv2DBackpropInput" else 5))
     _require_channels(b, node, x, weights.shape[-1])
-    sizes = sizes_in(b, result_shape)
+    sizes, channels, grouping = sizes_in(b, result_shape), weights.shape[-2], {}
     if len(sizes) == x.rank:
         if isinstance(sizes[0], int) and sizes[0] > 0:
             complaint = f"is written for batch {sizes[0]} and gets {show(x.shape)}. Check --shape."
             b.require_equal(b.batch_for(sizes[0], x), x.shape[0], complaint)
+        groups = whole_ratio(sizes[-1 if is_channels_last(node) else 1], channels) or 1
+        if groups > 1:  # only the stated shape tells
+            channels, grouping = channels * groups, {"group": groups}
         sizes = _spatial(node, sizes)
     kernel = transpose(b, weights, [x.rank - 1, x.rank - 2, *range(x.rank - 2)])
 
@@ -175,14 +178,16 @@ def convolve_transposed(b: Builder, node: ir.Node, result_shape: Tensor, weights
         # How much larger the full result is than the wanted one. Negative where rows must be added.
         excess = [plain((n - 1) * stride + reach - wanted) for n, stride, reach, wanted in windows]
         if not is_static(excess):
-            return _transpose_and_crop(b, window, t, kernel, result_shape)
+            return _transpose_and_crop(b, window, t, kernel, result_shape, **grouping)
         attrs = _transposed_attrs(window, t.shape[2:], sizes, excess)
-        return b.op("ConvTranspose", t, kernel, shape=[t.shape[0], weights.shape[-2], *sizes], **attrs)
+        return b.op("ConvTranspose", t, kernel, shape=[t.shape[0], channels, *sizes], **attrs, **grouping)
 
     return channels_first(b, x, is_channels_last(node), compute)
 
 
-def _transpose_and_crop(b: Builder, window: _Window, x: Tensor, kernel: Tensor, result_shape: Tensor) -> Tensor:
+def _transpose_and_crop(
+    b: Builder, window: _Window, x: Tensor, kernel: Tensor, result_shape: Tensor, **attrs: Any
+) -> Tensor:
     """Where the stated size is known only at run time: compute the largest one possible, and cut."""
     strides, padding, count = window.spatial("strides"), attr(window.node, "padding"), x.rank - 2
     first = _spatial(window.node, list(range(x.rank)))[0] if result_shape.shape == (x.rank,) else 0
@@ -193,7 +198,7 @@ def _transpose_and_crop(b: Builder, window: _Window, x: Tensor, kernel: Tensor, 
         excess = b.op("Sub", b.op("Add", grown, b.ints(np.subtract(window.reach, strides))), wanted)
         start = b.op("Div", b.op("Max", excess, b.ints(0)), b.ints(2))
     extra = {"dilations": window.spatial("dilations"), "output_padding": [stride - 1 for stride in strides]}
-    full = b.op("ConvTranspose", x, kernel, strides=strides, **extra)
+    full = b.op("ConvTranspose", x, kernel, strides=strides, **extra, **attrs)
     bounds = start, b.op("Add", start, wanted), b.ints(range(2, x.rank)), b.ints([1] * count)
     return b.op("Slice", full, *bounds, shape=[*full.shape[:2], *sizes_in(b, wanted)])
 
