@@ -59,6 +59,17 @@ def test_function_gets_attributes_and_makes_constants(swish, tmp_path):
     assert_same(got, [x / (1 + np.exp(-1.5 * x)) - x.max(1, keepdims=True)])
 
 
+def test_function_gets_the_default_axes_of_onnx(tmp_path):
+    @uffmig.plugin("Best_TRT", outputs=2)
+    def lower(op, x):
+        return op("OneHot", op("ArgMax", x, axis=2, keepdims=0), 4, [0.0, 1.0]), op("Compress", x, [False, True])
+
+    u, x = UffFile(), noise(2, 3, 4)
+    path = u.save(tmp_path / "m.uff", u.node("y", "_Best_TRT", u.input("x", [-1, 3, 4])))
+    got = run_onnx(uffmig.convert(path, tmp_path / "m.onnx").path, {"x": x})
+    assert_same(got, [np.eye(4, dtype=np.float32)[x.argmax(2)], x.ravel()[1:2]])
+
+
 def test_a_failing_function_shows_its_line(swish, tmp_path):
     (code := tmp_path / "mine.py").write_text(
         "import uffmig\n@uffmig.plugin('Swish_TRT')\ndef f(op, x):\n    op('Swosh', x)"

@@ -154,11 +154,12 @@ def _user_op(b: Builder, name: str, arguments: Sequence[Any], count: int, attrs:
             operands.append(b.const(x, float_type if np.asarray(x).dtype.kind == "f" else None))
     # The layout pass and the folder read these, where ONNX lets them be left out.
     declared = onnx.defs.get_schema(name, OPSET).attributes
-    attrs = {key: declared[key].default_value.i for key in ("axis", "keepdims") if key in declared} | attrs
+    defaults = {key: declared[key].default_value for key in ("axis", "keepdims") if key in declared}
+    attrs = {key: default.i for key, default in defaults.items() if default.HasField("i")} | attrs
     data = operands[0]
     assert data is not None
     if "axis" in attrs and name != "Flatten":
-        attrs["axis"] = data.axis(attrs["axis"])
+        attrs["axis"] = data.axis(attrs["axis"], extra=int(name == "OneHot"))
     if name == "Transpose":
         attrs.setdefault("perm", list(range(data.rank))[::-1])
     elif name == "ReduceSum":
