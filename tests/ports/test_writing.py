@@ -80,6 +80,33 @@ def test_written_uff_keeps_the_numbers_in_both_readings(case, tmp_path):
     assert_same(run_onnx(uffmig.convert(written, tmp_path / "m.onnx").path, feed), frozen.run(feed))
 
 
+@pytest.mark.parametrize("item", [(6, 6, 6, 6), (6, 3, 4, 5)])
+def test_a_channels_first_batch_norm_of_volumes_scales_the_channels(item, tmp_path):
+    def build(x):
+        return tf.nn.fused_batch_norm(x, *VECTORS, is_training=False, data_format="NCDHW")[0]
+
+    frozen, feed = freeze(tmp_path / "m.pb", build, x=[None, *item]), {"x": noise(2, *item)}
+    written = uffmig.convert(frozen.path, tmp_path / "m.uff", outputs=frozen.outputs).path
+    for reading in ("graph", "engine"):
+        converted = uffmig.convert(written, tmp_path / "m.onnx", reading=reading).path
+        assert_same(run_onnx(converted, feed), frozen.run(feed))
+
+
+def test_a_grouped_transposed_convolution_is_declined(tmp_path):
+    def build(x):
+        return tf.nn.conv2d_transpose(x, weights(3, 3, 2, 6), [2, 18, 14, 4], 2, name="up")
+
+    with pytest.raises(uffmig.InputError, match=r"up: .* Convert to ONNX instead"):
+        uffmig.convert(freeze(tmp_path / "m.pb", build, x=[None, 9, 7, 6]).path, tmp_path / "m.uff")
+
+
+def test_a_slip_in_a_rewrite_is_a_blocker_at_its_node(tmp_path, monkeypatch):
+    monkeypatch.setitem(fitter.REWRITES, "_LogSoftmax", lambda forms, site: site.node.fields["missing"])
+    frozen = freeze(tmp_path / "m.pb", lambda x: tf.nn.log_softmax(x, name="y"), x=[None, 5])
+    with pytest.raises(uffmig.InputError, match=r"y: uffmig cannot use its attributes or inputs \(KeyError"):
+        uffmig.convert(frozen.path, tmp_path / "m.uff")
+
+
 def test_what_the_parser_reads_right_stays_as_it_is(tmp_path):
     frozen = freeze(tmp_path / "m.pb", lambda x: tf.nn.relu(REWRITTEN["even pad"](x), "y"), x=[None, 9, 7, 6])
     written = uffmig.convert(frozen.path, tmp_path / "m.uff")

@@ -235,7 +235,7 @@ def _mend(meta: uff_pb2.MetaGraph, graph: Graph) -> _Draft:
     bindings = {port.node for port, _ in graph.outputs}
     for node in editor.nodes:
         # The reader has refused any that carry data, so these were control edges.
-        present = [text for text in node.inputs if text in graph.nodes or Port.parse(text).node in graph.nodes]
+        present = [name for name in node.inputs if name in graph.nodes or Port.parse(name).node in graph.nodes]
         if len(present) < len(node.inputs):
             node.inputs[:] = present
         if node.operation == MARKER:

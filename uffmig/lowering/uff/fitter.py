@@ -11,12 +11,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from uffmig.core.errors import NodeError
+from uffmig.core.errors import SLIPS, NodeError
 from uffmig.core.stock import GRID_ANCHORS, STOCK_PLUGINS
 from uffmig.core.tensors import Port
 from uffmig.core.walks import reach
 from uffmig.formats.uff_editor import Editor
 from uffmig.formats.uff_fields import MARKER
+from uffmig.frontend.failures import explain_failure
 from uffmig.frontend.old_parser.differences import mixes_items
 from uffmig.frontend.old_parser.meanings import Meaning, Meanings
 from uffmig.frontend.old_parser.network import RefusedError
@@ -149,6 +150,9 @@ class _Fitter:
                 self._replace(node, meaning)
         except (NodeError, RefusedError) as error:
             self._decline(node, meaning, str(error))
+        except SLIPS as error:
+            cause = explain_failure(error, node.fields, is_plugin=bool(node.plugin))
+            self._decline(node, meaning, cause.removesuffix("."))
         if forms.step(node.id).is_unchecked and not any(forms.step(name).is_unchecked for name in node.inputs):
             self.notes.append((node.id, _UNCHECKED))
 

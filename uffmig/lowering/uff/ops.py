@@ -15,13 +15,14 @@ from uffmig.frontend.graph import attr, name_of, origin
 from uffmig.frontend.old_parser.nodes import slice_bounds
 from uffmig.frontend.reading.uff_ops import ACTIVATIONS, BINARY, UNARY
 from uffmig.frontend.surgery.inputs import is_float_cast
+from uffmig.lowering.idioms import is_channels_last
 from uffmig.lowering.uff.writer import TO_ONNX, Writer, write_custom, writes
 
 _BINARY = {op: func for func, op in BINARY.items()} | {"Add": "add", "RealDiv": "div"}
 
 
 def _data_order(node: ir.Node) -> str:
-    return "NC+" if attr(node, "data_format", "NHWC") == "NCHW" else "N+C"
+    return "N+C" if is_channels_last(node) else "NC+"
 
 
 @writes("Placeholder")
@@ -78,7 +79,7 @@ def _binary(w: Writer, node: ir.Node) -> None:
 @writes("BiasAdd")
 def _bias_add(w: Writer, node: ir.Node) -> None:
     x, bias = inputs(node)
-    if _data_order(node) == "N+C":
+    if is_channels_last(node):
         term = w.ref(bias)
     else:
         shape = [-1] + [1] * (w.rank(x, default=4) - 2)
@@ -226,7 +227,7 @@ def _strided_slice(w: Writer, node: ir.Node) -> None:
 
 
 def _spatial_axes(node: ir.Node) -> list[int]:
-    return [2, 3] if _data_order(node) == "NC+" else [1, 2]
+    return [1, 2] if is_channels_last(node) else [2, 3]
 
 
 def _spatial(node: ir.Node, name: str) -> list[int]:
@@ -298,7 +299,7 @@ def _groups(w: Writer, node: ir.Node, x: ir.Value, weights: ir.Value) -> int | N
         return int(kernel.shape[2])
     if kernel is None or data is None or data.rank != 4:
         return None
-    channels = data.shape[1 if _data_order(node) == "NC+" else -1]
+    channels = data.shape[-1 if is_channels_last(node) else 1]
     if isinstance(channels, int) and channels > kernel.shape[2] and channels % kernel.shape[2] == 0:
         raise NodeError(f"UFF's grouped convolution is the depthwise one only. {TO_ONNX}")
     return None

@@ -130,9 +130,9 @@ def _fully_connected(f: Forms, site: Site) -> Value:
     return f.op("FullyConnected", [vector, weights], [matrix.shape[1]], inputs_orders=layouts("NC", "CK"))
 
 
-def _axes(site: Site) -> list[int]:
-    """Of an item: channels, height, width."""
-    return [axis - 1 for axis in inverse(layout_of(site.node, 0))[1:]]
+def _spatial_axes(site: Site) -> list[int]:
+    """Of an item: height and width."""
+    return [axis - 1 for axis in inverse(layout_of(site.node, 0))[2:]]
 
 
 @rewrites("Conv")
@@ -145,7 +145,7 @@ def _conv_transpose(f: Forms, site: Site) -> Value:
     """With no padding, and cropped as TensorFlow would."""
     x, kernel = site.feature_map(), site.constant(1, "weights")
     window = Window.of(site.node, kernel.transpose(inverse(layout_of(site.node, 1))).shape[2:])
-    _, *axes = _axes(site)
+    axes = _spatial_axes(site)
     sizes, wanted = [x.shape[axis] for axis in axes], [site.shape[axis] for axis in axes]
     shape, picks = site.shape, {}
     for at, (axis, crop) in enumerate(zip(axes, deconv_crops(window, sizes, wanted), strict=True)):
@@ -160,18 +160,19 @@ def _conv_transpose(f: Forms, site: Site) -> Value:
 def _pool(f: Forms, site: Site) -> Value:
     """A Pad that the converter folded is a node again, so that its zeros take part."""
     fields = dict(site.node.fields)
-    amounts = zip(_axes(site)[1:], fields.pop("padding", ()), strict=False)
+    amounts = zip(_spatial_axes(site), fields.pop("padding", ()), strict=False)
     x = f.pad(site.feature_map(), {axis: (amount, amount) for axis, amount in amounts})
     return f.op("Pool", [x], site.shape, **fields)
 
 
 @rewrites("BatchNorm")
 def _batch_norm(f: Forms, site: Site) -> Value:
-    return batch_norm(f, site, _axes(site)[0], site.node.fields["epsilon"])
+    channel_axis = layout_of(site.node, 0, len(site.result.shape)).index(1)
+    return batch_norm(f, site, channel_axis, site.node.fields["epsilon"])
 
 
 def batch_norm(f: Forms, site: Site, channel_axis: int, epsilon: float) -> Value:
-    shape = (-1, *[1] * (2 - channel_axis))
+    shape = (-1, *[1] * (len(site.result.shape) - 1 - channel_axis))
     gamma, beta, mean, variance = (site.constant(index, "parameters").reshape(shape) for index in (1, 2, 3, 4))
     if not mean.size:
         raise NodeError(IN_TRAINING_MODE)

@@ -51,7 +51,7 @@ def _leaky_relu(f: Forms, site: Site) -> Value:
 def _batch_norm(f: Forms, site: Site) -> Value:
     if site.node.get("is_training", True):
         raise NodeError(IN_TRAINING_MODE)
-    channel_axis = 0 if site.node.get("data_format", "NHWC") == "NCHW" else 2
+    channel_axis = 1 if site.node.get("data_format", "NHWC").startswith("NC") else len(site.result.shape) - 1
     return batch_norm(f, site, channel_axis, site.node.get("epsilon", 1e-4))
 
 
