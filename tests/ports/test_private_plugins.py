@@ -100,6 +100,12 @@ def test_kept_plugin_has_all_its_outputs_channels_first(stated, fixed, tmp_path)
     assert plugin_node(conversion.path) == ("Split_TRT", {"axis": 3, "num": 2}, [[4, 24, 16]] * 2)
 
 
+def test_kept_plugin_has_its_fields_in_one_order(tmp_path):
+    u, fields = UffFile(), {f"{name}_u_int": 1 for name in "hgfedcba"}
+    path = u.save(tmp_path / "m.uff", u.node("y", "_Many_TRT", u.input("x", [-1, 7]), **fields))
+    assert list(plugin_node(uffmig.convert(path, tmp_path / "m.onnx", keep_plugins=True).path)[1]) == list("abcdefgh")
+
+
 def test_kept_plugin_of_unknown_shape_says_what_it_assumes(swish, cli, tmp_path):
     assert "--shape y:SIZES" in cli("convert", swish, "--keep-plugins", "-o", tmp_path / "m.onnx").out
     assert plugin_node(tmp_path / "m.onnx") == ("Swish_TRT", {"beta": 1.5, "unused": 1}, [[7]])

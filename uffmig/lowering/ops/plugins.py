@@ -87,7 +87,8 @@ def keep_plugin(b: Builder, node: ir.Node, *tensors: Tensor) -> list[Tensor]:
         for number, (dtype, shape) in enumerate(_kept_results(b, node, arguments[0], models))
     ]
     values = [(transpose(b, x, [0, 3, 1, 2]) if planar and x.rank == 4 else x).value for x in arguments]
-    fields = {key: v for key, v in attr(node, "fields").items() if isinstance(v, int | float | str | list) and v != []}
+    stated = sorted(attr(node, "fields").items())  # protobuf gives them in a new order each time
+    fields = {key: v for key, v in stated if isinstance(v, int | float | str | list) and v != []}
     b.nodes.append(ir.node(op, values, fields, domain=PLUGIN_DOMAIN, outputs=[result.value for result in results]))
     return [transpose(b, x, [0, 2, 3, 1]) if planar and x.rank == 4 else x for x in results]
 
