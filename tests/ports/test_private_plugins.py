@@ -59,6 +59,17 @@ def test_function_gets_attributes_and_makes_constants(swish, tmp_path):
     assert_same(got, [x / (1 + np.exp(-1.5 * x)) - x.max(1, keepdims=True)])
 
 
+def test_function_gets_the_default_axes_of_onnx(tmp_path):
+    @uffmig.plugin("Best_TRT", outputs=2)
+    def lower(op, x):
+        return op("OneHot", op("ArgMax", x, axis=2, keepdims=0), 4, [0.0, 1.0]), op("Compress", x, [False, True])
+
+    u, x = UffFile(), noise(2, 3, 4)
+    path = u.save(tmp_path / "m.uff", u.node("y", "_Best_TRT", u.input("x", [-1, 3, 4])))
+    got = run_onnx(uffmig.convert(path, tmp_path / "m.onnx").path, {"x": x})
+    assert_same(got, [np.eye(4, dtype=np.float32)[x.argmax(2)], x.ravel()[1:2]])
+
+
 def test_a_failing_function_shows_its_line(swish, tmp_path):
     (code := tmp_path / "mine.py").write_text(
         "import uffmig\n@uffmig.plugin('Swish_TRT')\ndef f(op, x):\n    op('Swosh', x)"
@@ -87,6 +98,12 @@ def test_kept_plugin_has_all_its_outputs_channels_first(stated, fixed, tmp_path)
     options = shapes if stated else {"source": SPLIT, "plugin_map": SPLIT_MAP}
     conversion = uffmig.convert(fixed, tmp_path / "m.onnx", keep_plugins=True, **options)
     assert plugin_node(conversion.path) == ("Split_TRT", {"axis": 3, "num": 2}, [[4, 24, 16]] * 2)
+
+
+def test_kept_plugin_has_its_fields_in_one_order(tmp_path):
+    u, fields = UffFile(), {f"{name}_u_int": 1 for name in "hgfedcba"}
+    path = u.save(tmp_path / "m.uff", u.node("y", "_Many_TRT", u.input("x", [-1, 7]), **fields))
+    assert list(plugin_node(uffmig.convert(path, tmp_path / "m.onnx", keep_plugins=True).path)[1]) == list("abcdefgh")
 
 
 def test_kept_plugin_of_unknown_shape_says_what_it_assumes(swish, cli, tmp_path):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from uffmig.lowering.registry import lowers
 from uffmig.lowering.tensor import Dim, Tensor, is_static
 
 PLUGIN_DOMAIN = "trt.plugins"
+_Kinds = Sequence[tuple[Any, Sequence[int]]]
 
 
 @lowers("LReLU_TRT")
@@ -86,7 +87,8 @@ def keep_plugin(b: Builder, node: ir.Node, *tensors: Tensor) -> list[Tensor]:
         for number, (dtype, shape) in enumerate(_kept_results(b, node, arguments[0], models))
     ]
     values = [(transpose(b, x, [0, 3, 1, 2]) if planar and x.rank == 4 else x).value for x in arguments]
-    fields = {key: v for key, v in attr(node, "fields").items() if isinstance(v, int | float | str | list) and v != []}
+    stated = sorted(attr(node, "fields").items())  # protobuf gives them in a new order each time
+    fields = {key: v for key, v in stated if isinstance(v, int | float | str | list) and v != []}
     b.nodes.append(ir.node(op, values, fields, domain=PLUGIN_DOMAIN, outputs=[result.value for result in results]))
     return [transpose(b, x, [0, 2, 3, 1]) if planar and x.rank == 4 else x for x in results]
 
@@ -106,6 +108,14 @@ def _kept_results(b: Builder, node: ir.Node, first: Tensor, models: Sequence[Ten
         raise NodeError(f"the shapes of the plugin's outputs are unknown. Give --source, or {flags}.")
     batch = first.shape[0] if first.rank else b.free_size()
     return [(first.dtype, b.freed(shape, batch)) for shape in stated]
+
+
+def add_plugin(b: Builder, op: str, given: Sequence[Tensor], fields: Mapping[str, Any], kinds: _Kinds) -> list[Tensor]:
+    """A node of a stock plugin. `kinds` has each output's type, and its shape for one item."""
+    results = [b.tensor(dtype, [given[0].shape[0], *shape], f"{b.scope}/{op}") for dtype, shape in kinds]
+    values, made = [x.value for x in given], [x.value for x in results]
+    b.nodes.append(ir.node(op, values, {"plugin_version": "1", **fields}, domain=PLUGIN_DOMAIN, outputs=made))
+    return results
 
 
 def lower_by_user(b: Builder, node: ir.Node, *tensors: Tensor) -> list[Tensor]:
@@ -145,11 +155,12 @@ def _user_op(b: Builder, name: str, arguments: Sequence[Any], count: int, attrs:
             operands.append(b.const(x, float_type if np.asarray(x).dtype.kind == "f" else None))
     # The layout pass and the folder read these, where ONNX lets them be left out.
     declared = onnx.defs.get_schema(name, OPSET).attributes
-    attrs = {key: declared[key].default_value.i for key in ("axis", "keepdims") if key in declared} | attrs
+    defaults = {key: declared[key].default_value for key in ("axis", "keepdims") if key in declared}
+    attrs = {key: default.i for key, default in defaults.items() if default.HasField("i")} | attrs
     data = operands[0]
     assert data is not None
     if "axis" in attrs and name != "Flatten":
-        attrs["axis"] = data.axis(attrs["axis"])
+        attrs["axis"] = data.axis(attrs["axis"], extra=int(name == "OneHot"))
     if name == "Transpose":
         attrs.setdefault("perm", list(range(data.rank))[::-1])
     elif name == "ReduceSum":
