@@ -140,10 +140,8 @@ class Editor:
             return [text if text in by_id else Port.parse(text).node for text in by_id[name].inputs]
 
         needed = reach([node.id for node in self.nodes if node.operation == MARKER], sources)
-        kept = sorted((node for name, node in by_id.items() if name in needed), key=lambda n: n.operation == MARKER)
-        graph = pb.Graph(nodes=kept)
-        del self.nodes[:]
-        self.nodes.extend(graph.nodes)
+        self.nodes.sort(key=lambda node: (not node.operation or node.id not in needed, node.operation == MARKER))
+        del self.nodes[len(needed) :]
 
         links = {entry.key: entry.value.ref for entry in self.meta.referenced_data}
         used: set[str] = set()
