@@ -27,9 +27,8 @@ def run(script: AnyPath, arguments: Sequence[str] = ()) -> int:
 def converter_for(script: Path) -> Converter:
     from uffmig.compat.legacy.converter import Converter
     from uffmig.frontend.maps.plugin_maps import apply_map_here
-    from uffmig.lowering.uff.conversion import graphdef_to_uff
 
-    return Converter(graphdef_to_uff, apply_map_here, script.absolute())
+    return Converter(apply_map_here, script.absolute())
 
 
 def convert_to_uff(
@@ -48,9 +47,8 @@ def convert_to_uff(
     """Do what NVIDIA's `convert-to-uff` did. `out` is the model's name with `.uff` unless given."""
     from uffmig.compat.legacy.converter import Converter
     from uffmig.frontend.maps.plugin_maps import apply_map
-    from uffmig.lowering.uff.conversion import graphdef_to_uff
 
-    Converter(graphdef_to_uff, apply_map).from_tensorflow_frozen_model(
+    Converter(apply_map).from_tensorflow_frozen_model(
         model,
         outputs,
         preprocessor,

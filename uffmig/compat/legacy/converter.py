@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from google.protobuf import text_format
 
@@ -23,9 +23,7 @@ from uffmig.frontend.maps.edges import read_nodes, source
 from uffmig.frontend.maps.graphs import DynamicGraph
 from uffmig.frontend.maps.nodes import Nodes, create_node, names_of, type_inputs
 from uffmig.frontend.maps.plugin_maps import map_file
-
-if TYPE_CHECKING:
-    from uffmig.lowering.uff.conversion import WrittenUff
+from uffmig.lowering.uff.conversion import WrittenUff, graphdef_to_uff
 
 _LONGEST_BLOB_SHOWN = 32
 _INPUT_NODE = re.compile(r"([^,]+),([^,]+),(?:tf\.|np\.)?(\w+)((?:,-?\d+)*)")
@@ -45,7 +43,6 @@ class Converted:
 class Converter:
     """`script` is the file that calls, if any. `conversions` lists its work so far."""
 
-    to_uff: Callable[[pb.GraphDef, Path, Sequence[str]], WrittenUff]
     apply_map: Callable[[pb.GraphDef, AnyPath], tuple[pb.GraphDef, list[Finding]]]
     script: Path | None = None
     conversions: list[Converted] = field(default_factory=list)
@@ -111,7 +108,7 @@ class Converter:
         wanted = names_of(output_nodes or ())
         conversion = Converted(proto, wanted, graph._path.absolute() if graph._path else None)
         self.conversions.append(conversion)
-        result = self.to_uff(proto, graph._path or Path("the graph"), wanted)
+        result = graphdef_to_uff(proto, graph._path or Path("the graph"), wanted)
         tell(result.notes)
         meta = result.meta
         content = meta.SerializeToString(deterministic=True)
