@@ -337,3 +337,22 @@ def test_a_free_batch_is_that_of_the_profile():
         builder.build_engine(network, config)
     """).request
     assert (request.max_batch, request.inputs["image"].sizes, request.ignored) == (5, (3, 4, 6), [])
+
+
+def test_a_batch_axis_wins_over_the_builders_setting():
+    request = asked(f"""
+        network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH))
+        builder.max_batch_size = 32
+        parse((2, 3, 4, 6))
+        {BUILD}
+    """).request
+    assert request.max_batch == 2
+
+
+def test_a_setter_takes_its_value_by_keyword():
+    request = asked(f"""
+        builder.set_max_batch_size(batch_size=5), builder.set_fp16_mode(mode=False)
+        parse()
+        {BUILD}
+    """).request
+    assert (request.max_batch, request.precision) == (5, "fp32")

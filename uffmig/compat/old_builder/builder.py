@@ -47,8 +47,9 @@ class _Settings(Handle):
             return lambda: known[setting]
         raise AttributeError(f"The stand-in for TensorRT's builder has no {name}. Take that line out of the script.")
 
-    def _set(self, name: str, value: Any = True, *others: Any, **keywords: Any) -> None:
-        self.stated[name] = value
+    def _set(self, name: str, /, *arguments: Any, **keywords: Any) -> None:
+        given = [*arguments, *keywords.values()]
+        self.stated[name] = given[0] if given else True
 
 
 class Profile:
@@ -99,10 +100,10 @@ class Builder(_Settings):
     def build_cuda_engine(self, network: Network) -> NoReturn:
         config = Config()
         for name, value in self.stated.items():
-            if name not in _MODES:
-                config.stated[name] = value
-            elif value:
+            if name in _MODES and value:
                 config.set_flag(_MODES[name])
+            elif name not in (*_MODES, "max_batch_size"):
+                config.stated[name] = value
         self._on_build(_configured(network, self.max_batch_size, config))
 
     def build_engine(self, network: Network, config: Config) -> NoReturn:
@@ -135,8 +136,9 @@ def _configured(network: Network, max_batch: int, config: Config) -> Request:
 def _without_batch_axis(request: Request, profiled_batch: int) -> Request:
     batched = {name: entry for name, entry in request.inputs.items() if len(entry.sizes) > 3}
     items = {name: replace(entry, sizes=entry.sizes[1:]) for name, entry in batched.items()}
-    max_batch = max([request.max_batch, profiled_batch, *(entry.sizes[0] for entry in batched.values())])
-    return replace(request, inputs=request.inputs | items, max_batch=max_batch)
+    # Beside a batch axis, the builder's own setting had no effect.
+    batches = [entry.sizes[0] for entry in batched.values()] or [request.max_batch]
+    return replace(request, inputs=request.inputs | items, max_batch=max(profiled_batch, *batches))
 
 
 def _cache_of(calibrator: Any) -> bytes | None:
