@@ -87,3 +87,9 @@ def test_refusals(cli, arguments, message):
     outcome = cli("convert-to-uff", "model.pb", *arguments)
     assert outcome.status == 2 and message in outcome.err
     assert [path.name for path in Path().iterdir()] == ["model.pb"]
+
+
+def test_a_new_input_without_a_name_keeps_the_old_one(cli):
+    assert cli("convert-to-uff", "model.pb", "-I", "dense,,float32,-1,4", "-o", "cut.uff").status == 0
+    dense = noise(2, 4)
+    assert_same(run_uff("cut.uff", dense=dense), [dense[:, :2] - dense[:, 2:]])

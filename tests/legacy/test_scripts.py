@@ -283,3 +283,41 @@ def test_what_a_script_prints_before_its_build(script, capsys):
         print(trt.float16, f"{trt.DataType.INT8}.engine")
     """)
     assert capsys.readouterr().out == "DataType.HALF DataType.INT8.engine\n"
+
+
+@pytest.mark.parametrize("given", ["graphdef", "gs.DynamicGraph(graphdef)"])
+def test_graphsurgeon_edits_the_graphdef_that_it_is_given(script, model, given):
+    script(f"""
+        import graphsurgeon as gs, tensorflow as tf, uff
+        graphdef = tf.GraphDef.FromString(open("model.pb", "rb").read())
+        gs.DynamicGraph({given}).forward_inputs("relu")
+        uff.from_tensorflow(graphdef, ["dense"], output_filename="model.uff")
+    """)
+    x = noise(2, 3)
+    assert_same(run_uff("model.uff", x=x), [x @ model])
+
+
+@pytest.mark.parametrize("mode", ["w", "wb"])
+def test_tensorflows_files_take_text_and_bytes(script, mode):
+    script(f"""
+        import tensorflow as tf
+        tf.gfile.GFile("both", "{mode}").write(b"\\xff")
+        with tf.gfile.GFile("both", "a") as file:
+            file.write("text")
+    """)
+    assert Path("both").read_bytes() == b"\xfftext"
+
+
+def test_nodes_of_a_graph_without_a_session_fit_a_new_graphdef(script):
+    pytest.importorskip("tensorflow")
+    text = """
+        import tensorflow as tf, uff
+        with tf.Graph().as_default() as graph:
+            tf.nn.relu(tf.placeholder(tf.float32, [None, 3], name="x"), name="out")
+        graphdef = tf.GraphDef()
+        graphdef.node.extend(graph.as_graph_def().node)
+        uff.from_tensorflow(graphdef, ["out"], output_filename="model.uff")
+    """
+    script(text, tensorflow=True)
+    x = noise(2, 3)
+    assert_same(run_uff("model.uff", x=x), [np.maximum(x, 0)])

@@ -26,7 +26,7 @@ from uffmig.frontend.maps.plugin_maps import map_file
 from uffmig.lowering.uff.conversion import WrittenUff, graphdef_to_uff
 
 _LONGEST_BLOB_SHOWN = 32
-_INPUT_NODE = re.compile(r"([^,]+),([^,]+),(?:tf\.|np\.)?(\w+)((?:,-?\d+)*)")
+_INPUT_NODE = re.compile(r"([^,]+),([^,]*),(?:tf\.|np\.)?(\w+)((?:,-?\d+)*)")
 
 
 @dataclass
@@ -139,6 +139,7 @@ def _cut_at(graph: DynamicGraph, description: str) -> None:
         )
     tensor, new_name, dtype, sizes = found.groups()
     name, nodes = source(tensor).node, graph.node_map
+    new_name = new_name or name
     if name not in nodes:
         raise InputError(f"There is no node {name} to replace by the input {new_name}.{suggest(name, nodes)}")
     shape = [int(size) for size in sizes.split(",")[1:]] or None

@@ -32,7 +32,7 @@ _DROPPED = ("tensorflow.contrib", "tensorflow.examples", "tensorflow.tools.graph
 _MESSAGES = ("GraphDef", "NodeDef", "AttrValue", "TensorProto", "TensorShapeProto", "make_tensor_proto")
 _KERAS = re.compile(r"(?:tensorflow\.(?:compat\.v1\.|python\.)?)?keras((?:\.\w+)*)")
 _OLD_KERAS = "tf_keras.api._v1.keras"  # that of TensorFlow 1, which lives on as `tf-keras`
-_OPENS_A_SESSION = re.compile(r"Session\(|get_session\(")
+_GETS_MESSAGES = re.compile(r"(Session|get_session|as_graph_def|as_proto)\(")
 _USES_GRAPHSURGEON = re.compile("graphsurgeon")
 _USES_KERAS_SESSION = re.compile(r"\b(get_session|set_session|set_learning_phase)\b")
 _USES_OLD_LAYERS = re.compile(r"\b(tf|v1)\.layers\b|\brnn_cell\b")
@@ -70,8 +70,8 @@ class _RealTensorFlow:
 
     @property
     def _has_own_messages(self) -> bool:
-        """Protobuf cannot mix TensorFlow's nodes with ours. A session gives the first, and graphsurgeon the second."""
-        return self.is_installed and self._mentions(_OPENS_A_SESSION) and not self._mentions(_USES_GRAPHSURGEON)
+        """Protobuf cannot mix TensorFlow's nodes with ours. Its graphs give the first, and graphsurgeon the second."""
+        return self.is_installed and self._mentions(_GETS_MESSAGES) and not self._mentions(_USES_GRAPHSURGEON)
 
     def _mentions(self, pattern: re.Pattern[str]) -> bool:
         return any(map(pattern.search, self._texts.values()))

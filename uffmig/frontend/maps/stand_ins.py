@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from uffmig.core.errors import UffmigError
+from uffmig.formats.schema import graphdef_pb2 as pb
 from uffmig.frontend.maps import graphs, nodes
 from uffmig.frontend.maps.tf_names import tensorflow_modules
 from uffmig.frontend.maps.trt_names import tensorrt_names
@@ -71,12 +72,22 @@ def installed(modules: Modules) -> Iterator[None]:
         sys.modules.update(before)
 
 
+class DynamicGraph(graphs.DynamicGraph):
+    """graphsurgeon edits the very GraphDef that it is given, and old code may go on to convert that."""
+
+    def __init__(self, graphdef: Any = None) -> None:
+        super().__init__(graphdef)
+        given = graphdef._proto if isinstance(graphdef, graphs.StaticGraph) else graphdef
+        if isinstance(given, pb.GraphDef):
+            self._proto = given
+
+
 def _handled_by_the_converter(dynamic_graph: graphs.DynamicGraph) -> None:
     """Leave the graph as it is: uffmig converts dilated convolutions and softmaxes in their original form."""
 
 
 def graphsurgeon() -> Modules:
-    api = (graphs.StaticGraph, graphs.DynamicGraph, nodes.create_node, nodes.create_plugin_node, nodes.update_node)
+    api = (graphs.StaticGraph, DynamicGraph, nodes.create_node, nodes.create_plugin_node, nodes.update_node)
     extras = dict.fromkeys(("process_dilated_conv", "process_softmax"), _handled_by_the_converter)
     return make_modules(
         {

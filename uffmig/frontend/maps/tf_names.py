@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import io
 import logging
 import os
 import shutil
@@ -18,8 +19,17 @@ from uffmig.frontend.maps.dtypes import DTYPES, DType, as_dtype, make_ndarray, m
 _LEVELS = {"DEBUG": 10, "INFO": 20, "WARN": 30, "ERROR": 40, "FATAL": 50}
 
 
+class _Writer(io.BufferedWriter):
+    """TensorFlow's files take text and bytes in any mode."""
+
+    def write(self, content: Any) -> int:
+        return super().write(content.encode() if isinstance(content, str) else content)
+
+
 def _open(name: AnyPath, mode: str = "r") -> IO[Any]:
-    return Path(name).open(mode, encoding=None if "b" in mode else "utf-8")
+    if "r" in mode:
+        return Path(name).open(mode, encoding=None if "b" in mode else "utf-8")
+    return _Writer(Path(name).open("ab" if "a" in mode else "wb", buffering=0))
 
 
 def _write_graph(graph_or_graph_def: Any, logdir: AnyPath, name: str, as_text: bool = True) -> str:

@@ -58,6 +58,8 @@ def _explained(error: Exception, path: Path, filename: str, folder: Path) -> Uff
     what = f"{type(error).__name__}: {error}"
     if isinstance(error, UffmigError | NotProvidedError):
         what = str(error)
+    elif isinstance(error, ModuleNotFoundError):
+        what += "\n  Install it in uffmig's environment. If only the inference needs it, take the import out of a copy."
     elif isinstance(error, SyntaxError) and error.filename:
         places.append((error.filename, error.lineno or 0))
         what = f"{type(error).__name__}: {error.msg}"
