@@ -208,3 +208,45 @@ def test_settings_in_macros_enumerations_and_loops(tmp_path):
     (implied,) = port(tmp_path, {"a.cpp": source}).commands
     assert implied.command.endswith("--uff-input in,3,24,16 -O a -O b --max-batch BATCH")
     assert "if (!true) return" in (tmp_path / "a.cpp").read_text()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if (!mode) goto done;\n{}\ndone:\nreturn;",
+        "switch (mode) {{\ncase 1:\n{}\n}}",
+    ],
+)
+def test_no_variable_is_declared_where_a_jump_passes_it(tmp_path, body):
+    start = "#include <NvInfer.h>\nvoid f(IBuilder* builder, INetworkDefinition* network, int mode) {\n"
+    porting = port(tmp_path, {"a.cpp": start + body.format("builder->buildCudaEngine(*network);") + "\n}\n"})
+    assert (left(porting), porting.patch) == (["buildCudaEngine"], None)
+
+
+def test_helpers_stay_within_the_branch_that_has_tensorrt(tmp_path):
+    text = """
+        #ifdef WITH_TENSORRT
+        #include <NvInfer.h>
+        void run(nvinfer1::IExecutionContext* context, void** buffers) { context->execute(1, buffers); }
+        #else
+        void run() {}
+        #endif
+    """
+    assert patched(port(tmp_path, {"a.cpp": text})) == ["execute"]
+    text = (tmp_path / "a.cpp").read_text()
+    assert text.index("<NvInfer.h>") < text.index("namespace ported") < text.index("#else")
+
+
+def test_only_overrides_become_noexcept(tmp_path):
+    text = """
+        #include <NvInfer.h>
+        namespace nvuffparser { class IUffParser; }
+        struct Own { void log(nvinfer1::ILogger::Severity, const char* text) { throw text; } };
+        struct Pool : nvinfer1::IGpuAllocator {
+            void* allocate(uint64_t size, uint64_t alignment, uint32_t flags) override;
+            void free(void* memory) override;
+        };
+    """
+    porting = port(tmp_path, {"a.cpp": text})
+    assert (patched(porting), left(porting)) == (["nvuffparser", "IUffParser", "allocate"], ["free"])
+    assert "namespace nvonnxparser { class IParser; }" in (tmp_path / "a.cpp").read_text()

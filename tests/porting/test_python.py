@@ -279,3 +279,76 @@ def test_the_code_around_a_use_keeps_its_meaning(tmp_path, old, new):
 def test_a_key_that_may_be_a_name_is_listed(tmp_path):
     source = "import tensorrt as trt\ndef f(engine: trt.ICudaEngine, key):\n    return engine[key]\n"
     assert left(port(tmp_path, {"a.py": source})) == ["engine[name]"]
+
+
+@pytest.mark.parametrize("names", ["*", "Builder, DimsCHW, Logger, UffParser"])
+def test_names_imported_one_by_one_or_all_at_once(tmp_path, names):
+    pytest.importorskip("tensorrt_rtx")
+    text = f"""
+        from tensorrt import {names}
+        builder = Builder(Logger())
+        network = builder.create_network()
+        parser = UffParser()
+        print(type(parser).__name__, DimsCHW(3, 4, 5))
+    """
+    assert not left(port(tmp_path, {"a.py": text}, "rtx"))
+    assert "OnnxParser (3, 4, 5)" in subprocess.check_output([sys.executable, tmp_path / "a.py"], text=True)
+
+
+def test_an_optional_tensorrt_stays_optional(tmp_path):
+    text = """
+        def inputs(plan):
+            import tensorrt as nv
+            engine = nv.Runtime(nv.Logger()).deserialize_cuda_engine(plan)
+            return [name for name in engine if engine.binding_is_input(name)], engine.max_batch_size, nv.UffParser
+        def run(context):
+            context.execute(1, bindings=[])
+    """
+    assert {"binding_is_input", "execute"} <= set(patched(port(tmp_path, {"a.py": text}, "10.3")))
+    assert "nv.TensorIOMode" in (tmp_path / "a.py").read_text()
+    subprocess.run([sys.executable, "-S", tmp_path / "a.py"], check=True)
+
+
+def test_a_parser_for_either_format(tmp_path):
+    text = """
+        import tensorrt as trt
+        builder = trt.Builder(logger)
+        network = builder.create_network()
+        if is_uff:
+            parser = trt.UffParser()
+            parser.register_output("out")
+            parser.parse("m.uff", network)
+        else:
+            parser = trt.OnnxParser(network, logger)
+            parser.parse(content, "m.onnx")
+    """
+    assert patched(port(tmp_path, {"a.py": text}, "10.3")) == ["UffParser", "register_output", "parse"]
+    assert 'parser.parse(content, "m.onnx")' in (tmp_path / "a.py").read_text()
+
+
+def test_a_precision_that_is_switched_off_again(tmp_path):
+    text = OLD_SETTINGS.replace("True\n", "True\nif is_exact:\n    builder.fp16_mode = False\n")
+    porting = port(tmp_path, {"a.py": text}, "10.3")
+    assert "if is_exact:\n    config.clear_flag(trt.BuilderFlag.FP16)" in (tmp_path / "a.py").read_text()
+    assert "--precision" not in porting.commands[0].command
+
+
+def test_settings_that_a_config_overruled_do_not_come_to_life(tmp_path):
+    text = OLD_SETTINGS.replace("network =", "config = builder.create_builder_config()\nnetwork =")
+    text = text.replace("build_cuda_engine(network)", "build_engine(network, config)")
+    porting = port(tmp_path, {"a.py": text}, "10.3")
+    assert left(porting) == ["fp16_mode", "max_workspace_size"]
+    assert "--precision" not in porting.commands[0].command
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "listed"),
+    [
+        ("engine =", "for _ in range(2):\n    engine =", "build_cuda_engine"),
+        ("engine =", "network.add_topk(scores, trt.TopKOperation.MAX, 1, 1)\nengine =", "parse"),
+        ("cuda_engine(network)", "cuda_engine(network)\nprint(engine.max_workspace_size)", "max_workspace_size"),
+    ],
+    ids=["one config for several builds", "layers behind the parsed ones", "the engine's workspace"],
+)
+def test_what_is_left_to_a_person(tmp_path, old, new, listed):
+    assert left(port(tmp_path, {"a.py": OLD_SETTINGS.replace(old, new)}, "10.3")) == [listed]

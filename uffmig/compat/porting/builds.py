@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from uffmig.compat.porting.sites import File, NeedsPersonError
 from uffmig.compat.porting.uses import Mention
 
 _ON_CONFIG = ("workspace", "precision", "calibrator")
+_LOOP, _GOTO, _CASE = (re.compile(rf"\b({words})\b") for words in ("for|while", "goto", "case|default"))
 _BUILDS = {name for facts in FACTS.values() for name in facts if facts[name][0].rule in ("build", "profile")}
 
 
@@ -37,6 +39,15 @@ def is_unconditional(code: Code) -> bool:
         if outer.form == "branch":
             return False
     return True
+
+
+def is_overruled(setting: Mention, mentions: list[Mention]) -> bool:
+    """Given a config, TensorRT took only the batch from the builder."""
+    if setting.fact.owner != "builder" or setting.fact.rule not in _ON_CONFIG:
+        return False
+    builds = [each.code for each in mentions if each.fact.name in _BUILDS and each.code.scope is setting.code.scope]
+    configs = [build.whole.argument(1, "config") for build in builds]
+    return bool(configs) and all(configs)
 
 
 class Build:
@@ -95,12 +106,27 @@ class Build:
         first = next(statement for statement in block.children if statement.holds(uses[0]))
         if self._file.source.text[self._file.source.line_start(first.start) : first.start].strip():
             raise NeedsPersonError("It needs a config, and there is no line to create one on")
+        self._require_no_jump_past(first)
         builder, name = self._variable("builder", first), self._file.fresh("config")
         line = f"{name} = {builder.to}create_builder_config()"
         if not self._is_python:
             line = f"std::unique_ptr<nvinfer1::IBuilderConfig> {name}{{{builder.to}createBuilderConfig()}};"
         self._file.edits.insert_line(first, line)
         self.new_config, self._config_lives = name, range(first.start + 1, block.end)
+
+    def _require_no_jump_past(self, statement: Code) -> None:
+        earlier = self._file.source.text[self._scope.start : statement.start]
+        if not self._is_python and (_GOTO.search(earlier) or _CASE.match(statement.text)):
+            raise NeedsPersonError("It needs a new variable, and a goto or a case could jump past that")
+
+    def require_own_config(self) -> None:
+        """A profile that is added on each round of a loop would stand behind that of the first."""
+        loop = next((code for code in self._call.ancestors() if code.form == "branch" and _LOOP.match(code.text)), None)
+        given = self._call.argument(1, "config")
+        origins = self._file.application.names.origins(given) if given else []
+        starts = [origin.start for origin in origins if origin.scope is self._scope] or [self._config_lives.start]
+        if loop and self._scope.holds(loop) and min(starts) < loop.start:
+            raise NeedsPersonError("Each round of the loop needs a config of its own, with a profile for the batch")
 
     def release_config_before(self, statement: Code) -> None:
         """A builder must outlive its config."""
@@ -117,5 +143,6 @@ class Build:
             setter = own[0].code.whole
             block, is_plain = setter.statement.parent, setter.parent is setter.statement
             if is_plain and block and block.holds(self._call) and setter.start < self._call.start:
+                self._require_no_jump_past(setter)
                 return self._file.fresh("max_batch" if self._is_python else "maxBatchSize")
         raise NeedsPersonError("The largest batch is not set once, before the build and in the same function")

@@ -51,6 +51,7 @@ _COMMON = {
     *("setStride", "setPadding", "setDilation", "setKernelSize", "setWindowSize", "setPrePadding", "setPostPadding"),
     *("getStride", "getPadding", "getDilation", "getKernelSize", "getWindowSize", "getPrePadding", "getPostPadding"),
     *("setPrecision", "getPrecision", "setOutputType", "set_output_type", "setType", "getWorkspaceSize", "Dims"),
+    *("allocate", "free"),
     *("getDLACore", "getDeviceType", "getDynamicRange", "setEngineCapability", "kNCHW", "kDEFAULT", "kVERBOSE"),
 }
 
@@ -156,7 +157,10 @@ gone.add("engine", "get_profile_shape -> get_tensor_profile_shape(name, profile)
 gone.add("engine", "", "getProfileDimensions -> getProfileShape(name, profile, selector)")
 gone.add("engine", "is_shape_binding is_execution_binding -> is_shape_inference_io(name)", "")
 gone.add("engine", "", "isShapeBinding isExecutionBinding -> isShapeInferenceIO(name)")
-gone.add("context", "set_shape_input get_shape -> Set the address of the shape tensor", "setInputShapeBinding")
+gone.add("engine", "get_profile_shape_input -> get_tensor_profile_values(profile, name)", "")
+gone.add("engine", "", "getProfileShapeValues -> getProfileTensorValues(name, profile, selector)")
+_SHAPE_TENSOR = "Set the address of the shape tensor"
+gone.add("context", f"set_shape_input get_shape -> {_SHAPE_TENSOR}", "setInputShapeBinding getShapeBinding")
 _PROFILES = "with a stream. Profiles no longer repeat the bindings, so drop any offset from the indices"
 gone.add("context", f"active_optimization_profile -> set_optimization_profile_async, {_PROFILES}", "", "assigned")
 gone.add("context", "", f"setOptimizationProfile -> setOptimizationProfileAsync, {_PROFILES}")
@@ -183,11 +187,13 @@ gone = _Topic((10, 0), "The setting is gone")
 gone.add("config", "min_timing_iterations -> avg_timing_iterations", "setMinTimingIterations -> setAvgTimingIterations")
 gone.add("BuilderFlag", "STRICT_TYPES -> State each layer's type in the model", "kSTRICT_TYPES")
 gone.add("NetworkDefinitionCreationFlag", "EXPLICIT_PRECISION -> Leave it out", "kEXPLICIT_PRECISION")
+gone.add("network", "has_explicit_precision -> Leave it out", "hasExplicitPrecision")
 gone.add("PaddingMode", "CAFFE_ROUND_DOWN CAFFE_ROUND_UP -> State the padding", "kCAFFE_ROUND_DOWN kCAFFE_ROUND_UP")
 gone.add("layer", "", "setAlignCorners -> setCoordinateTransformation")
 gone = _Topic((8, 0), "The call is gone")
-gone.add("engine", "", "getWorkspaceSize -> getDeviceMemorySize")
-gone.add("tensor", "", "getDynamicRange -> getDynamicRangeMax")
+gone.add("engine", "max_workspace_size -> device_memory_size", "getWorkspaceSize -> getDeviceMemorySize")
+gone.add("tensor", "get_dynamic_range -> dynamic_range", "getDynamicRange -> getDynamicRangeMax")
+gone.add(GLOBAL, "", "IOutputDimensionsFormula -> State each layer's padding")
 gone.add("network", "add_rnn -> add_loop", "addRNN -> addLoop")
 
 gone = _Topic((8, 0), "The old build calls are gone")
@@ -217,7 +223,7 @@ gone.add(
     "config", f"int8_calibrator set_calibration_profile -> {CALIBRATION}", "setInt8Calibrator setCalibrationProfile"
 )
 _CALIBRATORS = " ".join(f"IInt8{kind}" for kind in ("Calibrator", "EntropyCalibrator", "EntropyCalibrator2"))
-_CALIBRATORS += " IInt8LegacyCalibrator IInt8MinMaxCalibrator"
+_CALIBRATORS += " IInt8LegacyCalibrator IInt8MinMaxCalibrator CalibrationAlgoType"
 gone.add(GLOBAL, f"{_CALIBRATORS} -> {CALIBRATION}", _CALIBRATORS)
 gone.add("tensor", f"set_dynamic_range dynamic_range -> {CALIBRATION}", "setDynamicRange")
 gone = _Topic((11, 0), "Every network has an explicit batch, and the flag is gone")
@@ -229,6 +235,8 @@ gone.add("engine", "has_implicit_batch_dimension -> False", "hasImplicitBatchDim
 gone.add("builder", "platform_has_tf32 -> Ask CUDA for the compute capability", "platformHasTf32")
 gone.add("engine", "create_execution_context_without_device_memory -> Give an allocation strategy", "")
 gone.add("engine", "", "createExecutionContextWithoutDeviceMemory -> Give an allocation strategy")
+gone.add("context", "all_shape_inputs_specified -> Ask infer_shapes", "allInputShapesSpecified -> Ask inferShapes")
+gone.add(GLOBAL, "IAlgorithmSelector -> Edit the timing cache", "IAlgorithmSelector")
 gone.add("TacticSource", "CUBLAS CUBLAS_LT CUDNN -> Leave it out", "kCUBLAS kCUBLAS_LT kCUDNN")
 gone.add("registry", "get_plugin_creator plugin_creator_list -> get_creator, all_creators", "")
 gone.add("registry", "", "getPluginCreator getPluginCreatorList -> getCreator, getAllCreators")
@@ -269,9 +277,11 @@ _VIRTUAL = (
     "getOutputDimensions supportsFormat configureWithFormat initialize terminate getWorkspaceSize enqueue serialize "
     "getSerializationSize setPluginNamespace getPluginNamespace getOutputDataType isOutputBroadcastAcrossBatch "
     "canBroadcastInputAcrossBatch configurePlugin attachToContext detachFromContext supportsFormatCombination "
-    "destroy getPluginName getFieldNames createPlugin deserializePlugin"
+    "destroy getPluginName getFieldNames createPlugin deserializePlugin allocate"
 )
 gone.add(SIGNATURE, "", f"{_VIRTUAL} -> Add noexcept", "noexcept")
+gone = _Topic((10, 0), "An allocator no longer has this function")
+gone.add(SIGNATURE, "", "free -> bool deallocate(void* memory) noexcept")
 gone = _Topic((10, 0), "From 10 on, a version has two digits")
 gone.add(GLOBAL, "__version__ -> Compare int(__version__.split('.')[0]); TensorRT-RTX counts from 1", "", "version")
 

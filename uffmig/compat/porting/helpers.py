@@ -215,7 +215,6 @@ inline bool enqueueBatch(nvinfer1::IExecutionContext& context, int batchSize, vo
 }
 HELPERS: dict[Language, dict[str, str]] = {"python": _PYTHON, "cpp": _CPP}
 _HEADERS = {"NvInfer.h": "nvinfer1", "NvOnnxParser.h": "nvonnxparser", "memory": "unique_ptr", "string": "std::string"}
-NAMING_THE_MODULE = {name for name, body in _PYTHON.items() if "{trt}" in body}
 PARSE_MIGRATED = {"_trt_parse_migrated", "parseMigrated"}
 FOR_IMPLICIT_BATCH = {"_trt_set_batch", "_trt_item_shape", "_trt_with_batches", "setBatch", "itemShape", "withBatches"}
 
@@ -230,11 +229,17 @@ def called_in(text: str, language: Language) -> set[str]:
     return called
 
 
-def definitions(names: Iterable[str], source: Source, trt: str) -> str:
-    """`trt` is the file's name for the module. In C++ a guard lets headers that define the same helper meet."""
+def definitions(names: Iterable[str], source: Source, trt: str, unimported: str) -> str:
+    """`trt` is the file's name for the module, which a helper imports itself if it is `unimported`.
+
+    In C++ a guard lets headers that define the same helper meet.
+    """
     present = {code.name for code in source.codes if is_helper(code.name, source) and code.form == "function"}
     chosen = {name: body for name, body in HELPERS[source.language].items() if name in set(names) - present}
     if source.language == "python":
+        for name, body in chosen.items():
+            if unimported and "{trt}" in body:
+                chosen[name] = body.replace(":\n", f":\n    import {unimported} as {trt}\n\n", 1)
         return "".join(f"\n{body}" for body in chosen.values()).replace("{trt}", trt).replace("    ", source.indent)
     if not chosen:
         return ""

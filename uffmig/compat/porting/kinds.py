@@ -10,7 +10,9 @@ from uffmig.compat.porting.facts import FACTS
 from uffmig.compat.porting.names import SELVES, Names, Variable, is_holder
 
 OWN = "the application's own"
+ANY_PARSER = "UFF's parser or another, as the model needs"
 MODULE = "tensorrt"
+MODULES = (MODULE, "tensorrt_rtx")
 _TYPES = {
     "builder": "IBuilder Builder",
     "config": "IBuilderConfig",
@@ -68,6 +70,7 @@ class Kinds:
         self._known: dict[Code, str | None] = {}
         self._used_as: dict[Variable, set[str]] = defaultdict(set)
         self.users = {source for source in sources if any(map(_shows_tensorrt, source.codes))}
+        self._importing_all = {source for source in self.users if any(map(_imports_all, source.codes))}
         for member in (code for source in sources for code in source.codes if code.form == "member"):
             kinds = self._shown_by(member)
             if kinds:
@@ -105,12 +108,14 @@ class Kinds:
         variables = (variable for step in steps for variable in self._names.variables(step))
         kinds = set(filter(None, map(self._made_by, steps)))
         kinds = kinds or {kind for variable in variables for kind in self._used_as.get(variable, ())}
+        if kinds == {"uff", "parser"}:
+            return ANY_PARSER
         return kinds.pop() if len(kinds) == 1 else None
 
     def _made_by(self, code: Code) -> str | None:
         language = code.source.language
         if code.form == "import":
-            return MODULE if code.name in ("tensorrt", "tensorrt_rtx") else None
+            return MODULE if code.name in MODULES else None
         if code.form == "type":
             if any((language, name) in self._names.classes and not is_holder(name) for name in code.value[-1:]):
                 return OWN
@@ -132,6 +137,8 @@ class Kinds:
         """For a class, a function or an enumeration."""
         if name.source.language == "cpp":
             return name.source in self.users and not self._names.defines(name)
+        if name.source in self._importing_all and name.form == "name" and not self._names.given(name):
+            return not self._names.defines(name)
         return any(step.form == "member" and self.of(step.parts[0]) == MODULE for step, _ in self._names.trail(name))
 
     def is_raw_pointer(self, code: Code) -> bool:
@@ -141,6 +148,10 @@ class Kinds:
         if declared:
             return all(step.name == "*" for step in declared)
         return not any(step.form == "call" and is_holder(step.parts[0].name) for step in trail)
+
+
+def _imports_all(code: Code) -> bool:
+    return code.form == "import" and code.name in MODULES and code.statement.text.endswith("*")
 
 
 def _shows_tensorrt(code: Code) -> bool:

@@ -7,9 +7,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from uffmig.compat.porting.builds import is_overruled
 from uffmig.compat.porting.code import Code
 from uffmig.compat.porting.facts import RTX_MODULE, Fact
-from uffmig.compat.porting.helpers import MIGRATED, NAMING_THE_MODULE, PARSE_MIGRATED, definitions
+from uffmig.compat.porting.helpers import MIGRATED, PARSE_MIGRATED, definitions
 from uffmig.compat.porting.results import Use
 from uffmig.compat.porting.rewrites import RULES
 from uffmig.compat.porting.sites import File, NeedsPersonError, Site, UnaffectedError
@@ -45,6 +46,9 @@ def _ported(file: File, mention: Mention) -> Site:
     site = Site(file, mention.code, mention.fact)
     if mention.doubt or not mention.fact.rule:
         site.obstacle = mention.doubt
+        return site
+    if is_overruled(mention, file.application.mentions[file.source]):
+        site.obstacle = "The build takes a config, so this had no effect. Remove it, unless you want it there"
         return site
     try:
         RULES[site.fact.rule](site)
@@ -85,12 +89,12 @@ def _advice(fact: Fact) -> str:
 
 def _add_helpers(file: File, patched: list[Code], module: str) -> None:
     source = file.source
-    text = definitions(file.helpers, source, file.module)
+    text = definitions(file.helpers, source, file.module, "" if file.imported_as else module)
     if source.language == "cpp":
         makes_config = any(build.new_config for build in file.builds.values())
         if makes_config and "memory" not in source.words and "<memory>" not in text:
             text = f"#include <memory>\n{text}"
-    elif not file.imported_as and (file.names_module or file.helpers & NAMING_THE_MODULE):
+    elif not file.imported_as and file.names_module:
         text = f"import {module} as {file.module}\n{text}"
     if not text:
         return
@@ -104,13 +108,14 @@ def _add_helpers(file: File, patched: list[Code], module: str) -> None:
 
 
 def _after_imports(uses: list[Code]) -> int:
-    """The start of a line of the outermost level, before every use. A header's guard counts as that level."""
+    """The start of a line of the outermost level, before every use. A branch of `#if` that holds all counts as that."""
     source = uses[0].source
     level = source.root
     while True:
         first = next(child for child in level.children if any(map(child.holds, uses)))
-        is_guard = first.text.startswith("#ifndef") and all(map(first.holds, uses))
-        if not is_guard:
+        is_guard = first.form == "branch" and first.text.startswith("#") and all(map(first.holds, uses))
+        others = [child for child in first.children if child.text.startswith("#el")]
+        if not is_guard or len({other.holds(use) for other in others for use in uses}) > 1:
             break
         level = first
     imports = [c for c in level.children if c.end <= first.start and "import" in (c.form, c.name) and c.form != "name"]

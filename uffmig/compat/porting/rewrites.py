@@ -45,12 +45,12 @@ def _comparison(site: Site) -> None:
 
 @rule
 def _type(site: Site) -> None:
-    if site.code.value == "import" or (site.is_python and site.code.form == "name"):
-        raise NeedsPersonError("It is imported by name")
-    name = site.fact.replacement
-    if not site.is_python and not site.code.value:  # the old one was not qualified either
-        name = name.removeprefix("nvinfer1::")
-    site.put(name, site.code)
+    code, name = site.code, site.fact.replacement
+    if code.value in (None, "", "import"):  # the old one was not qualified either
+        name = name.removeprefix("nvinfer1::").removeprefix("{trt}.")
+    if code.parent and code.parent.text == f"class {code.name}":  # declared within its namespace
+        name = name.rpartition("::")[2]
+    site.put(name, code)
 
 
 @rule
@@ -208,12 +208,19 @@ def _explicit_batch(site: Site) -> None:
     raise NeedsPersonError
 
 
+def _is_imported_by_name(code: Code) -> bool:
+    """Under another name, its calls would not be found."""
+    return code.value == "import" and f"{code.name} as " not in code.statement.text
+
+
 def _require_onnx_parser(site: Site) -> None:
     """A file's calls of the UFF parser change together, or not at all."""
     file = site.file
     if any(mention.fact.name in ("parse_buffer", "parseBuffer") for mention in file.mentions("")):
         raise NeedsPersonError("This file parses a model from memory")
     for mention in file.mentions("parser"):
+        if _is_imported_by_name(mention.code):
+            continue
         if mention.doubt or not mention.code.call:
             raise NeedsPersonError("The parser is not created in the usual way")
         try:
@@ -225,8 +232,12 @@ def _require_onnx_parser(site: Site) -> None:
 @rule
 def _parser(site: Site) -> None:
     _require_onnx_parser(site)
+    if _is_imported_by_name(site.code):
+        site.put("OnnxParser")
+        return
     arguments = build_around(site.file, site.code).parser_arguments(site.code)
-    site.put(site.spelled("{trt}.OnnxParser({given})", "nvonnxparser::createParser({given})"), given=arguments)
+    python = "OnnxParser" if site.code.form == "name" else "{trt}.OnnxParser"
+    site.put(site.spelled(python, "nvonnxparser::createParser") + "({given})", given=arguments)
 
 
 @rule
@@ -243,6 +254,12 @@ def _parse(site: Site) -> None:
     _require_onnx_parser(site)
     path = site.given(0, "file")
     site.put(site.spelled("_trt_parse_migrated({self}, {path})", "ported::parseMigrated({ref}, {path})"), path=path)
+    kinds = site.file.application.kinds
+    for later in site.file.source.codes:
+        is_layer = later.form == "member" and later.name.startswith("add") and later.start > site.code.start
+        if is_layer and later.scope is site.code.scope and kinds.of(later.parts[0]) == "network":
+            site.remark = f"Count the axes anew from line {later.line} on: the parsed tensors now have a batch axis"
+            break
 
 
 def _is_from_uff(site: Site) -> bool:
@@ -262,7 +279,7 @@ def _max_batch(site: Site) -> None:
 
 def _set_to(site: Site) -> Code:
     if site.code.set_to is None:
-        raise NeedsPersonError("It is read, not set")
+        raise NeedsPersonError("It is read, or not set by a plain assignment")
     return site.code.set_to
 
 
@@ -293,15 +310,17 @@ def _is_implied(site: Site, flag: str) -> bool:
 @rule
 def _precision(site: Site) -> None:
     flag, is_on = site.fact.replacement, constant(_set_to(site), site.file.application.names)
-    if is_on in (False, 0):
+    is_off = is_on in (False, 0)
+    earlier = [each for each in site.file.mentions("precision") if each.code.start < site.code.start]
+    if is_off and not any(each.fact.replacement == flag for each in earlier):
         site.remove()
     elif site.file.version >= NEWEST:
         if not (is_on and _is_implied(site, flag)):
             raise NeedsPersonError(f"In this target, the model states it. {TYPED}")
         site.remove()
-    elif is_on:
-        setter = site.spelled(f"set_flag({{trt}}.BuilderFlag.{flag})", f"setFlag(nvinfer1::BuilderFlag::{flag})")
-        site.put(_config_of(site) + setter)
+    elif is_on or is_off:
+        setter = site.spelled(f"_flag({{trt}}.BuilderFlag.{flag})", f"Flag(nvinfer1::BuilderFlag::{flag})")
+        site.put(_config_of(site) + ("set" if is_on else "clear") + setter)
     else:
         raise NeedsPersonError("Set this flag of the config where the value is true")
 
@@ -328,12 +347,13 @@ def _put_build(site: Site, start: str) -> None:
     """`start` is the new call, up to its network."""
     network, build = site.given(0, "network"), build_around(site.file, site.code)
     config, fields = "{config}", {}
+    given = site.whole.argument(1, "config") or build.config(site.code).argument
     was_patched = not site.file.source.words.isdisjoint(PARSE_MIGRATED)
     if site.file.version >= _EXPLICIT_ONLY and (_is_from_uff(site) or was_patched):
         fields["batch"] = build.max_batch()
+        build.require_own_config()
         helper = site.spelled("_trt_with_batches({self}", "ported::withBatches({ref}")
         config = helper + ", {network}, {config}, {batch})"
-    given = site.whole.argument(1, "config") or build.config(site.code).argument
     site.put(f"{start}{{network}}, {config})", None, network=network, config=given, **fields)
 
 

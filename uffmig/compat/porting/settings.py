@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from uffmig.compat.porting.builds import is_unconditional
+from uffmig.compat.porting.builds import is_overruled, is_unconditional
 from uffmig.compat.porting.code import Code, Source
 from uffmig.compat.porting.constants import constant, loop_values
 from uffmig.compat.porting.helpers import MIGRATED
@@ -28,8 +28,8 @@ def implied_by(source: Source, application: Application, target: str | None) -> 
     parsing = [each.code for each in mentions if each.fact.owner == "uff" and each.fact.name in _PARSING]
     first_in_scope = {code.scope: code for code in reversed(parsing) if code.call}
     for scope, code in reversed(first_in_scope.items()):
-        own = [each.code for each in mentions if len(first_in_scope) == 1 or each.code.scope is scope]
-        command = _Command(application, own)
+        own = [each for each in mentions if len(first_in_scope) == 1 or each.code.scope is scope]
+        command = _Command(application, [each.code for each in own if not is_overruled(each, own)])
         words = [*command.model(code), *command.inputs(), *command.outputs(), *command.batch(), *command.precision()]
         if target:
             words += ["--target", target]
@@ -115,9 +115,10 @@ class _Command:
             if kind:
                 self.unknown.append(f"Add --precision unless `{kind.text}` at line {kind.line} is float32")
         for flags, names in _PRECISIONS.items():
-            for code in (code for code in self._codes if code.name in names):
+            settings = [code for code in self._codes if code.name in names and (code.set_to or _is_flag(code))]
+            for code in settings:
                 is_on = self._is_on(code)
-                if is_on and is_unconditional(code):
+                if is_on and is_unconditional(code) and all(map(self._is_on, settings[settings.index(code) :])):
                     if "CACHE" in flags:
                         self.unknown.append("CACHE is the calibrator's cache file")
                     return flags.split()
@@ -127,10 +128,12 @@ class _Command:
 
     def _is_on(self, code: Code) -> bool | None:
         """None if only the running program knows."""
-        if code.name.removeprefix("k").isupper():
+        if _is_flag(code):
             call = code.enclosing("call")
             return True if call and call.parts[0].name in ("set_flag", "setFlag") else None
-        if code.set_to is None:
-            return False
         value = constant(code.set_to, self._application.names)
         return None if value is None else bool(value)
+
+
+def _is_flag(code: Code) -> bool:
+    return code.name.removeprefix("k").isupper()

@@ -11,6 +11,7 @@ from uffmig.compat.porting.code import Code, Source, Span
 from uffmig.compat.porting.edits import Edits, Piece
 from uffmig.compat.porting.facts import Fact
 from uffmig.compat.porting.helpers import called_in
+from uffmig.compat.porting.kinds import MODULES
 from uffmig.compat.porting.uses import Application, Mention
 from uffmig.core.targets import Version
 
@@ -46,9 +47,20 @@ class File:
 
     @cached_property
     def imported_as(self) -> str | None:
+        return self._imports.get(self.source.root)
+
+    @cached_property
+    def _imports(self) -> dict[Code, str]:
+        """The name for TensorRT's module in each scope that imports it."""
         imports = [(name, value) for name, value in self.source.definitions if value.form == "import"]
-        ours = (name for name, value in imports if value.name in ("tensorrt", "tensorrt_rtx"))
-        return next((name.name for name in ours if name.scope is self.source.root), None)
+        return {name.scope: name.name for name, value in reversed(imports) if value.name in MODULES}
+
+    def module_at(self, code: Code) -> str:
+        """Where a function imports TensorRT, the rest of the file must go on working without it."""
+        if code.scope in self._imports:
+            return self._imports[code.scope]
+        self.names_module = True
+        return self.module
 
     @property
     def module(self) -> str:
@@ -101,7 +113,6 @@ class Site:
         pieces = self.fill(template, **fields)
         file.edits.replace(code, *pieces)
         file.helpers |= called_in("".join(piece for piece in pieces if isinstance(piece, str)), file.source.language)
-        file.names_module |= "{trt}" in template
         self.changed = code.span
 
     def put_within(self, span: Span, text: str = "") -> None:
@@ -140,7 +151,7 @@ class Site:
             case "ref":
                 return ["*" if self.code.value == "->" else "", self.receiver.span]
             case "trt":
-                return [self.file.module]
+                return [self.file.module_at(self.code)]
             case "more" if self.code.call:
                 start, end = self.code.call.value
                 return ["," if self.file.source.text[start] in "\r\n" else ", ", (start, end)]

@@ -9,7 +9,7 @@ from typing import Literal
 from uffmig.compat.porting.code import Code, Source
 from uffmig.compat.porting.facts import BASE, FACTS, GLOBAL, IMPORTED, LOADER, RTX_MODULE, SIGNATURE, SIZES, Fact
 from uffmig.compat.porting.helpers import FOR_IMPLICIT_BATCH, is_helper
-from uffmig.compat.porting.kinds import MODULE, OWN, Kinds
+from uffmig.compat.porting.kinds import ANY_PARSER, MODULE, OWN, Kinds
 from uffmig.compat.porting.names import Names
 from uffmig.compat.porting.sizes import is_broken
 
@@ -31,7 +31,7 @@ _HINTS = {"context": ("context", "ctx"), "memory": (), "tensor": (), "window": (
 _FIRST_PARAMETERS = {"log": "Severity", "reportLayerTime": "char"}
 # Other libraries have these names too. In C++, a call with so many arguments is worth a look whatever its object.
 _ARGUMENT_COUNTS = {"destroy": 0, "execute": 2, "enqueue": 4}
-_INTERFACES = ("IInt8", "IPluginV2", "IPluginCreator")
+_INTERFACES = ("IInt8", "IPluginV2", "IPluginCreator", "IGpuAllocator")
 
 
 @dataclass(frozen=True)
@@ -127,20 +127,26 @@ class Application:
         if code.form == "name" or not (is_python or code.call):
             return False
         kind = self.kinds.of(code.parts[1] if code.form == "call" else code.parts[0])
-        return kind == fact.owner
+        if kind != ANY_PARSER:
+            return kind == fact.owner
+        if fact.rule == "parse":  # only UFF's takes the network second
+            network = code.whole.argument(1)
+            return network is not None and self.kinds.of(network) == "network"
+        return fact.owner in ("uff", "parser")
 
     def _is_override(self, signature: Code) -> bool:
         line = signature.source.text[signature.start : signature.source.line_end(signature.end)]
         if "NOEXCEPT" in line.replace("TRTNOEXCEPT", ""):  # the application's own macro. TensorRT's is empty
             return False
-        if signature.name in _FIRST_PARAMETERS:
-            fits = len(signature.parts) == 2 and _FIRST_PARAMETERS[signature.name] in signature.parts[0].text
-            return fits and signature.source in self.kinds.users
         holder = signature.enclosing("class", "block")
         if holder and holder.form == "class":
             owner = holder.name
         else:
             owner = (signature.children[0].value or "").partition("<")[0].rpartition("::")[2]
+        if signature.name in _FIRST_PARAMETERS:
+            fits = len(signature.parts) == 2 and _FIRST_PARAMETERS[signature.name] in signature.parts[0].text
+            has_no_base = self.names.classes.get(("cpp", owner)) == set()
+            return fits and signature.source in self.kinds.users and not has_no_base
         return any(base.startswith(_INTERFACES) for base in self.names.bases("cpp", owner))
 
 
