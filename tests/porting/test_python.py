@@ -352,3 +352,14 @@ def test_settings_that_a_config_overruled_do_not_come_to_life(tmp_path):
 )
 def test_what_is_left_to_a_person(tmp_path, old, new, listed):
     assert left(port(tmp_path, {"a.py": OLD_SETTINGS.replace(old, new)}, "10.3")) == [listed]
+
+
+def test_a_method_with_the_name_of_a_helper_is_none(tmp_path):
+    text = """
+        import tensorrt
+        class Model:
+            def _trt_input_names(self):
+                self.context.execute(1, bindings=[])
+    """
+    assert patched(port(tmp_path, {"a.py": text})) == ["execute"]
+    assert "\ndef _trt_input_names(engine):" in (tmp_path / "a.py").read_text()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from uffmig.compat.porting.code import Language, Source
+from uffmig.compat.porting.code import Code, Language, Source
 
 MIGRATED = "migrated"  # the folder beside a UFF file in which the ported application looks for the ONNX model
 
@@ -234,7 +234,7 @@ def definitions(names: Iterable[str], source: Source, trt: str, unimported: str)
 
     In C++ a guard lets headers that define the same helper meet.
     """
-    present = {code.name for code in source.codes if is_helper(code.name, source) and code.form == "function"}
+    present = {code.name for code in source.codes if defines_helper(code)}
     chosen = {name: body for name, body in HELPERS[source.language].items() if name in set(names) - present}
     if source.language == "python":
         for name, body in chosen.items():
@@ -251,3 +251,8 @@ def definitions(names: Iterable[str], source: Source, trt: str, unimported: str)
 
 def is_helper(name: str, source: Source) -> bool:
     return name in HELPERS[source.language] and (source.language == "python" or "ported" in source.words)
+
+
+def defines_helper(code: Code) -> bool:
+    """A method of the application may have the same name."""
+    return code.form == "function" and is_helper(code.name, code.source) and not code.enclosing("class")

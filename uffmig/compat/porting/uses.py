@@ -8,7 +8,7 @@ from typing import Literal
 
 from uffmig.compat.porting.code import Code, Source
 from uffmig.compat.porting.facts import BASE, FACTS, GLOBAL, IMPORTED, LOADER, RTX_MODULE, SIGNATURE, SIZES, Fact
-from uffmig.compat.porting.helpers import FOR_IMPLICIT_BATCH, is_helper
+from uffmig.compat.porting.helpers import FOR_IMPLICIT_BATCH, defines_helper, is_helper
 from uffmig.compat.porting.kinds import ANY_PARSER, MODULE, OWN, Kinds
 from uffmig.compat.porting.names import Names
 from uffmig.compat.porting.sizes import is_broken
@@ -64,7 +64,7 @@ class Application:
     def _signs_in(self, source: Source) -> set[Batch]:
         certain = {mention.fact.name for mention in self.mentions[source] if not mention.doubt}
         codes = (code for code in source.codes if code.form in ("name", "member"))
-        named = {code.name for code in codes if code.name in _SIGNS["explicit"] and not _is_in_helper(code)}
+        named = {code.name for code in codes if code.name in _SIGNS["explicit"] and not defines_helper(code.scope)}
         signs = {batch for batch, names in _SIGNS.items() if names & (certain | named)}
         if any(is_helper(name, source) for name in FOR_IMPLICIT_BATCH & source.words):
             signs.add("implicit")
@@ -78,7 +78,7 @@ class Application:
                     yield from _mentions_in_macro(code)
             elif self._is_for_rtx and code.form == "import" and code.name == RTX_MODULE.name:
                 yield Mention(code, RTX_MODULE)
-            elif _name_of(code) in facts and not _is_in_helper(code):
+            elif _name_of(code) in facts and not defines_helper(code.scope):
                 yield from self._mention(code, facts[_name_of(code)])
 
     def _mention(self, code: Code, facts: list[Fact]) -> Iterator[Mention]:
@@ -192,7 +192,3 @@ def _surroundings(code: Code) -> Iterator[Code]:
 
 def _has_directive(code: Code) -> bool:
     return any(line.lstrip().startswith("#") for line in code.text.splitlines())
-
-
-def _is_in_helper(code: Code) -> bool:
-    return is_helper(code.scope.name, code.source)
