@@ -250,3 +250,16 @@ def test_only_overrides_become_noexcept(tmp_path):
     porting = port(tmp_path, {"a.cpp": text})
     assert (patched(porting), left(porting)) == (["nvuffparser", "IUffParser", "allocate"], ["free"])
     assert "namespace nvonnxparser { class IParser; }" in (tmp_path / "a.cpp").read_text()
+
+
+@pytest.mark.parametrize(
+    ("body", "listed"),
+    [
+        ("if (runtime) { runtime->destroy(); }\nif (engine) engine->destroy();", ["destroy"]),
+        ("engine = runtime->deserializeCudaEngine(plan, 4);\nruntime->destroy();", ["destroy"]),
+        ("if (!engine) { runtime->destroy(); return; }\nengine->destroy();\nruntime->destroy();", []),
+    ],
+)
+def test_a_runtime_must_outlive_its_engine(tmp_path, body, listed):
+    text = f"#include <NvInfer.h>\nvoid f(IRuntime* runtime, ICudaEngine*& engine) {{\n{body}\n}}\n"
+    assert left(port(tmp_path, {"a.cpp": text})) == listed

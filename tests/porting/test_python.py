@@ -363,3 +363,18 @@ def test_a_method_with_the_name_of_a_helper_is_none(tmp_path):
     """
     assert patched(port(tmp_path, {"a.py": text})) == ["execute"]
     assert "\ndef _trt_input_names(engine):" in (tmp_path / "a.py").read_text()
+
+
+def test_the_extension_within_the_package(tmp_path):
+    text = OLD_SETTINGS.replace("trt.", "trt.tensorrt.")
+    assert {"UffParser", "parse", "fp16_mode"} <= set(patched(port(tmp_path, {"a.py": text}, "10.3")))
+
+
+def test_a_batch_that_the_application_sets_is_not_overwritten(tmp_path):
+    text = """
+        import tensorrt
+        context.set_binding_shape(0, (8, 3, 4, 5))
+        context.execute_async(bindings=buffers, stream_handle=stream)
+    """
+    porting = port(tmp_path, {"a.py": text})
+    assert (patched(porting), left(porting)) == (["set_binding_shape"], ["execute_async"])

@@ -116,9 +116,9 @@ gone.add(IMPORTED, "", "NvInferRuntimeCommon.h -> NvInferRuntime.h", "module")
 gone = _Topic((10, 0), "Implicit batch is gone: the batch is the first axis of each tensor")
 gone.add("builder", "max_batch_size -> An optimization profile", "setMaxBatchSize getMaxBatchSize", "max_batch")
 gone.add("engine", "max_batch_size -> _trt_max_batch({self})", "getMaxBatchSize -> ported::maxBatch({ref})", "batch")
-gone.add("context", "execute -> _trt_execute({self}{more})", "execute -> ported::executeBatch({ref}{more})", "plain")
-gone.add("context", "execute_async -> _trt_execute_async({self}{more})", "", "plain")
-gone.add("context", "", "enqueue -> ported::enqueueBatch({ref}{more})", "plain")
+gone.add("context", "execute -> _trt_execute({self}{more})", "execute -> ported::executeBatch({ref}{more})", "run")
+gone.add("context", "execute_async -> _trt_execute_async({self}{more})", "", "run")
+gone.add("context", "", "enqueue -> ported::enqueueBatch({ref}{more})", "run")
 gone.add("tensor", "shape -> Skip the first axis where the code expects one item's sizes", "getDimensions", "implicit")
 gone.add(
     "network", "add_input -> Give the input a batch axis, and count axes anew in the layers", "addInput", "implicit"

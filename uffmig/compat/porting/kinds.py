@@ -53,6 +53,7 @@ _MAKERS = {
 _MEMBERS = {
     ("builder", "build_engine"): "engine",
     ("engine", "serialize"): "memory",
+    (MODULE, "tensorrt"): MODULE,  # the extension within the package
     **{("context", name): "engine" for name in ("engine", "getEngine")},
     **{("network", name): "tensor" for name in ("get_input", "get_output", "getInput", "getOutput")},
     **{("network", name): "layer" for name in ("get_layer", "getLayer", "add_slice", "add_lrn", "addResize")},
@@ -115,7 +116,7 @@ class Kinds:
     def _made_by(self, code: Code) -> str | None:
         language = code.source.language
         if code.form == "import":
-            return MODULE if code.name in MODULES else None
+            return MODULE if code.name.removesuffix(".tensorrt") in MODULES else None
         if code.form == "type":
             if any((language, name) in self._names.classes and not is_holder(name) for name in code.value[-1:]):
                 return OWN

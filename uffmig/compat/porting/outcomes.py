@@ -80,7 +80,7 @@ def _described(site: Site) -> Use:
 
 
 def _advice(fact: Fact) -> str:
-    key = fact.name if fact.rule == "plain" else fact.rule
+    key = fact.name if fact.rule == "run" else fact.rule
     if key in _ADVICE:
         return _ADVICE[key]
     filled = re.sub(r"\{(\w+)\}", lambda field: _FIELDS.get(field[1], "..."), fact.replacement)

@@ -18,6 +18,8 @@ RULES: dict[str, Rule] = {}
 _POOLS, _EXPLICIT_ONLY, _WIDE_SIZES = (8, 4), (10, 0), (10, 0)
 _PROPERTIES = ("num_bindings", "max_batch_size", "device_memory_size", "has_implicit_batch_dimension", *"nchw")
 _UNKNOWN_BATCH = "The sources do not show whether this engine had an implicit batch, and so whether sizes include it"
+_SHAPE_SETTERS = {"set_binding_shape", "setBindingDimensions"}
+_EXPLICIT_RUNS = {"execute_v2", "execute_async_v2", "executeV2", "enqueueV2"}
 _OUTLIVES = {"builder": ("network", "config"), "runtime": ("engine", "context"), "engine": ("context",)}
 
 
@@ -32,6 +34,15 @@ def _plain(site: Site) -> None:
     if site.code.assignment or not (site.code.call or is_read):
         raise NeedsPersonError("It is not used in the usual way")
     site.put(site.fact.replacement)
+
+
+@rule
+def _run(site: Site) -> None:
+    """The old calls also ran an engine of explicit batch, and left its shapes alone."""
+    words = site.file.source.words
+    if words & _SHAPE_SETTERS and not words & _EXPLICIT_RUNS:
+        raise NeedsPersonError("This file sets the shapes itself, so leave the batch out")
+    _plain(site)
 
 
 @rule
@@ -146,9 +157,18 @@ def _destroy(site: Site) -> None:
     if owner == "builder":
         build_around(site.file, statement).release_config_before(statement)
     site.put("delete {self}")
-    for later in site.file.mentions("destroy"):
-        is_later = later.code.statement.parent is statement.parent and later.code.start > statement.start
-        if is_later and later.fact.owner in _OUTLIVES.get(owner, ()):
+    nearby = [each for each in site.file.mentions("destroy", "deserialize") if each.code.scope is statement.scope]
+    loads = any(each.fact.rule == "deserialize" and each.code.start < statement.start for each in nearby)
+    if owner == "runtime" and loads and not any(each.fact.owner == "engine" for each in nearby):
+        site.remark = "Move this to where the engine is deleted: the runtime must outlive the engine"
+    # Braces around this alone only guard it.
+    block = next((code for code in statement.ancestors() if code.form == "block" and len(code.children) > 1), statement)
+    for later in nearby:
+        if (
+            block.holds(later.code)
+            and later.code.start > statement.start
+            and later.fact.owner in _OUTLIVES.get(owner, ())
+        ):
             site.remark = f"Move this below line {later.code.line}: the {owner} must outlive the {later.fact.owner}"
 
 
