@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from uffmig.compat.porting.code import Language, Source
+from uffmig.compat.porting.code import Code, Language, Source
 
 MIGRATED = "migrated"  # the folder beside a UFF file in which the ported application looks for the ONNX model
 
@@ -215,7 +215,6 @@ inline bool enqueueBatch(nvinfer1::IExecutionContext& context, int batchSize, vo
 }
 HELPERS: dict[Language, dict[str, str]] = {"python": _PYTHON, "cpp": _CPP}
 _HEADERS = {"NvInfer.h": "nvinfer1", "NvOnnxParser.h": "nvonnxparser", "memory": "unique_ptr", "string": "std::string"}
-NAMING_THE_MODULE = {name for name, body in _PYTHON.items() if "{trt}" in body}
 PARSE_MIGRATED = {"_trt_parse_migrated", "parseMigrated"}
 FOR_IMPLICIT_BATCH = {"_trt_set_batch", "_trt_item_shape", "_trt_with_batches", "setBatch", "itemShape", "withBatches"}
 
@@ -230,11 +229,17 @@ def called_in(text: str, language: Language) -> set[str]:
     return called
 
 
-def definitions(names: Iterable[str], source: Source, trt: str) -> str:
-    """`trt` is the file's name for the module. In C++ a guard lets headers that define the same helper meet."""
-    present = {code.name for code in source.codes if is_helper(code.name, source) and code.form == "function"}
+def definitions(names: Iterable[str], source: Source, trt: str, unimported: str) -> str:
+    """`trt` is the file's name for the module, which a helper imports itself if it is `unimported`.
+
+    In C++ a guard lets headers that define the same helper meet.
+    """
+    present = {code.name for code in source.codes if defines_helper(code)}
     chosen = {name: body for name, body in HELPERS[source.language].items() if name in set(names) - present}
     if source.language == "python":
+        for name, body in chosen.items():
+            if unimported and "{trt}" in body:
+                chosen[name] = body.replace(":\n", f":\n    import {unimported} as {trt}\n\n", 1)
         return "".join(f"\n{body}" for body in chosen.values()).replace("{trt}", trt).replace("    ", source.indent)
     if not chosen:
         return ""
@@ -246,3 +251,8 @@ def definitions(names: Iterable[str], source: Source, trt: str) -> str:
 
 def is_helper(name: str, source: Source) -> bool:
     return name in HELPERS[source.language] and (source.language == "python" or "ported" in source.words)
+
+
+def defines_helper(code: Code) -> bool:
+    """A method of the application may have the same name."""
+    return code.form == "function" and is_helper(code.name, code.source) and not code.enclosing("class")
