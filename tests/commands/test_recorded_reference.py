@@ -100,3 +100,16 @@ def test_without_a_real_parser_only_the_onnx_engine_is_called_verified():
     verdict, summary = verdict_of([*checks[:3], dataclasses.replace(checks[3], status="not run")], "X")
     assert verdict == "partly verified" and "ONNX model and its engine are verified" in summary
     assert "are verified" not in verdict_of([dataclasses.replace(checks[1], status="not run"), checks[0]], "X")[1]
+
+
+def test_a_recording_serves_as_inputs_alone(tmp_path):
+    feed, wrong = {"image:0": IMAGES.transpose(0, 3, 1, 2)}, np.zeros_like(OUTPUT)
+    old = Recording(bindings_for(feed), bindings_for({"output": wrong}), [feed], [[wrong]], "A Nano", "fp32", ())
+    save_recording(old, tmp_path / "r.npz")
+    onnx_path = uffmig.convert(CLASSIFIER, tmp_path / "m.onnx").path
+    report = uffmig.migrate(onnx_path, tmp_path / "out", inputs=tmp_path / "r.npz")
+    assert report.checks[1].detail == "on the inputs in r.npz"
+    assert first_comparison(report).status == "passed" and "at batch 1 and 2" in first_comparison(report).detail
+    assert uffmig.fix(onnx_path, tmp_path / "fixed.onnx", inputs=tmp_path / "r.npz").checks[0].status == "passed"
+    with pytest.raises(uffmig.InputError, match=r"The inputs in .*r.npz do not fit the model"):
+        uffmig.migrate(CLASSIFIER, tmp_path / "out", inputs=tmp_path / "r.npz", shapes={"image": (-1, 8, 12, 3)})

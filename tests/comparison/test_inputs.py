@@ -13,6 +13,7 @@ from tests.comparison.models import save, simple
 from tests.support.models import noise
 from tests.support.samples import CLASSIFIER, SPLIT, SPLIT_MAP
 from uffmig.api.compare import compare
+from uffmig.api.fix import fix
 from uffmig.api.record import record
 from uffmig.formats.recordings import load_recording
 
@@ -186,3 +187,11 @@ def test_inputs_that_this_machine_cannot_hold_are_refused(tmp_path, monkeypatch,
     model = simple(tmp_path / "m.onnx", ("Sin", "x", "y"), shape=("n", 3, 6000, 6000))
     outcome = cli("compare", model, model)
     assert outcome.status == 2 and "this machine's 4" in outcome.err
+
+
+def test_fix_takes_free_sizes_from_the_inputs(tmp_path):
+    text = '<ir_version: 7, opset_import: ["" : 13]> g (float[n,3,h,w] x) => (float[n,3,h,w] y) { y = Relu(x) }'
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "m.onnx")
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).random((2, 3, 7, 5), np.float32))
+    proof = fix(tmp_path / "m.onnx", tmp_path / "fixed.onnx", inputs=tmp_path / "x.npy").checks[0]
+    assert proof.status == "passed" and "on 2 inputs" in proof.detail

@@ -39,7 +39,7 @@ def fix(
 
     Args:
         bind: For UFF, as in `convert`.
-        inputs: For ONNX: a .npy or .npz file of inputs to compare on, in place of seeded random ones.
+        inputs: For ONNX: a .npy, a .npz or a recording with inputs to compare on, in place of seeded random ones.
         plugin_libs: For ONNX, as in `check`.
         tensorrt: Likewise.
 

@@ -46,7 +46,7 @@ def migrate(
 
     Args:
         precise: As in `build`. None builds a precise engine only if the usual one rounds past the tolerance.
-        inputs: A .npy or .npz file of inputs to compare on, in place of seeded random ones.
+        inputs: A .npy, a .npz or a recording with inputs to compare on, in place of seeded random ones.
         reference: A recording, or a .npz of inputs and outputs by name, to compare with in place of TensorFlow.
         images: Image files, or folders of them, to compare on instead. Detections are drawn on copies of them.
         application: `jetson-inference` also writes the variant of an SSD that its detectNet can load.

@@ -16,13 +16,14 @@ from uffmig.comparison.candidate import Candidate, Run
 from uffmig.comparison.differences import Flaw
 from uffmig.comparison.images import USUAL_SCALINGS, Pictures, Scaling
 from uffmig.comparison.judge import Flaws
+from uffmig.comparison.recordings import recorded_feeds
 from uffmig.core.errors import InputError
 from uffmig.core.files import AnyPath
 from uffmig.core.results import Binding
 from uffmig.core.tensors import Feed, Results
 from uffmig.core.text import shell_word
 from uffmig.core.tolerances import TOLERANCES
-from uffmig.formats.recordings import Recording, is_recording, load_recording
+from uffmig.formats.recordings import is_recording, load_recording
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.samples import Samples, load_samples, random_samples
 
@@ -167,12 +168,14 @@ class InputChoice:
         if model.recording:
             if self.file or self.pictures or self.span or self.seed is not None:
                 raise InputError(f"The recording {model.path} dictates the inputs. Leave out the options for them.")
-            return [_recorded(model.recording, model.path)]
+            return [_recorded(model.recording.feeds, model.path)]
         return self.for_bindings(model.inputs, model.input_types, model.scalings)
 
     def for_bindings(
         self, inputs: Sequence[Binding], drawn_as: Mapping[str, Any], scalings: Sequence[Scaling] = USUAL_SCALINGS
     ) -> list[Samples]:
+        if self.file and is_recording(self.file):
+            return [_recorded(recorded_feeds(self.file, inputs, self.max_batch), self.file)]
         if self.file:
             return [load_samples(self.file, inputs, max_batch=self.max_batch)]
         if self.pictures:
@@ -197,8 +200,8 @@ def _whole_inputs(model: Candidate) -> int:
     return sum(np.dtype(model.input_types.get(entry.name, entry.dtype)).kind != "f" for entry in model.inputs)
 
 
-def _recorded(recording: Recording, path: Path) -> Samples:
-    return Samples(recording.feeds, f"the inputs in {path.name}")
+def _recorded(feeds: list[Feed], path: Path) -> Samples:
+    return Samples(feeds, f"the inputs in {path.name}")
 
 
 def _require_recorded_on(samples: Samples, candidate: Candidate) -> None:
@@ -219,7 +222,7 @@ def _require_recorded_on(samples: Samples, candidate: Candidate) -> None:
 def _stored(path: Path, candidates: Sequence[Candidate], max_batch: int) -> Samples:
     """The file may fit the bindings of any of them."""
     if is_recording(path):
-        return _recorded(load_recording(path), path)
+        return _recorded(load_recording(path).feeds, path)
     errors = []
     for candidate in candidates:
         try:

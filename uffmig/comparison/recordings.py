@@ -73,21 +73,33 @@ def in_place_of(model: Candidate, path: Path, max_batch: int) -> Candidate:
             raise InputError(f"{path} has no output for {entry.name}; it has {held}. Record it too, or choose with -O.")
         places.append(place)
     floors = [at for at, entry in enumerate(stored.outputs) if entry.name == FLOORS]
-    runs: list[_Run] = []
+    whole: list[_Run] = []
     for feed, results in zip(stored.feeds, stored.results, strict=True):
-        try:
-            own = model.own(feed)
-        except InputError as error:
-            raise InputError(f"The inputs in {path} do not fit the model. {error}") from error
         expected = [_fitted(results[place], entry) for entry, place in zip(model.outputs, places, strict=True)]
-        runs += _cut(own, [*expected, *(results[at] for at in floors)], model, max_batch)
-    if not 2 <= len(runs) <= MAX_RUNS:
-        raise InputError(f"{path} must hold 2 to {MAX_RUNS} runs or items, to show that the outputs follow the inputs.")
+        whole.append((feed, [*expected, *(results[at] for at in floors)]))
+    runs = _runs_for(model, whole, path, max_batch)
     name = f"{stored.runtime} as recorded in {path.name}"
     if found.format == "npz":  # which does not say what computed it
         name = f"the outputs recorded in {path.name}"
     cut = replace(stored, feeds=[feed for feed, _ in runs], results=[results for _, results in runs])
     return replace(model, path=path, precision=coarsest(model.precision, stored.precision), runtime=Replay(name, cut))
+
+
+def recorded_feeds(path: Path, inputs: Sequence[Binding], max_batch: int) -> list[Feed]:
+    """Its inputs alone, for a model with these bindings."""
+    model = replace(recorded(path), path=Path("The model"), inputs=tuple(inputs))
+    whole: list[_Run] = [(feed, []) for feed in load_recording(path).feeds]
+    return [feed for feed, _ in _runs_for(model, whole, path, max_batch)]
+
+
+def _runs_for(model: Candidate, whole: Sequence[_Run], path: Path, max_batch: int) -> list[_Run]:
+    try:
+        runs = [run for feed, results in whole for run in _cut(model.own(feed), results, model, max_batch)]
+    except InputError as error:
+        raise InputError(f"The inputs in {path} do not fit the model. {error}") from error
+    if not 2 <= len(runs) <= MAX_RUNS:
+        raise InputError(f"{path} must hold 2 to {MAX_RUNS} runs or items, to show that the outputs follow the inputs.")
+    return runs
 
 
 def _fitted(array: Array, entry: Binding) -> Array:
@@ -103,7 +115,7 @@ def _cut(feed: Feed, results: Results, model: Candidate, max_batch: int) -> list
     count, size = items_in(feed), model.fixed_batch or 1
     is_free = all(map(has_free_batch, model.inputs))
     has_items = [array.shape[:1] == (count,) for array in results]
-    if count <= size or count % size or not (is_free or model.fixed_batch) or not any(has_items):
+    if count <= size or count % size or not (is_free or model.fixed_batch) or (results and not any(has_items)):
         return [(feed, results)]
     parts = [slice(start, start + size) for start in range(0, count, size)]
     if is_free:

@@ -83,7 +83,9 @@ def can_be_fed(bindings: Bindings) -> bool:
 
 def inputs_for(before: Bindings, after: Bindings, choice: InputChoice) -> list[Samples]:
     """In the original's types, and in sizes that the mended model takes."""
-    inputs = [replace(old, shape=_sized(new)) for old, new in zip(before[0], after[0], strict=True)]
+    inputs = [replace(old, shape=new.shape) for old, new in zip(before[0], after[0], strict=True)]
+    if not choice.file:  # which has sizes of its own
+        inputs = [replace(entry, shape=_sized(entry)) for entry in inputs]
     ranges = choice.for_bindings(inputs, {})
     if any(np.dtype(entry.dtype).kind == "i" for entry in inputs):
         return ranges[:2]  # an integer may be a size or a trip count, and the last range is too large for those
