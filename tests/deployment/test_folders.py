@@ -3,6 +3,7 @@ import os
 import re
 import shutil
 import time
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -11,9 +12,10 @@ import pytest
 import uffmig
 from tests.sources.files import dense, save
 from tests.support.samples import CLASSIFIER, SPLIT
-from uffmig.api.folders.jobs import Job
+from uffmig.api.folders.jobs import Job, machine_of
 from uffmig.api.folders.migrate_folder import migrate_folder
 from uffmig.api.folders.search import find_models
+from uffmig.runtimes.trt.installs import own_tensorrt
 
 CODE, TOML = "def preprocess(graph): pass", "version = 1\n[[plugin]]"
 
@@ -123,3 +125,16 @@ def test_bad_requests_are_refused(cli, tmp_path, monkeypatch, arguments, message
     monkeypatch.chdir(tmp_path)
     outcome = cli("migrate", ".", *arguments)
     assert (outcome.status, message in outcome.err) == (2, True)
+
+
+def test_a_gpu_makes_the_work_stale(tmp_path):
+    machines = [machine_of([replace(own_tensorrt(), gpu=gpu)]) for gpu in (None, "NVIDIA H100", "NVIDIA T4")]
+    assert len({Job(CLASSIFIER, tmp_path, {}, machine).fingerprint() for machine in machines}) == 3
+
+
+def test_options_that_suit_no_model_of_the_folder(cli, tmp_path):
+    write(tmp_path, {"in/m.uff": "junk", "config.py": CODE})
+    line = ["migrate", tmp_path / "in", "-o", tmp_path / "out"]
+    refused = cli(*line, "--max-batch", 0)
+    assert refused.status == 2 and "must be a positive number" in refused.err and not (tmp_path / "out").exists()
+    assert "-p has no effect" in cli(*line, "-p", tmp_path / "config.py").err

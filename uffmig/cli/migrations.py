@@ -51,6 +51,9 @@ def migrate(model: Path, folder: Path, jobs: int | None, as_json: bool, **argume
 
     if model.is_dir() and not is_saved_model(model):
         summary = with_progress(uffmig.migrate_folder, model, folder, jobs=jobs, **arguments)
+        if not any(outcome.plugin_map for outcome in summary.models):
+            idle = without_effect(arguments, ["plugin_map"], "the folder holds no frozen graph")
+            show_findings(new_console(stderr=True), "Notes", idle)
         emit(summary, as_json, show_summary)
         sys.exit(summary.exit_status)
     show_findings(new_console(stderr=True), "Notes", without_effect({"jobs": jobs}, ["jobs"], "it is for a folder"))

@@ -28,6 +28,7 @@ from uffmig.core.results import Report, load_report
 from uffmig.core.text import write_text
 from uffmig.formats.onnx_model import data_files_of
 from uffmig.frontend.maps.plugin_maps import map_file
+from uffmig.runtimes.trt.installs import TensorRT
 
 STATE_VERSION = 1
 STATE_FILE = "state.json"
@@ -41,13 +42,13 @@ class Job:
     model: Path
     folder: Path
     arguments: dict[str, Any] = field(repr=False)  # of `migrate`
-    versions: tuple[str, ...] = ()  # of the TensorRTs in other Pythons
+    machine: tuple[str, ...] = ()
 
     def fingerprint(self) -> str:
         """Of all that the result depends on. Not of the key, which a stored hash would let others guess."""
         given = {name: value for name, value in self.arguments.items() if name != "key"}
         contents = {os.fspath(file): _digest(file) for path in self.inputs() for file in _files(path)}
-        versions = [uffmig.__version__, *map(_version, _PACKAGES), *self.versions]
+        versions = [uffmig.__version__, *map(_version, _PACKAGES), *self.machine]
         text = json.dumps([self.folder, given, contents, versions], sort_keys=True, default=str)
         return hashlib.sha256(text.encode()).hexdigest()
 
@@ -77,6 +78,11 @@ class Job:
         for given in filter(None, map(self.arguments.get, ("plugin_map", "lowerings"))):
             path = map_file(given)
             yield from [path, *path.parent.glob("*.py")] if path.suffix == ".py" else [path]  # it may import them
+
+
+def machine_of(tensorrts: Iterable[TensorRT]) -> tuple[str, ...]:
+    """What builds and runs the engines. A result without a GPU is not that of a machine with one."""
+    return tuple(name for trt in tensorrts for name in (trt.label, trt.gpu) if name)
 
 
 def _files(path: Path) -> list[Path]:

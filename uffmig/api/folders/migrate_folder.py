@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from uffmig.api.folders.summary import Summary
-from uffmig.core.errors import InputError
+from uffmig.core.errors import InputError, UffmigError
 from uffmig.core.files import AnyPath, claimed
 from uffmig.core.options import ModelOptions, check_options
 from uffmig.core.progress import Progress, quiet
@@ -49,6 +49,7 @@ def migrate_folder(
     Raises:
         InputError: There is no model under `root`, or an option was refused.
     """
+    from uffmig.api.folders.jobs import machine_of
     from uffmig.api.folders.migration import FolderMigration
     from uffmig.api.folders.search import find_models
     from uffmig.runtimes.trt.installs import close_workers
@@ -67,8 +68,11 @@ def migrate_folder(
     models = find_models(root, out)
     if not models:
         raise InputError(f"{root} holds no .uff, .pb, .etlt or .onnx file. Name the folder of your models.")
-    settings = Settings.of(plugin_libs, tensorrt, progress)
-    versions = tuple(trt.label for trt in settings.tensorrts()) if settings.pythons else ()
+    settings = Settings.of(plugin_libs, tensorrt, progress, max_batch)
+    try:
+        machine = machine_of(settings.tensorrts())
+    except UffmigError:  # each model's report will say why
+        machine = ()
     close_workers()  # each model's process starts its own
     arguments = {
         "max_batch": max_batch,
@@ -85,4 +89,4 @@ def migrate_folder(
     }
     count = jobs or min(os.cpu_count() or 1, _MOST_JOBS_BY_DEFAULT)
     with claimed(out):
-        return FolderMigration(root, out, models, arguments, progress, versions).run(count)
+        return FolderMigration(root, out, models, arguments, progress, machine).run(count)

@@ -26,7 +26,7 @@ class FolderMigration:
     models: list[Found]
     arguments: dict[str, Any]
     progress: Progress
-    versions: tuple[str, ...] = ()  # of the TensorRTs in other Pythons
+    machine: tuple[str, ...]
     _outcomes: dict[Path, Outcome] = field(default_factory=dict)
 
     def run(self, workers: int) -> Summary:
@@ -66,7 +66,7 @@ class FolderMigration:
         arguments = {
             name: value for name, value in (self.arguments | beside).items() if value not in (None, (), [], {})
         }
-        return Job(found.model, self.out / found.model.relative_to(self.root), arguments, self.versions)
+        return Job(found.model, self.out / found.model.relative_to(self.root), arguments, self.machine)
 
     def _announce(self, job: Job) -> None:
         plugin_map = str(job.arguments.get("plugin_map", ""))

@@ -119,4 +119,5 @@ def show_summary(console: Console, summary: Summary) -> None:
     section(console, "Models", rows, ("verdict", "model", "with", ""))
     section(console, "Problems", [(short(o.model), printable(o.detail)) for o in summary.models if o.exit_status])
     section(console, "Files", [[summary.folder / name] for name in ("summary.html", "summary.json")])
-    console.print(plain(f"{summary.counts}.", "bold"))
+    reports = " Each model's report.html says what you must do." if any(o.folder for o in summary.models) else ""
+    console.print(Text.assemble(plain(f"{summary.counts}.", "bold"), reports))
