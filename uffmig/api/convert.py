@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from uffmig.core.errors import InputError
 from uffmig.core.files import AnyPath
-from uffmig.core.options import ModelOptions
+from uffmig.core.options import ModelOptions, without_effect
 from uffmig.core.progress import Progress, quiet
 from uffmig.core.results import Conversion
 from uffmig.core.workspace import workspace
@@ -36,7 +36,7 @@ def convert(
     Raises:
         InputError: The model was refused. `blockers` lists every node at fault.
     """
-    from uffmig.api.steps.destinations import protect_inputs
+    from uffmig.api.steps.destinations import protect_inputs, require_suffix
     from uffmig.api.steps.routes import to_onnx
     from uffmig.compat.deployment.advice import with_detectnet_warning
     from uffmig.formats.etlt import scratch_in_memory
@@ -52,17 +52,11 @@ def convert(
         with workspace():
             loaded = load(open_model(source, options.get("key")), options, progress)
             return write_uff(loaded, bind, progress).save(path, idle)
-    _require_onnx_output(path, bind)
+    require_suffix(path, ".onnx")
     file = open_model(source, options.get("key"))
     with scratch_in_memory(file.encrypted and options.get("precision") == "fp16"):  # which runs the model
         with workspace():  # which lets go of the decoded file before saving needs the memory
             draft = to_onnx(file, options, progress, path)
-        return with_detectnet_warning(draft.write_onnx(path))
-
-
-def _require_onnx_output(path: Path, bind: object) -> None:
-    suffix = path.suffix.lower()
-    if suffix in (".pb", ".engine", ".plan"):
-        raise InputError(f"convert writes no {suffix} file. Give -o a name that ends in .onnx or .uff.")
-    if bind:
-        raise InputError(f"--bind is for writing UFF, and {path} will be ONNX, which names ports. Leave it out.")
+        conversion = with_detectnet_warning(draft.write_onnx(path))
+    idle = without_effect({"bind": bind}, ["bind"], "it is for writing UFF")
+    return replace(conversion, notes=(*conversion.notes, *idle))

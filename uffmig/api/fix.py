@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -46,7 +47,7 @@ def fix(
     Raises:
         InputError: The file is neither ONNX nor UFF, or some port is still unknown.
     """
-    from uffmig.api.steps.destinations import protect_inputs
+    from uffmig.api.steps.destinations import protect_inputs, require_suffix
     from uffmig.api.steps.repair import mend_onnx
     from uffmig.formats.model_files import ONNX, UFF, UFF_TEXT, open_model
     from uffmig.lowering.source_model import load
@@ -58,14 +59,14 @@ def fix(
     protect_inputs(path, source, options, data, *settings.plugin_libs)
     file = open_model(source, options.get("key"))
     if file.format == ONNX:
-        if bind or path.suffix.lower() == ".uff":
-            raise InputError(f"{source} is an ONNX model, and fix keeps it one. Give -o an .onnx name, and no --bind.")
-        return mend_onnx(file, path, options, data, settings, progress)
+        require_suffix(path, ".onnx")
+        repair = mend_onnx(file, path, options, data, settings, progress)
+        idle = without_effect({"bind": bind}, ["bind"], "it is for writing UFF")
+        return replace(repair, notes=(*repair.notes, *idle))
     if file.format not in (UFF, UFF_TEXT):
         raise InputError(f"fix mends UFF and ONNX files, and {source} is a {file.format} file. Use `uffmig convert`.")
-    if path.suffix.lower() == ".onnx" or data:
-        raise InputError(f"fix writes UFF for {source}. For ONNX use `uffmig convert`, or `migrate` to compare too.")
+    require_suffix(path, ".uff")
     idle = options_beyond_uff(path, options)
-    building = {"plugin_libs": plugin_libs, "tensorrt": tensorrt}
-    idle += without_effect(building, building, "fix builds no engine from a UFF file")
+    building = {"inputs": inputs, "plugin_libs": plugin_libs, "tensorrt": tensorrt}
+    idle += without_effect(building, building, "fix neither builds nor runs a UFF file")
     return write_uff(load(file, options, progress), bind, progress).save(path, idle)

@@ -29,7 +29,7 @@ from uffmig.comparison.recordings import is_npz, recorded
 from uffmig.core.errors import InputError, MissingComponentError
 from uffmig.core.findings import Finding
 from uffmig.core.measurements import Wiring
-from uffmig.core.options import NO_EFFECT, ROUNDING, ModelOptions, check_options, flag_of, given_options, without_effect
+from uffmig.core.options import NO_EFFECT, ROUNDING, ModelOptions, check_options, flag_of, without_effect
 from uffmig.core.progress import Progress
 from uffmig.core.results import Binding
 from uffmig.core.tolerances import precision_of
@@ -54,6 +54,10 @@ from uffmig.transforms.repair.sizes import check_sizes
 
 FOR_UFF_ALONE = ("source", "reading", "ports", "keep_plugins", "target", *ROUNDING)
 _UFF = (formats.UFF, formats.UFF_TEXT)
+_WHY_UNUSED = {
+    "plugin_map": "it is for a frozen graph, or for a UFF file with --source",
+    "precision": "it is for an engine, or for a UFF file that is not the reference",
+}
 
 
 @dataclass
@@ -107,11 +111,6 @@ class Lineup:
         for at, path in enumerate(paths):
             if at not in sides:
                 sides[at] = recorded(path, known)
-        unused = given_options(self.options) - self._used
-        if unused:
-            name = min(unused)
-            more = " A UFF file takes a map only with --source." if name == "plugin_map" else ""
-            raise InputError(f"{flag_of(name)} applies to none of these files. Leave it out.{more}")
         if sum(file.format != formats.ONNX for file in files.values()) > 1:  # an option may be meant for another one
             for side in sides.values():
                 side.notes = [note for note in side.notes if NO_EFFECT not in note.message]
@@ -122,6 +121,8 @@ class Lineup:
         self, sides: Collection[Candidate], files: Collection[formats.ModelFile], *, builds: bool
     ) -> list[Finding]:
         settings, notes = self.settings, []
+        for name in sorted(self.options.keys() - self._used):
+            notes += without_effect(self.options, [name], _WHY_UNUSED.get(name, "it applies to none of these files"))
         given = {"precise": settings.precise, "plugin_libs": settings.plugin_libs, "tensorrt": settings.pythons}
         if not builds:
             notes += without_effect(given, ["precise"], "no engine is built without --runtime tensorrt")

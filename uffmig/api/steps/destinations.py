@@ -1,13 +1,24 @@
-"""Refuse an output that would replace one of the command's inputs."""
+"""Refuse an output that would replace one of the command's inputs, or that is named as another kind of file."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
+from uffmig.core.errors import InputError
 from uffmig.core.files import check_destination
 from uffmig.core.options import ModelOptions, check_options
 from uffmig.formats import model_files as formats
 from uffmig.formats.onnx_model import data_files_of
+
+_MAKERS = {".onnx": "convert", ".uff": "convert", ".engine": "build", ".plan": "build", ".trt": "build"}
+
+
+def require_suffix(destination: Path, *fitting: str) -> None:
+    """Any suffix will do that promises no other format."""
+    suffix = destination.suffix.lower()
+    if suffix not in fitting and suffix in (*_MAKERS, ".pb"):
+        other = f", or use `uffmig {_MAKERS[suffix]}`" if suffix in _MAKERS else ""
+        raise InputError(f"{destination} would be no {suffix} file. Give -o a name that ends in {fitting[0]}{other}.")
 
 
 def protect_inputs(destination: Path, model: Path, options: ModelOptions, *others: Path | None) -> None:

@@ -163,8 +163,8 @@ def _old_parser(model: SourceModel, target: Target, settings: Settings, progress
         refused += lacking
     unfit = _unfit_nodes(model) if refused or differing else set()
     warnings = [*(_with_remedy(each, unfit) for each in differing), *_lost_ports(run), *_unchecked(run)]
-    given = {**model.options, "tensorrt": settings.pythons}
-    idle = without_effect(given, [*ROUNDING, "tensorrt"], "the UFF parser is predicted, and no engine is built")
+    given, names = {**model.options, "tensorrt": settings.pythons}, [*ROUNDING, "nms", "via", "tensorrt"]
+    idle = without_effect(given, names, "the UFF parser is predicted, and no engine is built")
     return Diagnosis(
         model=model.path,
         model_format=model.format,

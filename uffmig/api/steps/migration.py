@@ -23,7 +23,7 @@ from uffmig.core.errors import InputError, MissingComponentError, WriteError
 from uffmig.core.files import atomic
 from uffmig.core.findings import Finding
 from uffmig.core.measurements import Drawing
-from uffmig.core.options import ModelOptions
+from uffmig.core.options import ModelOptions, without_effect
 from uffmig.core.progress import Progress
 from uffmig.core.results import Check, Conversion, Engine, Report
 from uffmig.core.targets import older_target, parse_target
@@ -66,8 +66,9 @@ class Migration:
         wants_uff = bool(self.options.get("plugin_map") or bind)
         destinations = self._destinations(wants_uff)
         file = open_shared(self.path, self.options.get("key"))
-        if bind and file.format == ONNX:
-            raise InputError(f"--bind is for writing UFF, and {self.path} is an ONNX model. Leave it out.")
+        if file.format == ONNX:
+            wants_uff = False
+            self._notes += without_effect({"bind": bind}, ["bind"], "no UFF file is written for an ONNX model")
         with scratch_in_memory(file.encrypted), tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
             subject = self._subject(file, destinations, Path(scratch))
             model, draft = subject.model, subject.draft

@@ -17,7 +17,7 @@ from uffmig.core.diagnoses import Repair
 from uffmig.core.errors import InputError, suggest
 from uffmig.core.files import check_destination
 from uffmig.core.limits import MAX_FILE_BYTES
-from uffmig.core.options import ROUNDING, ModelOptions, given_options, require_onnx_options, without_effect
+from uffmig.core.options import ROUNDING, ModelOptions, require_onnx_options, without_effect
 from uffmig.core.progress import Progress
 from uffmig.core.targets import parse_target
 from uffmig.formats.etlt import scratch_in_memory
@@ -39,9 +39,7 @@ def open_and_repair(
 ) -> tuple[ir.Model, Bindings, Outcome]:
     """The model as the rules leave it, and its bindings before them. No destination may hold its data."""
     require_onnx_options(file.path, options | {"outputs": ()})
-    if given_options(options) & {"precision", "calibration"}:
-        raise InputError(f"check and fix keep the precision of {file.path}. `uffmig convert --precision` changes it.")
-    size, model = len(file.content), _read(file, destinations)
+    size, model = len(file.content), read_protected(file, destinations)
     fix_input_sizes(model, options.get("shapes") or {}, file.path)
     _end_at(model, options.get("outputs", ()), file.path)
     before, target = bindings_of(model), parse_target(options.get("target"))
@@ -54,7 +52,8 @@ def open_and_repair(
     return model, before, outcome
 
 
-def _read(file: ModelFile, destinations: Sequence[Path]) -> ir.Model:
+def read_protected(file: ModelFile, destinations: Sequence[Path]) -> ir.Model:
+    """A destination that holds the model's external data is refused."""
     model = read_onnx(file)
     for path in destinations:
         check_destination(path, *data_files(model))
@@ -79,7 +78,7 @@ def as_given(file: ModelFile, options: ModelOptions, *destinations: Path) -> Ite
     if not options.get("outputs") and len(file.content) <= MAX_FILE_BYTES:
         yield file.plain_path
         return
-    model = _read(ModelFile(file.path, file.format, file.content), destinations)
+    model = read_protected(ModelFile(file.path, file.format, file.content), destinations)
     _end_at(model, options.get("outputs", ()), file.path)
     with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
         save_onnx(model, Path(scratch, "given.onnx"), file.path, validate=False)
@@ -115,7 +114,7 @@ def mend_onnx(
         outputs=after[1],
         notes=(
             *file.notes_given(options),
-            *without_effect(options, ROUNDING, "fix keeps the precision"),
+            *without_effect(options, ROUNDING, "fix keeps the precision, which `uffmig convert` changes"),
             *findings.notes(outcome, before, after),
         ),
         target=target.label,
