@@ -75,6 +75,30 @@ def test_the_other_reading_is_one_command_away(cli, tmp_path):
     assert_same(run_onnx(tmp_path / "out/m.onnx", {"image": PLANAR}), [COMPUTED["graph"]])
 
 
+def test_a_choice_is_offered_once_beside_a_fixed_uff(cli, tmp_path):
+    write(tmp_path / "m.uff", "Softmax", axis=0, orders="N+C")
+    np.savez("engine.npz", image=PLANAR, out=COMPUTED["engine"])
+    outcome = cli("migrate", "m.uff", "--uff-input=image,3,9,7", "--bind=concat", "--reference=engine.npz", "-o", "out")
+    assert uffmig.load_report("out/report.json").uff.readings
+    assert outcome.out.count("The old engine differs") == 1 and printed(outcome)[0].count("--reading") == 1
+
+
+def test_no_remedy_adds_inputs_to_a_reference(cli):
+    with np.load("tensorflow.npz") as arrays:
+        np.savez("dull.npz", **{name: np.repeat(array[:1], 3, axis=0) for name, array in arrays.items()})
+    said = " ".join(cli("migrate", "model.uff", "--reference", "dull.npz", "-o", "out").out.split())
+    assert "Try real data with another --reference" in said and "with --inputs" not in said
+
+
+def test_a_plugin_that_this_tensorrt_lacks_leads_to_the_target(cli):
+    line = ["migrate", "ssd.uff", "--nms", "efficient", "-o", "out"]
+    failed = cli(*line)
+    assert "migrate again with that as --target" in " ".join(failed.out.split())
+    assert "Accepted by" not in cli(*printed(failed)[0]).out
+    tasks = cli(*line, "--target", "10.3").out.split("\nChecks\n")[0]
+    assert "name its Python with --tensorrt" in " ".join(tasks.split())
+
+
 def test_a_refusal_ends_with_the_command_that_cuts_the_graph(cli, tmp_path):
     freeze(tmp_path / "m.pb", lambda: tf.as_string(tf.nn.relu(conv(from_a_queue(), 4), name="scores"), name="text"))
     (cut,) = printed(cli("convert", "m.pb", "-Otext", "--via", "uffmig", "-o", "m.onnx"))

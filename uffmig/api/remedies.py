@@ -37,7 +37,12 @@ def results_of(report: Report) -> list[Conversion | Engine]:
 
 
 def notes_of(report: Report) -> list[Finding]:
-    return list(dict.fromkeys(note for result in results_of(report) for note in result.notes))
+    """The fixed UFF repeats the ONNX model's notes, and may word a choice without its evidence."""
+    notes: dict[object, Finding] = {}
+    for result in results_of(report):
+        for note in result.notes:
+            notes.setdefault((note.nodes, note.flags or note.message), note)
+    return list(notes.values())
 
 
 def steps_after(
@@ -128,20 +133,23 @@ def _remedy(report: Report, failed: str) -> Step:
     conversion = report.conversion
     if failed == ENGINE_BUILDS:
         command = shell_line(["uffmig", "check", str(conversion.path.absolute())])
-        return Step(
-            "List what TensorRT refuses, each with its remedy. Add --target if yours is older than 8.6.", [command]
+        text = (
+            "If the model is for another TensorRT than this one, migrate again with that as --target. Otherwise list "
+            "what TensorRT refuses. Add any --target, --tensorrt and --plugin-lib that you gave."
         )
+        return Step(text, [command])
     if failed.startswith(ENGINE + MATCHES):
         return Step("Migrate again with --precise, and without --precision if you gave it.")
     if failed.startswith(FIXED_UFF):
         return Step(f"Use {conversion.path.name}, or migrate again with another --bind.")
-    if failed == RESPONDS:
-        return Step("Migrate again with real data, in --inputs or --images, and check --shape and -O.")
-    if not failed.startswith(ON_CPU + MATCHES):
+    if failed != RESPONDS and not failed.startswith(ON_CPU + MATCHES):
         return Step("Do not use the file that this check names. The checks that passed hold for the others.")
     advice = []
     if conversion.readings:
         advice.append(f"Try --reading {other_reading(conversion.readings)}: the two differ in this file.")
+    if failed == RESPONDS:
+        advice.append("Check --shape and -O. Give real data in one of --inputs, --images and --reference.")
+        return Step(" ".join(advice))
     if conversion.model_format.startswith("uff"):
         advice.append("If you have the frozen graph, migrate that in place of the UFF file.")
     advice.append(

@@ -28,7 +28,9 @@ def fix_command(diagnosis: Diagnosis) -> list[str]:
         return []
     words = _typed(without={"--log"})
     release = diagnosis.target.removeprefix("TensorRT ")
-    if "--target" not in words and release.replace(".", "").isdigit():  # the log named it
+    if diagnosis.model_format == "uff":  # which is mended for every parser alike
+        words = _typed(without={"--log", "--target"})
+    elif "--target" not in words and release.replace(".", "").isdigit():  # the log named it
         words += ["--target", release]
     fixed = diagnosis.model.with_suffix(f".fixed.{diagnosis.model_format}")
     return [shell_line(["uffmig", "fix", *words, "-o", os.fspath(fixed)])]

@@ -14,7 +14,7 @@ from uffmig.core.errors import MissingComponentError
 from uffmig.core.progress import Progress
 from uffmig.core.results import Binding, Check, Engine
 from uffmig.core.tensors import Feed, Results
-from uffmig.runtimes.base import Absent, RunError, Runtime
+from uffmig.runtimes.base import Absent, Replay, RunError, Runtime
 from uffmig.runtimes.engine import EngineRuntime
 from uffmig.runtimes.samples import Samples, has_free_batch
 from uffmig.runtimes.trt.installs import TensorRT
@@ -66,7 +66,7 @@ class Verifier:
             match = not_run(name, reference.why)
         else:
             match = self._match(name, samples, reference, run_others(first.run, others))
-        return [self._response(samples), match]
+        return [self._response(samples, reference), match]
 
     def check(
         self, subject: str, runtime: Runtime, max_batch: int | None = None, where: str = "", *, ranges: bool = True
@@ -121,12 +121,14 @@ class Verifier:
         match = self._worded(name, self.results, self.expected, self._batches(samples.feeds))
         return self._in_other_ranges(match, elsewhere)
 
-    def _response(self, samples: Samples) -> Check:
+    def _response(self, samples: Samples, reference: Runtime) -> Check:
         flaws, option = list(self._flaws.items()), "--inputs"
         if not flaws:
             return passed(RESPONDS, f"on {samples.description}")
         if self.judge.detector:
             flaws, option = flaws[:1], "--images"
+        if isinstance(reference, Replay):  # which dictates the inputs
+            option = "another --reference"
         found = "; ".join(f"{name} {flaw.value}" for name, flaw in flaws)
         detail = f"{found}, on {samples.description}. Try real data with {option}"
         return failed(RESPONDS, detail) if any(flaw.is_failure for _, flaw in flaws) else not_run(RESPONDS, detail)

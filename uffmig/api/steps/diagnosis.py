@@ -53,7 +53,7 @@ def diagnose(
         if file.format == formats.ONNX:
             return _onnx(file, target, options, settings, progress)
         file.is_shared = True
-        if file.format in _UFF and target.is_before(_WITHOUT_UFF) and not target.is_default:
+        if file.format == formats.UFF and target.is_before(_WITHOUT_UFF) and not target.is_default:
             return _old_parser(load(file, options, progress), target, settings, progress), ()
         return _source(file, target, options, settings, progress), ()
 

@@ -224,7 +224,8 @@ class Migration:
         except InputError as error:
             wanted = parse_target(self.options.get("target"))
             if not wanted.is_default and not wanted.includes(trt.is_rtx, trt.version):
-                raise MissingComponentError(f"{wanted.label} is not at hand to judge. Here, {error}") from error
+                lack = f"{wanted.label} is not at hand to judge: name its Python with --tensorrt."
+                raise MissingComponentError(f"{lack} Here, {error}") from error
             target = None if trt.is_rtx or self.options.get("target") else older_target(trt.version)
             if target is None:
                 raise

@@ -42,7 +42,7 @@ def _advice(refusal: Refusal) -> str:
     if not refusal.remedy:
         return ""
     remedy = f"`uffmig fix` {refusal.remedy}." if refusal.mendable else f"By hand: {refusal.remedy}."
-    if refusal.rule.startswith(("uff", "needs")):
+    if refusal.rule.startswith(("uff", "needs")) or refusal.rule == "plugin":  # which no release ends
         return remedy
     release = refusal.accepted_from or "no release"
     onward = " on" if release[-1].isdigit() else ""
