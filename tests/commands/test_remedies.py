@@ -146,3 +146,9 @@ def test_the_examples_of_help_run(command, cli, tmp_path):
 def test_help_leaves_few_options_without_a_purpose(cli):
     general = cli("migrate", "--help").out.split("Options:\n")[1].split("\n\n")[0]
     assert re.findall(r"--[\w-]+", general) == ["--out", "--jobs", "--json", "--help"]
+
+
+def test_a_text_dump_is_named_as_one_for_an_old_target_too(cli):
+    assert cli("convert-to-uff", "model.pb", "-o", "dumped.uff", "-t").status == 0
+    (blocker,) = uffmig.check("dumped.pbtxt", target="8.5").blockers
+    assert "text dump" in blocker.message
