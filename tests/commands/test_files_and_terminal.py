@@ -73,3 +73,17 @@ assert not {{"tensorflow", "tensorrt_rtx", "onnxruntime", "PIL", "yaml", "libcst
 def test_an_unknown_keyword_is_an_error():
     with pytest.raises(TypeError, match="'shape'"):
         uffmig.inspect(CLASSIFIER, shape={})
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_a_closed_pipe_changes_neither_the_work_nor_the_status(flags, tmp_path):
+    reading, writing = os.pipe()
+    os.close(reading)
+    line = [sys.executable, "-m", "uffmig", "convert", CLASSIFIER, "-o", tmp_path / "m.onnx", *flags]
+    with os.fdopen(writing, "w") as closed:
+        assert subprocess.run(line, stdout=closed, stderr=closed, check=False).returncode == 0
+    assert (tmp_path / "m.onnx").exists()
+
+
+def test_help_cuts_no_summary_short(cli):
+    assert "..." not in cli("--help").out.split("Commands:")[1]

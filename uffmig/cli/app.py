@@ -70,11 +70,11 @@ def main() -> None:
 
 
 def _stop(message: object, status: int) -> NoReturn:
-    from uffmig.cli.views.terminal import show_error
+    from uffmig.cli.views.terminal import discard, show_error
 
     show_error(message)
     try:
         sys.stdout.flush()
-    except OSError:  # Python would try again as it exits, and complain
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError:
+        discard(sys.stdout)
     sys.exit(status)

@@ -1,5 +1,7 @@
 """What --help shows: the options by purpose, and examples."""
 
+import sys
+
 import click
 
 _FEW = 12  # options, which read better as one list
@@ -32,6 +34,9 @@ EXAMPLES = {
 
 
 class Command(click.Command):
+    def get_short_help_str(self, limit: int = 45) -> str:
+        return super().get_short_help_str(sys.maxsize)  # the first sentence, wrapped and not cut off
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {title: [] for title in ("Options", *_GROUPS)}
         for parameter in self.get_params(ctx):

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from pathlib import Path
+from typing import IO, TypeVar
 
 from rich.console import Console
 from rich.padding import Padding
@@ -32,8 +34,21 @@ def plain(content: object, style: str = "") -> Text:
     return Text("\n".join(map(visible, str(content).split("\n"))), style=style)
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit with 1, which here means a failed check, and might do so before the work is done."""
+        self.quiet = True
+        discard(self.file)
+
+
+def discard(stream: IO[str]) -> None:
+    """For one that cannot be written. Python would try again as it exits, and complain."""
+    with Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
 def new_console(*, stderr: bool = False) -> Console:
-    console = Console(stderr=stderr, highlight=False)
+    console = _Console(stderr=stderr, highlight=False)
     if not console.is_terminal:
         console.width = _PIPE_WIDTH
     return console
@@ -60,11 +75,13 @@ def show_error(error: object) -> None:
 
 
 def emit(result: Shown, as_json: bool, show: Callable[[Console, Shown], None]) -> None:
-    if as_json:
-        sys.stdout.write(result.to_json())
-        sys.stdout.flush()  # here a closed pipe or a full disk can still be reported
-    else:
+    if not as_json:
         show(new_console(), result)
+        return
+    try:
+        print(result.to_json(), end="", flush=True)  # here a full disk can still be reported
+    except BrokenPipeError:
+        discard(sys.stdout)
 
 
 def section(console: Console, title: str, rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
