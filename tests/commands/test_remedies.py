@@ -83,6 +83,19 @@ def test_a_choice_is_offered_once_beside_a_fixed_uff(cli, tmp_path):
     assert outcome.out.count("The old engine differs") == 1 and printed(outcome)[0].count("--reading") == 1
 
 
+def test_a_failed_comparison_opens_with_the_other_reading(cli, tmp_path):
+    write(tmp_path / "m.uff", "Softmax", axis=0, orders="N+C")
+    np.savez("engine.npz", image=PLANAR, scores=COMPUTED["engine"])
+    line = ["compare", "engine.npz", "m.uff", "--html", "r.html"]
+    assert cli(*line).status == 1
+    (flags,) = re.findall(r"Compare again with (.*?),", Page(Path("r.html").read_text()).text)
+    assert cli(*line, *flags.split()).status == 0
+
+
+def test_the_recorder_says_why_the_model_did_not_run(cli):
+    assert "nothing says what the plugin Split_TRT computes" in cli("record", "broken.uff", "--script", "kit").out
+
+
 def test_no_remedy_adds_inputs_to_a_reference(cli):
     with np.load("tensorflow.npz") as arrays:
         np.savez("dull.npz", **{name: np.repeat(array[:1], 3, axis=0) for name, array in arrays.items()})

@@ -110,6 +110,9 @@ def comparison_failure(comparison: Comparison) -> Failure | None:
         remedy = "Compare that node's op, attributes and weights in the two models, and correct the one that is wrong."
     else:
         remedy = "Check that both models take the same inputs. To find the node, compare files with inner tensors."
+    flags = " ".join(dict.fromkeys(note.flags for note in comparison.notes if note.flags))
+    if flags:
+        remedy = f"Compare again with {flags}, for the reason that the notes give. If they still differ: {remedy}"
     return Failure(f"{cause}.", _first_node(agreement.trace), Step(remedy))
 
 

@@ -91,5 +91,5 @@ def _bindings_alone(lineup: Lineup, why: UffmigError) -> Candidate:
         raise why from None
     if any(entry.shape is None or entry.dtype is None for entry in found.inputs):
         raise why
-    note = Finding(message="The model does not run here, so nothing shows that it responds to these inputs.")
+    note = Finding(message=f"The model does not run here, so nothing shows that it responds to these inputs. {why}")
     return Candidate(model, found.model_format, "fp32", found.inputs, found.outputs, Absent("", str(why)), notes=[note])
