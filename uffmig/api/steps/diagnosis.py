@@ -53,7 +53,7 @@ def diagnose(
         if file.format == formats.ONNX:
             return _onnx(file, target, options, settings, progress)
         file.is_shared = True
-        if file.format in _UFF and target.is_before(_WITHOUT_UFF) and not target.is_default:
+        if file.format == formats.UFF and target.is_before(_WITHOUT_UFF) and not target.is_default:
             return _old_parser(load(file, options, progress), target, settings, progress), ()
         return _source(file, target, options, settings, progress), ()
 
@@ -163,8 +163,8 @@ def _old_parser(model: SourceModel, target: Target, settings: Settings, progress
         refused += lacking
     unfit = _unfit_nodes(model) if refused or differing else set()
     warnings = [*(_with_remedy(each, unfit) for each in differing), *_lost_ports(run), *_unchecked(run)]
-    given = {**model.options, "tensorrt": settings.pythons}
-    idle = without_effect(given, [*ROUNDING, "tensorrt"], "the UFF parser is predicted, and no engine is built")
+    given, names = {**model.options, "tensorrt": settings.pythons}, [*ROUNDING, "nms", "via", "tensorrt"]
+    idle = without_effect(given, names, "the UFF parser is predicted, and no engine is built")
     return Diagnosis(
         model=model.path,
         model_format=model.format,
