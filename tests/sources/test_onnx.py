@@ -47,11 +47,18 @@ def test_shape_fixes_free_sizes_only(tmp_path):
         uffmig.convert(source, tmp_path / "new.onnx", shapes={"x": (4, 49)})
 
 
-@pytest.mark.parametrize("options", [{"outputs": ["h"]}, {"via": "tf2onnx"}])
+@pytest.mark.parametrize("options", [{"outputs": ["h"]}, {"uff_inputs": {"x": [3, 4, 5]}}])
 @pytest.mark.parametrize("command", [uffmig.convert, uffmig.build, uffmig.migrate])
 def test_options_for_other_formats_are_refused(command, options, tmp_path):
     with pytest.raises(uffmig.InputError, match="is an ONNX model"):
         command(save(dense(), tmp_path / "m.onnx"), tmp_path / "out", **options)
+
+
+@pytest.mark.parametrize("line", ["convert -o n.onnx", "fix -o n.onnx", "check", "build -o n.engine", "migrate -o out"])
+def test_options_that_find_nothing_in_onnx_get_a_note(cli, line, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    outcome = cli(*line.split(), save(dense(), tmp_path / "m.onnx"), "--nms", "unrolled")
+    assert outcome.status == 0 and outcome.out.count("--nms has no effect: m.onnx is an ONNX model") == 1
 
 
 def test_migrate_compares_with_the_original(tmp_path):

@@ -43,7 +43,7 @@ def build(
         InputError: The model was refused, by uffmig or by TensorRT.
         MissingComponentError: TensorRT is not installed.
     """
-    from uffmig.api.steps.destinations import protect_inputs, require_suffix
+    from uffmig.api.steps.destinations import protect_inputs
     from uffmig.api.steps.engine import build_any
     from uffmig.formats.etlt import scratch_in_memory
     from uffmig.formats.model_files import open_model
@@ -52,7 +52,6 @@ def build(
     source, path = Path(model), Path(destination)
     settings = Settings.of(plugin_libs, tensorrt, progress, max_batch, precise)
     protect_inputs(path, source, options, *settings.plugin_libs)
-    require_suffix(path, ".engine", ".plan", ".trt")
     file = open_model(source, options.get("key"))
     with scratch_in_memory(file.encrypted):
         return build_any(file, path, settings, options, progress)

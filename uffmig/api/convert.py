@@ -36,7 +36,7 @@ def convert(
     Raises:
         InputError: The model was refused. `blockers` lists every node at fault.
     """
-    from uffmig.api.steps.destinations import protect_inputs, require_suffix
+    from uffmig.api.steps.destinations import protect_inputs, refuse_suffixes
     from uffmig.api.steps.routes import to_onnx
     from uffmig.compat.deployment.advice import with_detectnet_warning
     from uffmig.formats.etlt import scratch_in_memory
@@ -52,7 +52,7 @@ def convert(
         with workspace():
             loaded = load(open_model(source, options.get("key")), options, progress)
             return write_uff(loaded, bind, progress).save(path, idle)
-    require_suffix(path, ".onnx")
+    refuse_suffixes(path, ".onnx or .uff", ".pb", ".engine", ".plan")
     file = open_model(source, options.get("key"))
     with scratch_in_memory(file.encrypted and options.get("precision") == "fp16"):  # which runs the model
         with workspace():  # which lets go of the decoded file before saving needs the memory

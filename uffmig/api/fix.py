@@ -47,7 +47,7 @@ def fix(
     Raises:
         InputError: The file is neither ONNX nor UFF, or some port is still unknown.
     """
-    from uffmig.api.steps.destinations import protect_inputs, require_suffix
+    from uffmig.api.steps.destinations import protect_inputs, refuse_suffixes
     from uffmig.api.steps.repair import mend_onnx
     from uffmig.formats.model_files import ONNX, UFF, UFF_TEXT, open_model
     from uffmig.lowering.source_model import load
@@ -59,13 +59,13 @@ def fix(
     protect_inputs(path, source, options, data, *settings.plugin_libs)
     file = open_model(source, options.get("key"))
     if file.format == ONNX:
-        require_suffix(path, ".onnx")
+        refuse_suffixes(path, ".onnx", ".uff")
         repair = mend_onnx(file, path, options, data, settings, progress)
         idle = without_effect({"bind": bind}, ["bind"], "it is for writing UFF")
         return replace(repair, notes=(*repair.notes, *idle))
     if file.format not in (UFF, UFF_TEXT):
         raise InputError(f"fix mends UFF and ONNX files, and {source} is a {file.format} file. Use `uffmig convert`.")
-    require_suffix(path, ".uff")
+    refuse_suffixes(path, ".uff, or use `uffmig convert`", ".onnx")
     idle = options_beyond_uff(path, options)
     building = {"inputs": inputs, "plugin_libs": plugin_libs, "tensorrt": tensorrt}
     idle += without_effect(building, building, "fix neither builds nor runs a UFF file")

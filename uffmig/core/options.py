@@ -97,7 +97,9 @@ def without_effect(options: Mapping[str, object], names: Iterable[str], reason: 
     return [Finding(message=f"{flag_of(name)}{NO_EFFECT}{reason}.") for name in names if name in given]
 
 
-def require_onnx_options(source: Path, options: ModelOptions) -> None:
-    """Refuse the options that only mean something for a UFF file or a frozen graph."""
-    if given_options(options) - {"shapes", "key", "target", "precision", "calibration", "all_layers"}:
-        raise InputError(f"{source} is an ONNX model: of the options for reading a model, only --shape applies.")
+def beyond_onnx(source: Path, options: ModelOptions) -> list[Finding]:
+    """Notes on the options that only mean something for a UFF file or a frozen graph. Ignored sizes would mislead."""
+    if options.get("uff_inputs"):
+        raise InputError(f"{source} is an ONNX model, and --uff-input is for the UFF parser. Give --shape instead.")
+    names = ModelOptions.__annotations__.keys() - {"outputs", "shapes", "key", "target", *ROUNDING}
+    return without_effect(options, sorted(names), f"{source.name} is an ONNX model")

@@ -15,6 +15,7 @@ import onnx_ir as ir
 from google.protobuf.message import Message
 
 from uffmig.core.errors import InputError, UffmigError
+from uffmig.core.files import check_destination
 from uffmig.core.findings import group_findings
 from uffmig.core.limits import MAX_FILE_BYTES
 from uffmig.core.workspace import once
@@ -33,7 +34,8 @@ _FIRST_WITH_OPSETS = 3  # the IR version
 _TENSOR_TEXTS = ("name", "doc_string", "external_data", "metadata_props")
 
 
-def read_onnx(file: ModelFile) -> ir.Model:
+def read_onnx(file: ModelFile, *destinations: Path) -> ir.Model:
+    """`destinations` are files that the command will write. One that holds the model's external data is refused."""
     if len(file.content) > MAX_FILE_BYTES:
         file.content = without_weights(file.content, file.path.name)
     proto, folder = file.parse(onnx.ModelProto), file.path.absolute().parent
@@ -81,6 +83,8 @@ def read_onnx(file: ModelFile) -> ir.Model:
         )
     for tensor in _external_tensors(model):
         tensor.base_dir = folder
+    for path in destinations:
+        check_destination(path, *data_files(model))
     return model
 
 

@@ -10,9 +10,8 @@ import onnx_ir as ir
 
 from uffmig.core.collector import collector_paused
 from uffmig.core.errors import InputError
-from uffmig.core.files import check_destination
 from uffmig.core.findings import Finding, group_findings
-from uffmig.core.options import ModelOptions, require_onnx_options, without_effect
+from uffmig.core.options import ModelOptions, beyond_onnx, without_effect
 from uffmig.core.progress import Progress
 from uffmig.core.results import Binding, Conversion, Readings
 from uffmig.core.targets import parse_target
@@ -20,7 +19,7 @@ from uffmig.core.tensors import Feed
 from uffmig.formats.model_files import ModelFile
 from uffmig.formats.onnx_file import save_onnx
 from uffmig.formats.onnx_graphs import bindings_of, constant_outputs, fix_input_sizes
-from uffmig.formats.onnx_model import data_files, plugin_nodes, read_onnx
+from uffmig.formats.onnx_model import plugin_nodes, read_onnx
 from uffmig.lowering.ops.plugins import PLUGIN_DOMAIN
 from uffmig.runtimes.unpadded import Padded
 from uffmig.transforms.precision.options import apply_precision
@@ -84,18 +83,17 @@ class Draft:
 
 
 def onnx_draft(file: ModelFile, options: ModelOptions, progress: Progress, *destinations: Path) -> Draft:
-    """`destinations` are refused if they hold the model's external data."""
-    require_onnx_options(file.path, options)
+    if options.get("outputs"):
+        raise InputError(f"{file.path} is an ONNX model, which keeps its outputs here. `uffmig fix -O` cuts it.")
+    idle = beyond_onnx(file.path, options)
     progress(f"Reading {file.path}")
-    model = read_onnx(file)
-    for path in destinations:
-        check_destination(path, *data_files(model))
+    model = read_onnx(file, *destinations)
     before, shapes = bindings_of(model), options.get("shapes") or {}
     notes = _declare_plugins(model)
     fix_input_sizes(model, shapes, file.path)
     if shapes or any(value.shape is None for value in model.graph.outputs):
         infer_shapes(model)
-    return Draft(model, file.path, file.format, options, before, (*file.notes_given(options), *notes))
+    return Draft(model, file.path, file.format, options, before, (*file.notes_given(options), *idle, *notes))
 
 
 def _declare_plugins(model: ir.Model) -> tuple[Finding, ...]:

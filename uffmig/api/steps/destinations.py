@@ -10,15 +10,11 @@ from uffmig.core.options import ModelOptions, check_options
 from uffmig.formats import model_files as formats
 from uffmig.formats.onnx_model import data_files_of
 
-_MAKERS = {".onnx": "convert", ".uff": "convert", ".engine": "build", ".plan": "build", ".trt": "build"}
 
-
-def require_suffix(destination: Path, *fitting: str) -> None:
-    """Any suffix will do that promises no other format."""
+def refuse_suffixes(destination: Path, fitting: str, *refused: str) -> None:
     suffix = destination.suffix.lower()
-    if suffix not in fitting and suffix in (*_MAKERS, ".pb"):
-        other = f", or use `uffmig {_MAKERS[suffix]}`" if suffix in _MAKERS else ""
-        raise InputError(f"{destination} would be no {suffix} file. Give -o a name that ends in {fitting[0]}{other}.")
+    if suffix in refused:
+        raise InputError(f"{destination} would be no {suffix} file. Give -o a name that ends in {fitting}.")
 
 
 def protect_inputs(destination: Path, model: Path, options: ModelOptions, *others: Path | None) -> None:

@@ -14,7 +14,7 @@ from uffmig.comparison.checks import passed
 from uffmig.core.diagnoses import Diagnosis, Refusal
 from uffmig.core.errors import InputError, WriteError
 from uffmig.core.findings import Finding
-from uffmig.core.options import NO_EFFECT, ROUNDING, ModelOptions, without_effect
+from uffmig.core.options import NO_EFFECT, ROUNDING, ModelOptions, beyond_onnx, without_effect
 from uffmig.core.progress import Progress, quiet
 from uffmig.core.results import Binding, Check, PortUse
 from uffmig.core.targets import Target, parse_target
@@ -66,6 +66,8 @@ def idle_warnings(notes: Iterable[Finding]) -> tuple[Refusal, ...]:
 def _onnx(
     file: formats.ModelFile, target: Target, options: ModelOptions, settings: Settings, progress: Progress
 ) -> tuple[Diagnosis, Sequence[Sighting]]:
+    idle = [*file.notes_given(options), *beyond_onnx(file.path, options)]
+    idle += without_effect(options, ROUNDING, "check keeps the precision")
     with as_given(file, options) as given:
         _, (inputs, _), outcome = open_and_repair(file, options, settings.plugin_libs, progress)
         built, error = try_build(given, target, inputs, settings, file.path)
@@ -73,7 +75,6 @@ def _onnx(
     if error and not blockers:
         said = error.blockers or [Finding(message=built.detail)]
         blockers = _from_findings("tensorrt", said, _INSTALLED)
-    idle = [*file.notes_given(options), *without_effect(options, ROUNDING, "check keeps the precision")]
     diagnosis = Diagnosis(
         model=file.path,
         model_format=file.format,

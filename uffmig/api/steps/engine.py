@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from uffmig.api.steps.old_engine import UffAsGiven, why_converted
-from uffmig.api.steps.repair import read_protected
 from uffmig.api.steps.routes import to_onnx
 from uffmig.compat.fallback.route import Converted
 from uffmig.core.errors import InputError
@@ -17,6 +16,7 @@ from uffmig.core.progress import Progress
 from uffmig.core.results import Engine
 from uffmig.core.targets import older_target
 from uffmig.formats.model_files import ONNX, UFF, ModelFile
+from uffmig.formats.onnx_model import read_onnx
 from uffmig.lowering.draft import Draft
 from uffmig.lowering.translation import Translation
 from uffmig.runtimes.trt.onnx_engines import build_engine
@@ -83,6 +83,6 @@ def _with_notes(engine: Engine, *notes: Finding) -> Engine:
 
 
 def _check_onnx(file: ModelFile, destination: Path) -> None:
-    model = read_protected(file, [destination])
+    model = read_onnx(file, destination)
     infer_shapes(model)
     check_sizes(model, file.path)

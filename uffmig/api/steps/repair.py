@@ -15,16 +15,15 @@ from uffmig.comparison.inputs import InputChoice
 from uffmig.comparison.repair_proof import can_be_fed, inputs_for, same_numbers
 from uffmig.core.diagnoses import Repair
 from uffmig.core.errors import InputError, suggest
-from uffmig.core.files import check_destination
 from uffmig.core.limits import MAX_FILE_BYTES
-from uffmig.core.options import ROUNDING, ModelOptions, require_onnx_options, without_effect
+from uffmig.core.options import ROUNDING, ModelOptions, beyond_onnx, without_effect
 from uffmig.core.progress import Progress
 from uffmig.core.targets import parse_target
 from uffmig.formats.etlt import scratch_in_memory
 from uffmig.formats.model_files import ModelFile
 from uffmig.formats.onnx_file import save_onnx
 from uffmig.formats.onnx_graphs import Bindings, bindings_of, fix_input_sizes
-from uffmig.formats.onnx_model import data_files, read_onnx
+from uffmig.formats.onnx_model import read_onnx
 from uffmig.runtimes.trt.onnx_engines import try_build
 from uffmig.runtimes.trt.settings import Settings
 from uffmig.transforms.repair import findings
@@ -38,8 +37,7 @@ def open_and_repair(
     file: ModelFile, options: ModelOptions, plugin_libs: Sequence[Path], progress: Progress, *destinations: Path
 ) -> tuple[ir.Model, Bindings, Outcome]:
     """The model as the rules leave it, and its bindings before them. No destination may hold its data."""
-    require_onnx_options(file.path, options | {"outputs": ()})
-    size, model = len(file.content), read_protected(file, destinations)
+    size, model = len(file.content), read_onnx(file, *destinations)
     fix_input_sizes(model, options.get("shapes") or {}, file.path)
     _end_at(model, options.get("outputs", ()), file.path)
     before, target = bindings_of(model), parse_target(options.get("target"))
@@ -50,14 +48,6 @@ def open_and_repair(
         moved = Sighting(fault, "")
         outcome.before, outcome.mended = [moved, *outcome.before], [moved, *outcome.mended]
     return model, before, outcome
-
-
-def read_protected(file: ModelFile, destinations: Sequence[Path]) -> ir.Model:
-    """A destination that holds the model's external data is refused."""
-    model = read_onnx(file)
-    for path in destinations:
-        check_destination(path, *data_files(model))
-    return model
 
 
 def _end_at(model: ir.Model, names: Sequence[str], source: Path) -> None:
@@ -78,7 +68,7 @@ def as_given(file: ModelFile, options: ModelOptions, *destinations: Path) -> Ite
     if not options.get("outputs") and len(file.content) <= MAX_FILE_BYTES:
         yield file.plain_path
         return
-    model = read_protected(ModelFile(file.path, file.format, file.content), destinations)
+    model = read_onnx(ModelFile(file.path, file.format, file.content), *destinations)
     _end_at(model, options.get("outputs", ()), file.path)
     with tempfile.TemporaryDirectory(prefix="uffmig-") as scratch:
         save_onnx(model, Path(scratch, "given.onnx"), file.path, validate=False)
@@ -90,6 +80,8 @@ def mend_onnx(
     file: ModelFile, path: Path, options: ModelOptions, data: Path | None, settings: Settings, progress: Progress
 ) -> Repair:
     source, target = file.path, parse_target(options.get("target"))
+    idle = beyond_onnx(source, options)
+    idle += without_effect(options, ROUNDING, "fix keeps the precision, which `uffmig convert` changes")
     with scratch_in_memory(file.encrypted), as_given(file, options, path) as original:
         model, before, outcome = open_and_repair(file, options, settings.plugin_libs, progress, path)
         after = bindings_of(model)
@@ -112,11 +104,7 @@ def mend_onnx(
         outputs_before=before[1],
         inputs=after[0],
         outputs=after[1],
-        notes=(
-            *file.notes_given(options),
-            *without_effect(options, ROUNDING, "fix keeps the precision, which `uffmig convert` changes"),
-            *findings.notes(outcome, before, after),
-        ),
+        notes=(*file.notes_given(options), *idle, *findings.notes(outcome, before, after)),
         target=target.label,
         changes=findings.changes(outcome),
         blockers=blockers,
