@@ -297,6 +297,23 @@ def test_graphsurgeon_edits_the_graphdef_that_it_is_given(script, model, given):
     assert_same(run_uff("model.uff", x=x), [x @ model])
 
 
+def test_edits_to_the_graphdef_of_a_session_reach_the_converter(script):
+    pytest.importorskip("tensorflow")
+    text = """
+        import graphsurgeon as gs, tensorflow as tf, uff
+        with tf.Graph().as_default(), tf.Session() as session:
+            tf.exp(tf.nn.relu(tf.placeholder(tf.float32, [None, 3], name="x"), name="relu"), name="out")
+            graphdef = session.graph_def
+        gs.DynamicGraph(graphdef).forward_inputs("relu")
+        uff.from_tensorflow(graphdef, ["out"], output_filename="edited.uff")
+    """
+    script(text, tensorflow=True)
+    x = -abs(noise(2, 3))
+    assert_same(run_uff("edited.uff", x=x), [np.exp(x)])
+    with pytest.raises(uffmig.UffmigError, match="edited in two ways"):
+        script(text.replace("uff.from_", 'graphdef.node[-1].op = "Abs"; uff.from_'), tensorflow=True)
+
+
 @pytest.mark.parametrize("mode", ["w", "wb"])
 def test_tensorflows_files_take_text_and_bytes(script, mode):
     script(f"""

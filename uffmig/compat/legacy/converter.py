@@ -23,6 +23,7 @@ from uffmig.frontend.maps.edges import read_nodes, source
 from uffmig.frontend.maps.graphs import DynamicGraph
 from uffmig.frontend.maps.nodes import Nodes, create_node, names_of, type_inputs
 from uffmig.frontend.maps.plugin_maps import map_file
+from uffmig.frontend.maps.stand_ins import as_edited
 from uffmig.lowering.uff.conversion import WrittenUff, graphdef_to_uff
 
 _LONGEST_BLOB_SHOWN = 32
@@ -73,7 +74,7 @@ class Converter:
         **unknown: Any,
     ) -> Any:
         """The UFF as bytes; with `return_graph_info`, also the input and the output nodes; with `list_nodes`, None."""
-        graph = DynamicGraph(graphdef)
+        graph = DynamicGraph(as_edited(graphdef))
         sources = [graph._path, self.script, map_file(preprocessor) if preprocessor else None]
         out = Path(output_filename) if output_filename else None
         if out and not list_nodes:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from uffmig.core.errors import UffmigError
+from uffmig.core.errors import InputError, UffmigError
 from uffmig.formats.schema import graphdef_pb2 as pb
 from uffmig.frontend.maps import graphs, nodes
 from uffmig.frontend.maps.tf_names import tensorflow_modules
@@ -60,16 +60,21 @@ def _module_getattr(module: str, fallback: Fallback) -> Callable[[str], Any]:
     return look_up
 
 
+_EDITORS: list[DynamicGraph] = []  # of TensorFlow's own GraphDefs, while the modules are installed
+
+
 @contextlib.contextmanager
 def installed(modules: Modules) -> Iterator[None]:
     before = {name: sys.modules[name] for name in modules if name in sys.modules}
     sys.modules.update(modules)
+    earlier = len(_EDITORS)
     try:
         yield
     finally:
         for name in modules:
             sys.modules.pop(name, None)
         sys.modules.update(before)
+        del _EDITORS[earlier:]
 
 
 class DynamicGraph(graphs.DynamicGraph):
@@ -80,6 +85,26 @@ class DynamicGraph(graphs.DynamicGraph):
         given = graphdef._proto if isinstance(graphdef, graphs.StaticGraph) else graphdef
         if isinstance(given, pb.GraphDef):
             self._proto = given
+        elif nodes.is_message(given, pb.GraphDef):  # TensorFlow's own, which cannot hold our nodes
+            self._foreign, self._digests = given, (_digest(given), _digest(self._proto))
+            _EDITORS.append(self)
+
+
+def as_edited(graphdef: Any) -> Any:
+    """The graph that holds the edits which were meant for this GraphDef, or else that itself."""
+    edited = [each for each in _EDITORS if each._foreign is graphdef and _digest(each._proto) != each._digests[1]]
+    if not edited:
+        return graphdef
+    if len(edited) > 1 or _digest(graphdef) != edited[0]._digests[0]:
+        raise InputError(
+            "This GraphDef of TensorFlow's was edited in two ways, and each saw a copy of its own. "
+            "Make all edits in one DynamicGraph, and convert its as_graph_def()."
+        )
+    return edited[0]
+
+
+def _digest(graphdef: Any) -> int:
+    return hash(graphdef.SerializeToString(deterministic=True))
 
 
 def _handled_by_the_converter(dynamic_graph: graphs.DynamicGraph) -> None:
