@@ -38,6 +38,30 @@ def asserted(y):
         return tf.identity(y)
 
 
+def uniform(y):
+    return tf.random_uniform(tf.shape(y))
+
+
+def repeated(step, y):
+    return tf.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, step(y)), [0, y])[1]
+
+
+def standardized(y, axes):
+    """With the ops of TensorFlow 1's tf.nn.moments."""
+    mean = tf.reduce_mean(y, axes, keepdims=True)
+    return (y - mean) * tf.rsqrt(tf.reduce_mean(tf.squared_difference(y, mean), axes, keepdims=True) + 1e-3)
+
+
+def updating(y):
+    average = tf.Variable(STATS[0], name="average", use_resource=False)
+
+    def updated():
+        with tf.control_dependencies([tf.assign_sub(average, STATS[1])]):
+            return standardized(y, [0, 1, 2])
+
+    return tf.cond(flag("phase"), updated, lambda: inferring(y))
+
+
 FORMS = {
     "keras flag": lambda y: switched(flag("keras_learning_phase", False), y),
     "flag without a default": lambda y: switched(flag("phase"), y),
@@ -49,6 +73,11 @@ FORMS = {
     "select": lambda y: tf.where_v2(flag("phase"), training(y), inferring(y)),
     "dropout": lambda y: inferring(tf.nn.dropout(y, rate=0.3)),
     "dropout with a fed keep_prob": lambda y: inferring(old_dropout(y)),
+    "dropout that scales last": lambda y: inferring(y * tf.floor(0.8 + uniform(y)) / 0.8),
+    "dropout that scales its mask": lambda y: inferring(tf.cast(uniform(y) < 0.8, tf.float32) * 1.25 * y),
+    "dropout that selects": lambda y: inferring(tf.where(uniform(y) > 0.2, y / 0.8, tf.zeros_like(y))),
+    "batch statistics": lambda y: tf.cond(flag("phase"), lambda: standardized(y, [0, 1, 2]), lambda: inferring(y)),
+    "loop for training": lambda y: tf.cond(flag("phase"), lambda: repeated(training, y), lambda: inferring(y)),
     "assert": lambda y: inferring(asserted(y)),
 }
 
@@ -74,6 +103,46 @@ def test_only_inference_is_left(form, tmp_path):
 def test_tensorflow_is_run_in_the_same_mode(form, tmp_path):
     checks = {check.name: check.status for check in uffmig.migrate(graphs(form, tmp_path)[0], tmp_path).checks}
     assert checks["ONNX Runtime matches TensorFlow"] == "passed"
+
+
+def test_tensorflow_runs_a_graph_that_was_frozen_with_its_updates(tmp_path):
+    frozen = freeze(tmp_path / "m.pb", lambda x: tf.tanh(updating(conv(x, 4)), "y"), x=[None, 6, 5, 2])
+    with tf.Session(graph=frozen.graph) as session:
+        session.run(tf.global_variables_initializer())
+        proto = tf.graph_util.convert_variables_to_constants(session, session.graph_def, ["y"])
+    frozen.path.write_bytes(proto.SerializeToString())
+    checks = {check.name: check.status for check in uffmig.migrate(frozen.path, tmp_path / "out").checks}
+    assert checks["ONNX Runtime matches TensorFlow"] == "passed"
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda x: x * 3 * tf.floor(0.8 + uniform(x)),
+        lambda x: x / 0.8 * tf.floor(0.8 + 2 * uniform(x)),
+        lambda x: tf.where(uniform(x) >= 0.2, x / 0.8, -x),
+        lambda x: x * 2 * tf.floor(x + uniform(x)),
+    ],
+    ids=["another factor", "other noise", "another fill", "random rounding"],
+)
+def test_what_only_resembles_dropout_stays(build, tmp_path):
+    with pytest.raises(uffmig.InputError, match="RandomUniform"):
+        uffmig.convert(freeze(tmp_path / "m.pb", build, x=[None, 3]).path, tmp_path / "m.onnx", via="uffmig")
+
+
+def with_a_layer_norm(x):
+    return tf.cond(flag("normalize", True), lambda: standardized(x, [1, 2, 3]), lambda: x)
+
+
+def with_a_gain(x):
+    gain = flag("gain", 3.0)
+    return tf.cond(tf.cast(gain, bool), lambda: x * gain, lambda: x)
+
+
+@pytest.mark.parametrize("build", [with_a_layer_norm, with_a_gain])
+def test_a_default_that_is_no_training_flag_holds(build, tmp_path):
+    frozen = freeze(tmp_path / "m.pb", build, x=[None, 6, 5, 2])
+    assert_same(run_onnx(uffmig.convert(frozen.path, tmp_path / "m.onnx").path, FEED), frozen.run(FEED))
 
 
 def test_a_branch_on_data_stays_and_is_refused_for_uff(tmp_path):

@@ -24,6 +24,9 @@ from uffmig.runtimes.base import RunError
 from uffmig.runtimes.refitted import in_groups
 from uffmig.runtimes.tf_process import INSTALL_TF, is_installed, results_in, worked
 
+# Freezing leaves the updates of a batch norm's averages without their variables, and TensorFlow then refuses the graph.
+_ON_CONSTANTS = {"AssignAdd": "Add", "AssignSub": "Sub", "RefSwitch": "Switch"}
+
 
 class FrozenGraph:
     """Takes feeds that fit the new bindings. `written_batch` is the batch size, if the graph has only one."""
@@ -102,7 +105,7 @@ def _for_inference(proto: pb.GraphDef, mode: InferenceMode, outputs: Sequence[Po
     kept_nodes = [node for name, node in nodes.items() if name in needed]
     result = pb.GraphDef(versions=proto.versions, library=proto.library, node=kept_nodes)
     for node in result.node:
-        node.device = ""
-        for hint in ("_class", "_output_shapes"):
+        node.device, node.op = "", _ON_CONSTANTS.get(node.op, node.op)
+        for hint in ("_class", "_output_shapes", "use_locking"):
             node.attr.pop(hint, None)
     return result

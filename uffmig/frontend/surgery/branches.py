@@ -7,6 +7,7 @@ import re
 import numpy as np
 import onnx_ir as ir
 
+from uffmig.core.walks import reach
 from uffmig.formats.onnx_graphs import inputs, producer
 from uffmig.frontend.graph import Graph, after, attr, constant_of, name_of, new_node
 
@@ -52,14 +53,16 @@ def _root(condition: ir.Value) -> tuple[ir.Node, bool]:
 
 
 def _is_flag(node: ir.Node) -> bool:
-    return node.op_type in _FLAGS and attr(node, "shape", ()) in ((), [], (1,), [1])
+    default = _stated(node)
+    is_truth = default is None or default in (0, 1)  # any other number may be computed with
+    return node.op_type in _FLAGS and is_truth and attr(node, "shape", ()) in ((), [], (1,), [1])
 
 
-def _stated(node: ir.Node) -> bool | None:
-    """The truth of a constant, or of a flag's default."""
+def _stated(node: ir.Node) -> float | None:
+    """The number in a constant, or in a flag's default."""
     has_default = node.op_type == "PlaceholderWithDefault" and node.inputs
     value = constant_of(inputs(node)[0] if has_default else node.outputs[0])
-    return bool(value.item()) if value is not None and value.size == 1 else None
+    return value.item() if value is not None and value.size == 1 else None
 
 
 def _choose_flags(graph: Graph, nodes: list[ir.Node], candidates: list[ir.Node]) -> Flags:
@@ -79,15 +82,22 @@ def _choose_flags(graph: Graph, nodes: list[ir.Node], candidates: list[ir.Node])
 def _training_work(graph: Graph, nodes: list[ir.Node], flags: Flags) -> int:
     """How many of the nodes that still reach an output draw random numbers or take batch statistics."""
     replacements = _propagate(nodes, flags)
-    needed = {producer(replacements.get(value, value)) for _, value in graph.outputs}
-    for node in reversed(nodes):
-        if node in needed:
-            needed.update(producer(replacements.get(value, value)) for value in inputs(node))
-    return sum(
-        node.op_type.startswith(("Random", "StatelessRandom", "SquaredDifference"))
-        or (node.op_type.startswith("FusedBatchNorm") and bool(attr(node, "is_training", True)))
-        for node in needed
-    )
+
+    def producers(values: list[ir.Value]) -> list[ir.Node]:
+        return [producer(replacements.get(value, value)) for value in values]
+
+    needed = reach(producers([value for _, value in graph.outputs]), lambda node: producers(inputs(node)))
+    return sum(node.op_type.startswith(("Random", "StatelessRandom")) or _is_batch_variance(node) for node in needed)
+
+
+def _is_batch_variance(node: ir.Node) -> bool:
+    """A layer norm takes a variance too, but within each item."""
+    if node.op_type.startswith("FusedBatchNorm"):
+        return bool(attr(node, "is_training", True))
+    if node.op_type not in ("Mean", "Sum") or len(node.inputs) != 2:
+        return False
+    squares, axes = producer(inputs(node)[0]), constant_of(inputs(node)[1])
+    return squares.op_type == "SquaredDifference" and (axes is None or 0 in axes)
 
 
 def _propagate(nodes: list[ir.Node], flags: Flags) -> dict[ir.Value, ir.Value]:
@@ -95,10 +105,12 @@ def _propagate(nodes: list[ir.Node], flags: Flags) -> dict[ir.Value, ir.Value]:
     replacements: dict[ir.Value, ir.Value] = {}
     dead: set[ir.Value] = set()
     for node in nodes:
-        arguments, condition = inputs(node), _condition(node)
+        # A loop is dead if its way in is.
+        arguments = [value for value in inputs(node) if producer(value).op_type != "NextIteration"]
+        condition = _condition(node)
         alive = [replacements.get(value, value) for value in arguments if value not in dead]
         if node.op_type == "Merge" and alive:
-            if len(alive) == 1:
+            if len(alive) == 1 and len(arguments) == len(node.inputs):
                 replacements[node.outputs[0]] = alive[0]
         elif len(alive) < len(arguments) or any(control.outputs[0] in dead for control in after(node)):
             dead.update(node.outputs)
@@ -107,7 +119,7 @@ def _propagate(nodes: list[ir.Node], flags: Flags) -> dict[ir.Value, ir.Value]:
             truth = flags.get(root, _stated(root))
             if node.op_type == "Switch" and truth is not None:
                 for port, value in enumerate(node.outputs):
-                    if port == (truth != inverted):
+                    if port == (bool(truth) != inverted):
                         replacements[value] = alive[0]
                     else:
                         dead.add(value)
