@@ -67,6 +67,21 @@ def test_a_training_flag_inside_a_call_is_fixed(tmp_path):
     assert_same(run_onnx(report.conversion.path, FEED), frozen.run(FEED | {"keras_learning_phase": False}))
 
 
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda x: tf.map_fn(lambda item: tf.cond(item[0, 0, 0] > 0, lambda: 1.0, lambda: 2.0), x),
+        lambda x: tf.case([(x[0, 0, 0, 0] > 9, lambda: x), (x[0, 0, 0, 0] < 9, lambda: -x)], exclusive=True),
+    ],
+    ids=["a state that only decides between constants", "an assert before a branch"],
+)
+def test_what_only_control_edges_lead_to(build, tmp_path, monkeypatch):
+    monkeypatch.setattr(pytest.importorskip("tensorflow.python.ops.control_flow_util"), "ENABLE_CONTROL_FLOW_V2", True)
+    frozen = freeze(tmp_path / "m.pb", lambda x: tf.identity(build(x), "y"), x=IMAGE)
+    frozen.path.write_bytes(tf.graph_util.extract_sub_graph(frozen.graph.as_graph_def(), ["y"]).SerializeToString())
+    assert_same(run_onnx(uffmig.convert(frozen.path, tmp_path / "m.onnx", via="uffmig").path, FEED), frozen.run(FEED))
+
+
 def test_a_tf_trt_segment_gives_way_to_its_function(tmp_path):
     frozen = freeze(tmp_path / "m.pb", tf2.function(lambda x: x @ weights(3, 2)), x=IMAGE)
     proto = frozen.graph.as_graph_def()

@@ -41,6 +41,7 @@ OUTPUT_NAMES = {
     "Merge": "output value_index",
     "NonMaxSuppressionV4": "selected_indices valid_outputs",
     "NonMaxSuppressionV5": "selected_indices selected_scores valid_outputs",
+    "StatelessRandomGetKeyCounter": "key counter",
     "Switch": "output_false output_true",
     "TensorArrayV3": "handle flow",
     "TensorListPopBack": "output_handle tensor",
@@ -50,8 +51,8 @@ OUTPUT_NAMES = {
 }
 # Each of these is the first output of any other op that has it. A function with further names is left to TensorFlow.
 FIRST_OUTPUT_NAMES = """
-    activations band crops handle item logsoftmax out output output_handle outputs patches product r0 resized_images
-    result softmax sum tensor y z
+    activations band contents crops handle image item logsoftmax out output output_handle outputs patches product r0
+    resized_images result softmax sum tensor y z
 """
 
 
@@ -218,6 +219,7 @@ class _Inliner:
         self._add(f"{scope}/LoopCond", "LoopCond", [f"{scope}/cond"])
         self._call(f"{scope}/cond", loop.attr["cond"], [f"{name}/Merge" for name in names], callers)
         self._call(f"{scope}/body", loop.attr["body"], [f"{name}/Switch:1" for name in names], callers)
+        self._await(scope, _awaited_by(loop))
         _pass_on(loop, [f"{name}/Exit" for name in names], types)
 
     def _spell_out_branch(self, branch: pb.NodeDef, callers: tuple[str, ...]) -> None:
@@ -237,8 +239,12 @@ class _Inliner:
         for at, (name, dtype) in enumerate(zip(merges, results, strict=True)):
             sides = [f"{scope}/else:{at}", f"{scope}/then:{at}"]
             self._add(name, "Merge", sides, T=pb.AttrValue(type=dtype), N=pb.AttrValue(i=2))
-        self._await(scope, [f"{scope}/else_taken", f"{scope}/then_taken"])
+        self._await(scope, [f"{scope}/else_taken", f"{scope}/then_taken", *_awaited_by(branch)])
         _pass_on(branch, merges, results)
+
+
+def _awaited_by(node: pb.NodeDef) -> list[str]:
+    return [text[1:] for text in node.input if is_control(text)]
 
 
 def _pass_on(node: pb.NodeDef, results: Sequence[str], types: Sequence[pb.DataType]) -> None:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import onnx_ir as ir
 
 from uffmig.core.limits import MAX_CONTROL_NESTING, MAX_LOOP_NESTING
-from uffmig.core.walks import inputs_first
+from uffmig.core.walks import inputs_first, reach
 from uffmig.formats.onnx_graphs import inputs, producer
 from uffmig.frontend.graph import Graph, after, attr, name_of, new_multi_node, spec_of, unaliased
 
@@ -69,8 +69,16 @@ def gather_control_flow(graph: Graph) -> None:
     if not any(node.op_type == "Merge" for node in graph.live_nodes()):
         return
     _bypass_bundles(graph)
-    nodes, places = graph.live_nodes(), _places(graph.live_nodes(controls=True))
-    live = set(nodes)
+    awaited = graph.live_nodes(controls=True)
+    places = _places(awaited)
+
+    def needs(node: ir.Node) -> list[ir.Node]:
+        """Only control edges lead from a branch of constants to its condition."""
+        frame = _frame_of(node, places)
+        return [*node.predecessors(), *([producer(frame.key)] if frame and isinstance(frame.key, ir.Value) else [])]
+
+    live = reach(graph.live_nodes(), needs)
+    nodes = [node for node in dict.fromkeys([*graph.live_nodes(), *awaited]) if node in live]
     merges_before: dict[ir.Node, int] = {}
     groups: dict[tuple[str | ir.Value, int], list[ir.Node]] = {}
     for node in nodes:
