@@ -10,6 +10,8 @@ import uffmig
 from tests.support.frozen import conv, freeze, tf
 from tests.support.models import assert_same, noise, run_onnx
 
+STACKED = "map/TensorArrayStack/TensorArrayGatherV3"
+
 
 def from_a_queue():
     queue = tf.FIFOQueue(8, [tf.int64, tf.float32], [[], [6, 5, 3]])
@@ -28,6 +30,13 @@ def from_a_jpeg():
     return tf.cast(image, tf.float32)[None]
 
 
+def from_a_batch_of_jpegs():
+    def decoded(text):
+        return tf.image.resize_images(tf.image.decode_jpeg(text, 3), (6, 5))
+
+    return tf.map_fn(decoded, tf.placeholder(tf.string, (None,), name="bytes"), dtype=tf.float32)
+
+
 def matches_tensorflow(report):
     return {check.name: check.status for check in report.checks}["ONNX Runtime matches TensorFlow"] == "passed"
 
@@ -38,8 +47,9 @@ def matches_tensorflow(report):
         (from_a_queue, "--shape input:-1x6x5x3", "input:0", noise(2, 6, 5, 3)),
         (from_an_iterator, "--shape next:1:-1x6x5x3", "next:1", noise(2, 6, 5, 3)),
         (from_a_jpeg, "--shape decoded:SIZES", "decoded:0", (abs(noise(6, 5, 3)) * 50).astype(np.uint8)),
+        (from_a_batch_of_jpegs, f"--shape {STACKED}:-1xHxWx3", f"{STACKED}:0", noise(2, 6, 5, 3)),
     ],
-    ids=["queue", "iterator", "jpeg"],
+    ids=["queue", "iterator", "jpeg", "jpegs"],
 )
 def test_the_proposed_cuts_work(source, flag, tensor, data, cli, tmp_path):
     frozen = freeze(tmp_path / "m.pb", lambda: tf.as_string(tf.nn.relu(conv(source(), 4), name="scores"), name="text"))
@@ -48,10 +58,8 @@ def test_the_proposed_cuts_work(source, flag, tensor, data, cli, tmp_path):
     flags = " ".join(re.findall(r"(?m)^To .*, give (.*)$", str(refusal.value)))
     assert flags == f"{flag} -O scores"
     assert flag in str(uffmig.inspect(frozen.path, outputs=["text"]).notes)
-    assert (
-        cli("convert", frozen.path, *shlex.split(flags.replace("SIZES", "6x5x3")), "-o", tmp_path / "m.onnx").status
-        == 0
-    )
+    words = shlex.split(flags.replace("SIZES", "6x5x3").replace("HxW", "6x5"))
+    assert cli("convert", frozen.path, *words, "-o", tmp_path / "m.onnx").status == 0
     with tf.Session(graph=frozen.graph) as session:
         expected = session.run(["scores:0"], {tensor: data})
     name = tensor.removesuffix(":0").replace(":", "_")
@@ -76,6 +84,15 @@ def test_one_port_is_fed_and_the_other_computed(port, tmp_path):
     got = run_onnx(report.conversion.path, {"x": x, "halves_1" if port else "halves": half})
     assert_same(got, [x[:, :3] - half if port else half - x[:, 3:]])
     assert matches_tensorflow(report)
+
+
+def test_indices_that_become_an_input_keep_their_type(tmp_path):
+    def build(words):
+        return tf.gather(noise(9, 4), tf.strings.to_hash_bucket_fast(words, 9, name="ids"))
+
+    frozen, feed = freeze(tmp_path / "m.pb", build, tf.string, words=(None, 3)), {"ids": np.arange(6).reshape(2, 3)}
+    conversion = uffmig.convert(frozen.path, tmp_path / "m.onnx", shapes={"ids": (-1, 3)})
+    assert_same(run_onnx(conversion.path, feed), frozen.run(feed))
 
 
 def test_a_uff_file_starts_at_an_inner_tensor(tmp_path):
@@ -114,3 +131,29 @@ def test_a_graph_with_no_placeholder_gets_its_cut_without_named_outputs(tmp_path
     frozen = freeze(tmp_path / "m.pb", lambda: tf.nn.relu(conv(from_an_iterator(), 4), name="scores"))
     with pytest.raises(uffmig.InputError, match="give --shape next:1:-1x6x5x3"):
         uffmig.convert(frozen.path, tmp_path / "m.onnx")
+
+
+def test_a_rate_of_no_stated_shape_is_not_the_models_input(tmp_path):
+    def build(keep):
+        return tf.tanh(tf.nn.dropout(optional("image"), keep_prob=keep))
+
+    frozen, feed = freeze(tmp_path / "m.pb", build, keep=None), {"image": noise(2, 3)}
+    conversion = uffmig.convert(frozen.path, tmp_path / "m.onnx")
+    assert_same(run_onnx(conversion.path, feed), frozen.run(feed | {"keep": 1}))
+
+
+def test_an_optional_input_behind_layers_is_not_the_models_input(tmp_path):
+    def build():
+        return tf.tanh(tf.placeholder_with_default(conv(from_an_iterator(), 4), (None, 6, 5, 4), "bottleneck"))
+
+    with pytest.raises(uffmig.InputError, match="give --shape next:1:-1x6x5x3"):
+        uffmig.convert(freeze(tmp_path / "m.pb", build).path, tmp_path / "m.onnx")
+
+
+def test_a_dataset_is_no_output(tmp_path):
+    def build(x):
+        iterator = tf.data.make_initializable_iterator(tf.data.Dataset.from_tensor_slices(x).batch(2))
+        return conv(iterator.get_next(name="next"), 4)
+
+    with pytest.raises(uffmig.InputError, match="give --shape next:-1x6x5x3"):
+        uffmig.convert(freeze(tmp_path / "m.pb", build, x=(None, 6, 5, 3)).path, tmp_path / "m.onnx")

@@ -13,6 +13,7 @@ from uffmig.core.walks import reach
 from uffmig.formats.onnx_graphs import inputs, producer
 from uffmig.frontend.graph import Graph, attr, port_of, readers
 from uffmig.frontend.maps.edges import short
+from uffmig.frontend.surgery.control_flow import outermost_holders
 from uffmig.frontend.surgery.layouts import first_layer
 
 _LAYERS = ("Conv", "DepthwiseConv", "MatMul", "BatchMatMul", "Einsum")
@@ -28,6 +29,10 @@ def reads_training_data(node: ir.Node) -> bool:
     return bool(_READS_DATA.search(node.op_type))
 
 
+def is_layer(node: ir.Node) -> bool:
+    return node.op_type.startswith(_LAYERS)
+
+
 def is_control_flow(op: str) -> bool:
     frames = ("Enter", "Exit", "LoopCond", "Merge", "NextIteration", "Switch")
     return op in frames or op.removeprefix("Stateless") in ("Case", "If", "While") or op.startswith(_LISTS)
@@ -40,11 +45,20 @@ def propose_cuts(graph: Graph, at_fault: Collection[ir.Node]) -> list[Finding]:
     def later(node: ir.Node) -> list[ir.Node]:
         return [reader for value in node.outputs for reader in users.get(value, [])]
 
-    layers = [node for node in nodes if node.op_type.startswith(_LAYERS)]
+    def results(node: ir.Node) -> list[ir.Node]:
+        """The file has no name for what a gathered loop gives, and no input can be a list."""
+        if "regions" not in node.meta and node.op_type != "Identity":
+            return []
+        return [reader for reader in later(node) if reader.op_type.startswith(("Identity", *_LISTS))]
+
+    decoding = [holder for node, holder in outermost_holders(graph).items() if reads_training_data(node)]
+    at_fault = {*at_fault, *decoding}
+    layers = list(filter(is_layer, nodes))
     leading, following = reach(layers, ir.Node.predecessors), reach(layers, later)
     early = [node for node in at_fault if node not in following and (node in leading or _starts_the_graph(node))]
+    gathered = reach([node for node in early if "regions" in node.meta], results)
     # tf2onnx takes a loop among the layers, and no cut can lie inside one.
-    front = reach([node for node in early if not is_control_flow(node.op_type)], ir.Node.predecessors)
+    front = reach([*gathered, *(node for node in early if not is_control_flow(node.op_type))], ir.Node.predecessors)
     back = reach([n for n in at_fault if n not in front and not (is_control_flow(n.op_type) and n in leading)], later)
     carrying = reach(layers, lambda node: [reader for reader in later(node) if reader.op_type not in _READ_SIZES])
     # Sizes and lists that are made for those nodes are no results.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from uffmig.core.walks import reach
 from uffmig.formats.onnx_graphs import inputs, producer
 from uffmig.frontend.graph import Graph, Spec, attr, link, name_of, port_of, spec_of
 from uffmig.frontend.maps.edges import port_among
+from uffmig.frontend.surgery.cut_proposals import is_layer, reads_training_data
 
 UNCUT = "/uncut"  # ends the name of a node whose first output became an input, which took that name
 _RESULT_TYPES = ("component_types", "output_types", "dtypes", "Tout", "DstT", "out_type", "output_type")
@@ -23,10 +24,10 @@ _FIRST_INPUT_IS_NO_DATA = ("Concat", "Conv2DBackpropInput", "Fill", "OneHot", "S
 _GIVE_TRUTH = ("All", "Any", "Equal", "Greater", "GreaterEqual", "IsFinite", "IsNan", "Less", "LessEqual", "NotEqual")
 
 
-def cut_at_inputs(graph: Graph, names: Iterable[str]) -> Graph:
+def cut_at_inputs(graph: Graph, names: Sequence[str]) -> Graph:
     """Of a graph as it was read. Names that are no inner tensor are left to the step that binds inputs."""
     named = (_inner_tensor(graph, name) for name in names)
-    ports = list(dict.fromkeys(filter(None, named))) or _defaults_that_hold_the_data(graph)
+    ports = list(dict.fromkeys(filter(None, named))) or _defaults_that_hold_the_data(graph, names)
     if not ports:
         return graph
     renamed = {port.node: port.node + UNCUT for port in ports if not port.number}
@@ -75,17 +76,26 @@ def _inner_tensor(graph: Graph, name: str) -> Port | None:
     return port
 
 
-def _defaults_that_hold_the_data(graph: Graph) -> list[Port]:
-    """Where no plain placeholder takes more than a number, the first optional ones are the model's inputs."""
+def _defaults_that_hold_the_data(graph: Graph, names: Sequence[str]) -> list[Port]:
+    """Where no plain placeholder takes more than a number, the first optional ones are the model's inputs.
+
+    One with no shape, stated or given, is taken for a flag or a rate. One behind layers is no input.
+    """
+    given = {port_among(name, graph.nodes).node for name in names}
     optional = []
-    for node in graph.nodes.values():
-        if node.op_type == "Placeholder" and attr(node, "shape", None) != ():
+    for name, node in graph.nodes.items():
+        if not node.op_type.startswith("Placeholder") or attr(node, "shape", None) == ():
+            continue
+        if node.op_type == "Placeholder" and (name in given or attr(node, "shape", None)):
             return []
-        if node.op_type == "PlaceholderWithDefault" and node.inputs and attr(node, "shape", None) != ():
+        if node.op_type == "PlaceholderWithDefault" and node.inputs:
             default = attr(producer(inputs(node)[0]), "value", None)
             if not isinstance(default, np.ndarray) or default.size > 1:
                 optional.append(node)
-    later = reach([reader for node in optional for reader in node.successors()], ir.Node.successors)
+    if not optional:
+        return []
+    layers = filter(is_layer, reach(filter(reads_training_data, graph.nodes.values()), ir.Node.successors))
+    later = reach([reader for node in (*optional, *layers) for reader in node.successors()], ir.Node.successors)
     return [Port(name_of(node)) for node in optional if node not in later]
 
 
@@ -108,6 +118,8 @@ def _type_of(value: ir.Value) -> np.dtype[Any] | None:
     for reader, index in value.uses():
         if index == 0 and reader.op_type not in _FIRST_INPUT_IS_NO_DATA:
             stated += [spec_of(reader).attrs[name] for name in ("SrcT", "T") if name in spec_of(reader).attrs]
+        if index == 1 and "Tindices" in spec_of(reader).attrs:
+            stated.append(spec_of(reader).attrs["Tindices"])
     if node.op_type == "TopKV2" and number:
         stated.append(attr(node, "index_type", np.dtype("int32")))
     stated += [attrs[name] for name in ("dtype", "T", "Tparams") if name in attrs]

@@ -136,8 +136,12 @@ def _bind_shape(graph: Graph, entry: Input, given: Sequence[int] | None, first: 
     elif entry.shape is None:
         example = first.example_shape if first else "-1xHxWxC"
         word = shell_word(entry.name)
-        old_call = f", or the old registerInput call with --uff-input {word},C,H,W" if is_uff else ""
-        raise NodeError(f"the file has no shape for this input. Give it with --shape {word}:{example}{old_call}.")
+        other = ""
+        if is_uff:
+            other = f", or the old registerInput call with --uff-input {word},C,H,W"
+        elif not first:
+            other = f", or with --shape {word}: if it is one number"
+        raise NodeError(f"the file has no shape for this input. Give it with --shape {word}:{example}{other}.")
     elif is_uff and first and len(entry.shape) == 3:
         entry.shape = (-1, *entry.shape)  # hand-built files leave the batch out
     # Plugin maps declare their own input as the application registers it.

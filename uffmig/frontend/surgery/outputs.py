@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import onnx_ir as ir
 
@@ -19,6 +19,7 @@ from uffmig.frontend.surgery.cuts import cut_inputs
 
 # Ends of a graph that are there for training, saving or checking.
 _NOT_RESULTS = ("Apply", "Assert", "Assign", "Const", "NoOp", "Placeholder", "ResourceApply", "Restore", "Save")
+_SINKS = ("Summary", "Dataset", "DatasetV2", "MakeIterator")
 
 
 def select_outputs(graph: Graph, names: Sequence[str]) -> None:
@@ -29,7 +30,10 @@ def select_outputs(graph: Graph, names: Sequence[str]) -> None:
     elif not graph.outputs:
         if any(node.op_type.startswith(("Apply", "ResourceApply")) for node in graph.nodes.values()):
             raise InputError(f"{graph.path} still holds its optimizer, so its ends are no results. Name them with -O.")
-        graph.outputs = [(port_of(value), value) for value in _ends(graph)]
+        # What only the other inputs lead to may be the part that was cut off.
+        fed = cut_inputs(graph) or [node for node in graph.nodes.values() if node.op_type.startswith("Placeholder")]
+        ends = _ends(graph, fed) or _ends(graph, filter(reads_training_data, graph.nodes.values()))
+        graph.outputs = [(port_of(value), value) for value in ends]
         if not graph.outputs:
             raise InputError(f"{graph.path}: found no node that looks like an output. Name the outputs with -O.")
         for port, value in graph.outputs:
@@ -53,12 +57,9 @@ def _resolve(graph: Graph, name: str) -> list[Port]:
     return [port]
 
 
-def _ends(graph: Graph) -> list[ir.Value]:
-    """The outputs of the nodes that depend on an input and that nothing reads."""
-    fed = {node for node in graph.nodes.values() if node.op_type.startswith("Placeholder")}
-    fed = set(cut_inputs(graph)) or fed  # what only the other inputs lead to may be the part that was cut off
-    fed = fed or set(filter(reads_training_data, graph.nodes.values()))
-    fed = reach(fed, lambda node: () if _packs_detections(node) else node.successors())
+def _ends(graph: Graph, starts: Iterable[ir.Node]) -> list[ir.Value]:
+    """The outputs of the nodes that depend on one of `starts` and that nothing reads."""
+    fed = reach(starts, lambda node: () if _packs_detections(node) else node.successors())
     awaited = {control for node in graph.nodes.values() for control in after(node)}
     ends: list[ir.Value] = []
     for node in graph.nodes.values():
@@ -88,4 +89,4 @@ def _is_result(node: ir.Node) -> bool:
     if node.op_type == "Exit" and any(other.successors() for other in _exits_beside(node)):
         return False  # a counter, or a last state, of a loop whose result goes on
     is_pivot = name_of(node).endswith(("switch_t", "switch_f")) and producer(inputs(node)[0]).op_type == "Switch"
-    return not (is_pivot or node.op_type.startswith(_NOT_RESULTS) or node.op_type.endswith("Summary"))
+    return not (is_pivot or node.op_type.startswith(_NOT_RESULTS) or node.op_type.endswith(_SINKS))
