@@ -208,6 +208,31 @@ def test_a_tensorflow_1_saved_model_takes_its_signatures_names(tmp_path):
     assert_same(run_onnx(conversion.path, {"a": a, "b": b}), [np.maximum((b - 2 * a) @ weights(4, 3), 0)])
 
 
+def test_a_signature_may_have_the_names_of_tensors_as_keys(tmp_path):
+    with tf.Graph().as_default(), tf.Session() as session:
+        given = [tf.placeholder(tf.float32, (None, 4), name) for name in ("x", "x_1")]
+        result = tf.matmul(given[0] - 2 * given[1], tf.Variable(weights(4, 3)), name="dense/y")
+        session.run(tf.global_variables_initializer())
+        tf.saved_model.simple_save(session, str(tmp_path / "saved"), {x.name: x for x in given}, {result.name: result})
+    a, b = noise(2, 4), noise(2, 4, seed=1)
+    conversion = uffmig.convert(tmp_path / "saved", tmp_path / "m.onnx", via="uffmig")
+    assert [entry.name for entry in conversion.outputs] == ["dense/y"]
+    assert_same(run_onnx(conversion.path, {"x": a, "x_1": b}), [(a - 2 * b) @ weights(4, 3)])
+
+
+def test_a_loop_that_repeats_an_outer_name_converts_and_its_noise_is_told_of(tmp_path, monkeypatch):
+    monkeypatch.setattr(pytest.importorskip("tensorflow.python.ops.control_flow_util"), "ENABLE_CONTROL_FLOW_V2", True)
+
+    def build(x):
+        _, total = tf.while_loop(lambda i, _: i < 7, lambda i, total: (i + 2, total + x[:, i]), [1, x[:, 0]])
+        return total + tf.random_normal(tf.shape(total), stddev=1e-9)
+
+    frozen, feed = freeze(tmp_path / "m.pb", build, x=(None, 7, 5)), {"x": noise(3, 7, 5)}
+    conversion = uffmig.convert(frozen.path, tmp_path / "m.onnx", outputs=frozen.outputs)
+    assert "keeps these random numbers" in str(conversion.notes)
+    assert_same(run_onnx(conversion.path, feed), frozen.run(feed))
+
+
 def test_a_model_that_takes_strings_is_written_and_its_cut_is_named(tmp_path):
     def build():
         numbers = tf.strings.to_number(tf.placeholder(tf.string, (None, 3), name="text"), name="numbers")

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import onnx
 import onnx_ir as ir
-from onnx_ir.passes.common import RemoveUnusedNodesPass, ShapeInferencePass
+from onnx_ir.passes.common import NameFixPass, RemoveUnusedNodesPass, ShapeInferencePass
 
 from uffmig.core.limits import TF2ONNX_SECONDS, TF2ONNX_SECONDS_PER_BYTE, TF2ONNX_SECONDS_PER_NODE
 from uffmig.formats.onnx_file import check_validity
@@ -33,6 +33,7 @@ def convert_graphdef(proto: pb.GraphDef, inputs: Sequence[str], outputs: Mapping
     left = sorted({node.op_type for node in plugin_nodes(model)})
     if left:
         raise RunError(f"it has no ONNX form for {', '.join(left)}")
+    NameFixPass()(model)  # a loop's body may repeat a name from around it
     try:
         check_validity(ir.to_proto(model))
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:

@@ -149,7 +149,8 @@ def through_tf2onnx(model: SourceModel, translation: Translation, reason: str, p
     done = Finding(message=f"Converted by tf2onnx, since {reason}. `uffmig migrate` compares it with TensorFlow.")
     blockers = _text_blockers(onnx)
     cuts = translation.cut_proposals() if blockers else []
-    notes = (*model.notes, done, *group_findings([*graph.notes, *_batch_notes(bound)]), *blockers, *cuts)
+    remarks = group_findings([*graph.notes, *_batch_notes(bound), *_noise_notes(onnx)])
+    notes = (*model.notes, done, *remarks, *blockers, *cuts)
     names = [short(port) for port, _ in graph.outputs]
     results = tuple(replace(new, name=name) for name, new in zip(names, bindings_of(onnx)[1], strict=True))
     before = tuple(map(declared_binding, bound)), results
@@ -232,6 +233,12 @@ def _prepared(model: SourceModel, translation: Translation, text_inputs: set[str
                 declared = entry.declared[0]
             entry.shape = (translation.lowering.builder.freed_batch or declared, *entry.shape[1:])
     return graph, bound
+
+
+def _noise_notes(model: ir.Model) -> list[tuple[str, str]]:
+    message = "The model keeps these random numbers, as the graph does. If they serve training, export it without them."
+    drawn = (node for node in model.graph.all_nodes() if node.op_type.startswith(("Random", "Multinomial")))
+    return [(node.name or node.op_type, message) for node in drawn]
 
 
 def _batch_notes(bound: Sequence[Input]) -> list[tuple[str, str]]:

@@ -60,7 +60,7 @@ def _decoded(file: formats.ModelFile) -> OriginalGraph:
 def freeze(folder: Path, saved: SavedModel) -> pb.GraphDef:
     if not is_installed("tensorflow", "tf2onnx"):
         raise MissingComponentError(f"{folder} is a SavedModel, which needs TensorFlow and tf2onnx: {INSTALL_TF}.")
-    both = {entry.name for entry in saved.inputs} & {entry.name for entry in saved.outputs}
+    both = {_node_for(entry.name) for entry in saved.inputs} & {_node_for(entry.name) for entry in saved.outputs}
     if both:
         raise InputError(f"{folder} has an input and an output named {min(both)}. Save it with distinct names.")
     try:
@@ -72,16 +72,22 @@ def freeze(folder: Path, saved: SavedModel) -> pb.GraphDef:
             _require_variables(folder)
         raise InputError(f"TensorFlow cannot load and freeze the SavedModel {folder}: {error}") from error
 
-    names = {key: f"{key}/in_the_graph" for key in (*fed, *fetched)}  # the keys come first
-    names |= {Port.parse(tensor).node: key for key, tensor in fed.items()}
+    names = {name: f"{name}/in_the_graph" for name in map(_node_for, (*fed, *fetched))}  # the keys come first
+    names |= {Port.parse(tensor).node: _node_for(key) for key, tensor in fed.items()}
     for node in proto.node:
         node.name = names.get(node.name, node.name)
         node.input[:] = [_renamed(text, names) for text in node.input]
         node.attr.pop("_class", None)
     for entry in saved.outputs:
         dtype = pb.AttrValue(type=type_code(np.dtype(entry.dtype)) if entry.dtype else pb.DT_STRING)
-        proto.node.add(name=entry.name, op="Identity", input=[_renamed(fetched[entry.name], names)], attr={"T": dtype})
+        result = _renamed(fetched[entry.name], names)
+        proto.node.add(name=_node_for(entry.name), op="Identity", input=[result], attr={"T": dtype})
     return proto
+
+
+def _node_for(key: str) -> str:
+    """Signatures often have the names of tensors as their keys."""
+    return key.removesuffix(":0")
 
 
 def _require_variables(folder: Path) -> None:
