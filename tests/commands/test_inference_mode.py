@@ -130,6 +130,14 @@ def test_what_only_resembles_dropout_stays(build, tmp_path):
         uffmig.convert(freeze(tmp_path / "m.pb", build, x=[None, 3]).path, tmp_path / "m.onnx", via="uffmig")
 
 
+def test_a_number_that_a_flag_chooses_has_the_shape_of_the_other_side(tmp_path):
+    frozen = freeze(
+        tmp_path / "m.pb", lambda x: [tf.where_v2(flag("training", False), x, 0.5), tf.tanh(x)], x=[None, 6, 5, 2]
+    )
+    conversion = uffmig.convert(frozen.path, tmp_path / "m.onnx", outputs=frozen.outputs, via="uffmig")
+    assert_same(run_onnx(conversion.path, FEED), frozen.run(FEED))
+
+
 def with_a_layer_norm(x):
     return tf.cond(flag("normalize", True), lambda: standardized(x, [1, 2, 3]), lambda: x)
 

@@ -124,5 +124,13 @@ def _propagate(nodes: list[ir.Node], flags: Flags) -> dict[ir.Value, ir.Value]:
                     else:
                         dead.add(value)
             elif node.op_type != "Switch" and root in flags:
-                replacements[node.outputs[0]] = alive[1 if truth != inverted else 2]
+                chosen, other = (alive[1], alive[2]) if truth != inverted else (alive[2], alive[1])
+                if node.op_type == "Select" or not _may_be_broadcast(chosen, other):
+                    replacements[node.outputs[0]] = chosen
     return replacements
+
+
+def _may_be_broadcast(chosen: ir.Value, other: ir.Value) -> bool:
+    """A constant takes its shape from the side that is not chosen, which then has to stay."""
+    constant, other_constant = constant_of(chosen), constant_of(other)
+    return constant is not None and (other_constant is None or other_constant.shape != constant.shape)
