@@ -86,6 +86,8 @@ def byte_images(image):
         tf.cast(tf.cast(image, tf.int32) * 9 - 300, tf.uint8),
         tf.cast(image, tf.float32),
         tf.cast(tf.argmax(image, 3), tf.uint8),
+        tf.cast(tf.cast(tf.maximum(image, 130), tf.int8), tf.float32),
+        tf.cast(tf.cast(tf.cast(image, tf.int32) * 9, tf.uint16), tf.uint8),
         image > 30,
     ]
 
@@ -96,6 +98,7 @@ def quantized(x):
         tf.fake_quant_with_min_max_vars(x, 0.2, 1.5, num_bits=4, narrow_range=True),
         tf.fake_quant_with_min_max_vars_per_channel(x, -abs(weights(4)), abs(weights(4, seed=1))),
         x + tf.fake_quant_with_min_max_vars(x, 0.0, 0.0),
+        tf.fake_quant_with_min_max_vars_per_channel(x, [-1.1, 0, 0, -0.3], [0.9, 0, 2.1, 0]),
     ]
 
 

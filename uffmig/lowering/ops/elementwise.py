@@ -61,8 +61,11 @@ def convert_type(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
         raise UnsupportedError(
             "casts to a type that the file cannot state or TensorRT lacks. Convert the frozen graph."
         )
-    if dtype == np.uint8 and x.dtype.kind == "i":  # bytes end up as float32, which would not wrap around
+    # Bytes end up as float32, which would not wrap around.
+    if dtype == np.uint8 and x.dtype.kind in "iu" and x.dtype != dtype:
         x = floor_mod(b, node, cast(b, x, np.int32), b.const(256, np.int32))
+    elif dtype == np.int8 and x.dtype == np.uint8:
+        x = cast(b, x, np.int32)
     return cast(b, x, dtype)
 
 
@@ -149,11 +152,13 @@ def fake_quantize(b: Builder, node: ir.Node, x: Tensor, *limits: Tensor) -> Tens
     if low is None or high is None:
         raise UnsupportedError("its range is computed at run time, as in training. Export the evaluation graph.")
     first, last = np.float32(attr(node, "narrow_range", False)), np.float32(2 ** attr(node, "num_bits", 8) - 1)
-    if not (low.any() or high.any()):  # a range that was never trained
+    has_range = (low != 0) | (high != 0)  # one that was never trained, or a pruned channel's, gives zeros
+    if not has_range.any():
         return b.op("Mul", x, b.const(0, x.dtype))
+    high = np.where(has_range, high, np.float32(1))
     step = (high - low) / (last - first)
     zero = np.floor((first - low / step).clip(first, last) + np.float32(0.5))
-    least, most = b.const((first - zero) * step), b.const((last - zero) * step)
+    least, most = b.const((first - zero) * step), b.const((last - zero) * step * has_range)
     shifted = b.op("Sub", b.op("Max", b.op("Min", x, most), least), least)
     levels = b.op("Add", b.op("Mul", shifted, b.const((last - first) / (high - low))), b.const(0.5, x.dtype))
     return b.op("Add", b.op("Mul", b.op("Floor", levels), b.const(step)), least)
