@@ -74,6 +74,7 @@ def lists(x):
         raw.TensorListGather(input_handle=given, indices=[4, 0], **kinds),
         raw.TensorListLength(input_handle=given),
         raw.TensorArraySizeV3(handle=array.handle, flow_in=array.flow),
+        tf.TensorArray(tf.bool, 2).write(1, x > 0).write(0, x < 1).stack(),
     )
 
 

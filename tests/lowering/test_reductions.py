@@ -28,6 +28,8 @@ def ranking(x):
     return [
         *(op(x, axis) for op, axis in product([tf.argmax, tf.argmin], [0, 1, -1])),
         tf.argmax(tf.round(x), 2, output_type=tf.int32),
+        *(op(x > 0, 2) for op in (tf.argmax, tf.argmin)),
+        tf.one_hot(tf.argmax(x, 1), 7, True, False),
         tf.argmax(tf.cast(x * 3, tf.int32), 2),
         tf.argmax(x[0, 0, 0]),
         *tf.nn.top_k(x[0, 0, 0], 2),

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from tests.lowering.harness import case, check, each
@@ -94,3 +95,7 @@ def test_arithmetic_on_fixed_sizes_is_folded(batch, tmp_path):
 
     counts = op_counts(check(case(build, x=(batch, 7, 10, 4)), tmp_path).path)
     assert counts == {"Transpose": 2, "Conv": 1, "Resize": 1, "Slice": 1, "Reshape": 1}
+
+
+def test_a_scalar_can_be_tiled(tmp_path):
+    check(case(lambda x: tf.tile(x, np.zeros(0, np.int32)) + 1, x=()), tmp_path)

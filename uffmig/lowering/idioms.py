@@ -49,6 +49,12 @@ def same_type(b: Builder, *tensors: Tensor) -> list[Tensor]:
     return list(tensors)
 
 
+def where(b: Builder, condition: Tensor, yes: Tensor, no: Tensor, shape: Sequence[Dim] | None = None) -> Tensor:
+    if yes.dtype == bool:  # ONNX Runtime has no Where for BOOL, and TensorRT-RTX can fail on And with a constant
+        return cast(b, b.op("Where", condition, cast(b, yes, np.int32), cast(b, no, np.int32), shape=shape), bool)
+    return b.op("Where", condition, yes, no, shape=shape)
+
+
 def transpose(b: Builder, x: Tensor, perm: Sequence[int]) -> Tensor:
     return x if list(perm) == list(range(x.rank)) else b.op("Transpose", x, perm=list(perm))
 

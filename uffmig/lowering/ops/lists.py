@@ -14,7 +14,7 @@ from uffmig.core.errors import UnsupportedError
 from uffmig.formats.onnx_graphs import inputs
 from uffmig.frontend.graph import attr, constant_of, origin
 from uffmig.lowering.builder import Builder
-from uffmig.lowering.idioms import cast, reshape, sizes_in, sizes_of, unsqueeze
+from uffmig.lowering.idioms import cast, reshape, sizes_in, sizes_of, unsqueeze, where
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.tensor import Dim, Tensor, is_static
 
@@ -109,7 +109,7 @@ def write(b: Builder, node: ir.Node, _handle: Tensor, index: Tensor, item: Tenso
     whole = _with_room_for(b, items, row)
     places = b.op("Range", b.ints(0), reshape(b, length_of(b, whole), []), b.ints(1), shape=whole.shape[:1])
     column = reshape(b, cast(b, places, index.dtype), [whole.shape[0], *[1] * item.rank])
-    return b.op("Where", b.op("Equal", column, reshape(b, index, [])), row, whole, shape=whole.shape)
+    return where(b, b.op("Equal", column, reshape(b, index, [])), row, whole, whole.shape)
 
 
 @lowers("TensorArraySizeV3")

@@ -8,7 +8,7 @@ import onnx_ir as ir
 from uffmig.core.errors import NodeError
 from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import BatchIsFixedError, Builder
-from uffmig.lowering.idioms import cast, squeeze, unsqueeze
+from uffmig.lowering.idioms import cast, squeeze, unsqueeze, where
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.tensor import Tensor, has_batch
 
@@ -31,7 +31,8 @@ def reduce(b: Builder, node: ir.Node, x: Tensor, axes: Tensor) -> Tensor:
 def arg_extreme(b: Builder, node: ir.Node, x: Tensor, axis: Tensor) -> Tensor:
     along = x.axis(axis.integer("axis"))
     lead = [0] if x.rank == 1 else []  # TensorRT ranks only in tensors of two or more axes
-    indices = b.op(node.op_type, unsqueeze(b, x, lead), axis=along + len(lead), keepdims=0)
+    numbers = cast(b, x, np.float32) if x.dtype == bool else x
+    indices = b.op(node.op_type, unsqueeze(b, numbers, lead), axis=along + len(lead), keepdims=0)
     return cast(b, squeeze(b, indices, lead), attr(node, "output_type", np.int64))
 
 
@@ -60,4 +61,4 @@ def one_hot(b: Builder, node: ir.Node, indices: Tensor, depth: Tensor, on: Tenso
         raise NodeError(f"its depth {count} is out of range. Export the graph again.")
     classes = b.const(np.arange(count).reshape([-1] + [1] * (indices.rank - axis)), np.int32)
     column = b.op("Unsqueeze", cast(b, indices, np.int32), b.ints([axis]))
-    return b.op("Where", b.op("Equal", column, classes), on, off)
+    return where(b, b.op("Equal", column, classes), on, off)

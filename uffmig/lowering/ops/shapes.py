@@ -138,6 +138,8 @@ def _join(b: Builder, parts: list[Tensor], axis: int) -> Tensor:
 def tile(b: Builder, node: ir.Node, x: Tensor, multiples: Tensor) -> Tensor:
     counts = sizes_in(b, multiples)
     b.require_equal(len(counts), x.rank, f"has {len(counts)} multiples for {show(x.shape)}. Check --shape.")
+    if not x.rank:  # TensorRT-RTX crashes on a scalar's Tile
+        return x
     if b.freed_batch and any(count != 1 and not is_static([n]) for n, count in zip(x.shape, counts, strict=True)):
         raise BatchIsFixedError
     return b.op("Tile", x, cast(b, multiples, np.int64), shape=list(map(math.prod, zip(x.shape, counts, strict=True))))
