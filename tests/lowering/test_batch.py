@@ -73,6 +73,20 @@ def test_items_that_mix_keep_the_batch(build, declared, tmp_path):
     assert conversion.inputs[0].shape == (declared, *ITEM)
 
 
+PER_ITEM = {
+    "einsum": lambda x: tf.einsum("nhwc,nck->nhwk", x, weights(2, 3, 5)),
+    "einsum_with_ellipsis": lambda x: tf.einsum("...c,...c->...", x, weights(2, 1, 6, 3)),
+    "gather": lambda x: tf.gather(x, [[0, 3, 1], [2, 2, 0]], batch_dims=1),
+    "lengths": lambda x: tf.reverse_sequence(x, [2, 4], seq_axis=1),
+    "broadcast": lambda x: x + raw.BroadcastTo(input=weights(2, 1, 6, 3), shape=raw.Shape(input=x)),
+}
+
+
+@pytest.mark.parametrize("build", PER_ITEM.values(), ids=PER_ITEM.keys())
+def test_a_constant_with_a_row_for_each_item_keeps_the_batch(build, tmp_path):
+    assert check(case(build, x=(2, *ITEM)), tmp_path).inputs[0].shape == (2, *ITEM)
+
+
 def test_a_free_batch_that_a_reshape_pins_becomes_fixed(tmp_path):
     conversion = check(case(lambda x: tf.reshape(x, [BATCH * 4, 18]), x=(None, *ITEM)), tmp_path)
     assert conversion.inputs[0].shape == (BATCH, *ITEM)

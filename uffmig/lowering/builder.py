@@ -260,6 +260,10 @@ class Builder:
         operands = inputs[:1] if op in _TAKE_A_SHAPE else inputs
         if outputs[0].symbolic is None and any(map(_holds_batch_size, operands)):
             raise BatchIsFixedError  # an item's result would depend on how many there are
+        if op == "Expand":
+            aligned = zip(inputs[0].shape[::-1], outputs[0].shape[::-1], strict=False)
+            if any(has_batch(new) and old not in (1, new) for old, new in aligned):
+                raise BatchIsFixedError  # it has a row for each stated item
         if not any(has_batch(size) for tensor in inputs for size in tensor.shape):
             return
         places = [_batch_axis(tensor) for tensor in outputs]

@@ -73,7 +73,7 @@ class _Window:
             rests = [(size - 1) % stride] if isinstance(size, int) else range(stride)
             totals = [max(reach - rest - 1, 0) for rest in rests]
             if totals[0] // 2 != totals[-1] // 2:  # only the front must be the same for every size
-                if self.reach != self.kernel or any(r < s for r, s in zip(self.reach, strides, strict=True)):
+                if max(self.spatial("dilations")) > 1 or any(r < s for r, s in zip(self.reach, strides, strict=True)):
                     raise UnsupportedError("this strided SAME window needs a fixed input size. Give it with --shape.")
                 return {"auto_pad": "SAME_UPPER"}
             before.append(totals[0] // 2)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import onnx_ir as ir
 
+from uffmig.core.errors import UnsupportedError
 from uffmig.core.limits import check_table
 from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import Builder
@@ -69,6 +70,8 @@ def local_response_norm(b: Builder, node: ir.Node, x: Tensor) -> Tensor:
         if 1 < window <= _MAX_LRN_WINDOW and min(alpha, beta, bias) > 0:
             # ONNX divides alpha by the window; TensorFlow does not.
             return b.op("LRN", t, size=window, alpha=alpha * window, beta=beta, bias=bias)
+        if not isinstance(t.shape[1], int):
+            raise UnsupportedError(f"needs a fixed number of channels, and gets {show(x.shape)}. Give it with --shape.")
         check_table(t.shape[1], t.shape[1])
         channels = np.arange(t.shape[1])
         band = alpha * (abs(channels[:, None] - channels) <= radius)

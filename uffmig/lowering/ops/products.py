@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import string
+from collections.abc import Sequence
 
 import onnx_ir as ir
 
@@ -10,7 +11,7 @@ from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import cast, per_region, reshape, transpose
 from uffmig.lowering.registry import lowers
-from uffmig.lowering.tensor import Tensor, show
+from uffmig.lowering.tensor import Dim, Tensor, show
 
 
 @lowers("MatMul")
@@ -50,7 +51,20 @@ def _multiply(b: Builder, left: Tensor, right: Tensor, flip_left: bool, flip_rig
 @lowers("Einsum")
 def einsum(b: Builder, node: ir.Node, *operands: Tensor) -> Tensor:
     equation = attr(node, "equation")
+    _require_matching_sizes(b, equation, operands)
     capitals = sorted(set(equation) & set(string.ascii_uppercase))  # TensorRT reads only small letters
     unused = [letter for letter in string.ascii_lowercase if letter not in equation]
     renamed = equation.translate(str.maketrans(dict(zip(capitals, unused, strict=False))))
     return b.op("Einsum", *operands, equation=renamed)
+
+
+def _require_matching_sizes(b: Builder, equation: str, operands: Sequence[Tensor]) -> None:
+    """ONNX's inference does not compare them. The axes of an ellipsis count from its end, and broadcast."""
+    complaint = f"{equation} does not fit {' and '.join(show(x.shape) for x in operands)}. Check --shape."
+    sizes: dict[str | int, Dim] = {}
+    for term, x in zip(equation.partition("->")[0].replace(" ", "").split(","), operands, strict=False):
+        front, _, back = term.partition("...")
+        labels: list[str | int] = [*front, *range(len(front + back) - x.rank, 0), *back]
+        for label, size in zip(labels, x.shape, strict=False):
+            if isinstance(label, str) or size != 1:
+                b.require_equal(sizes.setdefault(label, size), size, complaint)
