@@ -62,6 +62,16 @@ def test_weights_are_stored_as_they_came(make, files, tmp_path):
         assert_computes(tmp_path / folder / "a.onnx")
 
 
+def test_weights_that_threads_write_side_by_side_come_back_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(onnx_file, "_STRETCH", 5000)
+    rng = np.random.default_rng(0)
+    arrays = [rng.random((7 * size, 41), np.float32).T for size in rng.integers(1, 9, 30)]
+    save_onnx(holding(*arrays), tmp_path / "a.onnx", tmp_path / "source")
+    stored = onnx.load(tmp_path / "a.onnx").graph.initializer
+    for tensor, array in zip(stored, arrays, strict=True):
+        np.testing.assert_array_equal(numpy_helper.to_array(tensor), array)
+
+
 def test_weights_that_one_file_cannot_hold_go_beside_it(tmp_path, monkeypatch):
     monkeypatch.setattr(onnx_file, "MAX_FILE_BYTES", 5000)
     model, path = source(tmp_path)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,6 +19,10 @@ from uffmig.formats.wire import chunks, field_header
 
 _ALIGNMENT = 64  # bytes: runtimes compute on mapped weights in place
 _FRAMING = 32  # bytes: more than the headers around one tensor's data take
+_STRETCH = 2**22  # bytes that a thread writes at a time
+_THREADS = 3
+
+_Streamed = tuple[str, bytes, ir.TensorProtocol]  # a name, what precedes the data, and the data
 
 
 def save_onnx(model: ir.Model, path: Path, source: Path, *, validate: bool = True) -> None:
@@ -41,8 +47,8 @@ def save_onnx(model: ir.Model, path: Path, source: Path, *, validate: bool = Tru
 
     size += sum(tensor.nbytes + _FRAMING for _, tensor in outline.weights)
     if not (outline.weights and (outline.data_files or size > MAX_FILE_BYTES)):
-        with atomic(path) as scratch, scratch.open("wb") as file:
-            _write_whole(outline, file, source)
+        with atomic(path) as scratch:
+            _write_whole(outline, scratch, source)
         return
     data_path = path.with_name(f"{path.name}.data")
     check_destination(data_path, source, *outline.data_files)
@@ -96,7 +102,7 @@ def _check_sizes(outline: Outline, source: Path) -> None:
         )
 
 
-def _write_whole(outline: Outline, file: BinaryIO, source: Path) -> None:
+def _write_whole(outline: Outline, path: Path, source: Path) -> None:
     """The graph comes last, and its initializers last in it, each ending with its data."""
     graph, streamed = outline.proto.graph, []
     count = sum(stub.data_location == onnx.TensorProto.EXTERNAL for stub in graph.initializer)
@@ -115,10 +121,34 @@ def _write_whole(outline: Outline, file: BinaryIO, source: Path) -> None:
     body = graph.SerializeToString() + small.SerializeToString()
     outline.proto.ClearField("graph")
     length = len(body) + sum(len(head) + tensor.nbytes for _, head, tensor in streamed)
-    file.writelines([outline.proto.SerializeToString(), field_header(onnx.ModelProto.GRAPH_FIELD_NUMBER, length), body])
-    for name, head, tensor in streamed:
-        file.write(head)
-        _write_weight(name, tensor, file, source)
+    with path.open("wb") as file:
+        file.write(outline.proto.SerializeToString())
+        file.writelines([field_header(onnx.ModelProto.GRAPH_FIELD_NUMBER, length), body])
+        place = file.tell()
+    _write_side_by_side(streamed, path, place, source)
+
+
+def _write_side_by_side(weights: list[_Streamed], path: Path, place: int, source: Path) -> None:
+    """Folding, transposing and the disk all let go of the GIL, so threads take a stretch of the file each."""
+    stretches: dict[int, list[_Streamed]] = {}
+    start = place
+    for name, head, tensor in weights:
+        if place - start >= _STRETCH:
+            start = place
+        stretches.setdefault(start, []).append((name, head, tensor))
+        place += len(head) + tensor.nbytes
+
+    def write(start: int) -> None:
+        with path.open("rb+") as file:
+            file.seek(start)
+            for name, head, tensor in stretches[start]:
+                file.write(head)
+                _write_weight(name, tensor, file, source)
+            file.flush()
+            os.fsync(file.fileno())  # while the others compute
+
+    with ThreadPoolExecutor(_THREADS) as threads:
+        list(threads.map(write, stretches))
 
 
 def _write_weight(name: str, tensor: ir.TensorProtocol, file: BinaryIO, source: Path) -> None:

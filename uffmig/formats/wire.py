@@ -63,7 +63,7 @@ def field_header(number: int, length: int) -> bytes:
     return bytes(header)
 
 
-def chunks(array: Array) -> Iterator[bytes]:
+def chunks(array: Array) -> Iterator[memoryview]:
     """The array's bytes in row-major order. A transposed or broadcast view is never copied whole."""
     rows, row_size = np.atleast_1d(array), math.prod(array.shape[1:])
     if row_size > _CHUNK:
@@ -73,4 +73,5 @@ def chunks(array: Array) -> Iterator[bytes]:
     step = _CHUNK // max(row_size, 1)
     for start in range(0, len(rows), step):
         # Gathered in the order in which they lie, the rows fit the cache while they are transposed.
-        yield rows[start : start + step].copy(order="K").tobytes()
+        gathered = rows[start : start + step].copy(order="K")
+        yield gathered.ravel().view(np.uint8).data
