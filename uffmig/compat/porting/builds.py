@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,7 +11,6 @@ from uffmig.compat.porting.sites import File, NeedsPersonError
 from uffmig.compat.porting.uses import Mention
 
 _ON_CONFIG = ("workspace", "precision", "calibrator")
-_LOOP, _GOTO, _CASE = (re.compile(rf"\b({words})\b") for words in ("for|while", "goto", "case|default"))
 _BUILDS = {name for facts in FACTS.values() for name in facts if facts[name][0].rule in ("build", "profile")}
 
 
@@ -115,13 +113,13 @@ class Build:
         self.new_config, self._config_lives = name, range(first.start + 1, block.end)
 
     def _require_no_jump_past(self, statement: Code) -> None:
-        earlier = self._file.source.text[self._scope.start : statement.start]
-        if not self._is_python and (_GOTO.search(earlier) or _CASE.match(statement.text)):
+        jumps = [code for code in self._scope.descendants() if code.form == "goto" and code.start < statement.start]
+        if jumps or (statement.form == "branch" and statement.value == "case"):
             raise NeedsPersonError("It needs a new variable, and a goto or a case could jump past that")
 
     def require_own_config(self) -> None:
         """A profile that is added on each round of a loop would stand behind that of the first."""
-        loop = next((code for code in self._call.ancestors() if code.form == "branch" and _LOOP.match(code.text)), None)
+        loop = next((code for code in self._call.ancestors() if code.form == "branch" and code.value == "loop"), None)
         given = self._call.argument(1, "config")
         origins = self._file.application.names.origins(given) if given else []
         starts = [origin.start for origin in origins if origin.scope is self._scope] or [self._config_lives.start]

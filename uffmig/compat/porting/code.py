@@ -29,7 +29,8 @@ Form = Literal[
     "class",  # `name`, with its bases as parts
     "statement",
     "block",
-    "branch",  # what is inside may not run
+    "branch",  # what is inside may not run; `value` is "loop" or "case" for those
+    "goto",
     "macro",  # a body that is no code until it is expanded; `value` lists the nodes that it would give
     "broken",  # the parser could make nothing of it
     "other",

@@ -19,7 +19,9 @@ _FORMS: dict[str, Form] = {
     **dict.fromkeys(("case_statement", "catch_clause", "conditional_expression"), "branch"),
     **dict.fromkeys(("preproc_if", "preproc_elif", "preproc_ifdef", "preproc_else"), "branch"),
     "expression_statement": "statement",
+    "goto_statement": "goto",
 }
+_BRANCHES = {"for_statement": "loop", "for_range_loop": "loop", "while_statement": "loop", "case_statement": "case"}
 
 
 def read_cpp(path: Path, content: bytes, version: Version | None) -> Source:
@@ -46,7 +48,7 @@ class _Reader:
         if not (node.is_named or node.is_missing):
             return
         code = self._source.add((node.start_byte, node.end_byte), parent, _FORMS.get(node.type, "other"))
-        self._codes[node.id] = code
+        self._codes[node.id], code.value = code, _BRANCHES.get(node.type)
         for child in node.children:
             self.read(child, code)
         if node.is_error or node.is_missing:

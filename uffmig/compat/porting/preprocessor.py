@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import tree_sitter_cpp
 from tree_sitter import Language, Node, Parser
@@ -13,10 +12,8 @@ from tree_sitter import Language, Node, Parser
 from uffmig.core.targets import Version
 
 _LANGUAGE = Language(tree_sitter_cpp.language())
-# CUDA's qualifiers, and the macros by which one source serves TensorRT 7 and 8.
-_QUALIFIERS = re.compile(
-    rb"__(?:global|device|host|shared|constant|forceinline)__|(?:(?<=\))|(?<=const))\s*\w*NOEXCEPT\b"
-)
+_QUALIFIERS = (b"__global__", b"__device__", b"__host__", b"__shared__", b"__constant__", b"__forceinline__")
+_WORDS = ("identifier", "type_identifier", "field_identifier")
 _MACROS = (b"NV_TENSORRT_MAJOR", b"NV_TENSORRT_MINOR")
 _OPERATORS: dict[str, Callable[[int, int], int]] = {
     **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne},
@@ -30,7 +27,10 @@ def parse(content: bytes) -> Node:
 
 def without_extensions(content: bytes) -> bytes:
     """A kernel's launch becomes a call."""
-    content = _QUALIFIERS.sub(lambda found: re.sub(rb"\w", b" ", found[0]), content)
+    for qualifier in _QUALIFIERS:
+        content = content.replace(qualifier, b" " * len(qualifier))
+    if b"NOEXCEPT" in content:
+        content = _without_noexcept_macros(content)
     result, *rest = content.split(b"<<<")
     for piece in rest:
         if b">>>" in piece:
@@ -38,6 +38,24 @@ def without_extensions(content: bytes) -> bytes:
         else:
             result += b"<<<" + piece
     return result
+
+
+def _without_noexcept_macros(content: bytes) -> bytes:
+    """By these, one source serves TensorRT 7 and 8."""
+    blanked = bytearray(content)
+    for before, token in itertools.pairwise(_tokens(parse(content))):
+        if before.text in (b")", b"const") and token.type in _WORDS and (token.text or b"").endswith(b"NOEXCEPT"):
+            blanked[token.start_byte : token.end_byte] = b" " * (token.end_byte - token.start_byte)
+    return bytes(blanked)
+
+
+def _tokens(root: Node) -> Iterator[Node]:
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        pending += reversed(node.children)
+        if not node.children and not node.is_missing:
+            yield node
 
 
 def for_version(content: bytes, version: Version | None) -> bytes:

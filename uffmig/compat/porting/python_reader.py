@@ -123,7 +123,7 @@ class _Reader:
     def _statement(self, node: cst.CSTNode, code: Code) -> None:
         of = self._codes.__getitem__
         if isinstance(node, _BRANCHES):
-            code.form = "branch"
+            code.form, code.value = "branch", "loop" if isinstance(node, cst.For | cst.While) else None
         match node:
             case cst.IndentedBlock() | cst.SimpleStatementSuite():
                 code.form = "block"
