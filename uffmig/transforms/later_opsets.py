@@ -23,12 +23,10 @@ def restate(model: ir.Model, opset: int) -> None:
         for name, attr in node.attributes.items():
             if isinstance(attr.value, ir.ExternalTensor):
                 node.attributes[name] = ir.AttrTensor(name, outline.tensors[str(attr.value.location)])
+        # Older releases of the converter forget what a Resize meant before opset 11.
+        if node.op_type == "Resize" and model.opset_imports.get("", 1) < 11:
+            node.attributes.add(ir.AttrString(TRANSFORM, "asymmetric"))
+            node.attributes.add(ir.AttrString("nearest_mode", "floor"))
     graph.opset_imports.update(model.opset_imports | {"": opset})
     model.graph = graph
     model.ir_version = max(model.ir_version, onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", opset)]))
-
-
-def keep_old_meaning(resize: ir.Node) -> None:
-    """For a Resize from before opset 11. Older releases of the converter forget what it meant."""
-    resize.attributes.add(ir.AttrString(TRANSFORM, "asymmetric"))
-    resize.attributes.add(ir.AttrString("nearest_mode", "floor"))

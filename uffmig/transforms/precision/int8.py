@@ -24,7 +24,7 @@ from uffmig.formats.onnx_editor import Editor, infer_types
 from uffmig.formats.onnx_graphs import FLOAT, array_of, inputs, live_values, names_of, op_of, uses_of
 from uffmig.runtimes.base import RunError
 from uffmig.runtimes.trt.int8_convolutions import round_convolution_weights
-from uffmig.transforms.later_opsets import TRANSFORM, keep_old_meaning, restate
+from uffmig.transforms.later_opsets import restate
 from uffmig.transforms.precision.budget import choose, end_before_jumps
 from uffmig.transforms.precision.ranges import run_copy
 from uffmig.transforms.precision.regions import find_regions
@@ -130,9 +130,6 @@ def _raise_opset(model: ir.Model, source: Path) -> list[Finding]:
             f"INT8 needs opset {_PER_CHANNEL_OPSET}, and {source} cannot be raised to it from {opset} ({error}). "
             "Export it again with that opset."
         ) from error
-    for node in model.graph.all_nodes():
-        if opset < 11 and node.op_type == "Resize" and TRANSFORM not in node.attributes:
-            keep_old_meaning(node)
     return [Finding(message=f"The opset rises from {opset} to {_PER_CHANNEL_OPSET}, for a scale on each channel.")]
 
 

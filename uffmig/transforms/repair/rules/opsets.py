@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 import onnx_ir as ir
 from onnx import defs
 
-from uffmig.transforms.later_opsets import keep_old_meaning, restate
+from uffmig.transforms.later_opsets import restate
 from uffmig.transforms.repair import facts
 from uffmig.transforms.repair.rules.forms import slice_shape
 from uffmig.transforms.repair.rules.operators import expansion_of
@@ -264,7 +264,4 @@ def raise_opset(scene: Scene) -> Fault | None:
         restate(scene.model, OLDEST_WRITTEN)
     except (ValueError, ir.serde.SerdeError):
         return None
-    for node in scene.graph.all_nodes():
-        if node.op_type == "Resize":
-            keep_old_meaning(node)
     return Fault(facts.OLD_OPSET, f"restates the model in opset {OLDEST_WRITTEN}", detail=f"it has {before}")
