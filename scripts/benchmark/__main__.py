@@ -11,7 +11,7 @@ FOLDER keeps the models between runs. The parts:
     pack      write FOLDER/gpu: both tools' ONNX files, without their weights
     gpu       engine latency, from FOLDER/gpu (needs a GPU, and no TensorFlow)
     nms       each form of suppression, and on TensorRT 8 the old plugin (needs a GPU)
-    pack-old  write FOLDER/gpu/MobileNetV2.uff
+    pack-old  write MobileNetV2 and the SSD as UFF files in FOLDER/gpu
     old       for each UFF file in FOLDER/gpu, its old engine against the new ones, in FP16 (needs a GPU and TensorRT 8)
 
 The first three run by default.

@@ -8,6 +8,7 @@ SSD = "SSD-MobileNet"
 OUTPUTS = {name: ["Identity"] for name in ("ResNet-50", "MobileNetV2", "InceptionV3")} | {
     SSD: ["Identity", "Identity_1"]
 }
+SSD_ENDING = {"plugin_map": Path(__file__).with_name("ssd_map.py"), "outputs": ["NMS"]}
 RUNS = 7
 DEFER = "from uffmig.cli.deferral import defer_unneeded_imports; defer_unneeded_imports()"
 

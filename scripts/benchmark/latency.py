@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from converting import OUTPUTS, SSD, frozen_graphs, with_tf2onnx
+from converting import OUTPUTS, SSD, SSD_ENDING, frozen_graphs, with_tf2onnx
 from onnx import numpy_helper
 from processes import header, row
 
@@ -36,8 +36,7 @@ def pack(folder):
         _hollow(theirs, packed / theirs.name)
         variants = {"uffmig": {}}
         if name == SSD:
-            ending = {"plugin_map": Path(__file__).with_name("ssd_map.py"), "outputs": ["NMS"]}
-            variants |= {nms: ending | {"nms": nms} for nms in ("exact", "none")}
+            variants |= {nms: SSD_ENDING | {"nms": nms} for nms in ("exact", "none")}
         for label, options in variants.items():
             ours = uffmig.convert(frozen, packed / f"{name}.{label}.onnx", **options).path
             _hollow(ours, ours)

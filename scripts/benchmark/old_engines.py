@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from converting import frozen_graphs
+from converting import SSD, SSD_ENDING, frozen_graphs
 from processes import header, row
 
 import uffmig
@@ -18,7 +18,9 @@ from uffmig.runtimes.trt.driver.building import UffNetwork
 
 def pack(folder):
     (packed := folder / "gpu").mkdir(exist_ok=True)
-    uffmig.convert(frozen_graphs(folder, ["MobileNetV2"])["MobileNetV2"], packed / "MobileNetV2.uff")
+    endings = {"MobileNetV2": {}, SSD: SSD_ENDING}
+    for name, frozen in frozen_graphs(folder, endings).items():
+        uffmig.convert(frozen, packed / f"{name}.uff", **endings[name])
 
 
 def image_input(uff):

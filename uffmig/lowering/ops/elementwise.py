@@ -11,7 +11,7 @@ from uffmig.core.errors import UnsupportedError
 from uffmig.frontend.graph import attr
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.folding import is_natural
-from uffmig.lowering.idioms import cast, is_channels_last, per_region, same_type, unsqueeze
+from uffmig.lowering.idioms import cast, is_channels_last, per_region, same_type, unsqueeze, where
 from uffmig.lowering.registry import lowers
 from uffmig.lowering.tensor import Tensor
 
@@ -207,6 +207,4 @@ def equal(b: Builder, node: ir.Node, left: Tensor, right: Tensor) -> Tensor:
 def select(b: Builder, node: ir.Node, condition: Tensor, if_true: Tensor, if_false: Tensor) -> Tensor:
     if node.op_type == "Select" and condition.rank == 1:  # the first version picks whole rows
         condition = unsqueeze(b, condition, range(1, if_true.rank))
-    if if_true.dtype == bool:  # ONNX Runtime has no Where for BOOL
-        return b.op("Or", b.op("And", condition, if_true), b.op("And", b.op("Not", condition), if_false))
-    return b.op("Where", condition, *same_type(b, if_true, if_false))
+    return where(b, condition, *same_type(b, if_true, if_false))

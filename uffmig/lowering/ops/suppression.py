@@ -12,6 +12,7 @@ from uffmig.core.limits import check_table
 from uffmig.core.stock import affordable_candidates
 from uffmig.core.text import shell_word
 from uffmig.frontend.graph import attr, name_of
+from uffmig.lowering.boxes import ordered
 from uffmig.lowering.builder import Builder
 from uffmig.lowering.idioms import apply, cast, floats, pick, reshape, squeeze, transpose, unsqueeze
 from uffmig.lowering.registry import lowers
@@ -126,10 +127,8 @@ def _candidates(b: Builder, node: ir.Node, scores: Tensor, kept: int, low: Tenso
 
 def _suppressed(b: Builder, node: ir.Node, boxes: Tensor, scores: Tensor, iou: Tensor, low: Tensor | None) -> Tensor:
     """The scores, with LOWEST for each box that a better one removes. A box may be given by either diagonal."""
-    opposite = pick(b, boxes, [2, 3, 0, 1])
-    is_near = b.const([True, True, False, False])
-    ordered = b.op("Where", is_near, b.op("Min", boxes, opposite), b.op("Max", boxes, opposite))
-    keep = suppress(b, ordered, _passes(b, scores, low), _number(iou, "iou_threshold"), unrolled=is_unrolled(b, node))
+    threshold = _number(iou, "iou_threshold")
+    keep = suppress(b, ordered(b, boxes), _passes(b, scores, low), threshold, unrolled=is_unrolled(b, node))
     return apply(b, "Where", keep, scores, LOWEST)
 
 
