@@ -29,7 +29,8 @@ _NAMES = {
     "core.errors": "InputError MissingComponentError UffmigError",
     "core.findings": "Finding",
     "core.options": "ModelOptions",
-    "core.results": "Binding Check Conversion Engine Inspection PortUse Readings Report load_report",
+    "core.report": "Report load_report",
+    "core.results": "Binding Check Conversion Engine Inspection PortUse Readings",
     "frontend.user_plugins": "plugin",
 }
 _HOMES = {name: f"uffmig.{module}" for module, names in _NAMES.items() for name in names.split()}
@@ -62,6 +63,8 @@ if TYPE_CHECKING:
     from uffmig.core.errors import UffmigError as UffmigError
     from uffmig.core.findings import Finding as Finding
     from uffmig.core.options import ModelOptions as ModelOptions
+    from uffmig.core.report import Report as Report
+    from uffmig.core.report import load_report as load_report
     from uffmig.core.results import Binding as Binding
     from uffmig.core.results import Check as Check
     from uffmig.core.results import Conversion as Conversion
@@ -69,8 +72,6 @@ if TYPE_CHECKING:
     from uffmig.core.results import Inspection as Inspection
     from uffmig.core.results import PortUse as PortUse
     from uffmig.core.results import Readings as Readings
-    from uffmig.core.results import Report as Report
-    from uffmig.core.results import load_report as load_report
     from uffmig.frontend.user_plugins import plugin as plugin
 else:
     __all__ = sorted(_HOMES)

@@ -64,6 +64,7 @@ def test_a_plain_network_converts_without_the_heavy_modules(network, tmp_path):
     assert "onnx_ir" in loaded
     assert not loaded & {"sympy.core", "mpmath", "onnxruntime", "onnx_ir.passes.common"}
     ours = "api.port compat.fallback.conversion frontend.maps.graphs frontend.old_parser.parser frontend.reading.uff"
+    ours += " core.report lowering.rcnn lowering.ssd lowering.suppression"
     assert not loaded & {f"uffmig.{name}" for name in ours.split()}
 
 

@@ -106,3 +106,11 @@ def test_constants_whose_quotient_overflows_are_refused(op):
         run_alone(node, {"a": np.int32([4, -(2**31)]), "b": np.int32([2, -1])}, 13)
     (result,) = run_alone(node, {"a": np.int32([4, -(2**31)]), "b": np.int32([-1, 2])}, 13)
     assert result.tolist() == {"Div": [-4, -(2**30)], "Mod": [0, 0]}[op]
+
+
+def test_a_crash_of_onnxs_checker_is_reported(tmp_path, monkeypatch):
+    model = write(tmp_path, "(float[2] a) => (float[2] y) { y = Neg(a) }")
+    monkeypatch.setattr(onnx.checker, "check_model", lambda *_: os.abort())
+    with pytest.raises(uffmig.InputError, match=r"model\.onnx gives an invalid .* checker crashed"):
+        uffmig.convert(model, tmp_path / "out.onnx")
+    assert not (tmp_path / "out.onnx").exists()

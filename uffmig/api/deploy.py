@@ -13,7 +13,8 @@ from uffmig.core.files import AnyPath
 from uffmig.core.findings import Finding, Task
 from uffmig.core.options import ModelOptions, check_options
 from uffmig.core.progress import Progress, quiet
-from uffmig.core.results import Report, Result
+from uffmig.core.report import Report
+from uffmig.core.results import Result
 from uffmig.core.text import printable, write_text
 from uffmig.core.workspace import workspace
 

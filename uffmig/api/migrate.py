@@ -11,7 +11,7 @@ from uffmig.core.errors import InputError, MissingComponentError
 from uffmig.core.files import AnyPath, claimed
 from uffmig.core.options import ModelOptions
 from uffmig.core.progress import Progress, quiet
-from uffmig.core.results import Report
+from uffmig.core.report import Report
 from uffmig.core.targets import parse_target
 from uffmig.core.text import write_text
 from uffmig.core.workspace import workspace

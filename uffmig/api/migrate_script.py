@@ -12,7 +12,7 @@ from uffmig.core.errors import InputError, WriteError
 from uffmig.core.files import AnyPath
 from uffmig.core.options import ModelOptions, check_options
 from uffmig.core.progress import Progress, quiet
-from uffmig.core.results import Report
+from uffmig.core.report import Report
 from uffmig.core.workspace import workspace
 
 if TYPE_CHECKING:

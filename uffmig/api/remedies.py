@@ -10,7 +10,8 @@ from uffmig.comparison.checks import ENGINE, ENGINE_BUILDS, FIXED_UFF, MATCHES, 
 from uffmig.comparison.results import Comparison
 from uffmig.core.findings import Finding
 from uffmig.core.measurements import Trace
-from uffmig.core.results import Conversion, Engine, Report
+from uffmig.core.report import Report
+from uffmig.core.results import Conversion, Engine
 from uffmig.core.text import shell_line
 from uffmig.frontend.old_parser.reading_notes import other_reading
 

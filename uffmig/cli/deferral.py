@@ -12,7 +12,9 @@ _DEFERRED = {
     # onnx-ir imports both, and the second reads from the first. They take longer than most conversions.
     "sympy",
     "onnx_ir._symbolic_shapes",
-    # onnx imports these.
+    # It imports these too, and onnx the rest.
+    "onnx_ir.passes",
+    "onnx_ir.schemas",
     "onnx.compose",
     "onnx.gen_proto",
     "onnx.utils",

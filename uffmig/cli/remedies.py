@@ -1,12 +1,17 @@
 """Commands that can be pasted, made from the one that the user typed."""
 
+from __future__ import annotations
+
 import os
 import shlex
 import sys
 from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING
 
-from uffmig.core.diagnoses import Diagnosis
 from uffmig.core.text import shell_line
+
+if TYPE_CHECKING:
+    from uffmig.core.diagnoses import Diagnosis
 
 _TAKE_MORE_FLAGS = ("migrate", "deploy", "convert", "build", "inspect", "check", "record")
 _SPELLINGS = {"--output-node": "-O"}

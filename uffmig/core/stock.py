@@ -39,6 +39,8 @@ TF_SUPPRESSIONS = {
     "NonMaxSuppressionV4": 2,
     "NonMaxSuppressionV5": 3,
 }
+# The outputs of an export of the Object Detection API.
+DETECTIONS = ("detection_boxes", "detection_scores", "detection_classes", "num_detections")
 _PORT_COUNTS = dict.fromkeys(GRID_ANCHORS, 6) | dict.fromkeys(NMS, 2) | dict.fromkeys(BATCHED_NMS, 4) | TF_SUPPRESSIONS
 _ALIGN_SINCE_8_4 = (
     *("image_size", "fpn_scale", "sampling_ratio"),

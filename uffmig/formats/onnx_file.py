@@ -14,6 +14,7 @@ from uffmig.core.errors import InputError
 from uffmig.core.files import atomic, check_destination
 from uffmig.core.limits import MAX_EXPANSION_BYTES, MAX_FILE_BYTES
 from uffmig.core.tensors import is_broadcast
+from uffmig.formats.onnx_native import invalidity
 from uffmig.formats.onnx_outline import Outline
 from uffmig.formats.wire import chunks, field_header
 
@@ -39,11 +40,10 @@ def save_onnx(model: ir.Model, path: Path, source: Path, *, validate: bool = Tru
     size = len(outline.encoded)
     if size > MAX_FILE_BYTES:
         raise InputError(f"{source} gives a graph of {size} bytes without its weights, more than ONNX can hold.")
-    if validate:
-        try:
-            check_validity(outline.encoded)
-        except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
-            raise InputError(f"{source} gives an invalid ONNX model, so none was written: {error}") from error
+    # Lowering has put each of its nodes through the same native code already, and a fork takes 30 ms.
+    fault = validate and invalidity(outline.encoded, may_crash=model.producer_name != "uffmig")
+    if fault:
+        raise InputError(f"{source} gives an invalid ONNX model, so none was written: {fault}")
 
     size += sum(tensor.nbytes + _FRAMING for _, tensor in outline.weights)
     if not (outline.weights and (outline.data_files or size > MAX_FILE_BYTES)):
@@ -60,24 +60,6 @@ def save_onnx(model: ir.Model, path: Path, source: Path, *, validate: bool = Tru
             stub.external_data.add(key="length", value=str(tensor.nbytes))
             _write_weight(stub.name, tensor, file, source)
         scratch.write_bytes(outline.proto.SerializeToString())
-
-
-def check_validity(model: onnx.ModelProto | bytes) -> None:
-    """onnx's full check, but for its demand that every output have a known rank, which no runtime shares."""
-    encoded = _without_unranked_outputs(model if isinstance(model, bytes) else model.SerializeToString())
-    onnx.checker.check_model(encoded)  # `full_check` takes both steps, on two copies of the model at once
-    onnx.shape_inference.infer_shapes(encoded, check_type=True, strict_mode=True)
-
-
-def _without_unranked_outputs(encoded: bytes) -> bytes:
-    proto = onnx.ModelProto.FromString(encoded)
-    outputs = list(proto.graph.output)
-    ranked = [x for x in outputs if not x.type.HasField("tensor_type") or x.type.tensor_type.HasField("shape")]
-    if len(ranked) == len(outputs):
-        return encoded
-    proto.graph.ClearField("output")
-    proto.graph.output.extend(ranked)
-    return proto.SerializeToString()
 
 
 def _unreadable(source: Path, cause: object) -> InputError:

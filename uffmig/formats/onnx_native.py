@@ -1,4 +1,4 @@
-"""onnx's shape inference and version converter, which some releases of it let crash on an ill-formed node."""
+"""onnx's checker, shape inference and version converter, which some releases of it let crash on an ill-formed node."""
 
 from __future__ import annotations
 
@@ -12,6 +12,35 @@ import onnx
 from uffmig.core.isolation import CrashError, isolated
 
 _READ_BY_INFERENCE = 1024  # elements: sizes, axes and scales, but no weights
+
+
+def invalidity(encoded: bytes, *, may_crash: bool = True) -> str | None:
+    """What onnx's full check finds. It is spared the outputs of unknown rank, which every runtime takes."""
+
+    def check() -> str | None:
+        ranked = _without_unranked_outputs(encoded)
+        try:
+            onnx.checker.check_model(ranked)  # `full_check` takes both steps, on two copies of the model at once
+            onnx.shape_inference.infer_shapes(ranked, check_type=True, strict_mode=True)
+        except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+            return str(error)
+        return None
+
+    try:
+        return isolated(check) if may_crash else check()
+    except CrashError as crash:
+        return f"onnx's checker crashed on it ({crash}). Upgrade onnx."
+
+
+def _without_unranked_outputs(encoded: bytes) -> bytes:
+    proto = onnx.ModelProto.FromString(encoded)
+    outputs = list(proto.graph.output)
+    ranked = [x for x in outputs if not x.type.HasField("tensor_type") or x.type.tensor_type.HasField("shape")]
+    if len(ranked) == len(outputs):
+        return encoded
+    proto.graph.ClearField("output")
+    proto.graph.output.extend(ranked)
+    return proto.SerializeToString()
 
 
 def crashing_node(model: onnx.ModelProto, tensors: Sequence[onnx.TensorProto]) -> onnx.NodeProto | None:

@@ -5,7 +5,6 @@ TensorRT-RTX does not do so itself: it compiles a kernel for each such layer, an
 
 from __future__ import annotations
 
-import contextlib
 from collections import Counter
 from collections.abc import Sequence
 
@@ -17,6 +16,7 @@ from uffmig.formats.onnx_graphs import inputs, op_of
 from uffmig.lowering.tensor import constant_value
 
 Step = tuple[Array, Array]  # y = x * first + second, for each channel
+_LARGEST = 3e38  # a product that float32 still holds
 
 
 def fold_batch_norms(nodes: Sequence[ir.Node], outputs: Sequence[ir.Value]) -> tuple[list[ir.Node], list[ir.Value]]:
@@ -41,12 +41,13 @@ def fold_batch_norms(nodes: Sequence[ir.Node], outputs: Sequence[ir.Value]) -> t
         # TensorRT fuses a plain bias by itself. Past these bounds, float16 might no longer hold the weights.
         if (scale == 1).all() or not (abs(scale).max() < 2**10 and abs(shift).max() < 2**15):
             continue
-        with contextlib.suppress(FloatingPointError), np.errstate(over="raise"):
-            factors = scale.astype(np.float32).reshape(-1, *[1] * (kernel.ndim - 1))
-            _rewrite(conv, last.name, _product(kernel, factors), shift)
-            stand_ins[last] = conv.outputs[0]
-            last.replace_all_uses_with(conv.outputs[0])
-            folded.update(run)
+        if float(max(kernel.max(), -kernel.min())) * abs(scale).max() > _LARGEST:
+            continue
+        factors = scale.astype(np.float32).reshape(-1, *[1] * (kernel.ndim - 1))
+        _rewrite(conv, last.name, _product(kernel, factors), shift)
+        stand_ins[last] = conv.outputs[0]
+        last.replace_all_uses_with(conv.outputs[0])
+        folded.update(run)
     return [node for node in nodes if node not in folded], [stand_ins.get(value, value) for value in outputs]
 
 
@@ -85,12 +86,7 @@ def _step(node: ir.Node, x: ir.Value) -> Step | None:
 
 def _product(kernel: Array, factors: Array) -> ir.LazyTensor:
     """Computed whenever it is read, since keeping it would hold all of a network's weights twice."""
-
-    def compute() -> ir.TensorProtocol:
-        return ir.Tensor(kernel * factors)
-
-    trial = compute()  # an overflow must raise now, while the fold can be left out
-    return ir.LazyTensor(compute, trial.dtype, ir.Shape(trial.shape.numpy()))
+    return ir.LazyTensor(lambda: ir.Tensor(kernel * factors), ir.DataType.FLOAT, ir.Shape(kernel.shape))
 
 
 def _rewrite(conv: ir.Node, name: str | None, kernel: ir.LazyTensor, bias: Array) -> None:

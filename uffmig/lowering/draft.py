@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import onnx_ir as ir
 
@@ -21,11 +22,13 @@ from uffmig.formats.onnx_file import save_onnx
 from uffmig.formats.onnx_graphs import bindings_of, constant_outputs, fix_input_sizes
 from uffmig.formats.onnx_model import plugin_nodes, read_onnx
 from uffmig.lowering.ops.plugins import PLUGIN_DOMAIN
-from uffmig.runtimes.unpadded import Padded
 from uffmig.transforms.precision.options import apply_precision
 from uffmig.transforms.repair import findings
 from uffmig.transforms.repair.shapes import infer_shapes
 from uffmig.transforms.repair.sweep import repair
+
+if TYPE_CHECKING:
+    from uffmig.runtimes.unpadded import Padded
 
 
 @dataclass

@@ -10,9 +10,7 @@ from dataclasses import dataclass, field
 
 import onnx_ir as ir
 
-import uffmig.lowering.public_plugins
-import uffmig.lowering.rcnn
-import uffmig.lowering.ssd  # noqa: F401  (all three register handlers)
+import uffmig.lowering.ops  # noqa: F401  (registers the handlers)
 from uffmig.core.errors import SLIPS, NodeError, UnsupportedError
 from uffmig.core.stock import STOCK_PLUGINS
 from uffmig.formats.onnx_graphs import inputs, producer

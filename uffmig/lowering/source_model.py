@@ -32,10 +32,10 @@ from uffmig.frontend.surgery.cuts import cut_at_inputs
 from uffmig.frontend.surgery.plugins import is_private_plugin
 from uffmig.frontend.user_plugins import USER_LOWERINGS
 from uffmig.lowering.registry import HANDLERS
-from uffmig.lowering.ssd.map_differences import OriginalSsd, has_detections, original_ssd
 
 if TYPE_CHECKING:
     from uffmig.frontend.old_parser.nodes import Node
+    from uffmig.lowering.ssd.map_differences import OriginalSsd
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -109,6 +109,8 @@ class SourceModel:
             return None
         if self.source is None and not self.options.get("plugin_map"):
             return None
+        from uffmig.lowering.ssd.map_differences import original_ssd
+
         return original_ssd(self.original)
 
     def suspects(self) -> list[Finding]:
@@ -192,7 +194,7 @@ def _frozen(file: formats.ModelFile, options: ModelOptions) -> SourceModel:
     model = SourceModel(file.path, file.format, original.proto, options, original=original)
     plugin_map = options.get("plugin_map")
     if plugin_map:
-        if not file.is_shared and not has_detections(original):
+        if not file.is_shared and not original.has_detections():
             model.original = None  # no stage will ask for it, so the map may edit it in place
         edited = original.copy if model.original else lambda: original.proto
         key = ("map", file.path, os.fspath(plugin_map))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import onnx_ir as ir
 
@@ -14,7 +15,7 @@ from uffmig.core.findings import Finding, group_findings
 from uffmig.core.options import ModelOptions, given_options, without_effect
 from uffmig.core.progress import Progress
 from uffmig.core.results import Binding, Conversion, Readings
-from uffmig.core.stock import GRID_ANCHORS, NMS, STOCK_PLUGINS
+from uffmig.core.stock import DETECTIONS, GRID_ANCHORS, NMS, STOCK_PLUGINS
 from uffmig.core.targets import parse_target
 from uffmig.core.tensors import Feed, Port
 from uffmig.formats.model_files import UFF, UFF_TEXT
@@ -22,7 +23,6 @@ from uffmig.formats.onnx_graphs import Bindings, moving_values
 from uffmig.frontend.graph import Graph, port_of, spec_of
 from uffmig.frontend.maps.edges import short
 from uffmig.frontend.old_parser.reading_notes import finding_of
-from uffmig.frontend.old_parser.registration import Registration
 from uffmig.frontend.surgery.control_flow import BRANCH, LOOP, gather_control_flow, outermost_holders
 from uffmig.frontend.surgery.cut_proposals import propose_cuts
 from uffmig.frontend.surgery.detectors import INNER_SUPPRESSORS, SUPPRESSORS, settle_detectors, state_defaults
@@ -32,15 +32,17 @@ from uffmig.frontend.surgery.outputs import select_outputs
 from uffmig.frontend.surgery.plugin_options import apply_plugin_options
 from uffmig.frontend.surgery.plugins import resolve_plugins
 from uffmig.frontend.surgery.regions import mark_region_heads
-from uffmig.frontend.surgery.ssd_export import DETECTIONS, cut_ssd, find_ssd
+from uffmig.frontend.surgery.ssd_export import cut_ssd, find_ssd
 from uffmig.frontend.user_plugins import USER_LOWERINGS
 from uffmig.lowering.draft import Draft
 from uffmig.lowering.lower import VARIABLES, Lowering, lower, output_names
 from uffmig.lowering.registry import HANDLERS
 from uffmig.lowering.source_model import SourceModel, suspects_the_map
-from uffmig.lowering.ssd.map_differences import map_differences
 from uffmig.lowering.tensor import Dim, Tensor
-from uffmig.runtimes.unpadded import Padded
+
+if TYPE_CHECKING:
+    from uffmig.frontend.old_parser.registration import Registration
+    from uffmig.runtimes.unpadded import Padded
 
 
 @dataclass
@@ -194,6 +196,8 @@ def translate(
     lowering = lower(graph, bound)
     differences = []
     if any(node.op_type in (*GRID_ANCHORS, *NMS) for node in graph.nodes.values()) and model.original_ssd:
+        from uffmig.lowering.ssd.map_differences import map_differences
+
         differences = list(map_differences(model.original_ssd, graph, bound))
     notes = [*model.notes, *differences, *_idle_options(model, graph)]
     return Translation(graph, bound, lowering, notes, options, chosen, differences, model.suspects)

@@ -24,7 +24,7 @@ import uffmig
 from uffmig.api.migrate import migrate
 from uffmig.core.errors import InputError, UffmigError
 from uffmig.core.processes import started, take_order, unwinding_when_killed
-from uffmig.core.results import Report, load_report
+from uffmig.core.report import Report, load_report
 from uffmig.core.text import write_text
 from uffmig.formats.onnx_model import data_files_of
 from uffmig.frontend.maps.plugin_maps import map_file

@@ -15,7 +15,7 @@ from uffmig.api.pages.reports import summary_page
 from uffmig.core.errors import InputError
 from uffmig.core.files import check_destination
 from uffmig.core.progress import Progress
-from uffmig.core.results import Report
+from uffmig.core.report import Report
 from uffmig.core.text import printable, write_text
 
 

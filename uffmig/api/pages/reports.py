@@ -16,7 +16,7 @@ from uffmig.api.pages import plots
 from uffmig.api.remedies import Step, comparison_failure, migration_failure, notes_of, results_of, steps_after
 from uffmig.comparison.images import DRAWN_FROM
 from uffmig.comparison.results import OUTPUT_COLUMNS, SPEED_COLUMNS, Comparison, output_figures, speed_figures
-from uffmig.core.results import Report
+from uffmig.core.report import Report
 
 _WORST_FIRST = ("crashed", "failed", "refused", "not verified", "partly verified", "verified")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

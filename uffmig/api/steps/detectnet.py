@@ -25,7 +25,8 @@ from uffmig.compat.deployment.advice import noted
 from uffmig.core.errors import InputError
 from uffmig.core.options import ModelOptions
 from uffmig.core.progress import Progress, quiet
-from uffmig.core.results import Check, Report
+from uffmig.core.report import Report
+from uffmig.core.results import Check
 from uffmig.core.stock import NMS
 from uffmig.core.tensors import Array
 from uffmig.core.text import shell_line

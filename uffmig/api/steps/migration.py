@@ -25,7 +25,8 @@ from uffmig.core.findings import Finding
 from uffmig.core.measurements import Drawing
 from uffmig.core.options import ModelOptions, without_effect
 from uffmig.core.progress import Progress
-from uffmig.core.results import Check, Conversion, Engine, Report
+from uffmig.core.report import Report
+from uffmig.core.results import Check, Conversion, Engine
 from uffmig.core.targets import older_target, parse_target
 from uffmig.core.tensors import Feed
 from uffmig.core.tolerances import TOLERANCES, coarsest

@@ -19,7 +19,7 @@ from uffmig.comparison.detections import Detector
 from uffmig.comparison.images import CENTRED, USUAL_SCALINGS, Scaling
 from uffmig.comparison.layers import Layer, unambiguous
 from uffmig.core.errors import InputError
-from uffmig.core.stock import BATCHED_NMS, GRID_ANCHORS, TF_SUPPRESSIONS
+from uffmig.core.stock import BATCHED_NMS, DETECTIONS, GRID_ANCHORS, TF_SUPPRESSIONS
 from uffmig.core.tensors import Array, Feed, Port, Results
 from uffmig.formats.onnx_graphs import inputs, producer
 from uffmig.formats.uff_names import source_names
@@ -31,7 +31,7 @@ from uffmig.frontend.reference.original_graph import OriginalGraph
 from uffmig.frontend.reference.signature import Signature
 from uffmig.frontend.surgery.detectors import SUPPRESSORS
 from uffmig.frontend.surgery.inputs import Input
-from uffmig.frontend.surgery.ssd_export import DETECTIONS, SsdExport, find_ssd
+from uffmig.frontend.surgery.ssd_export import SsdExport, find_ssd
 from uffmig.lowering.lower import output_names
 from uffmig.lowering.source_model import SourceModel
 from uffmig.lowering.tensor import BATCH, Tensor

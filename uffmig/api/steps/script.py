@@ -20,7 +20,7 @@ from uffmig.compat.old_builder.request import Request
 from uffmig.core.errors import InputError
 from uffmig.core.files import AnyPath, atomic, read_model_bytes
 from uffmig.core.options import ModelOptions
-from uffmig.core.results import Report
+from uffmig.core.report import Report
 from uffmig.core.tensors import Port
 from uffmig.core.text import shell_line
 from uffmig.frontend.maps.graphs import load_graphdef

@@ -24,7 +24,7 @@ from uffmig.cli.views.terminal import (
     show_lines,
 )
 from uffmig.core.findings import Finding
-from uffmig.core.results import Report
+from uffmig.core.report import Report
 from uffmig.core.text import printable
 
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "dim"}

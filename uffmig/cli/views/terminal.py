@@ -48,7 +48,7 @@ def discard(stream: IO[str]) -> None:
 
 
 def new_console(*, stderr: bool = False) -> Console:
-    console = _Console(stderr=stderr, highlight=False)
+    console = _Console(stderr=stderr, highlight=False, emoji=False, markup=False)
     if not console.is_terminal:
         console.width = _PIPE_WIDTH
     return console

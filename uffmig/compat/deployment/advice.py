@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from uffmig.core.findings import Task, as_finding
 from uffmig.core.options import ModelOptions
-from uffmig.core.results import Conversion, Report
+from uffmig.core.results import Conversion
+
+if TYPE_CHECKING:
+    from uffmig.core.report import Report
 
 _RUNTIME_CALLS = Task(
     "In your application, the batch is now the first axis of each binding. Set it with setInputShape "

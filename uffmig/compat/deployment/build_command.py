@@ -14,7 +14,8 @@ from uffmig.compat.deployment.flags import ALWAYS_TYPED, flags_for, remarks_on
 from uffmig.core.files import AnyPath
 from uffmig.core.findings import Task
 from uffmig.core.options import ModelOptions
-from uffmig.core.results import Conversion, Report
+from uffmig.core.report import Report
+from uffmig.core.results import Conversion
 from uffmig.core.targets import Target, parse_target, release
 from uffmig.core.text import shell_line
 from uffmig.formats.model_files import ONNX

@@ -9,8 +9,8 @@ import onnx_ir as ir
 from onnx_ir.passes.common import NameFixPass, RemoveUnusedNodesPass, ShapeInferencePass
 
 from uffmig.core.limits import TF2ONNX_SECONDS, TF2ONNX_SECONDS_PER_BYTE, TF2ONNX_SECONDS_PER_NODE
-from uffmig.formats.onnx_file import check_validity
 from uffmig.formats.onnx_model import every_node, plugin_nodes
+from uffmig.formats.onnx_native import invalidity
 from uffmig.formats.schema import graphdef_pb2 as pb
 from uffmig.lowering.folding import OPSET
 from uffmig.runtimes.base import RunError
@@ -34,11 +34,9 @@ def convert_graphdef(proto: pb.GraphDef, inputs: Sequence[str], outputs: Mapping
     if left:
         raise RunError(f"it has no ONNX form for {', '.join(left)}")
     NameFixPass()(model)  # a loop's body may repeat a name from around it
-    try:
-        check_validity(ir.to_proto(model))
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
-        # An op that it left alone may share its name with one of ONNX's, and then fails here.
-        raise RunError(f"its result is no valid ONNX: {' '.join(str(error).split())[:400]}") from error
+    fault = invalidity(ir.to_proto(model).SerializeToString())
+    if fault:  # an op that it left alone may share its name with one of ONNX's
+        raise RunError(f"its result is no valid ONNX: {' '.join(fault.split())[:400]}")
     for domain in model.opset_imports.keys() - {"", *(node.domain for node in every_node(model))}:
         del model.opset_imports[domain]
     _name_bindings(model, inputs, outputs)

@@ -9,7 +9,8 @@ from pathlib import Path
 from string import Template
 
 from uffmig.core.errors import InputError
-from uffmig.core.results import Binding, Report
+from uffmig.core.report import Report
+from uffmig.core.results import Binding
 from uffmig.core.targets import Target
 from uffmig.core.text import write_text
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from uffmig.core.errors import InputError, MissingComponentError
+from uffmig.core.stock import DETECTIONS
 from uffmig.core.tensors import Port
 from uffmig.core.workspace import once
 from uffmig.formats import model_files as formats
@@ -34,6 +35,9 @@ class OriginalGraph:
 
     def copy(self) -> pb.GraphDef:
         return copy.deepcopy(self.proto)
+
+    def has_detections(self) -> bool:
+        return set(DETECTIONS) <= {node.name for node in self.proto.node}
 
     def inlined(self) -> pb.GraphDef:
         """With each call replaced by the function's nodes. That is `proto` itself if it has no functions."""

@@ -39,7 +39,6 @@ def resolve_plugins(
     graph: Graph, known_ops: Collection[str], keep: bool, stated_shapes: Mapping[str, Sequence[int]]
 ) -> None:
     """Afterwards a private plugin is a subgraph, or is marked for the user's function or to be kept, or is neither."""
-    never_kept = {*known_ops, *STOCK_PLUGINS, *_NEVER_PLUGINS, *_RESOLVED_LATER} - NAMESAKES.keys()
     seen: set[ir.Node] = set()
     expanded = True
     while expanded:  # the subgraphs may hold plugins of their own
@@ -50,7 +49,7 @@ def resolve_plugins(
             spec = spec_of(node)
             if spec.op == "ResizeNearest_TRT":
                 spec.attrs["channels_last"] = bool(node.inputs) and is_channels_last_map(inputs(node)[0])
-            if not (is_private_plugin(node, known_ops) or (keep and spec.op not in never_kept)):
+            if not (is_private_plugin(node, known_ops) or (keep and _may_be_kept(spec.op, known_ops))):
                 continue
             spec.plugin = True
             if keep:
@@ -58,6 +57,11 @@ def resolve_plugins(
             elif _prefers_subgraph(spec, known_ops) and expand_plugin(graph, node):
                 graph.notes.append((spec.name, f"The plugin {spec.op} is replaced by the subgraph that it stood for."))
                 expanded = True
+
+
+def _may_be_kept(op: str, known_ops: Collection[str]) -> bool:
+    is_known = op in known_ops or op in STOCK_PLUGINS or op in _NEVER_PLUGINS or op in _RESOLVED_LATER
+    return op in NAMESAKES or not is_known
 
 
 def _prefers_subgraph(spec: Spec, known_ops: Collection[str]) -> bool:

@@ -13,13 +13,12 @@ import numpy as np
 import onnx_ir as ir
 
 from uffmig.core.findings import Task
-from uffmig.core.stock import affordable_candidates
+from uffmig.core.stock import DETECTIONS, affordable_candidates
 from uffmig.core.tensors import Array, Port
 from uffmig.core.walks import reach
 from uffmig.formats.onnx_graphs import inputs, producer
 from uffmig.frontend.graph import Graph, attr, constant_of, new_multi_node, new_node
 
-DETECTIONS = ("detection_boxes", "detection_scores", "detection_classes", "num_detections")
 _RESHAPES = ("Identity", "Reshape", "Squeeze", "ExpandDims")
 _SELECTS = (*_RESHAPES, "Gather", "GatherV2", "Slice", "StridedSlice", "Unpack", "Enter")
 _SCALINGS = ("Mul", "RealDiv", "Div")

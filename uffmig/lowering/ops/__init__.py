@@ -1,4 +1,4 @@
-"""One short handler for each TensorFlow op, in files by family. Importing this package registers them."""
+"""One short handler for each TensorFlow op, in files by family. Importing this package registers the common ones."""
 
 from uffmig.lowering.ops import (
     blocks,
@@ -12,7 +12,6 @@ from uffmig.lowering.ops import (
     resize,
     shapes,
     slicing,
-    suppression,
 )
 
 __all__ = [
@@ -27,5 +26,4 @@ __all__ = [
     "resize",
     "shapes",
     "slicing",
-    "suppression",
 ]

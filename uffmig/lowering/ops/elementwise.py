@@ -207,4 +207,5 @@ def equal(b: Builder, node: ir.Node, left: Tensor, right: Tensor) -> Tensor:
 def select(b: Builder, node: ir.Node, condition: Tensor, if_true: Tensor, if_false: Tensor) -> Tensor:
     if node.op_type == "Select" and condition.rank == 1:  # the first version picks whole rows
         condition = unsqueeze(b, condition, range(1, if_true.rank))
-    return where(b, condition, *same_type(b, if_true, if_false))
+    yes, no = same_type(b, if_true, if_false)
+    return where(b, condition, yes, no)

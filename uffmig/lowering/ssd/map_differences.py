@@ -21,7 +21,7 @@ from uffmig.frontend.reading.graphdef import read_graphdef
 from uffmig.frontend.reference.original_graph import OriginalGraph
 from uffmig.frontend.surgery.inference_mode import prepare_for_inference
 from uffmig.frontend.surgery.inputs import Input, bind_inputs
-from uffmig.frontend.surgery.ssd_export import DETECTIONS, SsdExport, cut_ssd, find_ssd
+from uffmig.frontend.surgery.ssd_export import SsdExport, cut_ssd, find_ssd
 from uffmig.lowering.boxes import TF_CENTER
 from uffmig.lowering.lower import lower
 from uffmig.lowering.ssd.anchors import grid_of, stated_grid
@@ -40,12 +40,8 @@ class OriginalSsd:
     anchors: Array | None  # corners, x first, unless they depend on the input
 
 
-def has_detections(original: OriginalGraph) -> bool:
-    return set(DETECTIONS) <= {node.name for node in original.proto.node}
-
-
 def original_ssd(original: OriginalGraph) -> OriginalSsd | None:
-    if not has_detections(original):
+    if not original.has_detections():
         return None
     try:
         graph = read_graphdef(original.proto, original.path, original.format)
