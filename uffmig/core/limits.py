@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 import sys
@@ -48,7 +49,8 @@ def check_edge_count(path: Path, count: int) -> None:
         raise InputError(f"{path} has {count} edges, and the limit is {MAX_EDGES}. Export it again.")
 
 
-def check_tensor(shape: Sequence[object], item_bytes: int) -> None:
+@functools.lru_cache(maxsize=4096)  # a network has few shapes
+def check_tensor(shape: tuple[object, ...], item_bytes: int) -> None:
     """Free sizes count as 1."""
     if len(shape) > MAX_RANK:
         raise NodeError(f"its tensor has {len(shape)} axes, and the limit is {MAX_RANK}. Check --shape.")

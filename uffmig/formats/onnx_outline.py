@@ -28,7 +28,7 @@ class Outline:
         with contextlib.ExitStack() as restore:
             for body in bodies:
                 for node in RecursiveGraphIterator(body, enter_graph=graphs.setdefault):
-                    for name, attr in node.attributes.items():
+                    for name, attr in node.attributes.data.items():
                         if attr.type == ir.AttributeType.TENSOR and not attr.is_ref():
                             restore.callback(node.attributes.add, attr)
                             node.attributes[name] = ir.AttrTensor(name, self._stub(attr.value), attr.doc_string)

@@ -39,7 +39,7 @@ def every_attribute_read(node: ir.Node, unneeded: Collection[str] = ()) -> Itera
     yield
     if spec.plugin or spec.op in STOCK_PLUGINS:
         return
-    for name in sorted(name for name in spec.attrs if name not in _HARMLESS and name in spec.stored_attrs):
+    for name in sorted((spec.attrs.keys() & spec.stored_attrs.keys()) - _HARMLESS):
         value = spec.attrs[name]
         if name in spec.read_attrs:
             is_understood = name not in _CHOICES or value in _CHOICES[name]

@@ -219,7 +219,8 @@ class _Sweep:
         if node.op_type == "Concat":
             _along_axis(node, perm)
         self._defer_outputs(node, perm)
-        return {index: self._arranged(value, _inverse(perm)) for index, value in given.items() if _dims(value)}
+        order = _inverse(perm)
+        return {index: self._arranged(value, order) for index, value in given.items() if _dims(value)}
 
     def _move_past_rule(self, node: ir.Node, base: ir.Value, perm: Perm) -> dict[int, ir.Value]:
         if node.op_type in ("Pad", "Tile"):

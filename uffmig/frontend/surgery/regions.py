@@ -22,6 +22,8 @@ def mark_region_heads(graph: Graph) -> None:
     dense: set[ir.Value] = set()
     swaps: dict[ir.Value, ir.Value] = {}
     for node in graph.live_nodes():
+        if not channel_axes and node.op_type not in CROPPERS:
+            continue
         spec, given = spec_of(node), inputs(node)
         if spec.op in CROPPERS and len(given) > CROPPERS[spec.op]:
             channel_axes[node.outputs[0]] = 4 if reaches_plugin_channels_last(given[CROPPERS[spec.op]]) else 2

@@ -28,7 +28,7 @@ def _excesses(model: ir.Model) -> Iterator[tuple[str, str]]:
     for value in (*model.graph.inputs, *(value for node in nodes for value in node.outputs)):
         sizes = [size if isinstance(size, int) else str(size) for size in value.shape or ()]
         try:
-            check_tensor(sizes, 2 if value.dtype == ir.DataType.FLOAT16 else 4)
+            check_tensor(tuple(sizes), 2 if value.dtype == ir.DataType.FLOAT16 else 4)
         except NodeError as error:
             yield value.name or "", str(error)
     for node in nodes:

@@ -151,8 +151,8 @@ def _past_int32(node: ir.Node) -> dict[int, Array]:
     wide = {}
     for at, value in enumerate(node.inputs):
         tensor = stored(value) if value is not None and value.dtype == INT64 else None
-        if tensor is not None and tensor.size:
+        if tensor is not None:
             array = tensor.numpy()
-            if array.min() < _INT32.min or array.max() > _INT32.max:
+            if np.count_nonzero(array.astype(np.int32) != array):
                 wide[at] = array
     return wide
