@@ -29,6 +29,7 @@ IDLE = [
     ("record model.uff --script kit", "--via uffmig"),
     ("convert model.pb -o out.onnx", "--bind index"),
     ("migrate model.onnx -o out", "--bind index"),
+    ("fix model.uff -o out.uff", "--bind index"),
     ("fix model.onnx -o out.onnx", "--bind index", "--precision int8", "--calibration cache"),
     ("fix model.uff -o out.uff", "--inputs recording.npz"),
     ("check model.onnx", "--precision fp16"),
@@ -40,6 +41,7 @@ USED = [
     "convert ssd.uff -o out.onnx --nms none --target 10.3",
     "convert fixed.uff -o out.onnx --lowerings lowerings.py --reading graph",
     "convert model.pb -p config.py -o out.onnx --keep-plugins --via uffmig",
+    "convert model.pb -p config.py -o out.uff --bind index",
     "convert model.uff -o out.onnx --precision fp16 --all-layers",
     "compare model.onnx model.onnx --shape image:1x24x16x3 -O output --max-batch 4",
 ]

@@ -77,6 +77,12 @@ def test_a_clean_log_and_an_empty_one(cli, tmp_path):
     assert cli("check", "--log", tmp_path / "empty.log").status == cli("check").status == 2
 
 
+@pytest.mark.parametrize("model", ["classifier/model.uff", "split/model.pb", "refused/count_nonzero.onnx"])
+def test_a_model_is_no_clean_log(model):
+    with pytest.raises(uffmig.InputError, match="name it without --log"):
+        uffmig.check(log=ROOT / "samples" / model)
+
+
 def test_symptoms_name_real_rules_and_the_manual_lists_every_rule():
     names = {fact.name for fact in vars(facts).values() if isinstance(fact, facts.Fact)}
     names |= {facts.COMPUTED_PARAMETER, "opset", "ir-version"}

@@ -47,6 +47,7 @@ LOOKALIKES = {
     r"archive \(7z": b"7z\xbc\xaf\x27\x1c\x00\x04",
     r"archive \(zstd": b"\x28\xb5\x2f\xfd\x04\x00",
     r"archive \(rar": b"Rar!\x1a\x07\x01\x00",
+    "NumPy arrays": SPLIT.with_name("tensorflow.npz").read_bytes(),
     "PyTorch file .a zip": zipped({"resnet/data.pkl": b"", "resnet/version": b"3"}),
     "PyTorch file .a pickle": pickle.dumps(0x1950A86A20F9469CFC6C, 2),
     "Python pickle": pickle.dumps({"conv.w_0": [1.0]}, 4),

@@ -15,6 +15,7 @@ _PYTORCH = "a PyTorch file ({}). Load it in PyTorch, and export it with `torch.o
 _PADDLE = "a PaddlePaddle {}. Convert the model with paddle2onnx, and name the ONNX file."
 _CAFFE = "a Caffe {}, which uffmig does not read. Convert the model to ONNX first."
 _ARCHIVE = "an archive ({}). Unpack it, and name the model inside."
+_ARRAYS = "a file of NumPy arrays, such as a recording. Name the model, and pass this file to --inputs or --reference."
 _ENGINE = "a TensorRT engine, which holds no portable model. Use the .uff, .pb or .onnx that it was built from."
 
 _TEXTS = (
@@ -31,6 +32,7 @@ _TEXTS = (
 _BINARIES = (
     (rb"PK\x03\x04.{26}[^\x00]*/(data\.pkl|\.data/|code/)", _PYTORCH.format("a zip of pickles")),
     (rb"PK\x03\x04.{26}(metadata\.json.*keras_version|model\.weights\.h5)", _KERAS.format(".keras archive")),
+    (rb"PK\x03\x04.{26}[^\x00]{1,255}\.npy|\x93NUMPY", _ARRAYS),
     (rb"PK(\x03\x04|\x05\x06)", _ARCHIVE.format("zip")),
     (rb"\x1f\x8b", _ARCHIVE.format("gzip")),
     (rb".{257}ustar(\x0000|  \x00)", _ARCHIVE.format("tar")),

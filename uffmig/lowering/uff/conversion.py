@@ -122,6 +122,8 @@ def write_uff(model: SourceModel, bind: Bind, progress: Progress, *, keeps_unkno
     calls = calls_for([entry.name for entry in inputs], job.registrations(translation), marked)
     translation.readings = readings
     findings = (*translation.map_notes, *group_findings(notes))
+    if all(len(node.outputs) == 1 for node in translation.graph.live_nodes()):
+        findings += tuple(without_effect({"bind": bind}, ["bind"], f"{model.path.name} has no multi-output node"))
     if readings:
         findings = (finding_of(readings), *findings)
     return WrittenUff(draft.editor, inputs, outputs, findings, calls, translation)

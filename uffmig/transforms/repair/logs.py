@@ -16,6 +16,7 @@ from uffmig.core.targets import RELEASES
 from uffmig.core.text import decoded
 from uffmig.transforms.repair.sweep import Sighting
 
+_BINARY = re.compile(r"(?s).{0,100}[\x10\x12]")  # the tag of a protobuf message's second field
 _LINE_WIDTH = 1000  # characters that are matched; a dumped node can be megabytes long
 _MAX_UNKNOWN = 3
 _NOT_BINARY = "This message is about a second try, as text. The real fault is that the file is no whole binary model"
@@ -187,6 +188,8 @@ def read_log(path: Path) -> list[str]:
         raise InputError(f"{path} is too long for a log. Keep the part around the first error.")
     content = sys.stdin.buffer.read(MAX_TEXT_BYTES) if str(path) == "-" else read_bytes(path, MAX_TEXT_BYTES)
     text = decoded(content)
+    if _BINARY.match(text):
+        raise InputError(f"{path} is no text, so it is no log. If it is the model, name it without --log.")
     if not text.strip():
         raise InputError(f"The log {path} is empty. Save TensorRT's standard error too, as with `> trtexec.log 2>&1`.")
     return [re.sub(r"\x1b\[[\d;]*m", "", line[:_LINE_WIDTH]).strip() for line in text.splitlines()]
