@@ -7,7 +7,7 @@ FOLDER keeps the models between runs. The parts:
     start     uffmig --help, and the imports that no conversion can do without
     convert   four networks, against tf2onnx (needs the extra `tf`)
     scaling   ten times the nodes, and ten times the weights
-    targets   only ResNet-50, MobileNetV2 and 50,000 nodes, beside their targets (needs `tf`)
+    nodes     only the conversion of 50,000 nodes
     pack      write FOLDER/gpu: both tools' ONNX files, without their weights
     gpu       engine latency, from FOLDER/gpu (needs a GPU, and no TensorFlow)
     nms       each form of suppression, and on TensorRT 8 the old plugin (needs a GPU)
@@ -25,7 +25,6 @@ import latency
 import old_engines
 import scaling
 import suppression
-import targets
 
 import uffmig
 
@@ -33,7 +32,7 @@ PARTS = {
     "start": converting.start,
     "convert": converting.compare,
     "scaling": scaling.measure,
-    "targets": targets.measure,
+    "nodes": scaling.many_nodes,
     "pack": latency.pack,
     "gpu": latency.measure,
     "nms": suppression.measure,

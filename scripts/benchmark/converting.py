@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from processes import header, memory, python, row, uffmig
+from processes import header, memory, python, row, typical, uffmig
 
 SSD = "SSD-MobileNet"
 OUTPUTS = {name: ["Identity"] for name in ("ResNet-50", "MobileNetV2", "InceptionV3")} | {
@@ -10,6 +10,7 @@ OUTPUTS = {name: ["Identity"] for name in ("ResNet-50", "MobileNetV2", "Inceptio
 }
 SSD_ENDING = {"plugin_map": Path(__file__).with_name("ssd_map.py"), "outputs": ["NMS"]}
 RUNS = 7
+ROUNDS = 3  # in which the tools take turns, since a shared machine changes its speed
 DEFER = "from uffmig.cli.deferral import defer_unneeded_imports; defer_unneeded_imports()"
 
 
@@ -27,13 +28,18 @@ def start(folder):
 def compare(folder):
     header("`convert`", "File", "uffmig", "tf2onnx", "Times faster", "Peak memory (target)", "tf2onnx's")
     for name, frozen in frozen_graphs(folder).items():
-        theirs = with_tf2onnx(frozen)
-        uffmig("convert", frozen, "-o", frozen.with_suffix(".uff"))
-        for source in (frozen, frozen.with_suffix(".uff")):
-            ours = uffmig("convert", source, "-o", frozen.with_suffix(".onnx"), runs=RUNS)
+        sources = frozen, frozen.with_suffix(".uff")
+        uffmig("convert", frozen, "-o", sources[1])
+        rounds = [(with_tf2onnx(frozen), *map(_with_uffmig, sources)) for _ in range(ROUNDS)]
+        theirs, *costs = map(typical, zip(*rounds, strict=True))
+        for source, ours in zip(sources, costs, strict=True):
             times = f"{ours.seconds:.2f} s", f"{theirs.seconds:.1f} s", f"{theirs.seconds / ours.seconds:.1f}"
             size = f"{source.stat().st_size / 1e6:.0f} MB"
             row(f"{name}, `{source.suffix}`", size, *times, memory(ours, source), f"{theirs.megabytes:.0f} MB")
+
+
+def _with_uffmig(source):
+    return uffmig("convert", source, "-o", source.with_suffix(".onnx"), runs=3)
 
 
 def frozen_graphs(folder, names=OUTPUTS):

@@ -1,6 +1,7 @@
 """Time whole processes, and print tables."""
 
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -23,7 +24,7 @@ class Cost(NamedTuple):
 
 
 def python(*arguments, runs=1):
-    """The median time and the highest peak memory. Bytecode is cached, as it is after an install."""
+    """Bytecode is cached, as it is after an install."""
     command, costs = [sys.executable, *map(str, arguments)], []
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     for _ in range(runs):
@@ -34,7 +35,12 @@ def python(*arguments, runs=1):
                 log.seek(0)
                 raise SystemExit(f"{' '.join(command)} failed:\n{log.read()[-2000:]}")
         costs.append(Cost(*map(float, done.stdout.split())))
-    return Cost(sorted(cost.seconds for cost in costs)[runs // 2], max(cost.megabytes for cost in costs))
+    return typical(costs)
+
+
+def typical(costs):
+    """The median time and the highest peak memory."""
+    return Cost(statistics.median(cost.seconds for cost in costs), max(cost.megabytes for cost in costs))
 
 
 def uffmig(*arguments, runs=1):

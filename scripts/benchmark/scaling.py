@@ -37,6 +37,13 @@ def measure(folder):
             row(growth, command, *times, memory(cost, source))
 
 
+def many_nodes(folder):
+    frozen = chain(folder, *MANY_NODES, ".pb")
+    cost = uffmig("convert", frozen, "-o", frozen.with_suffix(".onnx"), runs=3)
+    header("`convert`", "Time", "Peak memory")
+    row("50,000 nodes", f"{cost.seconds:.1f} s", f"{cost.megabytes:.0f} MB")
+
+
 def chain(folder, blocks, channels, suffix):
     path = folder / f"chain-{blocks}x{channels}{suffix}"
     if not path.exists():
