@@ -95,6 +95,16 @@ def test_tensorflow_shows_a_bug_in_production(model, source, tmp_path):
     assert uffmig.load_report(tmp_path / "out/report.json") == report
 
 
+def test_a_tensorflow_that_does_not_load_is_a_task(model, source, tmp_path, monkeypatch):
+    (tmp_path / "tensorflow.py").write_text("raise AttributeError('built for another NumPy')")
+    monkeypatch.syspath_prepend(tmp_path)  # which only the worker's process imports from
+    report = uffmig.migrate(model, tmp_path / "out", source=source)
+    (match,) = (check for check in report.checks if check.name == "ONNX Runtime matches TensorFlow")
+    assert match.status == "not run" and "another NumPy" in match.detail and "pip install" in match.detail
+    with pytest.raises(uffmig.MissingComponentError, match="installed but does not load"):
+        uffmig.convert(source, tmp_path / "m.onnx", via="tf2onnx")
+
+
 def test_the_engines_reading_does_not_fail_against_tensorflow(model, source, tmp_path):
     report = uffmig.migrate(model, tmp_path / "out", source=source, **CALL)
     (match,) = (check for check in report.checks if check.name.startswith("ONNX Runtime matches"))

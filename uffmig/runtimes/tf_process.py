@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from uffmig.core.errors import MissingComponentError
 from uffmig.core.processes import started
 from uffmig.core.tensors import Array, Results
 from uffmig.formats.schema import graphdef_pb2 as pb
@@ -44,7 +45,10 @@ def worked(
         if status:
             log = folder / "error.txt"
             cause = log.read_text(encoding="utf-8") if log.exists() else f"it exited with {status}"
-            raise RunError(" ".join(cause.split())[:400])
+            cause = " ".join(cause.split())[:400]
+            if status == MissingComponentError.exit_status:
+                raise MissingComponentError(f"TensorFlow is installed but does not load ({cause}): {INSTALL_TF}")
+            raise RunError(cause)
         yield folder
 
 

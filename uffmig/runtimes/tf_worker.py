@@ -4,6 +4,7 @@ A process of its own keeps TensorFlow's logs, memory and libraries away from Ten
 folder with a task's files, and a job, which names that task and its arguments. A failure leaves error.txt.
 """
 
+import importlib
 import json
 import os
 import sys
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from uffmig.core.errors import MissingComponentError
 from uffmig.core.limits import MAX_LOOP_SECONDS
 from uffmig.core.processes import take_order
 
@@ -105,10 +107,13 @@ TASKS: dict[str, Callable[..., None]] = {task.__name__: task for task in (run_gr
 
 def work() -> None:
     scratch, job = take_order()
+    status = MissingComponentError.exit_status
     try:
+        importlib.import_module("tensorflow")
+        status = 1
         TASKS[job.pop("task")](scratch, **job)
     except Exception as error:
         cause = getattr(error, "message", None) or f"{type(error).__name__}: {error}"
         (scratch / "error.txt").write_text(cause, encoding="utf-8")
-        sys.exit(1)
+        sys.exit(status)
     os._exit(0)  # TensorFlow takes a second to shut down

@@ -119,7 +119,7 @@ class Witnesses:
                 reference = witness(subject)
                 if not isinstance(reference.runtime, Absent):
                     outcomes[reading] = _agree(onnx, reference)
-            except (InputError, RunError):
+            except (InputError, MissingComponentError, RunError):
                 continue
         return [reading for reading, agrees in outcomes.items() if agrees] if outcomes else None
 
