@@ -28,8 +28,8 @@ SUPPRESSORS = (*NMS, *BATCHED_NMS, "SsdPostprocessor")
 # These suppress too, but end no single-shot detector, so that `efficient` and `none` do not apply.
 INNER_SUPPRESSORS = (*PROPOSALS, *MASK_RCNN_FIELDS, *TF_SUPPRESSIONS)
 _SLOW_LOOP = (
-    "On TensorRT 8, exact suppression can take a millisecond longer than the old plugin did. "
-    "--nms unrolled and --nms plugin are about as fast as it was."
+    "On TensorRT 8, exact suppression takes a millisecond longer unless the application holds a small page-locked "
+    "buffer. Call cudaMallocHost(&pointer, 4) once and keep it, or use --nms unrolled."
 )
 
 
@@ -46,6 +46,7 @@ def state_defaults(graph: Graph) -> None:
 def settle_detectors(graph: Graph, nms: str, target: Target, *, for_uff: bool) -> None:
     """`for_uff` leaves the wiring as it is, since that is what will be written."""
     nms = "exact" if for_uff else nms
+    has_slow_loops = nms == "exact" and not for_uff and not target.is_default and target.is_before((9, 0))
     for node in graph.live_nodes():
         spec = spec_of(node)
         if spec.op in USER_LOWERINGS:
@@ -63,13 +64,13 @@ def settle_detectors(graph: Graph, nms: str, target: Target, *, for_uff: bool) -
                 graph.notes.append((spec.name, why))
             elif nms == "none":
                 _end_at_boxes(graph, node)
-            elif nms == "exact" and not for_uff and not target.is_default and target.is_before((9, 0)):
-                graph.notes.append((spec.name, _SLOW_LOOP))
         elif spec.op == "NonMaxSuppressionV5" and _is_soft(node):
             # Refused here, so that tf2onnx is not tried: it takes a sigma below 1 for none.
             spec.refusal = "soft suppression is not supported. End the graph before it with -O."
         elif spec.op in INNER_SUPPRESSORS and nms != "exact":
             _settle_inner(graph, node, nms, target)
+        if has_slow_loops and spec.op in (*SUPPRESSORS, *INNER_SUPPRESSORS):
+            graph.notes.append((spec.name, _SLOW_LOOP))
 
 
 def _settle_inner(graph: Graph, node: ir.Node, nms: str, target: Target) -> None:

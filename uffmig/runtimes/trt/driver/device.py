@@ -34,6 +34,8 @@ class Device:
             self._context = self._call("cuDevicePrimaryCtxRetain", handle)
             self._call("cuCtxPushCurrent", self._context)
             self.stream = int(self._call("cuStreamCreate", 0))
+            # Without a small page-locked buffer in the process, each run of a loop on TensorRT 8 loses a millisecond.
+            self._pinned = self._call("cuMemAllocHost", 4)
         except CudaError as error:
             raise LackError(f"the GPU cannot be used ({error.reason})") from error
 
@@ -145,6 +147,7 @@ class _PyCuda:
             "cuCtxSynchronize": cuda.Context.synchronize,
             "cuStreamCreate": new_stream,
             "cuMemAlloc": cuda.mem_alloc,
+            "cuMemAllocHost": lambda size: cuda.pagelocked_empty(size, np.uint8),
             "cuMemFree": lambda memory: memory.free(),
             "cuMemcpyHtoD": lambda address, array, _: cuda.memcpy_htod(address, array),
             "cuMemcpyDtoH": lambda array, address, _: cuda.memcpy_dtoh(array, address),
