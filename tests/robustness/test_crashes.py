@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 import uffmig
 from tests.repair.models import write
+from tests.support.uff_files import UffFile
 from uffmig.core.errors import NodeError
 from uffmig.core.isolation import CrashError, Fork, isolated
 from uffmig.core.workspace import workspace
@@ -106,6 +108,17 @@ def test_constants_whose_quotient_overflows_are_refused(op):
         run_alone(node, {"a": np.int32([4, -(2**31)]), "b": np.int32([2, -1])}, 13)
     (result,) = run_alone(node, {"a": np.int32([4, -(2**31)]), "b": np.int32([-1, 2])}, 13)
     assert result.tolist() == {"Div": [-4, -(2**30)], "Mod": [0, 0]}[op]
+
+
+def test_a_crash_in_folding_names_each_node(tmp_path, monkeypatch):
+    file = UffFile()
+    x = file.input("x", [-1, 3])
+    for name, func in (("first", "exp"), ("second", "sin")):
+        folded = file.node(name, "Unary", file.const(f"{name}/in", np.float32([1, 2, 3])), func=func)
+        x = file.node(f"{name}/sum", "Binary", x, folded, func="add")
+    monkeypatch.setattr(onnxruntime, "InferenceSession", lambda *_, **__: os.abort())
+    with pytest.raises(uffmig.InputError, match=r"(?s)first: ONNX Runtime crashed.*second: ONNX Runtime crashed"):
+        uffmig.convert(file.save(tmp_path / "m.uff", x), tmp_path / "m.onnx")
 
 
 def test_a_crash_of_onnxs_checker_is_reported(tmp_path, monkeypatch):

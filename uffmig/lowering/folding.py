@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
-from uffmig.core.errors import NodeError
 from uffmig.core.tensors import Array
 from uffmig.lowering.batches import Batches, expression
 from uffmig.transforms.single_nodes import run_alone
@@ -63,8 +62,6 @@ def fold_constants(op: str, arrays: Sequence[Array | None], attrs: dict[str, Any
 
 def _by_onnx_runtime(op: str, arrays: Sequence[Array | None], attrs: dict[str, Any], count: int) -> list[Array]:
     feed = {f"in{index}": array for index, array in enumerate(arrays) if array is not None}
-    if op == "Div" and feed["in1"].dtype.kind != "f" and not feed["in1"].all():  # would crash the process
-        raise NodeError("divides an integer by zero. Check --shape.")
     names = [f"in{index}" if array is not None else "" for index, array in enumerate(arrays)]
     node = helper.make_node(op, names, [f"out{index}" for index in range(count)], **attrs)
     return run_alone(node, feed, OPSET)
