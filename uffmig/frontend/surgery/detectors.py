@@ -28,8 +28,8 @@ SUPPRESSORS = (*NMS, *BATCHED_NMS, "SsdPostprocessor")
 # These suppress too, but end no single-shot detector, so that `efficient` and `none` do not apply.
 INNER_SUPPRESSORS = (*PROPOSALS, *MASK_RCNN_FIELDS, *TF_SUPPRESSIONS)
 _SLOW_LOOP = (
-    "On TensorRT 8, exact suppression takes a millisecond longer unless the application holds a small page-locked "
-    "buffer. Call cudaMallocHost(&pointer, 4) once and keep it, or use --nms unrolled."
+    "On TensorRT 8, exact suppression can take a millisecond longer unless the application holds a small "
+    "page-locked buffer. Call cudaMallocHost(&pointer, 4) once and keep it, or use --nms unrolled."
 )
 
 
