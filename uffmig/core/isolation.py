@@ -34,10 +34,15 @@ class CrashError(Exception):
 class Fork(Generic[Answer]):
     """A copy that answers calls of `function`, and keeps what they change in memory to itself.
 
-    It ends with `close`, a crash or the command, when nothing refers to it any more, or when this process ends.
+    A call starts one if there is none. It ends with `close`, a crash or the command, when nothing refers to it any
+    more, or when this process ends.
     """
 
     def __init__(self, function: Callable[..., Answer]) -> None:
+        self._function = function
+        self._ending: weakref.finalize[..., Fork[Answer]] | None = None
+
+    def _start(self) -> None:
         self._channel, theirs = socket.socketpair()
         with theirs:
             with warnings.catch_warnings():
@@ -46,23 +51,31 @@ class Fork(Generic[Answer]):
                 child = os.fork()
             if child == 0:
                 self._channel.close()
-                _serve(function, theirs)
-        self.close = weakref.finalize(self, _end, os.getpid(), child, self._channel)
+                _serve(self._function, theirs)
+        self._ending = weakref.finalize(self, _end, os.getpid(), child, self._channel)
         if in_workspace():  # a stored exception can refer to it for longer
-            weakref.finalize(once("what ends with the command", set), self.close)
+            weakref.finalize(once("what ends with the command", set), self._ending)
 
     @property
     def is_alive(self) -> bool:
-        return self.close.alive
+        return self._ending is not None and self._ending.alive
+
+    def close(self) -> int:
+        """Returns the signal that ended the copy, or 0."""
+        if self._ending is None:
+            return 0
+        return self._ending() or 0
 
     def call(self, *arguments: object) -> Answer:
         """The arguments, and what the function returns or raises, travel pickled."""
+        if not self.is_alive:
+            self._start()
         answer: Answer
         try:
             _send(self._channel, arguments)
             answer, error = _receive(self._channel)
         except (EOFError, ConnectionError, pickle.UnpicklingError):
-            raise CrashError(self.close() or 0) from None
+            raise CrashError(self.close()) from None
         except BaseException:  # such as Ctrl-C: the copy is still busy
             self.close()
             raise

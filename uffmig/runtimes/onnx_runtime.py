@@ -36,15 +36,13 @@ class OnnxRuntime:
     name = "ONNX Runtime"
 
     def __init__(self, path: Path, options: Any = None) -> None:
-        self._path, self._options = path, options or onnxruntime.SessionOptions()
-        self._worker: Fork[list[Results]] | None = None
+        self._path = path
+        self._worker = Fork(_Session(path, options or onnxruntime.SessionOptions()).run)
         self._has_timed_out = False  # one wait is enough
 
     def run(self, feeds: Sequence[Feed]) -> list[Results]:
         if self._has_timed_out:
             raise LimitError.of_time()
-        if self._worker is None or not self._worker.is_alive:
-            self._worker = Fork(_Session(self._path, self._options).run)
         try:
             return self._worker.call(feeds)
         except CrashError as crash:

@@ -25,21 +25,14 @@ def run_alone(node: onnx.NodeProto, feed: Mapping[str, Array], opset: int) -> li
     ]
     graph = helper.make_graph([node], node.op_type, given, list(map(helper.make_empty_tensor_value_info, node.output)))
     model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", opset)])
+    importlib.import_module("onnxruntime")  # here, so that each fork has it
+    fork = once("the fork that folds", lambda: Fork(_run))  # one for each constant would be slow
     try:
-        return _worker().call(model.SerializeToString(), feed)
+        return fork.call(model.SerializeToString(), feed)
     except CrashError as crash:
         raise NodeError(f"ONNX Runtime crashed on ONNX {node.op_type} of constants ({crash}). Upgrade it.") from crash
     except RuntimeError as error:
         raise NodeError(f"ONNX {node.op_type} fails on its constant inputs ({error}). Check --shape.") from error
-
-
-def _worker() -> Fork[list[Array]]:
-    """One for the whole command, since a fork for each constant would be slow."""
-    importlib.import_module("onnxruntime")  # here, so that each fork has it
-    forks: list[Fork[list[Array]]] = once("the forks that fold", list)
-    if not forks or not forks[-1].is_alive:
-        forks.append(Fork(_run))
-    return forks[-1]
 
 
 def _run(model: bytes, feed: Mapping[str, Array]) -> list[Array]:
