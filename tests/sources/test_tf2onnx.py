@@ -129,6 +129,14 @@ def test_without_the_extra(command, cli, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+def test_a_tensorflow_that_does_not_load_hides_no_blocker(cli, tmp_path, monkeypatch):
+    model = freeze(tmp_path / "m.pb", recurrent, x=(None, 5, 3)).path
+    (tmp_path / "tensorflow.py").write_text("raise AttributeError('built for another NumPy')")
+    monkeypatch.syspath_prepend(tmp_path)
+    outcome = cli("convert", model, "-o", tmp_path / "m.onnx")
+    assert outcome.status == 3 and "AttributeError" in outcome.err and "Atan2" in outcome.err
+
+
 @pytest.mark.usefixtures("without_tf2onnx")  # a fallback would then exit with 3
 @pytest.mark.parametrize(
     ("build", "shape", "options"),

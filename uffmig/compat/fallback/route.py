@@ -130,8 +130,8 @@ def through_tf2onnx(model: SourceModel, translation: Translation, reason: str, p
     model = _in_tf2onnx_form(model)
     assert isinstance(model.proto, graphdef_pb2.GraphDef)
     graph, bound = _prepared(model, translation, _text_inputs(model.proto))
+    listed = "".join(f"\n  - {blocker}" for blocker in translation.blockers)
     if not is_installed("tensorflow", "tf2onnx"):
-        listed = "".join(f"\n  - {blocker}" for blocker in translation.blockers)
         raise MissingComponentError(f"{model.path} needs tf2onnx, which is not installed: {INSTALL_TF}.{listed}")
     _refuse_misread_loops(model, translation)
     progress("Converting with tf2onnx")
@@ -139,6 +139,8 @@ def through_tf2onnx(model: SourceModel, translation: Translation, reason: str, p
     try:
         outputs = dict(zip(output_names(graph, bound), tensors, strict=True))
         onnx = convert_graphdef(proto, [entry.name for entry in bound], outputs)
+    except MissingComponentError as error:
+        raise MissingComponentError(f"{model.path} needs tf2onnx. {error}.{listed}") from error
     except RunError as error:
         theirs = Finding(message=f"tf2onnx cannot convert it{' either' if translation.blockers else ''}: {error}")
         reasons = [*translation.blockers, theirs]
