@@ -65,6 +65,7 @@ def test_the_target_chooses_the_plugin(tmp_path, target, changes, op, why):
 @pytest.mark.parametrize(("target", "is_told"), [("8.5", True), ("jetpack-6.0", True), ("10.3", False), (None, False)])
 def test_a_target_with_slow_loops_hears_of_the_cure(tmp_path, target, is_told):
     conversion = uffmig.convert(published_ssd(tmp_path / "m.uff"), tmp_path / "m.onnx", target=target)
+    assert any("--nms unrolled" in note.message for note in conversion.notes) == is_told
     assert any("cudaMallocHost" in note.message for note in conversion.notes) == is_told
 
 
